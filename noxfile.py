@@ -1,5 +1,10 @@
 """Checks and long jobs. `nox` alone runs the quick ones; `nox --list` shows all."""
 
+import re
+import shutil
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
 import nox
 
 nox.options.default_venv_backend = "uv|virtualenv"
@@ -29,3 +34,36 @@ def types(session: nox.Session) -> None:
     """Run mypy --strict on the source."""
     session.install("-e", ".[duckdb]", "mypy~=2.5.0", "scipy-stubs")
     session.run("mypy", "--strict")
+
+
+@nox.session
+def package(session: nox.Session) -> None:
+    """Install a built wheel, then the last commit by its git URL, and write a report outside the checkout."""
+    checkout = Path.cwd()
+    with TemporaryDirectory() as outside, session.chdir(outside):
+        session.install("uv")
+        session.run("uv", "build", "--quiet", "--out-dir", "dist", checkout)
+        shutil.copy(checkout / "reports/spam/spam.csv", ".")
+        (wheel,) = Path("dist").glob("*.whl")
+        for name, requirement in {"wheel": str(wheel), "git": f"git+{checkout.as_uri()}"}.items():
+            session.run("uv", "venv", "--quiet", name)
+            session.run("uv", "pip", "install", "--quiet", "--python", name, requirement)
+            command = Path(name, Path(session.bin).name, "fourfold").absolute()
+            flags = ["--label", "is_spam", "--score", "pred", "--output", f"{name}.html"]
+            session.run(command, "report", "spam.csv", *flags, external=True)
+            if "0.823" not in re.sub(r"(?s)<script.*?</script>", "", Path(f"{name}.html").read_text("utf-8")):
+                session.error(f"The report from the {name} install does not show the published AUC of 0.823.")
+
+
+@nox.session(venv_backend="uv")
+def lowest(session: nox.Session) -> None:
+    """Run the tests with the lowest declared version of each direct dependency."""
+    session.install("--resolution", "lowest-direct", "-r", "pyproject.toml", "--extra", "test", "-e", ".")
+    session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session(python="3.13")
+def newest(session: nox.Session) -> None:
+    """Run the tests on the newest supported Python, which must be on the PATH."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "-n", "auto", *session.posargs)
