@@ -131,11 +131,16 @@ def _parse(source: Source, layout: _Layout, columns: Columns) -> pl.LazyFrame:
 
 
 def _checked_rows(lines: Iterable[str], layout: _Layout, origin: str) -> Iterator[tuple[int, list[str]]]:
-    # Strict parsing catches a quote that is never closed, but would also refuse the space in `"a" , "b"`.
-    padding = re.compile(rf'" +(?=[{re.escape(layout.separator)}\r\n]|$)')
-    unpadded = (padding.sub('"', line) if '" ' in line else line for line in lines)
-    reader = csv.reader(unpadded, delimiter=layout.separator, skipinitialspace=True, strict=True)
+    quoted_cell = re.compile(rf'((?:^|{re.escape(layout.separator)}) *"(?:[^"]|"")*+"?) *')
     line = layout.header_lines + 1
+
+    # Strict parsing catches a quote that is never closed, but would also refuse the space in `"a" , "b"`.
+    def unpadded() -> Iterator[str]:
+        for number, text in enumerate(lines, start=layout.header_lines + 1):
+            starts_row = number == line
+            yield quoted_cell.sub(r"\1", text) if starts_row and '" ' in text else text
+
+    reader = csv.reader(unpadded(), delimiter=layout.separator, skipinitialspace=True, strict=True)
     try:
         for row in reader:
             if not _is_blank(row):

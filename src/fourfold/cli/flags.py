@@ -1,0 +1,147 @@
+"""The flags that every command shares, and the small notations inside them."""
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from cyclopts import Group, Parameter, Token
+
+from fourfold.errors import InputError
+
+_COLUMNS = Group("Columns", sort_key=2)
+_MEANING = Group("What the values mean", sort_key=3)
+_FILES = Group("Reading files", sort_key=4)
+
+_COLUMN = Parameter(group=_COLUMNS, metavar="COLUMN")
+
+# The parser takes a lone "-" for an unknown option, so it travels as text that no real argument can hold.
+DASH = "\0"
+
+
+def with_dash(_: object, tokens: Sequence[Token]) -> str:
+    return tokens[0].value.replace(DASH, "-")
+
+
+Files = Annotated[
+    str,
+    Parameter(
+        name="FILE",
+        required=True,
+        converter=with_dash,
+        help="CSV, TSV, JSON Lines, xlsx, Parquet or Arrow files, a folder of Parquet, or - for standard input.",
+    ),
+]
+TableFormat = Literal["table", "csv", "json"]
+Format = Annotated[TableFormat, Parameter(help="A table to read, or full precision for programs.", show_default=True)]
+
+
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """
+    Parameters
+    ----------
+    label
+        The true outcome.
+    score
+        A model's score. Repeat it for several models.
+    by
+        Evaluate each group on its own: a fold, a week. Repeatable.
+    slice
+        Add a row for each segment beside the overall one; a,b crosses two columns. Repeatable.
+    bands
+        Band a number: age=4 for quartiles, age=30,50 for edges. It is a slice, unless --by or --slice names it.
+    weight
+        Each row's sampling or importance weight.
+    frequency
+        How many identical rows each row stands for.
+    cluster
+        Ties together rows that are not independent, such as one patient's.
+    model
+        In long data, the column that names the model.
+    row_id
+        In long data, the column that pairs the models' rows.
+    positive
+        The positive class. Needed unless it is 1 or true.
+    flagged
+        The scores are hard decisions, and this one flags a row.
+    scale
+        What the scores are. A raw score only ranks.
+    threshold
+        Flag from this score; MODEL=NUMBER sets it for each model. Default: 0.5 for probabilities, 0 for logits.
+    inclusive
+        Whether a score equal to the threshold is flagged. By default it is.
+    missing
+        Refuse rows that lack a label, score or weight, or drop them.
+    level
+        The confidence level of intervals.
+    encoding
+        The encoding of text files, such as cp1252 or utf-16. Default: utf-8.
+    sheet
+        The sheet of a workbook. Default: the one that has the columns.
+    """
+
+    label: Annotated[str, _COLUMN]
+    score: Annotated[tuple[str, ...], _COLUMN]
+    by: Annotated[tuple[str, ...], _COLUMN] = ()
+    slice: Annotated[tuple[str, ...], _COLUMN] = ()
+    bands: Annotated[tuple[str, ...], Parameter(group=_COLUMNS, metavar="COLUMN=BINS")] = ()
+    weight: Annotated[str | None, _COLUMN] = None
+    frequency: Annotated[str | None, _COLUMN] = None
+    cluster: Annotated[str | None, _COLUMN] = None
+    model: Annotated[str | None, _COLUMN] = None
+    row_id: Annotated[str | None, _COLUMN] = None
+    positive: Annotated[str | None, Parameter(group=_MEANING, metavar="VALUE", converter=with_dash)] = None
+    flagged: Annotated[str | None, Parameter(group=_MEANING, metavar="VALUE", converter=with_dash)] = None
+    scale: Annotated[Literal["probability", "logit", "raw"], Parameter(group=_MEANING, show_default=True)] = (
+        "probability"
+    )
+    threshold: Annotated[tuple[str, ...], Parameter(group=_MEANING, metavar="NUMBER")] = ()
+    inclusive: Annotated[bool, Parameter(group=_MEANING, negative="--no-inclusive")] = True
+    missing: Annotated[Literal["raise", "drop"], Parameter(group=_MEANING, show_default=True)] = "raise"
+    level: Annotated[float, Parameter(group=_MEANING, metavar="NUMBER", show_default=True)] = 0.95
+    encoding: Annotated[str, Parameter(group=_FILES, metavar="NAME")] = "utf-8"
+    sheet: Annotated[str | None, Parameter(group=_FILES, metavar="NAME")] = None
+
+
+def numbers(text: str, flag: str) -> list[float]:
+    """Read a list such as `0.1,0.5`."""
+    try:
+        return [float(part) for part in text.removesuffix(",").split(",")]
+    except ValueError:
+        raise InputError(f"{flag} takes numbers with commas between them, such as 0.25,0.5, not {text!r}.") from None
+
+
+def slices(flags: Flags) -> list[tuple[str, ...]]:
+    """The columns of each slice. A name that holds a comma goes in double quotes, as in CSV."""
+    named = [tuple(map(str.strip, next(csv.reader([entry.replace("\n", " ")])) or [""])) for entry in flags.slice]
+    taken = {*flags.by, *(name for names in named for name in names)}
+    return [*named, *((name,) for name in bands(flags) if name not in taken)]
+
+
+def bands(flags: Flags) -> dict[str, int | list[float]]:
+    """For each banded column, the number of quantile bands or their edges."""
+    found: dict[str, int | list[float]] = {}
+    for entry in flags.bands:
+        name, _, bins = entry.rpartition("=")
+        if not name:
+            raise InputError(f"--bands takes a column and its bands, such as age=4 or age=30,50, not {entry!r}.")
+        if name in found:
+            raise InputError(f"--bands names {name!r} twice. Keep one.")
+        found[name] = int(bins) if bins.strip().isdecimal() else numbers(bins, "--bands")
+    return found
+
+
+def threshold(flags: Flags) -> float | dict[str, float] | None:
+    """One threshold for all models, or one for each."""
+    found: dict[str, float] = {}
+    for entry in flags.threshold:
+        model, _, number = entry.rpartition("=")
+        try:
+            found[model] = float(number)
+        except ValueError:
+            raise InputError(f"--threshold takes a number such as 0.3, or MODEL=0.3, not {entry!r}.") from None
+    if len(found) < len(flags.threshold) or ("" in found and len(found) > 1):
+        raise InputError("Give --threshold once, or once for each model as MODEL=0.3. To try several, use `sweep`.")
+    return found.get("", found or None)

@@ -1,0 +1,100 @@
+"""From files and flags to a table, and from the table to an evaluation."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+
+import polars as pl
+
+import fourfold as ff
+from fourfold.cli.flags import Flags, bands, slices, threshold
+from fourfold.cli.terminal import progress, tell
+from fourfold.errors import InputError, listing
+from fourfold.inputs.files import Columns, class_name, reading, scan_table
+
+_MOST_SEGMENTS_COMPARED = 10_000
+
+
+def load(files: Sequence[str], flags: Flags) -> "ff.Evaluation[pl.DataFrame]":
+    """Read the columns in use once, because most results take several passes over them."""
+    with progress("Reading"):
+        scan = read_table(files, flags)
+        with reading(listing(files)):
+            table = scan.collect()
+    _tell_of_dropped_rows(table, flags)
+    _tell_of_lookalike_groups(table, flags)
+    return evaluation(table, flags)
+
+
+def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
+    """The columns that the flags name, checked and typed."""
+    # Slips in the flags are refused before a large file is read.
+    if threshold(flags) is not None and flags.flagged is not None:
+        raise InputError("--flagged reads decisions that are already made, so --threshold does not apply. Drop one.")
+    columns = Columns(
+        label=flags.label,
+        scores=flags.score,
+        weights=_given(flags.weight, flags.frequency),
+        banded=tuple(bands(flags)),
+        keys=(*_grouping_columns(flags), *_given(flags.cluster, flags.row_id)),
+        positive=flags.positive,
+        flagged=flags.flagged,
+        allow_missing=flags.missing == "drop",
+    )
+    return scan_table(files, columns, encoding=flags.encoding, sheet=flags.sheet)
+
+
+def evaluation(table: pl.DataFrame, flags: Flags) -> "ff.Evaluation[pl.DataFrame]":
+    return ff.evaluate(
+        table,
+        label=flags.label,
+        score=list(flags.score),
+        by=[group(name, flags) for name in flags.by],
+        slices=[tuple(group(name, flags) for name in names) for names in slices(flags)],
+        positive=None if flags.positive is None else class_name(flags.positive),
+        scale=flags.scale,
+        threshold=threshold(flags),
+        inclusive=flags.inclusive,
+        weight=flags.weight,
+        frequency=flags.frequency,
+        cluster=flags.cluster,
+        model=flags.model,
+        row_id=flags.row_id,
+        missing=flags.missing,
+        level=flags.level,
+    )
+
+
+def group(name: str, flags: Flags) -> str | pl.Expr:
+    """A column to group by, banded if --bands names it."""
+    bins = bands(flags).get(name)
+    return name if bins is None else ff.bands(name, bins)
+
+
+def _given(*names: str | None) -> tuple[str, ...]:
+    return tuple(name for name in names if name is not None)
+
+
+def _grouping_columns(flags: Flags) -> list[str]:
+    return list(dict.fromkeys([*flags.by, *(name for names in slices(flags) for name in names), *_given(flags.model)]))
+
+
+def _tell_of_dropped_rows(table: pl.DataFrame, flags: Flags) -> None:
+    if flags.missing != "drop":
+        return
+    needed = [table[name] for name in _given(flags.label, *flags.score, flags.weight, flags.frequency)]
+    gaps = [(column.fill_nan(None) if column.dtype.is_float() else column).is_null() for column in needed]
+    if count := pl.select(pl.any_horizontal(gaps).sum()).item():
+        tell("Note:", f"{count:,} of {table.height:,} rows lack a label, score or weight, and are left out.")
+
+
+def _tell_of_lookalike_groups(table: pl.DataFrame, flags: Flags) -> None:
+    """Codes stay as typed, but `White` beside `white` is more often a slip than two groups."""
+    for name in _grouping_columns(flags):
+        if table[name].dtype != pl.String:
+            continue
+        spellings = defaultdict(list)
+        for value in table[name].drop_nulls().unique(maintain_order=True).head(_MOST_SEGMENTS_COMPARED):
+            spellings[unicodedata.normalize("NFKC", value).casefold().rstrip(".")].append(value)
+        if alike := next((values for values in spellings.values() if len(values) > 1), None):
+            tell("Note:", f"{name!r} holds {listing(alike)}, which look alike but count as different groups.")

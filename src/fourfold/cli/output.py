@@ -1,0 +1,112 @@
+"""Result tables on standard output: aligned for people, CSV or JSON for programs."""
+
+import io
+import json
+import math
+import sys
+from collections.abc import Iterator, Sequence
+
+import polars as pl
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from fourfold.cli.flags import TableFormat
+from fourfold.cli.terminal import closed_pipe_is_quiet, in_flags, printable
+from fourfold.errors import InputError
+
+_ROWS_AT_A_TIME = 20_000
+_VERDICT_STYLES = {"pass": "green", "fail": "bold red", "undecided": "yellow"}
+
+
+def print_table(table: pl.DataFrame, table_format: TableFormat, *, keys: Sequence[str], decimals: int = 4) -> None:
+    """`keys` are the columns that hold the user's own values, which are never rounded or reworded."""
+    if "note" in table.columns and "note" not in keys:
+        notes = {note: in_flags(note) for note in table["note"].drop_nulls().unique()}
+        table = table.with_columns(pl.col("note").replace(notes))
+    try:
+        with closed_pipe_is_quiet():
+            if table_format == "table":
+                _print_aligned(table, keys, decimals)
+                return
+            if isinstance(sys.stdout, io.TextIOWrapper):
+                sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+            sys.stdout.writelines(_csv(table) if table_format == "csv" else _json(table))
+    except OSError as error:
+        raise InputError(f"Cannot write the table: {error.strerror}.") from None
+
+
+def _as_spreadsheet_text(texts: pl.Series) -> pl.Series:
+    """Put an apostrophe before what a spreadsheet would run as a formula. A signed number is not one."""
+    text = pl.first().cast(pl.String)
+    formula = text.str.contains(r"^(?:\s*[=+\-@]|[\t\r])") & ~text.str.contains(r"^[+-][0-9]*\.?[0-9]+$")
+    guarded = texts.to_frame().select(pl.when(formula).then("'" + text).otherwise(text)).to_series()
+    if sys.stdout.isatty():
+        return pl.Series([None if cell is None else printable(cell) for cell in guarded], dtype=pl.String)
+    return guarded
+
+
+def _csv(table: pl.DataFrame) -> Iterator[str]:
+    names = _as_spreadsheet_text(pl.Series(table.columns))
+    yield pl.DataFrame([names.to_list()], orient="row").write_csv(include_header=False)
+    for part in table.iter_slices(_ROWS_AT_A_TIME):
+        columns = [
+            _as_spreadsheet_text(column).alias(column.name)
+            if column.dtype in (pl.String, pl.Categorical, pl.Enum)
+            else column
+            for column in part
+        ]
+        yield pl.DataFrame(columns).write_csv(include_header=False)
+
+
+def _json(table: pl.DataFrame) -> Iterator[str]:
+    def cell(value: object) -> object:
+        # JSON has no infinity, and null already means undefined.
+        return json.dumps(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+    yield "["
+    for index, row in enumerate(table.iter_rows(named=True)):
+        yield (",\n" if index else "\n") + json.dumps({name: cell(value) for name, value in row.items()}, default=str)
+    yield "\n]\n"
+
+
+def _shown(value: object, decimals: int | None) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, float) or decimals is None:
+        return printable(str(value))
+    # A small p-value or rate must not read as zero.
+    return f"{value:.1e}" if 0 < abs(value) < 10 ** (1 - decimals) else f"{value:.{decimals}f}"
+
+
+def _print_aligned(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> None:
+    """Pad the cells here: rich's own tables cut numbers short in a narrow window, and take seconds for a long sweep."""
+    notes: list[str] = []
+    if "note" in table.columns and "note" not in keys:
+        notes = table["note"].drop_nulls().unique(maintain_order=True).to_list()
+        marks = {note: f"[{number}]" for number, note in enumerate(notes, start=1)}
+        table = table.with_columns(pl.col("note").replace(marks).fill_null("")) if notes else table.drop("note")
+
+    columns = []
+    for column in table:
+        # A rounded threshold would flag other rows.
+        exact = column.name in (*keys, "threshold")
+        cells = [printable(column.name), *(_shown(value, None if exact else decimals) for value in column)]
+        width = max(map(cell_len, cells))
+        padded = ((cell, " " * (width - cell_len(cell))) for cell in cells)
+        columns.append([gap + cell if column.dtype.is_numeric() else cell + gap for cell, gap in padded])
+    header, *lines = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
+
+    if sys.stdout.isatty():
+        console = Console(soft_wrap=True)
+        console.print(Text(header, "bold underline"))
+        if "verdict" in table.columns and "verdict" not in keys:
+            for line, verdict in zip(lines, table["verdict"], strict=True):
+                console.print(Text(line, _VERDICT_STYLES[verdict]))
+            lines = []
+    else:
+        print(header)
+    footnotes = [f"[{number}] {printable(note)}" for number, note in enumerate(notes, start=1)]
+    sys.stdout.writelines(f"{line}\n" for line in [*lines, *([""] if notes else []), *footnotes])

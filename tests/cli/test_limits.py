@@ -1,0 +1,34 @@
+"""Past a limit the command refuses, and the manual states each limit."""
+
+import pytest
+
+from fourfold.inputs import limits
+from tests.cli.command import ROOT, refusal
+
+
+def distinct_values(rows: int, columns: int = 1) -> bytes:
+    header = ",".join(["y", "p", *(f"c{index}" for index in range(columns))])
+    return "\n".join([header, *(f"{n % 2},{n / rows}" + f",v{n}" * columns for n in range(rows))]).encode()
+
+
+@pytest.mark.parametrize(
+    ("command", "shape", "cause"),
+    [
+        ("metrics --bands p=1000000000", (4,), "Too many bins"),
+        ("sweep --thresholds " + ",".join(map(str, range(100_001))), (4,), "Too many thresholds"),
+        ("metrics --interval bootstrap --resamples 1000000000", (4,), "Too many resamples"),
+        ("metrics --model c0", (1_001,), "Check that --model is the column"),
+        ("metrics --slice c0", (100_001,), "Band a continuous column with --bands, or group with --by."),
+        ("sweep --by c0 --thresholds " + ",".join(map(str, range(10_000))), (5_001,), "Too many rows in the result"),
+        ("weak-slices --depth 6 " + " ".join(f"--slice c{n}" for n in range(15)), (4, 15), "Too many combinations"),
+    ],
+    ids=["bins", "thresholds", "resamples", "models", "segments", "result rows", "combinations"],
+)
+def test_refused_past_the_limit(command, shape, cause):
+    assert cause in refusal(command, "- --label y --score p", stdin=distinct_values(*shape))
+
+
+@pytest.mark.parametrize("name", [name for name, value in vars(limits).items() if isinstance(value, limits.Limit)])
+def test_the_manual_states_the_limit(name):
+    limit = getattr(limits, name)
+    assert f"| {limit.what} | {limit.most:,} |" in (ROOT / "docs/command-line.md").read_text("utf-8")

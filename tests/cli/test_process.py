@@ -1,0 +1,93 @@
+"""What only a real process shows: pipes, terminals, exit codes and start-up."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from contextlib import suppress
+
+import pytest
+
+from fourfold.cli.commands import app
+from tests.cli.command import INCOME, SPAM, run, words
+
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX pipes and terminals")
+
+FOURFOLD = [sys.executable, "-m", "fourfold"]
+COMMANDS = [name for name in app if not name.startswith("-")]
+
+
+def test_a_pipe_in_and_the_verdict_out():
+    command = [*FOURFOLD, *words("check - --label y --score p --slice g --require 'recall >= 0.9' --format csv")]
+    ascii_locale = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, input="y,p,g\n1,0.2,Zoë\n".encode(), capture_output=True, env=ascii_locale)
+    assert (done.returncode, done.stderr) == (1, b"")
+    assert "Zoë" in done.stdout.decode()
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("arguments", "code"),
+    [
+        (["sweep", *INCOME, "--score p_hgb"], 0),
+        (["check", *SPAM, "--require 'recall >= 0.9'"], 1),
+        (["--help"], 0),
+    ],
+)
+def test_a_closed_pipe_is_quiet_and_keeps_the_exit_code(arguments, code):
+    reader, writer = os.pipe()
+    os.close(reader)
+    buffered = os.environ | {"PYTHONUNBUFFERED": ""}
+    done = subprocess.run([*FOURFOLD, *words(*arguments)], stdout=writer, stderr=subprocess.PIPE, env=buffered)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (code, b"")
+
+
+@posix_only
+def test_a_terminal_gets_progress_but_not_the_control_characters_in_a_file():
+    screen, terminal = os.openpty()
+    # Read by its name, the pipe can be opened only once.
+    command = [*FOURFOLD, *words("check /dev/stdin --label y --score p --slice g --require 'recall >= 0.9'")]
+    environment = {"PATH": os.environ["PATH"], "TERM": "xterm"}
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=terminal, stderr=terminal, env=environment) as process:
+        os.close(terminal)
+        process.stdin.write(b"y,p,g\n1,0.9,\x1b]0;title\x07[/x]\n")
+        process.stdin.close()
+        shown = b""
+        with suppress(OSError):
+            while chunk := os.read(screen, 4096):
+                shown += chunk
+    os.close(screen)
+    assert process.returncode == 0
+    assert b"Reading" in shown
+    assert rb"\x1b]0;title\x07[/x]" in shown
+
+
+def test_a_file_on_standard_input_is_not_overwritten(tmp_path):
+    path = tmp_path / "data.html"
+    path.write_text("y,p\n1,0.9\n0,0.1\n")
+    with path.open() as stdin:
+        command = [*FOURFOLD, *words("report - --label y --score p -o", path)]
+        done = subprocess.run(command, stdin=stdin, capture_output=True)
+    assert done.returncode == 2
+    assert path.read_text() == "y,p\n1,0.9\n0,0.1\n"
+
+
+def test_help_loads_no_slow_library():
+    script = "import sys; from fourfold.cli import main; main(['report', '--help']); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    assert "cyclopts" in loaded
+    assert not {"altair", "fastexcel", "jinja2", "pandera", "scipy"} & set(loaded)
+
+
+def examples(text: str) -> list[list[str]]:
+    return [shlex.split(line)[1:] for line in re.findall(r"^ *(fourfold .*--label.*)", text.replace("\\\n", ""), re.M)]
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_help_has_examples_that_parse(command):
+    found = examples(run(command, "--help").out)
+    assert found
+    for example in found:
+        assert app.parse_args(example, exit_on_error=False)[0].__name__ == example[0].replace("-", "_")
