@@ -7,7 +7,7 @@ import re
 
 import pytest
 
-from fourfold.cli.terminal import in_flags
+from fourfold.cli.wording import in_flags
 from tests.cli.command import SPAM, refusal, rows, run
 
 STDIN = "- --label y --score p"
@@ -84,6 +84,7 @@ def test_markup_and_control_characters_stay_text():
         ("Pass confident=True or inclusive=False.", "Pass --confident or --no-inclusive."),
         ("Band it with ff.bands, or use `slices`.", "Band it with --bands, or use --slice."),
         ("A model's 'scale=\"raw\"' isn't \"it's `by`\".", "A model's 'scale=\"raw\"' isn't \"it's `by`\"."),
+        ("Use ff.fbeta.with_options(beta=2).", 'Use "fbeta(beta=2)".'),
         ("Write cost(fp=1, fn=20).", "Write cost(fp=1, fn=20)."),
     ],
 )

@@ -9,7 +9,8 @@ from cyclopts import CycloptsError
 
 from fourfold.cli.commands import app
 from fourfold.cli.flags import DASH
-from fourfold.cli.terminal import closed_pipe_is_quiet, in_flags, tell
+from fourfold.cli.terminal import closed_pipe_is_quiet, tell
+from fourfold.cli.wording import in_flags
 from fourfold.errors import InputError
 
 __all__ = ["main"]

@@ -31,6 +31,8 @@ def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
     # Slips in the flags are refused before a large file is read.
     if threshold(flags) is not None and flags.flagged is not None:
         raise InputError("--flagged reads decisions that are already made, so --threshold does not apply. Drop one.")
+    if len(set(flags.score)) < len(flags.score):
+        raise InputError(f"--score names a column twice: {listing(flags.score)}. Name each once.")
     columns = Columns(
         label=flags.label,
         scores=flags.score,

@@ -12,7 +12,8 @@ from rich.console import Console
 from rich.text import Text
 
 from fourfold.cli.flags import TableFormat
-from fourfold.cli.terminal import closed_pipe_is_quiet, in_flags, printable
+from fourfold.cli.terminal import closed_pipe_is_quiet, printable
+from fourfold.cli.wording import in_flags
 from fourfold.errors import InputError
 
 _ROWS_AT_A_TIME = 20_000

@@ -12,43 +12,6 @@ from rich.text import Text
 # Control characters, and the marks that reorder the text around them.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
-# Messages quote users' text with repr. An apostrophe within a word opens no quote.
-_QUOTED = r"""(?<![\w=])(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
-_ARGUMENTS = (
-    "label|score|by|slices|positive|scale|threshold|thresholds|inclusive|weight|frequency|cluster|model|row_id|missing|"
-    "level|metric|metrics|interval|resamples|seed|reference|maximize|minimize|require|rules|confident|depth|min_rows|fdr"
-)
-_PYTHON_WORDS = re.compile(
-    rf"""(?P<expression>label=pl\.col\(.*?\) == (?:\.\.\.|{_QUOTED}|\w+))
-    |{_QUOTED}
-    |`?\bff\.(?P<bands>bands)\b(?:\(.*?\))?`?
-    |`(?P<bare>{_ARGUMENTS})`
-    |`?\b(?P<name>{_ARGUMENTS})=(?P<value>"[^"]*"|'[^']*'|\.\.\.|-?\w+(?:\.\d+)?)?`?""".replace("\n    ", "")
-)
-_FLAGS = {"slices": "--slice", "metrics": "--metric", "rules": "--require"}
-
-
-def in_flags(message: str) -> str:
-    """Reword a library message for the command line. Quoted text is the user's own, and is left alone.
-
-    >>> print(in_flags('''Score 'scale="x"' holds 3. For a ranking score pass scale="raw".'''))
-    Score 'scale="x"' holds 3. For a ranking score pass --scale raw.
-    """
-
-    def reword(match: re.Match[str]) -> str:
-        if match["expression"]:
-            return "a --label column of two classes"
-        name = match["name"] or match["bare"] or match["bands"]
-        if name is None:
-            return match[0]
-        flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
-        words = {None: flag, "...": flag, "True": flag, "False": f"--no-{flag[2:]}", "None": f"{flag} none"}
-        value = match["value"]
-        return words.get(value) or flag + " " + re.sub(r"""^["'](\w+)["']$""", r"\1", value)
-
-    # Polars appends the query to an error raised inside one.
-    return _PYTHON_WORDS.sub(reword, message.partition("\n\n")[0])
-
 
 def printable(text: str) -> str:
     r"""Spell out what a terminal would act on.

@@ -54,7 +54,7 @@ FORMATS = {
     "jsonl": JSON_LINES.encode(),
     "jsonl.gz": gzip.compress(JSON_LINES.encode()),
     "jsonl from Windows": ("\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n")).encode(),
-    "jsonl with other fields": JSON_LINES.replace("}", ', "x": {"p": NaN}}').encode(),
+    "jsonl with other fields": JSON_LINES.replace("}", ', "x": {"p": [NaN, -Infinity]}}').encode(),
     "jsonl of mixed types": JSON_LINES.replace('"y": 1', '"y": true', 1).replace("0.5", '"0.5"').encode(),
     "xlsx": workbook(data=SHEET),
     "xlsx with notes first": workbook(empty=[], notes=[["y is the label"]], data=SHEET),
@@ -85,6 +85,7 @@ REFUSED = {
     "jsonl with a number": (JSON_LINES * 300 + "5\n", "line 1201: this is not one whole JSON object"),
     "jsonl with text": (JSON_LINES * 300 + '\n{"y": 1, "p": "high"}\n', "line 1202: 'p' holds 'high'"),
     "jsonl with NaN": (JSON_LINES + '{"y": 1, "p": NaN}\n', "line 5: 'p' is missing"),
+    "jsonl with Infinity": (JSON_LINES + '{"y": 1, "p": -Infinity}\n', "line 5: 'p' holds 'Infinity'"),
     "jsonl with a key twice": ('{"y": 1, "p": 0.2, "p": 0.9, "g": 1}\n', "has 2 columns named 'p'"),
     "json array": (json.dumps(TABLE.to_dicts(), indent=2), "is one JSON array"),
     "zip": (written(zipped), "zip archive to unpack first"),
@@ -124,6 +125,12 @@ def test_a_workbook_keeps_every_digit_and_its_dates(tmp_path):
 def test_a_json_key_may_be_absent_from_the_first_line(tmp_path):
     path = saved(tmp_path, '{"y": 1, "p": 0.5}\n' + JSON_LINES)
     assert counts(path) == [*COUNTS, (None, 0.5, 1, 0)]
+
+
+def test_a_bare_nan_in_json_is_missing_but_one_in_a_string_is_text(tmp_path):
+    groups = [float("nan"), 'x": NaN, Infinity']
+    path = saved(tmp_path, "\n".join(json.dumps({"y": 1, "p": 0.5, "g": group}) for group in groups))
+    assert counts(path) == [(groups[1], 0.5, 1, 0), (None, 0.5, 1, 0)]
 
 
 def test_several_files_each_saved_its_own_way(tmp_path):

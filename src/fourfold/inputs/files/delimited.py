@@ -94,8 +94,9 @@ def _empty_lines_if_regular(source: Source, layout: _Layout) -> pl.Series | None
     ).select(LINE, harmless=in_body & empty)
     try:
         found = exceptions.head(_BATCH_ROWS).collect()
-    except pl.exceptions.ComputeError:
-        return None  # Not UTF-8, which the parser reports in plainer words.
+    except (pl.exceptions.ComputeError, OSError):
+        # The parser names damage in plainer words, and does not take a file that starts with `x^` for zlib.
+        return None
     return found[LINE] if found["harmless"].all() and found.height < _BATCH_ROWS else None
 
 

@@ -1,5 +1,6 @@
 """Finding the header, and the wanted columns in it, by the names that the user gave."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -21,10 +22,17 @@ def names_found(row: Row, columns: Columns) -> int:
     return sum(folded(name) in cells for name in columns.names)
 
 
-def likeness_to_header(row: Row, columns: Columns) -> tuple[int, int]:
-    """Ranks rows. Where names are wrong, the fullest row is the one whose cells are worth suggesting."""
+def _holds_a_number(row: Row) -> bool:
+    return any(re.fullmatch(r"[+-]?[\d.,]*\d%?", cell.strip()) for cell in row)
+
+
+def likeness_to_header(row: Row, columns: Columns) -> tuple[int, bool, int]:
+    """Ranks rows. Where names are wrong, the fullest row of words is the one whose cells are worth suggesting."""
     found = names_found(row, columns)
-    return found, 0 if found == len(columns.names) else sum(bool(cell.strip()) for cell in row)
+    if found == len(columns.names):
+        return found, True, 0
+    words_only = len(row) > 1 and not _holds_a_number(row)
+    return found - (not words_only and found > 0), words_only, sum(bool(cell.strip()) for cell in row)
 
 
 def find_header(rows: Sequence[Row], columns: Columns) -> int:
@@ -52,7 +60,7 @@ def _advice(name: str, header: Row) -> str:
     known = [cell.strip()[:80] for cell in header if cell.strip()]
     if any("\0" in cell for cell in known):
         return "It holds NUL bytes, so it is not text, or needs --encoding."
-    if not known or any(cell.replace(".", "").isdigit() and "." in cell for cell in known):
+    if not known or any(re.fullmatch(r"-?\d+[.,]\d+", cell) for cell in known):
         return "It seems to have no header: put the column names in a row above the data."
     return suggestion(name, known)
 

@@ -23,32 +23,40 @@ def read_json_lines(source: Source, columns: Columns) -> Cells:
     header = list(keys.elements())
     wanted = [header[position] for position in positions(header, columns, source.name)]
 
-    text = pl.col("text").str.strip_chars("\ufeff \t\r")
-    # Python writes NaN and Infinity bare, which JSON does not allow.
-    as_json = text.str.replace_all(r'([^\\:\s]"\s*:\s*)(NaN|-?Infinity)(\s*[,}])', '${1}"${2}"${3}')
+    lines = pl.scan_lines(source.data, name="text", row_index_name=LINE, row_index_offset=1, glob=False)
+    lines = lines.with_columns(pl.col("text").str.strip_chars("\ufeff \t\r")).filter(pl.col("text") != "")
+    for text in (pl.col("text"), _without_python_constants(pl.col("text"))):
+        frame = _decoded(lines, text, dict(zip(columns.slots, wanted, strict=True)))
+        try:
+            frame.select(pl.all().null_count()).collect()
+        except pl.exceptions.PolarsError:
+            continue
+        return Cells(frame, source.name, "line")
+
+    # Polars does not say which line is at fault; this raises at it.
+    for _ in _keys_by_line(source):
+        pass
+    raise InputError(f"{source.name} is not JSON Lines: one object on each line, and a line feed after it.")
+
+
+def _decoded(lines: pl.LazyFrame, text: pl.Expr, keys: dict[str, str]) -> pl.LazyFrame:
     # Values are decoded as text: a type guessed from the first lines would turn later ones into null.
-    unique = list(dict.fromkeys(wanted))
-    record = as_json.str.json_decode(pl.Struct(dict.fromkeys(unique, pl.String)))
-    frame = (
-        pl.scan_lines(source.data, name="text", row_index_name=LINE, row_index_offset=1, glob=False)
-        .filter(text != "")
-        .select(LINE, record=record.struct.rename_fields([str(index) for index in range(len(unique))]))
-        .select(
-            LINE,
-            *(
-                pl.col("record").struct.field(str(unique.index(key))).alias(slot)
-                for key, slot in zip(wanted, columns.slots, strict=True)
-            ),
-        )
-    )
-    try:
-        frame.select(pl.all().null_count()).collect()
-    except pl.exceptions.PolarsError:
-        # Polars does not say which line is at fault; this raises at it.
-        for _ in _keys_by_line(source):
-            pass
-        raise
-    return Cells(frame, source.name, "line")
+    fields = {key: str(index) for index, key in enumerate(dict.fromkeys(keys.values()))}
+    record = text.str.json_decode(pl.Struct(dict.fromkeys(fields, pl.String)))
+    records = lines.select(LINE, record.struct.rename_fields(list(fields.values()))).unnest("text")
+    return records.select(LINE, **{slot: fields[key] for slot, key in keys.items()})
+
+
+def _without_python_constants(text: pl.Expr) -> pl.Expr:
+    """Python writes NaN and Infinity bare, which JSON does not allow.
+
+    Each match runs on from the one before, over whole strings, so none starts inside a string. A constant is put at
+    the end of the line for the last match to reach.
+    """
+    for constant, pattern, replacement in (("NaN", "NaN", "null"), ("Infinity", "-?Infinity", '"Infinity"')):
+        up_to_constant = rf'((?:"(?:[^"\\]|\\.)*"|[^"])*?){pattern}'
+        text = (text + constant).str.replace_all(up_to_constant, "${1}" + replacement).str.strip_suffix(replacement)
+    return text
 
 
 def _keys_by_line(source: Source) -> Iterator[list[str]]:
