@@ -9,6 +9,10 @@ class InputError(ValueError):
 
     __module__ = "fourfold"
 
+    def __init__(self, message: str) -> None:
+        # Polars rebuilds an error raised inside a query and appends our internal expression to it.
+        super().__init__(message.partition("\n\nThis error occurred in the following expression")[0])
+
 
 def listing(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values, and count the rest."""

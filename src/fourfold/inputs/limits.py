@@ -31,4 +31,5 @@ GAP_ROWS = Limit(
     "Name a reference segment, use fewer segments, or ask for threshold and loss metrics only.",
 )
 SEARCH_COMBINATIONS = Limit("combinations of columns to search", 2_000, "Pass fewer columns or a smaller depth.")
+SEARCH_PASSES = Limit("searches (groups × combinations of columns)", 50_000, "Use fewer `by` groups or fewer columns.")
 SEARCH_SLICES = Limit("slices to search", 1_000_000, "Pass fewer columns or a smaller depth, or band with ff.bands.")

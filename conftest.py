@@ -1,0 +1,17 @@
+"""Settings shared by the tests and the doctests."""
+
+import polars as pl
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fourfold as ff
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _usual_imports(doctest_namespace):
+    doctest_namespace.update(pl=pl, ff=ff)

@@ -1,0 +1,130 @@
+"""At which thresholds a rule holds in the population, allowing for the search among them."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fourfold.counts.confusion import CELLS
+from fourfold.counts.sweep import THRESHOLD
+from fourfold.inference.additive import CountEstimator
+from fourfold.inference.formulas import IS_FLAGGED, IS_POSITIVE, Share, as_share
+from fourfold.inference.intervals import clopper_pearson, critical, deviate
+from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inference.tables import Tables
+from fourfold.inputs.sample import GROUP, SCORE, Floats, Mask, Sample, floats
+from fourfold.metrics.catalog import COUNTED_CELLS, COUNTS, Rule
+
+_FIRST_START = 50
+_GRID = 100
+
+
+def _rows_in(sample: Sample, cells: tuple[str, ...]) -> pl.Expr:
+    return pl.sum_horizontal(f"{cell} count" if sample.is_weighted else cell for cell in cells)
+
+
+def candidates(sample: Sample, table: pl.DataFrame) -> pl.DataFrame:
+    """Thin a long sweep to thresholds a thousandth apart, counted from either end. Exact bounds are slow."""
+    marks = [(_rows_in(sample, cells).log1p() * 1000).floor() for cells in (("tp", "fp"), ("fn", "tn"))]
+    return table.filter(pl.any_horizontal(mark.ne_missing(mark.shift()) for mark in (GROUP, *marks)))
+
+
+def certified(sample: Sample, table: pl.DataFrame, rule: Rule, risk: float) -> pl.Series:
+    """Mark rows of a sweep so that the chance of marking any where the rule is false is at most `risk`."""
+    group = table["group"].to_numpy()
+
+    def cells(amount: str) -> Floats:
+        return np.stack([floats(table[cell + amount if sample.is_weighted else cell]) for cell in CELLS])
+
+    threshold = floats(table.with_columns(sample.scoring.probability(THRESHOLD).alias("threshold"))["threshold"])
+    tables = Tables(cells(" count"), cells(""), cells(" square"), threshold)
+    test = _Test(rule, tables, _cluster_effect(sample, rule, risk)[group])
+    share = test.share
+    if share and _is_monotone(share):
+        # Only the threshold at which the true rate crosses the bound can be the first mistake.
+        return pl.Series(test.passes(np.full(table.height, risk)))
+    if share and any(((share.hits | share.misses) == side).all() for side in (IS_FLAGGED, ~IS_FLAGGED)):
+        return pl.Series(_fixed_sequence(test, share, group, risk))
+    flagged = tables.count[IS_FLAGGED].sum(axis=0) / tables.count.sum(axis=0)
+    mark = group * (_GRID + 1) + np.floor(flagged * (_GRID - 1))
+    on_grid = np.diff(mark, prepend=-1) != 0
+    return pl.Series(on_grid & test.passes(risk / np.bincount(group, on_grid)[group]))
+
+
+@dataclass(frozen=True)
+class _Test:
+    rule: Rule
+    tables: Tables
+    inflation: Floats
+
+    @property
+    def _is_count(self) -> bool:
+        return COUNTS.get(self.rule.metric.name) is self.rule.metric
+
+    @property
+    def share(self) -> Share | None:
+        if not self._is_count:
+            return as_share(self.rule.metric)
+        counted = np.isin(CELLS, COUNTED_CELLS[self.rule.metric.name])
+        return Share(counted, ~counted)
+
+    def on(self, rows: Mask) -> "_Test":
+        tables = self.tables
+        chosen = Tables(tables.count[:, rows], tables.mass[:, rows], tables.square[:, rows], tables.threshold[rows])
+        return _Test(self.rule, chosen, self.inflation[rows])
+
+    def passes(self, tail: Floats) -> Mask:
+        if share := self.share:
+            trials = self.tables.trials(share, self.inflation)
+            bounds = self.tables.mapped(
+                self.rule.metric, share, trials, clopper_pearson(trials.hits, trials.misses, tail)
+            )
+            scale = self.tables.mass.sum(axis=0) if self._is_count else 1
+            bounds = bounds[0] * scale, bounds[1] * scale
+        else:
+            bounds = self.tables.interval(self.rule.metric, deviate(tail), self.inflation)
+        return np.asarray(self.rule.holds(bounds[0 if self.rule.is_floor else 1]) & ~np.isnan(self.inflation))
+
+
+def _is_monotone(share: Share) -> bool:
+    """Whether the rate moves one way as the threshold falls: no row enters or leaves it, and all move it alike."""
+    counted = share.hits | share.misses
+    moves = [np.diff(share.hits[of_class].astype(int))[0] for of_class in (IS_POSITIVE, ~IS_POSITIVE)]
+    return bool((counted[IS_FLAGGED] == counted[~IS_FLAGGED]).all() and moves[0] * moves[1] >= 0)
+
+
+def _fixed_sequence(test: _Test, share: Share, group: np.typing.NDArray[np.uint32], risk: float) -> Mask:
+    """Test ever more rows and stop at the first failure.
+
+    Fifty rows cannot prove a demanding bound, so the sequence starts afresh at 100, 200, 400 rows and so on. The
+    starts split the risk in halves, quarters, eighths; a stretch that passes whole hands its risk to the next.
+    """
+    counted = share.hits | share.misses
+    size = test.tables.count[counted].sum(axis=0)
+    stretch = np.floor(np.log2(np.maximum(size, 1) / _FIRST_START))
+    passed, handed_on = np.zeros(len(group), dtype=bool), np.zeros(group.max() + 1)
+    for number in range(int(stretch.max()) + 1):
+        handed_on += risk / 2 ** (number + 1)
+        rows = stretch == number
+        failed = ~test.on(rows).passes(handed_on[group[rows]])
+        first_failure = np.full(len(handed_on), math.inf)
+        np.minimum.at(first_failure, group[rows][failed], size[rows][failed])
+        passed[rows] = size[rows] < first_failure[group[rows]]
+        handed_on[np.isfinite(first_failure)] = 0
+    return passed
+
+
+def _cluster_effect(sample: Sample, rule: Rule, risk: float) -> Floats:
+    """The largest design effect at five thresholds, widened as Student's t widens the normal."""
+    effect = np.ones(sample.groups)
+    if not sample.has("cluster"):
+        return effect
+    for quantile in (0.1, 0.3, 0.5, 0.7, 0.9):
+        rows = sample.rows.with_columns(threshold=sample.within_group(SCORE.quantile(quantile)))
+        probe = Sample(rows, sample.groups, sample.scoring.at(pl.col("threshold")))
+        (measured,) = measure(probe, [rule.metric], ANALYTIC)
+        assert isinstance(measured.estimator, CountEstimator)
+        effect = np.fmax(effect, np.where(measured.error > 0, measured.estimator.inflation(measured.error), 1))
+    z = deviate(risk)
+    return effect * (critical(z, measured.estimator.work.clusters - 1) / z) ** 2

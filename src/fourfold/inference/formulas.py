@@ -1,0 +1,76 @@
+"""What can be learnt about a formula of the four counts by evaluating it. Users' formulas get the same treatment."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from fourfold.counts.confusion import CELLS
+from fourfold.inputs.sample import Floats, Mask, floats
+from fourfold.metrics.declaration import Metric
+from fourfold.metrics.families import count_value
+
+# Arrays of counts have a row for each of tp, fp, fn, tn, and a column for each table.
+IS_POSITIVE = np.array([True, False, True, False])
+IS_FLAGGED = np.array([True, True, False, False])
+
+_PROBES = np.array([[31, 7, 113, 2, 59], [17, 83, 5, 41, 3], [11, 29, 47, 97, 13], [71, 3, 19, 23, 211]], dtype=float)
+_PROBE_THRESHOLDS = np.array([0.3, 0.6, 0.45, 0.1, 0.8])
+_EMPTY = {
+    "no positives": IS_POSITIVE,
+    "no negatives": ~IS_POSITIVE,
+    "nothing is flagged": IS_FLAGGED,
+    "everything is flagged": ~IS_FLAGGED,
+    "no positives, and nothing is flagged": IS_POSITIVE | IS_FLAGGED,
+    "no true positives": IS_POSITIVE & IS_FLAGGED,
+    "no false positives": ~IS_POSITIVE & IS_FLAGGED,
+    "no false negatives": IS_POSITIVE & ~IS_FLAGGED,
+    "no true negatives": ~IS_POSITIVE & ~IS_FLAGGED,
+}
+
+
+def evaluated(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:
+    table = pl.DataFrame(dict(zip(CELLS, cells, strict=True)) | {"threshold": pl.Series(threshold, nan_to_null=True)})
+    value = count_value(metric, {cell: pl.col(cell) for cell in CELLS}, pl.col("threshold"))
+    return floats(table.with_columns(value=value)["value"])
+
+
+def gradient(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:
+    """Central differences; zero for an empty cell, where no row lies."""
+    step = 1e-4 * cells
+    nudged = [cells + sign * step * unit[:, None] for sign in (1, -1) for unit in np.eye(4)]
+    up, down = evaluated(metric, np.hstack(nudged), np.tile(threshold, 8)).reshape(2, 4, -1)
+    return np.divide(up - down, 2 * step, out=np.zeros_like(step), where=step > 0)
+
+
+@dataclass(frozen=True)
+class Share:
+    """The metric rises with hits / (hits + misses) and depends on nothing else. Each is a set of cells."""
+
+    hits: Mask
+    misses: Mask
+
+    def cells_at(self, share: Floats) -> Floats:
+        return np.outer(self.hits / self.hits.sum(), share) + np.outer(self.misses / self.misses.sum(), 1 - share)
+
+
+@lru_cache(maxsize=256)
+def as_share(metric: Metric[...]) -> Share | None:
+    """Recognise rates, and metrics such as F1 that are a function of one, so that they get a binomial interval."""
+    slopes = gradient(metric, _PROBES, _PROBE_THRESHOLDS)
+    noise = 1e-7 * np.abs(slopes).max(axis=0)
+    share = Share((slopes > noise).any(axis=1), (slopes < -noise).any(axis=1))
+    if not share.hits.any() or not share.misses.any() or (share.hits & share.misses).any():
+        return None
+    hits, misses = _PROBES[share.hits].sum(axis=0), _PROBES[share.misses].sum(axis=0)
+    from_share = evaluated(metric, share.cells_at(hits / (hits + misses)), _PROBE_THRESHOLDS[::-1].copy())
+    return share if np.allclose(from_share, evaluated(metric, _PROBES, _PROBE_THRESHOLDS), rtol=1e-9, atol=0) else None
+
+
+@lru_cache(maxsize=256)
+def fatal_gaps(metric: Metric[...]) -> dict[str, Mask]:
+    """The sets of cells that leave the metric undefined when empty, by how to say so."""
+    emptied = np.column_stack([_PROBES[:, 0] * ~cells for cells in _EMPTY.values()])
+    values = evaluated(metric, emptied, np.full(len(_EMPTY), _PROBE_THRESHOLDS[0]))
+    return {cause: cells for (cause, cells), value in zip(_EMPTY.items(), values, strict=True) if np.isnan(value)}

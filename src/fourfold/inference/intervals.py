@@ -1,0 +1,67 @@
+"""The forms of interval. Each takes arrays with a value for each group, and NaN for what is undefined."""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from fourfold.inputs.sample import Floats
+
+Bounds = tuple[Floats, Floats]
+
+
+def deviate(tail: float | Floats) -> Floats:
+    """The normal deviate that leaves `tail` above it."""
+    return np.asarray(-special.ndtri(tail), dtype=np.float64)
+
+
+def critical(z: Floats, freedom: Floats) -> Floats:
+    """Student's counterpart of the normal deviate `z`."""
+    student = -special.stdtrit(np.where(freedom > 0, np.minimum(freedom, 1e10), np.nan), special.ndtr(-z))
+    return np.where(np.isinf(freedom), z, student)
+
+
+def two_sided_p(ratio: Floats, freedom: Floats) -> Floats:
+    student = special.stdtr(np.where(freedom > 0, np.minimum(freedom, 1e10), np.nan), -np.abs(ratio))
+    return 2 * np.where(np.isinf(freedom), special.ndtr(-np.abs(ratio)), student)
+
+
+def within_bounds(estimate: Floats, reach: Floats, low: float | Floats, high: float) -> Bounds:
+    """Go `reach` either way on a scale without ends: the logit between two bounds, the log beyond one."""
+    above, below = estimate - low, high - estimate
+    if math.isinf(high):
+        factor = np.exp(reach / above)
+        is_open = np.isinf(low)
+        return (
+            np.where(is_open, estimate - reach, low + above / factor),
+            np.where(is_open, estimate + reach, low + above * factor),
+        )
+    if np.all(np.isinf(low)):
+        return estimate - reach, np.minimum(estimate + reach, high)
+    logit, step = np.log(above / below), reach * (1 / above + 1 / below)
+    return low + (high - low) * special.expit(logit - step), low + (high - low) * special.expit(logit + step)
+
+
+def wilson(hits: Floats, misses: Floats, z: Floats) -> Bounds:
+    size = hits + misses
+    reach = z * np.sqrt(hits * misses / size + z * z / 4)
+    lower, upper = (hits + z * z / 2 - reach) / (size + z * z), (hits + z * z / 2 + reach) / (size + z * z)
+    return np.where((hits == 0) & (z > 0), 0.0, lower), np.where((misses == 0) & (z > 0), 1.0, upper)
+
+
+def clopper_pearson(hits: Floats, misses: Floats, tail: float | Floats) -> Bounds:
+    lower = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0.0)
+    return lower, np.where(misses > 0, special.betaincinv(hits + 1, misses, 1 - tail), 1.0)
+
+
+def difference_bounds(first: Floats, of_first: Bounds, second: Floats, of_second: Bounds, r: Floats) -> Bounds:
+    """An interval for `first - second` from each one's own and their correlation `r` (Newcombe; Zou and Donner)."""
+
+    def combined(one: Floats, other: Floats) -> Floats:
+        return np.sqrt(np.maximum(one * one + other * other - 2 * r * one * other, 0))
+
+    difference = first - second
+    return (
+        difference - combined(first - of_first[0], of_second[1] - second),
+        difference + combined(of_first[1] - first, second - of_second[0]),
+    )

@@ -1,0 +1,30 @@
+"""The rising step function of the score that fits the labels best."""
+
+import numpy as np
+import polars as pl
+
+from fourfold.inputs.sample import GROUP, Floats
+
+
+def falling_rates(rates: Floats, weights: Floats) -> Floats:
+    from scipy.optimize import isotonic_regression  # Slow to import, and seldom needed.
+
+    return np.asarray(isotonic_regression(rates, weights=weights, increasing=False).x)
+
+
+def isotonic_blocks(merged: pl.DataFrame) -> pl.DataFrame:
+    """Pool the steps into `group, threshold, pos, neg, rate`, with rates that fall strictly with the threshold."""
+    positive, mass = pl.col("pos"), pl.col("pos") + pl.col("neg")
+    merged = merged.filter(mass > 0)
+    rate, weight = (merged.select(value).to_series().to_numpy() for value in (positive / mass, mass))
+    ends = np.flatnonzero(np.diff(merged["group"].to_numpy())) + 1
+    fitted = np.concatenate(
+        [
+            falling_rates(rates, weights)
+            for rates, weights in zip(np.split(rate, ends), np.split(weight, ends), strict=True)
+        ]
+    )
+    # Neighbours whose rates differ only by rounding are one block.
+    starts = (pl.col("fitted") < pl.col("fitted").shift() * (1 - 1e-12)) | GROUP.ne_missing(GROUP.shift())
+    blocks = merged.with_columns(fitted=fitted).group_by("group", starts.cum_sum().alias("block"), maintain_order=True)
+    return blocks.agg(pl.col("threshold").min(), pl.col("pos", "neg").sum()).with_columns(rate=positive / mass)

@@ -1,0 +1,146 @@
+"""Estimators that need more than sums: ranking metrics, and calibration metrics."""
+
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fourfold.counts.sweep import FP, THRESHOLD, TP, running_counts, steps
+from fourfold.inference.estimator import Estimator
+from fourfold.inference.intervals import Bounds
+from fourfold.inference.notes import Note, everywhere
+from fourfold.inputs.sample import LABEL, SCORE, Floats, floats
+from fourfold.metrics.families import Steps, ranking_values
+
+
+class RankingEstimator(Estimator):
+    pooling = "steps"
+
+    def _values(self, merged: pl.DataFrame) -> Floats:
+        return floats(ranking_values(self.sample, merged, {"value": self.metric}).to_series())
+
+    def _estimate(self) -> Floats:
+        return self._values(self.work.steps)
+
+    def _without_skill(self) -> Floats:
+        positives, negatives = (pl.Series(mass) for mass in self.work.by_class("mass"))
+        one_tie = dict.fromkeys(("pos", "tp", "positives"), positives) | dict.fromkeys(
+            ("neg", "fp", "negatives"), negatives
+        )
+        return self._values(self.sample.each_group().with_columns(**one_tie))
+
+    def why_undefined(self) -> list[Note]:
+        return self.work.class_causes()
+
+    def _step_influence(self) -> pl.LazyFrame:
+        assert self.definition.influence is not None
+        pair = self.definition.influence(Steps(self.sample), self.sample.per_row(self.estimate), **self.options)
+        # DeLong's variance divides by one less than the size of each class.
+        factors = (self.sample.per_row(np.sqrt(size / (size - 1))) for size in self.work.effective_classes)
+        of_positive, of_negative = (
+            pl.when(amount > 0).then(value if self.sample.has("cluster") else value * factor).otherwise(0.0)
+            for amount, value, factor in zip((Steps.pos, Steps.neg), pair, factors, strict=True)
+        )
+        return self.work.steps.lazy().with_columns(of_positive=of_positive, of_negative=of_negative)
+
+    def influence(self) -> Floats:
+        by_step = self._step_influence().select("of_positive", "of_negative").collect()[self.work.step_of_row]
+        return np.where(self.sample.rows["label"].to_numpy(), floats(by_step[:, 0]), floats(by_step[:, 1]))
+
+    def independent_variance(self) -> Floats:
+        suffix = " square" if self.sample.is_weighted else ""
+        squares = pl.col("pos" + suffix) * pl.col("of_positive").pow(2) + pl.col("neg" + suffix) * pl.col(
+            "of_negative"
+        ).pow(2)
+        return floats(self.sample.reduce(self._step_influence(), {"variance": squares.sum()}).to_series())
+
+    @cached_property
+    def _smaller_class(self) -> Floats:
+        return np.minimum(*self.work.effective_classes)
+
+    def small_sample_factor(self) -> Floats:
+        return np.ones(self.sample.groups)
+
+    def freedom(self) -> Floats:
+        return self._smaller_class - 1
+
+    def interval(self, error: Floats, critical: Floats) -> Bounds:
+        low, high = self.metric.bounds
+        is_lowest, is_highest = (np.abs(self.estimate - end) < 1e-12 for end in (low, high))
+        return super().interval(np.where(is_lowest | is_highest, np.nan, error), critical)
+
+    def separated_interval(self, tail: Floats) -> Bounds:
+        """With no pair out of order there is no variance to go by, but m independent pairs bound the share."""
+        low, high = self.metric.bounds
+        pairs = np.minimum(self._smaller_class, self.work.clusters)
+        reach = (high - low) * (1 - tail ** (1 / np.where(pairs > 2 - 1e-9, pairs, np.nan)))
+        is_lowest, is_highest = (np.abs(self.estimate - end) < 1e-12 for end in (low, high))
+        reach = np.where((is_lowest | is_highest) & self.definition.counts_pairs, reach, np.nan)
+        return np.where(is_highest, high - reach, low + 0 * reach), np.where(is_highest, high + 0 * reach, low + reach)
+
+    def caveats(self) -> list[Note]:
+        if not self.sample.is_pooled:
+            return []
+        bound = self.pooling_error()
+        texts = [f"Approximate: nearby scores were pooled, so it is off by at most {_rounded_up(b)}." for b in bound]
+        return [(bound > 0, texts)]
+
+    def pooling_error(self) -> Floats:
+        """How far the estimate moves when, within each pool, the positives all come first, or all last."""
+        errors = []
+        for nudge in (1, -1):
+            order = 3 * SCORE.rank("dense").cast(pl.Float64) + nudge * (LABEL & pl.col("pooled spread")).cast(pl.Int64)
+            sample = self.sample.with_rows(self.sample.rows.with_columns(score=order))
+            merged = steps(sample, running_counts(sample))
+            errors.append(np.abs(self._values(merged) - self.estimate))
+        # The positives of one pool need not be tied, and the first of them sees none of the others above it.
+        first = pl.when((THRESHOLD % 3 != 0) & (FP > 0)).then(TP - Steps.pos).otherwise(TP)
+        errors.append(np.abs(self._values(merged.with_columns(tp=first)) - self.estimate))
+        bound = np.max(errors, axis=0)
+        return np.where(bound > 1e-14, bound, 0)
+
+    def resampled_columns(self) -> dict[str, pl.Expr]:
+        return {"score": pl.lit(self.work.steps["threshold"].gather(self.work.step_of_row))}
+
+
+def _rounded_up(bound: float) -> str:
+    unit = 10 ** (np.floor(np.log10(bound)) - 1) if bound > 0 else 1
+    return f"{np.ceil(bound / unit) * unit:.2g}"
+
+
+class CalibrationEstimator(Estimator):
+    def _estimate(self) -> Floats:
+        return np.asarray(self.definition.formula(self.sample, **self.options))
+
+    def influence(self) -> Floats:
+        assert self.definition.influence is not None
+        return np.asarray(self.definition.influence(self.sample, **self.options))
+
+    def why_undefined(self) -> list[Note]:
+        if self.metric.bounds[0] == 0:
+            return [(everywhere(self.sample.groups), "Undefined: every probability is 0.")]
+        no_fit = (
+            "Undefined: the logistic fit does not converge, as when the scores separate the classes, "
+            "are all equal, or hold a certain miss."
+        )
+        return [*self.work.class_causes(), (everywhere(self.sample.groups), no_fit)]
+
+    @cached_property
+    def _noise_floor(self) -> Floats | None:
+        declared = self.definition.noise_floor
+        return declared(self.sample, **self.options) if declared else None
+
+    def interval(self, error: Floats, critical: Floats) -> Bounds:
+        if self._noise_floor is None:
+            return super().interval(error, critical)
+        # Noise lifts the estimate, by at most about the floor.
+        reach = np.where(error > 0, critical * error, np.nan)
+        return np.maximum(self.estimate - self._noise_floor - reach, 0), np.minimum(self.estimate + reach, 1)
+
+    def caveats(self) -> list[Note]:
+        if self._noise_floor is None:
+            return super().caveats()
+        texts = [
+            f"Noise floor {floor:.2g}: a perfectly calibrated model scores about that." for floor in self._noise_floor
+        ]
+        return [(everywhere(self.sample.groups), texts), *super().caveats()]

@@ -1,0 +1,69 @@
+"""Cut a continuous column into labelled bands."""
+
+import math
+from functools import partial
+from itertools import pairwise
+
+import polars as pl
+
+from fourfold.errors import InputError
+from fourfold.inputs.columns import Column, as_expr, name_of
+from fourfold.inputs.options import Bins, count_or_edges
+
+
+def bands(column: Column, bins: Bins) -> pl.Expr:
+    """Cut a numeric column into bands whose labels sort in order. Null and NaN stay null.
+
+    A number of `bins` gives quantile bands, fewer when ties fill one. Edges give a band
+    between each pair, closed on the left, and an open band at either end.
+
+    >>> ages = pl.DataFrame({"age": [20, 30, 40, 50]})
+    >>> ages.select(ff.bands("age", 2))["age"].to_list()
+    ['Q1 [20, 40)', 'Q1 [20, 40)', 'Q2 [40, 50]', 'Q2 [40, 50]']
+    >>> ages.select(ff.bands("age", [30, 50]))["age"].to_list()
+    ['< 30', '[30, 50)', '[30, 50)', '≥ 50']
+    """
+    values, edges = as_expr(column, "column"), count_or_edges(bins)
+    name = name_of(column)
+
+    def banded(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        if not dtype.is_numeric():
+            raise InputError(f"Only numbers can be banded, but column {name!r} has type {dtype}.")
+        values = values.fill_nan(None) if dtype.is_float() else values.cast(pl.Float64)
+        if isinstance(edges, int):
+            return values.map_batches(partial(_by_quantile, count=edges), pl.String)
+        return _by_edges(values, [edge for edge in edges if math.isfinite(edge)], dtype)
+
+    return values.pipe_with_dtype(banded).alias(name)
+
+
+def _by_edges(values: pl.Expr, edges: list[float], dtype: pl.DataType) -> pl.Expr:
+    if not edges:
+        raise InputError("`bins` needs at least one finite edge.")
+    texts = _texts(edges)
+    labels = [f"< {texts[0]}", *(f"[{low}, {high})" for low, high in pairwise(texts)), f"≥ {texts[-1]}"]
+    cuts = pl.Series(edges).cast(dtype if dtype.is_float() else pl.Float64)
+    band = pl.when(values.is_not_null()).then(pl.lit(cuts).search_sorted(values, side="right"))
+    return band.replace_strict(dict(enumerate(labels)), return_dtype=pl.Enum(labels))
+
+
+def _by_quantile(values: pl.Series, count: int) -> pl.Series:
+    ordered = values.drop_nulls().sort()
+    if ordered.is_empty():
+        return values.cast(pl.String)
+    starts = ordered.gather([len(ordered) * band // count for band in range(count)]).unique(maintain_order=True)
+    texts = _texts([*starts, ordered[-1]])
+    width = len(str(len(starts)))
+    labels = [f"Q{band:0{width}} [{low}, {high})" for band, (low, high) in enumerate(pairwise(texts), 1)]
+    labels[-1] = labels[-1][:-1] + "]"
+    band = (starts.search_sorted(values, side="right").cast(pl.Int64) - 1).set(values.is_null(), None)
+    return pl.Series(labels).gather(band)
+
+
+def _texts(edges: list[float]) -> list[str]:
+    """Print edges with the fewest digits, from four, that keep them apart."""
+    for digits in range(4, 18):
+        texts = [f"{edge:.0f}" if 1e3 <= abs(edge) < 1e15 and digits == 4 else f"{edge:.{digits}g}" for edge in edges]
+        if len(set(texts)) == len(set(edges)):
+            break
+    return texts

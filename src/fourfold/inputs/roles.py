@@ -1,0 +1,183 @@
+"""Which column plays which part, resolved against the table before any row is read."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import polars as pl
+
+from fourfold.errors import InputError, suggestion
+from fourfold.inputs import rules
+from fourfold.inputs.columns import Column, Field, entries, find, find_key
+from fourfold.inputs.limits import MODELS
+from fourfold.inputs.options import Missing, choice
+from fourfold.inputs.scoring import Scale, Scoring
+
+Scores: TypeAlias = Column | Sequence[Column] | Mapping[str, Column]
+Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
+Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
+
+CROSS = " × "
+
+
+@dataclass(frozen=True, eq=False)
+class Input:
+    """A column to read, and the rules for its values if it has any."""
+
+    field: Field
+    role: rules.Role | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Roles:
+    # By internal name: label, weight, count, cluster, model, row id, threshold, score <n>, by <n>, key <n>.
+    inputs: Mapping[str, Input]
+    # For each score column, its internal name; for long data, the one column that serves every model.
+    scores: Mapping[str, str]
+    by: Sequence[str]
+    slices: Mapping[str, Sequence[str]]
+    scale: Scale
+    inclusive: bool
+    threshold: Any
+    missing: Missing
+
+    @classmethod
+    def resolve(
+        cls,
+        schema: pl.Schema,
+        *,
+        label: Column,
+        score: Scores,
+        by: Column | Sequence[Column] = (),
+        slices: Slices = (),
+        positive: rules.Positive | None = None,
+        scale: Scale = "probability",
+        threshold: Thresholds | None = None,
+        inclusive: bool = True,
+        weight: Column | None = None,
+        frequency: Column | None = None,
+        cluster: Column | None = None,
+        model: Column | None = None,
+        row_id: Column | None = None,
+        missing: Missing = "raise",
+    ) -> Self:
+        drop = choice("missing", missing, ("raise", "drop")) == "drop"
+        scoring = Scoring.of(scale, pl.Float64(), inclusive)
+        found = find(schema, label, "label")
+        inputs = {"label": Input(found, rules.label_role(found.name, found.dtype, positive, drop))}
+        scores = {}
+        for index, (name, found) in enumerate(_named_scores(schema, score).items()):
+            scores[name] = f"score {index}"
+            inputs[scores[name]] = Input(found, rules.score_role(found.name, found.dtype, scale, drop))
+        for internal, argument, column, role in (
+            ("weight", "weight", weight, rules.weight_role),
+            ("count", "frequency", frequency, rules.frequency_role),
+        ):
+            if column is not None:
+                found = find(schema, column, argument)
+                inputs[internal] = Input(found, role(found.name, found.dtype, drop))
+        for argument, column in (("cluster", cluster), ("model", model), ("row_id", row_id)):
+            if column is not None:
+                found = find_key(schema, column, argument)
+                kind = argument.replace("_", " ")
+                inputs[kind] = Input(found, rules.identity_role(kind.capitalize(), found.name, found.dtype, drop))
+        if model is not None and len(scores) > 1:
+            raise InputError("With `model`, give one `score` column: the rows of each model lie below one another.")
+        if model is None and row_id is not None:
+            raise InputError("`row_id` pairs the rows of long data, so it needs `model`. Leave it out for wide data.")
+        if isinstance(threshold, str | pl.Expr):
+            inputs["threshold"] = option_input(schema, "threshold", threshold)
+        else:
+            _check_threshold(threshold, scoring, None if model is not None else list(scores))
+        groups = _by_inputs(schema, by)
+        keys, crossings = slice_inputs(schema, slices, "slices")
+        return cls(inputs | groups | keys, scores, list(groups), crossings, scale, inclusive, threshold, missing)
+
+    @property
+    def is_long(self) -> bool:
+        return "model" in self.inputs
+
+    def name(self, internal: str) -> str | None:
+        """What the user calls a column, if they gave it."""
+        return self.inputs[internal].field.name if internal in self.inputs else None
+
+    def scoring(self, dtype: pl.DataType, model: str | None) -> Scoring:
+        """How to read one model's scores; with no `model`, what can be said of every model."""
+        scoring = Scoring.of(self.scale, dtype, self.inclusive)
+        if isinstance(self.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame):
+            return scoring.at(pl.col("threshold"))
+        if not isinstance(self.threshold, Mapping):
+            return scoring.at(self.threshold)
+        if model is not None and model not in self.threshold and not scoring.is_decision:
+            raise InputError(f"`threshold` has no entry for the model {model!r}. Give one for every model.")
+        return scoring.at(pl.col("threshold") if model is None else self.threshold.get(model))
+
+
+def option_input(schema: pl.Schema, option: str, column: Column) -> Input:
+    found = find(schema, column, option)
+    return Input(found, rules.option_role(option, found.name, found.dtype))
+
+
+def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict[str, Input], dict[str, list[str]]]:
+    """Return the columns to read, and for each slice's name the internal columns that it crosses."""
+    inputs: dict[str, Input] = {}
+    crossings: dict[str, list[str]] = {}
+    for entry in entries(slices):
+        fields = [find_key(schema, column, argument) for column in entries(entry)]
+        name = CROSS.join(field.name for field in fields)
+        if not fields or len({field.name for field in fields}) < len(fields):
+            raise InputError(f"Each entry of `{argument}` is a column or a tuple of different columns, not {entry!r}.")
+        if name in crossings or name == "overall":
+            raise InputError(
+                f"`{argument}` would have two slices named {name!r}. Drop one, or rename it with .alias()."
+            )
+        crossings[name] = []
+        for field in fields:
+            same = (internal for internal, known in inputs.items() if known.field.expr.meta.eq(field.expr))
+            internal = next(same, f"{argument} {len(inputs)}")
+            inputs[internal] = Input(field)
+            crossings[name].append(internal)
+    return inputs, crossings
+
+
+def require_model(name: object, argument: str, models: Sequence[str]) -> str:
+    if name not in models:
+        raise InputError(f"`{argument}` names {name!r}, which is not a model. {suggestion(str(name), models)}")
+    return str(name)
+
+
+def _named_scores(schema: pl.Schema, score: Scores) -> dict[str, Field]:
+    if isinstance(score, Mapping):
+        named = [(str(name), find(schema, column, "score")) for name, column in score.items()]
+    else:
+        named = [(field.name, field) for field in (find(schema, column, "score") for column in entries(score))]
+    if not named:
+        raise InputError("`score` is empty. Name at least one column.")
+    MODELS.enforce(len(named))
+    names = [name for name, _ in named]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f'Two scores are named {repeated!r}. Name them in a mapping: score={{"a": ..., "b": ...}}.')
+    return dict(named)
+
+
+def _by_inputs(schema: pl.Schema, by: object) -> dict[str, Input]:
+    fields = [find_key(schema, column, "by") for column in entries(by)]
+    names = [field.name for field in fields]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"`by` has two columns named {repeated!r}. Drop one, or rename it with .alias().")
+    return {f"by {index}": Input(field) for index, field in enumerate(fields)}
+
+
+def _check_threshold(threshold: object, scoring: Scoring, models: Sequence[str] | None) -> None:
+    if isinstance(threshold, pl.DataFrame | pl.LazyFrame):
+        if not {"model", "threshold"} <= set(threshold.collect_schema()):
+            raise InputError(
+                "A frame given as `threshold` needs the columns 'model' and 'threshold', as choose_threshold returns."
+            )
+    elif isinstance(threshold, Mapping):
+        for name, value in threshold.items():
+            scoring.checked(value)
+            if models is not None:
+                require_model(name, "threshold", models)
+    else:
+        scoring.at(threshold)

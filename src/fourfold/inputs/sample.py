@@ -1,0 +1,121 @@
+"""One model's rows in numbered groups: the form in which every layer above receives data."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from fourfold.inputs.scoring import Scoring
+
+Floats: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
+
+GROUP, LABEL, SCORE = pl.col("group"), pl.col("label"), pl.col("score")
+# Below this many rows, starting the streaming engine costs more than it saves.
+_STREAMING_ROWS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows with a `group` from 0 to `groups` - 1, a Boolean `label` and a Float64 `score`.
+
+    A row can stand for several: `count` says how many, `mass` is the sum of their weights and `square` the sum of
+    their squared weights. Those columns and `cluster` are there only when needed.
+    """
+
+    rows: pl.DataFrame
+    groups: int
+    scoring: Scoring
+    # The rows are already sorted by group, then by falling score.
+    is_sorted: bool = False
+    # Tables derived from these rows, kept so that they are sorted only once.
+    derived: dict[object, pl.DataFrame] = field(default_factory=dict, init=False, repr=False)
+
+    def has(self, column: str) -> bool:
+        return column in self.rows.columns
+
+    @property
+    def is_weighted(self) -> bool:
+        return self.has("mass")
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.has("mass") and not self.has("count")
+
+    @property
+    def is_pooled(self) -> bool:
+        """Nearby scores were merged into one, as in a tally with `digits`."""
+        return self.has("pooled probability")
+
+    @property
+    def count(self) -> pl.Expr:
+        return pl.col("count") if self.has("count") else pl.repeat(1, pl.len(), dtype=pl.Int64)
+
+    @property
+    def mass(self) -> pl.Expr:
+        return pl.col("mass") if self.is_weighted else self.count
+
+    @property
+    def square(self) -> pl.Expr:
+        if self.has("square"):
+            return pl.col("square")
+        if not self.is_weighted:
+            return self.count
+        return self.mass * self.mass / self.count if self.has("count") else self.mass * self.mass
+
+    @property
+    def probability(self) -> pl.Expr:
+        return pl.col("pooled probability") if self.is_pooled else self.scoring.probability(SCORE)
+
+    def weighted(self, term: pl.Expr) -> pl.Expr:
+        return term if self.is_plain else term * self.mass
+
+    def counted(self, term: pl.Expr) -> pl.Expr:
+        return term * self.count if self.has("count") else term
+
+    def squared(self, term: pl.Expr) -> pl.Expr:
+        return term if self.is_plain else term * self.square
+
+    def with_rows(self, rows: pl.DataFrame, groups: int | None = None) -> Self:
+        return replace(self, rows=rows, groups=self.groups if groups is None else groups, is_sorted=False)
+
+    def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
+        return plan.collect(engine="streaming" if self.rows.height > _STREAMING_ROWS else "in-memory")
+
+    def within_group(self, window: pl.Expr) -> pl.Expr:
+        return window if self.groups == 1 else window.over("group")
+
+    def reduce(self, table: pl.DataFrame | pl.LazyFrame, aggregates: Mapping[str, pl.Expr]) -> pl.DataFrame:
+        """Aggregate to one row for each group, in order; null for a group without rows."""
+        if self.groups == 1:
+            return self.collect(table.lazy().select(**aggregates))
+        reduced = self.collect(table.lazy().group_by("group").agg(**aggregates))
+        if reduced.height == self.groups:
+            return reduced.sort("group").drop("group")
+        return self.each_group().join(reduced, on="group", how="left", maintain_order="left").drop("group")
+
+    def each_group(self) -> pl.DataFrame:
+        return pl.select(group=pl.int_range(self.groups, dtype=pl.UInt32))
+
+    def per_row(self, values: Floats | pl.Series) -> pl.Expr:
+        """Spread one value for each group over the rows of that group."""
+        series = pl.Series(values)
+        return pl.lit(series.item(), series.dtype) if self.groups == 1 else pl.lit(series).gather(GROUP)
+
+
+def floats(values: pl.Series) -> Floats:
+    """Return the values with NaN for null: the form in which statistics are computed."""
+    return np.asarray(values.cast(pl.Float64).to_numpy(), dtype=np.float64)
+
+
+def nullable(values: Floats) -> pl.Series:
+    """Return the values with null for whatever is not finite: the form in which statistics are shown."""
+    return pl.Series(np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
+
+
+def defined(value: pl.Expr) -> pl.Expr:
+    value = value.cast(pl.Float64)
+    return pl.when(value.is_finite()).then(value)

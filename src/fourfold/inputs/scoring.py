@@ -1,0 +1,82 @@
+"""How to read a score: its scale, its precision, and which rows it flags."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self, TypeAlias
+
+import polars as pl
+
+from fourfold.inputs.columns import Column, as_expr
+from fourfold.inputs.options import choice, flag, number
+
+Scale: TypeAlias = Literal["probability", "logit", "raw"]
+DEFAULT_THRESHOLDS: dict[str, float | None] = {"probability": 0.5, "logit": 0.0, "raw": None}
+
+
+def sigmoid(logit: Column) -> pl.Expr:
+    """Turn a logit into a probability, row by row.
+
+    >>> pl.DataFrame({"z": [0.0, 800.0]}).select(ff.sigmoid("z"))["z"].to_list()
+    [0.5, 1.0]
+    """
+    return ((-as_expr(logit, "logit").cast(pl.Float64)).exp() + 1).pow(-1)
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring:
+    scale: Scale
+    dtype: pl.DataType
+    # One number for all rows, an expression that gives one for each, or none.
+    threshold: float | pl.Expr | None
+    inclusive: bool
+
+    @classmethod
+    def of(cls, scale: Scale, dtype: pl.DataType, inclusive: object = True) -> Self:
+        choice("scale", scale, tuple(DEFAULT_THRESHOLDS))
+        return cls(scale, dtype, DEFAULT_THRESHOLDS[scale], flag("inclusive", inclusive))
+
+    @property
+    def is_decision(self) -> bool:
+        return self.dtype == pl.Boolean
+
+    @property
+    def has_probabilities(self) -> bool:
+        return self.scale != "raw" and not self.is_decision
+
+    @property
+    def can_flag(self) -> bool:
+        return self.is_decision or self.threshold is not None
+
+    def at(self, threshold: object) -> Self:
+        """Return this scoring with another threshold; None keeps the present one."""
+        if threshold is None:
+            return self
+        return replace(self, threshold=threshold if isinstance(threshold, pl.Expr) else self.checked(threshold))
+
+    def checked(self, threshold: object) -> float:
+        value = number("threshold", threshold, ends="[]")
+        if self.scale == "probability" and math.isfinite(value):
+            number("threshold", threshold, 0, 1, "[]")
+        return value
+
+    def rounded(self, values: Sequence[float] | pl.Series) -> pl.Series:
+        """Round to the score's own float type, so that a Float32 0.7 meets a threshold of 0.7."""
+        exact = pl.Series(values, dtype=pl.Float64)
+        return exact.cast(self.dtype).cast(pl.Float64) if self.dtype.is_float() else exact
+
+    def flagged(self, score: pl.Expr) -> pl.Expr:
+        if self.is_decision:
+            return score > 0
+        if self.threshold is None:
+            return pl.lit(False)
+        cut = self.threshold if isinstance(self.threshold, pl.Expr) else self.rounded([self.threshold]).item()
+        return score >= cut if self.inclusive else score > cut
+
+    def probability(self, score: pl.Expr) -> pl.Expr:
+        if self.scale == "raw":
+            return pl.lit(None, pl.Float64)
+        return sigmoid(score) if self.scale == "logit" else score
+
+    def logit(self, score: pl.Expr) -> pl.Expr:
+        return score if self.scale == "logit" else score.log() - (-score).log1p()

@@ -1,0 +1,77 @@
+"""Metrics of how well the probabilities match the rates that were observed."""
+
+import math
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from fourfold.counts.bins import bin_of, uniform_edges
+from fourfold.inputs.options import Bins, count_or_edges
+from fourfold.inputs.sample import LABEL, Floats, Sample, floats
+from fourfold.metrics.declaration import LossOptions
+from fourfold.metrics.families import UNBOUNDED, declare_calibration
+from fourfold.metrics.logistic import recalibrate
+
+
+def probability_edges(bins: object) -> list[float]:
+    return uniform_edges(count_or_edges(bins, 0, 1))
+
+
+def _over_bins(sample: Sample, bins: Bins, amount: pl.Expr, of_bin: pl.Expr) -> Floats:
+    """Sum `amount` in each bin, apply `of_bin` to that sum, and average over all the group's rows."""
+    binned = sample.rows.lazy().group_by("group", bin_of(sample, probability_edges(bins)).alias("bin"))
+    sums = binned.agg(amount=amount.sum(), mass=sample.mass.sum())
+    return floats(sample.reduce(sums, {"value": of_bin.sum() / pl.col("mass").sum()})["value"])
+
+
+def _noise_floor(sample: Sample, bins: Bins) -> Floats:
+    """The ECE that a perfectly calibrated model scores by chance on this many rows."""
+    variance = sample.squared(sample.probability * (1 - sample.probability))
+    return _over_bins(sample, bins, variance, (2 / math.pi * pl.col("amount")).sqrt())
+
+
+@declare_calibration(
+    best=0,
+    bounds=(0, 1),
+    noise_floor=_noise_floor,
+    checks={"bins": lambda _, bins: probability_edges(bins)},
+    no_skill=lambda p, bins: 0 * p,
+)
+def ece(sample: Sample, *, bins: Bins = 10, **_: Unpack[LossOptions]) -> Floats:
+    """Expected calibration error: mean gap between predicted and observed rate, over `bins` weighted by size."""
+    return _over_bins(sample, bins, sample.weighted(LABEL - sample.probability), pl.col("amount").abs())
+
+
+def _observed_and_expected(sample: Sample) -> tuple[Floats, Floats]:
+    terms = {"observed": LABEL.cast(pl.Float64), "expected": sample.probability}
+    sums = sample.reduce(sample.rows, {name: sample.weighted(term).sum() for name, term in terms.items()})
+    return floats(sums["observed"]), floats(sums["expected"])
+
+
+def _ratio_influence(sample: Sample) -> Floats:
+    observed, expected = (sample.per_row(total) for total in _observed_and_expected(sample))
+    return floats(sample.rows.select((LABEL - observed / expected * sample.probability) / expected).to_series())
+
+
+@declare_calibration(best=1, bounds=(0, math.inf), influence=_ratio_influence, no_skill=np.ones_like)
+def observed_expected(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
+    """Positives observed for each one predicted. Above 1, the probabilities are too low."""
+    observed, expected = _observed_and_expected(sample)
+    return observed / np.where(expected > 0, expected, np.nan)
+
+
+@declare_calibration(
+    best=1, bounds=UNBOUNDED, influence=lambda sample: recalibrate(sample, True).influence, no_skill=np.zeros_like
+)
+def calibration_slope(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
+    """Slope of a logistic fit of the label on the score's logit. Below 1, the probabilities are too extreme."""
+    return recalibrate(sample, with_slope=True).coefficient
+
+
+@declare_calibration(
+    best=0, bounds=UNBOUNDED, influence=lambda sample: recalibrate(sample, False).influence, no_skill=np.zeros_like
+)
+def calibration_intercept(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
+    """Intercept of that logistic fit with the slope held at 1. Above 0, the probabilities are too low."""
+    return recalibrate(sample, with_slope=False).coefficient

@@ -1,0 +1,140 @@
+"""The built-in metrics by name, and the reading of lists of metrics and of rules."""
+
+import ast
+import operator
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import polars as pl
+
+from fourfold.counts.confusion import CELLS
+from fourfold.errors import InputError, suggestion
+from fourfold.inputs.columns import entries
+from fourfold.inputs.options import choice, number
+from fourfold.metrics import calibration, loss, ranking, threshold
+from fourfold.metrics.declaration import Metric, own_options, shared_options
+from fourfold.metrics.families import Counts, declare_threshold
+
+MetricLike: TypeAlias = str | Metric[...]
+Metrics: TypeAlias = MetricLike | Sequence[MetricLike]
+RuleLike: TypeAlias = str | tuple[MetricLike, Literal[">=", ">", "<=", "<"], float]
+Rules: TypeAlias = RuleLike | Sequence[RuleLike]
+
+BUILT_IN: dict[str, Metric[...]] = {
+    name: value
+    for module in (threshold, ranking, loss, calibration)
+    for name, value in vars(module).items()
+    if isinstance(value, Metric)
+}
+DEFAULTS = (
+    *("prevalence", "roc_auc", "average_precision", "log_loss", "brier"),
+    *("accuracy", "precision", "recall", "specificity", "npv", "f1"),
+)
+
+
+def _count(name: str, cells: Sequence[str]) -> Metric[...]:
+    def formula(c: Counts) -> pl.Expr:
+        return pl.sum_horizontal(getattr(c, cell) for cell in cells)
+
+    formula.__name__ = name
+    return declare_threshold(best=None, bounds=(0, float("inf")))(formula)
+
+
+# A rule may bound these as well.
+COUNTED_CELLS = {cell: (cell,) for cell in CELLS} | {"flagged": ("tp", "fp")}
+COUNTS = {name: _count(name, cells) for name, cells in COUNTED_CELLS.items()}
+
+
+def resolve(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[...]:
+    """Return the metric that an entry stands for, ready to be computed in an evaluation."""
+    metric = _parsed(entry, known) if isinstance(entry, str) else entry
+    if not isinstance(metric, Metric):
+        raise InputError(
+            f'A metric is a name such as "recall", or a metric such as ff.recall, not {type(entry).__name__}. '
+            "To set options, use ff.fbeta.with_options(beta=2)."
+        )
+    own_options(metric)
+    for option in shared_options(metric):
+        if option not in ("threshold", "inclusive"):
+            raise InputError(
+                f"In an evaluation `{option}` holds for all metrics. Pass it to evaluate, not {metric.name}."
+            )
+    return metric
+
+
+def resolve_all(listed: object) -> list[Metric[...]]:
+    metrics = [resolve(entry) for entry in entries(listed)]
+    names = [metric.name for metric in metrics]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise InputError(f"Two metrics are named {repeated!r}. Drop one, or rename it with .alias().")
+    return metrics
+
+
+def _parsed(text: str, known: dict[str, Metric[...]]) -> Metric[...]:
+    name, bracket, _ = (piece.strip() for piece in text.partition("("))
+    if name not in known:
+        raise InputError(f"There is no metric named {name!r}. {suggestion(name, known)}")
+    if not bracket:
+        return known[name]
+    try:
+        call = ast.parse(text.strip(), mode="eval").body
+        if not isinstance(call, ast.Call) or not isinstance(call.func, ast.Name) or call.args:
+            raise ValueError
+        options = {str(each.arg): _literal(each.value) for each in call.keywords}
+    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
+        raise InputError(f'Cannot read the metric {text!r}. Write its options by name: "fbeta(beta=2)".') from None
+    return known[name].with_options(**options)
+
+
+def _literal(node: ast.expr) -> Any:
+    """A bare word is a column's name; all else must be a plain value. Nothing is run."""
+    return node.id if isinstance(node, ast.Name) else ast.literal_eval(node)
+
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    ">=": operator.ge,
+    ">": operator.gt,
+    "<=": operator.le,
+    "<": operator.lt,
+}
+_RULE = re.compile(r"(?P<metric>.+?)(?P<sign>[<>]=?)(?P<bound>[^<>=]+)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Rule:
+    metric: Metric[...]
+    sign: str
+    bound: float
+
+    def __str__(self) -> str:
+        return f"{self.metric.name} {self.sign} {repr(self.bound).removesuffix('.0')}"
+
+    @property
+    def is_floor(self) -> bool:
+        return self.sign.startswith(">")
+
+    def holds(self, value: Any) -> Any:
+        """Judge an expression or an array. A value that equals the bound but for rounding counts as equal."""
+        slack = 1e-12 * abs(self.bound) * (1 if self.sign in (">", "<=") else -1)
+        return _COMPARISONS[self.sign](value, self.bound + slack)
+
+
+def parse_rules(rules: object) -> list[Rule]:
+    is_one = isinstance(rules, tuple) and len(rules) == 3 and not isinstance(rules[2], str | tuple)
+    listed: Iterable[object] = [rules] if is_one else entries(rules)
+    return [_rule(entry) for entry in listed]
+
+
+def _rule(entry: object) -> Rule:
+    unreadable = InputError(f'Cannot read the rule {entry!r}. Write it as "precision >= 0.9", with >=, >, <= or <.')
+    if isinstance(entry, str) and (found := _RULE.fullmatch(entry.replace("≥", ">=").replace("≤", "<="))):
+        try:
+            entry = (found["metric"], found["sign"], float(found["bound"]))
+        except ValueError:
+            raise unreadable from None
+    if not isinstance(entry, tuple) or len(entry) != 3:
+        raise unreadable
+    metric, sign, bound = entry
+    return Rule(resolve(metric, BUILT_IN | COUNTS), choice("sign", sign, tuple(_COMPARISONS)), number("bound", bound))

@@ -1,0 +1,231 @@
+"""A metric is declared once. Its expression, table rows, interval and documentation all come from that value."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import update_wrapper
+from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypedDict
+
+import polars as pl
+
+from fourfold.errors import InputError, suggestion
+from fourfold.inputs.columns import Column, name_of
+from fourfold.inputs.options import Missing, is_number
+from fourfold.inputs.rules import Positive
+from fourfold.inputs.scoring import Scale, Scoring
+
+P = ParamSpec("P")
+Family: TypeAlias = Literal["threshold", "ranking", "loss", "calibration"]
+Needs: TypeAlias = Literal["label", "decision", "priced decision", "score", "probability"]
+
+
+class Options(TypedDict, total=False):
+    """The options of every metric."""
+
+    positive: Positive | None
+    weight: Column | None
+    missing: Missing
+
+
+class LossOptions(Options, total=False):
+    """The options of every loss and calibration metric."""
+
+    scale: Scale
+
+
+class ThresholdOptions(LossOptions, total=False):
+    """The options of every threshold metric."""
+
+    threshold: float | Column | None
+    inclusive: bool
+
+
+_SHARED_DEFAULTS = {
+    "positive": None,
+    "weight": None,
+    "missing": "raise",
+    "scale": "probability",
+    "threshold": None,
+    "inclusive": True,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    formula: Callable[..., Any]
+    family: Family
+    needs: Needs
+    # Builds the Polars expression; each family has its own way.
+    express: Callable[["Metric[...]", Column, Column], pl.Expr]
+    best: float | None
+    bounds: tuple[float, float]
+    # For each option of the formula's own, a function that raises if its value is bad.
+    checks: Mapping[str, Callable[[str, Any], object]] = field(default_factory=dict)
+    # From the prevalence and the options; without it, the formula is applied to a model with no skill.
+    no_skill: Callable[..., Any] | None = None
+    # Each row's influence, for the families that cannot derive it from the formula.
+    influence: Callable[..., Any] | None = None
+    # Options that may be columns. The metric is then the mean of the formula over single rows.
+    prices: tuple[str, ...] = ()
+    # From the options, the bounds when they depend on those.
+    narrowed: Callable[..., tuple[float, float]] | None = None
+    # From a `Prediction` and the options: which rows deserve a note, and its text.
+    caveat: Callable[..., tuple[pl.Expr, str]] | None = None
+    # The metric is the share of pairs in the right order, stretched to its bounds.
+    counts_pairs: bool = False
+    # From a sample and the options: how far noise alone lifts the estimate.
+    noise_floor: Callable[..., Any] | None = None
+
+    def __post_init__(self) -> None:
+        low, high = self.bounds
+        if not (is_number(low) and is_number(high) and low < high):
+            raise InputError(f"`bounds` must be the least and the greatest value, in that order, not {self.bounds!r}.")
+        if self.best is not None and not (is_number(self.best) and low <= self.best <= high):
+            raise InputError(f"`best` must be a number within the bounds {self.bounds!r}, not {self.best!r}.")
+
+
+class Metric(Generic[P]):
+    """A metric: call it for a Polars expression, or list it in an evaluation's methods.
+
+    >>> f2 = ff.fbeta.with_options(beta=2)
+    >>> f2.name, f2.alias("f2").name
+    ('fbeta(beta=2)', 'f2')
+    """
+
+    def __init__(self, definition: Definition, options: Mapping[str, Any] | None = None, alias: str | None = None):
+        self._definition, self._options, self._alias = definition, dict(options or {}), alias
+        update_wrapper(self, definition.formula)
+        given = list(inspect.signature(definition.formula).parameters.values())[1:]
+        own = [each.replace(kind=each.KEYWORD_ONLY) for each in given if each.kind is not each.VAR_KEYWORD]
+        self._own = {each.name: each.default for each in own}
+        shared = ThresholdOptions if definition.family == "threshold" else LossOptions
+        self._shared = [
+            name
+            for name in _SHARED_DEFAULTS
+            if name in (Options if definition.needs == "score" else shared).__optional_keys__
+        ]
+        parameter = inspect.Parameter
+        self.__signature__ = inspect.Signature(
+            [parameter(name, parameter.POSITIONAL_OR_KEYWORD) for name in ("label", "score")]
+            + own
+            + [parameter(name, parameter.KEYWORD_ONLY, default=_SHARED_DEFAULTS[name]) for name in self._shared],
+            return_annotation=pl.Expr,
+        )
+
+    def __call__(self, label: Column, score: Column, *args: P.args, **options: P.kwargs) -> pl.Expr:
+        applied = self.with_options(*args, **options) if args or options else self
+        return self._definition.express(applied, label, score).alias(self.name)
+
+    def with_options(self, *args: P.args, **options: P.kwargs) -> "Metric[...]":
+        """Return this metric with some options fixed, and named after them."""
+        if args:
+            raise InputError(f"The options of {self.name} are given by name, as in threshold=0.3.")
+        known = [*self._own, *self._shared]
+        for option, value in options.items():
+            if option not in known:
+                raise InputError(f"{self.name} has no option {option!r}. {suggestion(option, known)}")
+            if option in self._definition.checks:
+                self._definition.checks[option](option, value)
+        return Metric(self._definition, self._options | options, self._alias)
+
+    def alias(self, name: str) -> "Metric[P]":
+        """Return this metric under another name."""
+        if not isinstance(name, str) or not name:
+            raise InputError(f"A metric's name must be text, not {name!r}.")
+        return Metric(self._definition, self._options, name)
+
+    @property
+    def name(self) -> str:
+        """The name of the metric's column or row."""
+        if self._alias:
+            return self._alias
+        shown = [
+            f"{option}={name_of(value) if isinstance(value, str | pl.Expr) else value}"
+            for option in (*self._own, *self._shared)
+            if (value := self._options.get(option)) is not None
+        ]
+        return self._definition.formula.__name__ + (f"({', '.join(shown)})" if shown else "")
+
+    @property
+    def best(self) -> float | None:
+        """The value of a perfect model, or None when no value is better than another."""
+        return self._definition.best
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the greatest possible value."""
+        return self._definition.bounds
+
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        # With this, help() and doctest treat a metric as a function.
+        return self
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        formula = self._definition.formula
+        if not self._options and not self._alias:
+            return formula.__qualname__
+        return _restored, (getattr(inspect.getmodule(formula), formula.__name__), self._options, self._alias)
+
+    def __repr__(self) -> str:
+        return f"<metric {self.name}>"
+
+
+def _restored(declared: Metric[...], options: Mapping[str, Any], alias: str | None) -> Metric[...]:
+    return Metric(declared._definition, options, alias)
+
+
+def definition_of(metric: Metric[...]) -> Definition:
+    return metric._definition
+
+
+def shared_options(metric: Metric[...]) -> dict[str, Any]:
+    return {name: value for name, value in metric._options.items() if name not in metric._own}
+
+
+def own_options(metric: Metric[...]) -> dict[str, Any]:
+    """The options that go to the formula, with their defaults."""
+    options = {name: metric._options.get(name, default) for name, default in metric._own.items()}
+    if absent := [name for name, value in options.items() if value is inspect.Parameter.empty]:
+        example = ", ".join(f"{name}=..." for name in absent)
+        raise InputError(f"{metric.name} needs a value for each of its options: {metric.__name__}({example}).")  # type: ignore[attr-defined]
+    return options
+
+
+def identity(metric: Metric[...]) -> tuple[object, str]:
+    """Equal for two metrics that compute the same, whatever their names."""
+    options = own_options(metric).items()
+    return metric._definition, repr([float(value) if is_number(value) else value for _, value in options])
+
+
+def column_options(metric: Metric[...]) -> dict[str, Column]:
+    """The options that were given a column in place of a number."""
+    names = ("threshold", *metric._definition.prices)
+    return {name: value for name in names if isinstance(value := metric._options.get(name), str | pl.Expr)}
+
+
+def attainable(metric: Metric[...]) -> tuple[float, float]:
+    narrowed = metric._definition.narrowed
+    return narrowed(**own_options(metric)) if narrowed else metric.bounds
+
+
+def higher_is_better(metric: Metric[...]) -> bool | None:
+    """None when neither direction is: the metric has no best value, or one in the middle of its range."""
+    low, high = metric.bounds
+    if metric.best is None or (metric._definition.family == "calibration" and metric.best != low):
+        return None
+    if metric.best in (low, high):
+        return metric.best == high
+    return metric.best > 0 if math.isinf(high) else None
+
+
+def obstacle(metric: Metric[...], scoring: Scoring) -> str | None:
+    """Why the metric cannot be computed from such scores, if it cannot."""
+    needs = metric._definition.needs
+    if needs in ("score", "probability") and scoring.is_decision:
+        return f"{metric.name} needs a numeric score, but a Boolean score is a hard decision: it has threshold metrics only."
+    if needs in ("probability", "priced decision") and scoring.scale == "raw":
+        return f'{metric.name} needs probabilities, which scale="raw" rules out. Use scale="probability" or "logit".'
+    if needs == "decision" and not scoring.can_flag and metric._options.get("threshold") is None:
+        return f'{metric.name} needs a threshold, and scale="raw" has no default. Pass `threshold=`.'
+    return None

@@ -1,0 +1,108 @@
+"""Expressions that are not metrics: the four counts, each row's outcome, and entropies."""
+
+import math
+from typing import Any, Unpack
+
+import polars as pl
+
+from fourfold.counts.confusion import CELLS, cell_masks, cell_sums
+from fourfold.errors import InputError, suggestion
+from fourfold.inputs import rules
+from fourfold.inputs.columns import Column, as_expr, name_of
+from fourfold.inputs.options import Missing
+from fourfold.inputs.scoring import Scale
+from fourfold.metrics.declaration import ThresholdOptions
+from fourfold.metrics.guard import Columns, Plan, guarded
+from fourfold.metrics.loss import EPS, check_base
+
+_OUTCOMES = pl.Enum([cell.upper() for cell in CELLS])
+
+
+def _flagged(columns: Columns) -> pl.Expr:
+    if not columns.scoring.can_flag:
+        raise InputError('The four counts need a threshold, and scale="raw" has no default. Pass `threshold=`.')
+    return columns.scoring.flagged(columns.score)
+
+
+def confusion(label: Column, score: Column, **options: Unpack[ThresholdOptions]) -> pl.Expr:
+    """The four counts as a struct of `tp, fp, fn, tn`: Int64, or Float64 when weighted.
+
+    >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.confusion("y", "p")).item()
+    {'tp': 1, 'fp': 1, 'fn': 1, 'tn': 0}
+    """
+    known = sorted(ThresholdOptions.__optional_keys__)
+    for option in options:
+        if option not in known:
+            raise InputError(f"confusion has no option {option!r}. {suggestion(option, known)}")
+
+    def plan(columns: Columns) -> Plan:
+        dtype = pl.Struct(dict.fromkeys(CELLS, pl.Int64() if columns.weight is None else pl.Float64()))
+        sums = cell_sums(columns.label, _flagged(columns), columns.amount)
+        return Plan(sums, lambda groups: groups.select(CELLS).to_struct(), dtype)
+
+    return guarded(label, score, options, {}, plan).alias("confusion")
+
+
+def outcome(
+    label: Column,
+    score: Column,
+    *,
+    positive: rules.Positive | None = None,
+    missing: Missing = "raise",
+    scale: Scale = "probability",
+    threshold: float | Column | None = None,
+    inclusive: bool = True,
+) -> pl.Expr:
+    """Each row's cell as an Enum of TP, FP, FN and TN. With `missing="drop"`, a row with a missing value gets null.
+
+    >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.outcome("y", "p"))["outcome"].to_list()
+    ['TP', 'FP', 'FN']
+    """
+
+    def plan(columns: Columns) -> Plan:
+        masks = cell_masks(columns.label, _flagged(columns))
+        cell = pl.coalesce(pl.when(mask).then(pl.lit(name.upper(), _OUTCOMES)) for name, mask in masks.items())
+        if columns.kept is not None:
+            cell = pl.when(columns.kept).then(cell)
+        return Plan({"cell": cell}, lambda rows: rows["cell"], _OUTCOMES)
+
+    options: dict[str, Any] = {"positive": positive, "missing": missing, "scale": scale, "inclusive": inclusive}
+    return guarded(label, score, options | {"threshold": threshold}, {}, plan).alias("outcome")
+
+
+def entropy(p: Column, base: float = math.e) -> pl.Expr:
+    """Uncertainty of a yes-or-no event of probability `p`, row by row. A missing value gives null.
+
+    >>> pl.DataFrame({"p": [0.5, 1.0]}).select(ff.entropy("p", base=2))["entropy"].to_list()
+    [1.0, 0.0]
+    """
+    chance = _probability(p, "p")
+    return _surprise(chance, chance, 1 - chance, base).alias("entropy")
+
+
+def cross_entropy(p: Column, q: Column, base: float = math.e) -> pl.Expr:
+    """Loss of predicting `q` when the label, hard or soft, is `p`, row by row. `q` is clipped as in `log_loss`.
+
+    >>> pl.DataFrame({"y": [1, 0], "q": [0.5, 0.75]}).select(ff.cross_entropy("y", "q", 2))["cross_entropy"].to_list()
+    [1.0, 2.0]
+    """
+    predicted = _probability(q, "q").clip(EPS, 1 - EPS)
+    return _surprise(_probability(p, "p"), predicted, 1 - predicted, base).alias("cross_entropy")
+
+
+def _surprise(chance: pl.Expr, of_yes: pl.Expr, of_no: pl.Expr, base: float) -> pl.Expr:
+    def term(weight: pl.Expr, probability: pl.Expr) -> pl.Expr:
+        return pl.when(probability == 0).then(0.0).otherwise(weight * probability.log())
+
+    return (term(chance, of_yes) + term(1 - chance, of_no)).abs() / math.log(check_base("base", base))
+
+
+def _probability(column: Column, argument: str) -> pl.Expr:
+    def checked(values: pl.Series) -> pl.Series:
+        rule = rules.Rule(rules.PROBABILITY.demand, rules.PROBABILITY.offends, "For a logit pass ff.sigmoid(...).")
+        role = rules.numeric_role("Column", name_of(column), values.dtype, True, rule)
+        values = values.cast(pl.Float64).fill_nan(None)
+        role.judge({"low": values.min(), "high": values.max()})
+        return values
+
+    return as_expr(column, argument).map_batches(checked, pl.Float64, is_elementwise=True)

@@ -1,0 +1,228 @@
+"""The four families of metric: what a formula receives, and how it becomes a Polars expression."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Concatenate, TypeAlias
+
+import polars as pl
+
+from fourfold.counts.confusion import CELLS, cell_masks, cell_sums, single_value
+from fourfold.counts.sweep import running_counts, steps
+from fourfold.errors import InputError
+from fourfold.inputs.columns import Column
+from fourfold.inputs.sample import Floats, Sample, defined, nullable
+from fourfold.inputs.scoring import Scale, Scoring, sigmoid
+from fourfold.metrics.declaration import (
+    Definition,
+    Metric,
+    P,
+    column_options,
+    definition_of,
+    obstacle,
+    own_options,
+    shared_options,
+)
+from fourfold.metrics.guard import Columns, Plan, guarded
+
+UNBOUNDED = (-math.inf, math.inf)
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """What a threshold metric is computed from: four Float64 expressions, and the threshold as a probability."""
+
+    tp: pl.Expr
+    fp: pl.Expr
+    fn: pl.Expr
+    tn: pl.Expr
+    threshold: pl.Expr
+
+    @property
+    def total(self) -> pl.Expr:
+        return self.tp + self.fp + self.fn + self.tn
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What a loss is computed from, row by row: the label `y` as 0.0 or 1.0, and the `score` on its `scale`."""
+
+    y: pl.Expr
+    score: pl.Expr
+    scale: Scale
+
+    @property
+    def p(self) -> pl.Expr:
+        """The probability of the positive class."""
+        return sigmoid(self.score) if self.scale == "logit" else self.score
+
+
+class Steps:
+    """What a ranking metric is computed from: a row for each step down the scores.
+
+    A step holds `pos` positives tied with `neg` negatives, or a run of negatives. `tp` and `fp` include the step.
+    """
+
+    pos, neg, tp, fp = pl.col("pos"), pl.col("neg"), pl.col("tp"), pl.col("fp")
+    positives, negatives = pl.col("positives"), pl.col("negatives")
+
+    def __init__(self, sample: Sample) -> None:
+        self.within_group = sample.within_group
+
+
+ThresholdFormula: TypeAlias = Callable[Concatenate[Counts, P], pl.Expr]
+LossFormula: TypeAlias = Callable[Concatenate[Prediction, P], pl.Expr]
+
+
+def threshold_metric(
+    *, best: float | None = None, bounds: tuple[float, float] = UNBOUNDED
+) -> Callable[[ThresholdFormula[P]], Metric[P]]:
+    """Declare a metric of the four counts. A result that is not finite, such as 0 / 0, becomes null.
+
+    `best` is the value of a perfect model. Intervals stay within `bounds`.
+
+    >>> @ff.threshold_metric(best=0, bounds=(0, 1))
+    ... def false_discovery_rate(c: ff.Counts) -> pl.Expr:
+    ...     return c.fp / (c.tp + c.fp)
+    >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(false_discovery_rate("y", "p")).item()
+    0.5
+    """
+    return declare_threshold(best=best, bounds=bounds)
+
+
+def loss_metric(
+    *, best: float | None = 0, bounds: tuple[float, float] = UNBOUNDED, probability: bool = True
+) -> Callable[[LossFormula[P]], Metric[P]]:
+    """Declare a metric that is the mean of a loss for each row. With `probability=False` it takes any finite score.
+
+    >>> @ff.loss_metric(bounds=(0, 1))
+    ... def absolute_error(row: ff.Prediction) -> pl.Expr:
+    ...     return (row.y - row.p).abs()
+    >>> pl.DataFrame({"y": [1, 0], "p": [0.75, 0.5]}).select(absolute_error("y", "p")).item()
+    0.375
+    """
+    return declare_loss(best=best, bounds=bounds, needs="probability" if probability else "score")
+
+
+def declare_threshold(**traits: Any) -> Callable[[ThresholdFormula[P]], Metric[P]]:
+    traits = {"needs": "decision", "bounds": (0, 1)} | traits
+    return lambda formula: Metric(Definition(formula, "threshold", express=_expression(_threshold_plan), **traits))
+
+
+def declare_loss(**traits: Any) -> Callable[[LossFormula[P]], Metric[P]]:
+    traits = {"needs": "probability", "best": 0} | traits
+    return lambda formula: Metric(Definition(formula, "loss", express=_expression(_loss_plan), **traits))
+
+
+def declare_ranking(**traits: Any) -> Callable[[Callable[Concatenate[Steps, P], pl.Expr]], Metric[P]]:
+    traits = {"needs": "score", "best": 1, "bounds": (0, 1)} | traits
+    return lambda formula: Metric(Definition(formula, "ranking", express=_expression(_whole_group_plan), **traits))
+
+
+def declare_calibration(**traits: Any) -> Callable[[Callable[Concatenate[Sample, P], Floats]], Metric[P]]:
+    traits = {"needs": "probability"} | traits
+    return lambda formula: Metric(Definition(formula, "calibration", express=_expression(_whole_group_plan), **traits))
+
+
+def count_value(
+    metric: Metric[...], cells: Mapping[str, pl.Expr], threshold: pl.Expr, prices: Mapping[str, pl.Expr] | None = None
+) -> pl.Expr:
+    counts = Counts(*(cells[cell].cast(pl.Float64) for cell in CELLS), threshold)
+    return defined(_applied(metric, counts, prices or {}))
+
+
+def row_price(metric: Metric[...], label: pl.Expr, flagged: pl.Expr, prices: Mapping[str, pl.Expr]) -> pl.Expr:
+    """What each row adds to a metric whose prices are columns."""
+    return count_value(metric, cell_masks(label, flagged), pl.lit(None, pl.Float64), prices)
+
+
+def row_loss(metric: Metric[...], label: pl.Expr, score: pl.Expr, scale: Scale) -> pl.Expr:
+    # A sum would skip a null, and so hide a row whose loss is undefined.
+    loss = _applied(metric, Prediction(label.cast(pl.Float64), score, scale), {})
+    return loss.cast(pl.Float64).fill_null(math.nan)
+
+
+def ranking_values(sample: Sample, merged: pl.DataFrame, metrics: Mapping[str, Metric[...]]) -> pl.DataFrame:
+    values = {name: _applied(metric, Steps(sample), {}) for name, metric in metrics.items()}
+    return sample.reduce(merged, {name: defined(value) for name, value in values.items()})
+
+
+def _applied(metric: Metric[...], given: object, prices: Mapping[str, pl.Expr]) -> pl.Expr:
+    value = definition_of(metric).formula(given, **{**own_options(metric), **prices})
+    if not isinstance(value, pl.Expr):
+        raise InputError(f"The formula of {metric.name} must return a Polars expression, not {type(value).__name__}.")
+    return value
+
+
+def _expression(plan: Callable[[Metric[...], Columns], Plan]) -> Callable[[Metric[...], Column, Column], pl.Expr]:
+    def express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
+        own_options(metric)
+        options = shared_options(metric)
+        if definition_of(metric).needs == "score":
+            options["scale"] = "raw"
+        prices = {name: column for name, column in column_options(metric).items() if name != "threshold"}
+
+        def checked_plan(columns: Columns) -> Plan:
+            if reason := obstacle(metric, columns.scoring):
+                raise InputError(reason)
+            return plan(metric, columns)
+
+        return guarded(label, score, options, prices, checked_plan)
+
+    return express
+
+
+def threshold_value(scoring: Scoring) -> pl.Expr:
+    """A group's threshold, or null when it has none or several."""
+    threshold = scoring.threshold
+    return single_value(threshold) if isinstance(threshold, pl.Expr) else pl.lit(threshold, pl.Float64)
+
+
+def _threshold_plan(metric: Metric[...], columns: Columns) -> Plan:
+    scoring = columns.scoring
+    flagged = scoring.flagged(columns.score)
+    if columns.prices:
+        return _mean_plan(row_price(metric, columns.label, flagged, columns.prices), columns)
+    value = count_value(metric, {cell: pl.col(cell) for cell in CELLS}, scoring.probability(pl.col("threshold")))
+    aggregates = cell_sums(columns.label, flagged, columns.amount) | {"threshold": threshold_value(scoring)}
+    return Plan(aggregates, lambda groups: groups.with_columns(value=value)["value"], pl.Float64())
+
+
+def _loss_plan(metric: Metric[...], columns: Columns) -> Plan:
+    return _mean_plan(row_loss(metric, columns.label, columns.score, columns.scoring.scale), columns)
+
+
+def _mean_plan(value: pl.Expr, columns: Columns) -> Plan:
+    one = columns.label.is_not_null().cast(pl.Int64)
+    aggregates = {"sum": columns.amount(value).sum(), "mass": columns.amount(one).sum()}
+    mean = defined(pl.col("sum") / pl.col("mass"))
+    return Plan(aggregates, lambda groups: groups.select(mean).to_series(), pl.Float64())
+
+
+def _whole_group_plan(metric: Metric[...], columns: Columns) -> Plan:
+    """Hand each group's rows to the code that makes the tables, many groups at a time."""
+    rows = {"label": columns.label, "score": columns.score}
+    if columns.weight is not None:
+        rows["mass"] = columns.weight
+    if columns.kept is not None:
+        rows["kept"] = columns.kept
+    aggregates = {"rows": pl.struct(**rows).implode()}
+    return Plan(aggregates, partial(_whole_group_values, metric, columns.scoring), pl.Float64())
+
+
+def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFrame) -> pl.Series:
+    if groups.height == 1:
+        rows = groups["rows"][0].struct.unnest().with_columns(group=pl.lit(0, pl.UInt32))
+    else:
+        rows = groups.select("rows").with_row_index("group").explode("rows").unnest("rows")
+    if "kept" in rows.columns:
+        rows = rows.filter("kept")
+    if "mass" in rows.columns and rows["mass"].min() == 0:
+        rows = rows.filter(pl.col("mass") > 0)
+    if rows.is_empty():
+        return pl.repeat(None, groups.height, dtype=pl.Float64, eager=True)
+    sample = Sample(rows, groups.height, scoring)
+    if definition_of(metric).family == "ranking":
+        return ranking_values(sample, steps(sample, running_counts(sample)), {"value": metric}).to_series()
+    return nullable(definition_of(metric).formula(sample, **own_options(metric)))

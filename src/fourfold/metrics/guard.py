@@ -1,0 +1,111 @@
+"""Wrap a metric's aggregation so that its input is checked, group by group, in the same pass."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import polars as pl
+
+from fourfold.inputs import rules
+from fourfold.inputs.columns import Column, as_expr, name_of
+from fourfold.inputs.options import choice
+from fourfold.inputs.scoring import Scoring
+
+
+@dataclass(frozen=True, eq=False)
+class Columns:
+    """An expression's input, cast to the internal types."""
+
+    label: pl.Expr
+    score: pl.Expr
+    weight: pl.Expr | None
+    prices: Mapping[str, pl.Expr]
+    # True for the rows to use; None when that is all of them.
+    kept: pl.Expr | None
+    scoring: Scoring
+
+    def amount(self, term: pl.Expr) -> pl.Expr:
+        """What a row adds to a weighted sum of `term`."""
+        if self.weight is None:
+            return term if self.kept is None else pl.when(self.kept).then(term)
+        counts = self.weight > 0
+        return pl.when(counts if self.kept is None else counts & self.kept).then(term * self.weight)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Aggregates for Polars to compute, and the step from those, one row for each group, to the result."""
+
+    aggregates: Mapping[str, pl.Expr]
+    finish: Callable[[pl.DataFrame], pl.Series]
+    dtype: pl.DataType
+
+
+def guarded(
+    label: Column,
+    score: Column,
+    options: Mapping[str, Any],
+    prices: Mapping[str, Column],
+    plan: Callable[[Columns], Plan],
+) -> pl.Expr:
+    drop = choice("missing", options.get("missing", "raise"), ("raise", "drop")) == "drop"
+    scale, threshold = options.get("scale", "probability"), options.get("threshold")
+    given = {"label": label, "score": score, **prices}
+    if options.get("weight") is not None:
+        given["weight"] = options["weight"]
+    if isinstance(threshold, str | pl.Expr):
+        given["threshold"], threshold = threshold, None
+    # Bad options are refused now, although the score's type is known only when the query is planned.
+    Scoring.of(scale, pl.Float64(), options.get("inclusive", True)).at(threshold)
+
+    def role_of(argument: str, dtype: pl.DataType) -> rules.Role:
+        name = name_of(given[argument])
+        if argument == "label":
+            return rules.label_role(name, dtype, options.get("positive"), drop)
+        if argument == "score":
+            return rules.score_role(name, dtype, scale, drop)
+        return (
+            rules.weight_role(name, dtype, drop) if argument == "weight" else rules.option_role(argument, name, dtype)
+        )
+
+    def build(typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+        raw = {argument: column for argument, (column, _) in zip(given, typed, strict=True)}
+        roles = {argument: role_of(argument, dtype) for argument, (_, dtype) in zip(given, typed, strict=True)}
+        values = {argument: role.value(raw[argument]) for argument, role in roles.items()}
+        scoring = Scoring.of(scale, roles["score"].dtype, options.get("inclusive", True))
+        kept = ~pl.any_horizontal(role.is_missing(raw[argument]) for argument, role in roles.items()) if drop else None
+        columns = Columns(
+            values["label"],
+            values["score"],
+            values.get("weight"),
+            {argument: values[argument] for argument in prices},
+            kept,
+            scoring.at(values.get("threshold", threshold)),
+        )
+        return _checked(plan(columns), roles, raw)
+
+    return pl.pipe_with_dtype([as_expr(column, argument) for argument, column in given.items()], build)
+
+
+def _checked(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.Expr]) -> pl.Expr:
+    witnesses = {argument: role.witnesses(raw[argument]) for argument, role in roles.items()}
+    fields = {f"{argument} {key}": each for argument, found in witnesses.items() for key, each in found.items()}
+
+    def judge_and_finish(batch: pl.Series) -> pl.Series:
+        groups = batch.struct.unnest()
+        for argument, role in roles.items():
+            _judge(role, {key: groups[f"{argument} {key}"] for key in witnesses[argument]})
+        return plan.finish(groups)
+
+    return pl.struct(**plan.aggregates, **fields).map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
+
+
+def _judge(role: rules.Role, witnesses: Mapping[str, pl.Series]) -> None:
+    if len(next(iter(witnesses.values()), ())) == 1:
+        role.judge({key: values.item() for key, values in witnesses.items()})
+    elif isinstance(role, rules.LabelRole):
+        # One group may use 0 for the other class and the next -1, so labels are not pooled.
+        for distinct in pl.DataFrame(witnesses).unique().iter_rows(named=True):
+            role.judge(distinct)
+    else:
+        role.judge({key: values.min() if key == "low" else values.max() for key, values in witnesses.items()})

@@ -1,0 +1,72 @@
+"""Logistic recalibration, fitted for all groups at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from fourfold.inputs.sample import LABEL, SCORE, Floats, Sample, floats
+
+_MOST_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The coefficient of each group, NaN where the fit has no solution, and each row's influence on it."""
+
+    coefficient: Floats
+    influence: Floats
+
+
+def recalibrate(sample: Sample, with_slope: bool) -> Fit:
+    """Fit logit P(y) = a + b logit(score) and return b; or hold b at 1 and return a."""
+    rows = sample.rows.select("group", "label", x=sample.scoring.logit(SCORE), mass=sample.mass)
+    # A certain prediction that came true stays so under any rising fit, and adds nothing to the likelihood.
+    settled = pl.col("x").is_infinite() & ((pl.col("x") > 0) == LABEL)
+    solvable = _has_solution(sample, rows.filter(~settled), with_slope)
+    group = rows["group"].to_numpy().astype(np.intp)
+    y, x = floats(rows["label"]), floats(rows["x"])
+    used = np.isfinite(x) & solvable[group]
+    mass, x = np.where(used, floats(rows["mass"]), 0.0), np.where(used, x, 0.0)
+
+    def total(values: Floats) -> Floats:
+        return np.asarray(np.bincount(group, mass * values, sample.groups), dtype=np.float64)
+
+    with np.errstate(all="ignore"):
+        rate = total(y) / total(np.ones_like(y))
+        # From the constant model, Newton's method is stable however wrong the scores are.
+        intercept, slope = np.log(rate / (1 - rate)), np.zeros(sample.groups)
+        if not with_slope:
+            intercept, slope = intercept - total(x) / total(np.ones_like(y)), slope + 1
+        reach = np.ones(sample.groups)
+        for _ in range(_MOST_STEPS):
+            fitted = 1 / (1 + np.exp(-(intercept[group] + slope[group] * x)))
+            residual, variance = y - fitted, fitted * (1 - fitted)
+            information = total(variance)
+            centre = total(variance * x) / information
+            spread = total(variance * (x - centre[group]) ** 2)
+            slope_step = total(residual * (x - centre[group])) / spread if with_slope else np.zeros(sample.groups)
+            step = total(residual) / information
+            converged = np.abs(step) + np.abs(slope_step) / np.maximum(1, np.abs(slope)) < 1e-10
+            if not (solvable & ~converged & ~np.isnan(step + slope_step)).any():
+                break
+            # A flat likelihood asks for a huge step. Allow longer ones only while they keep their direction.
+            reach = np.where(step * reach > 0, reach * np.where(np.abs(step) > np.abs(reach), 1.5, 1), -reach / 2)
+            reach = np.copysign(np.maximum(np.abs(reach), 1), reach)
+            intercept = intercept + np.clip(step, -np.abs(reach), np.abs(reach)) - centre * slope_step
+            slope = slope + slope_step
+        influence = residual * ((x - centre[group]) / spread[group] if with_slope else 1 / information[group])
+    found = solvable & converged
+    if with_slope:
+        has_settled = sample.reduce(rows, {"any": settled.any()})["any"].fill_null(False).to_numpy()
+        found &= (slope > 0) | ~has_settled
+    return Fit(np.where(found, slope if with_slope else intercept, np.nan), np.where(used, influence, 0.0))
+
+
+def _has_solution(sample: Sample, rows: pl.DataFrame, with_slope: bool) -> np.typing.NDArray[np.bool_]:
+    """The likelihood has a maximum when both classes occur, no certain prediction failed, and the classes overlap."""
+    x = pl.col("x")
+    solvable = LABEL.any() & ~LABEL.all() & x.is_finite().all()
+    if with_slope:
+        solvable &= (x.filter(LABEL).min() < x.filter(~LABEL).max()) & (x.filter(~LABEL).min() < x.filter(LABEL).max())
+    return np.asarray(sample.reduce(rows, {"solvable": solvable})["solvable"].fill_null(False).to_numpy(), dtype=bool)

@@ -1,0 +1,63 @@
+"""Metrics that are the mean of a loss for each row."""
+
+import math
+from functools import partial
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from fourfold.inputs.options import number
+from fourfold.inputs.scoring import sigmoid
+from fourfold.metrics.declaration import LossOptions, Options, identity
+from fourfold.metrics.families import Prediction, declare_loss
+
+EPS = 2**-52
+check_base = partial(number, low=1)
+
+
+def _margin(row: Prediction) -> pl.Expr:
+    return (2 * row.y - 1) * row.score
+
+
+def _of_true_class(row: Prediction) -> pl.Expr:
+    return (1 - row.y - row.p).abs()
+
+
+def _clipped(row: Prediction, *, eps: float, **_: object) -> tuple[pl.Expr, str]:
+    is_clipped = (_of_true_class(row) < eps) & (row.scale != "logit")
+    return is_clipped, f"A certain miss was clipped at eps={eps:.3g}, so the value depends on eps."
+
+
+@declare_loss(
+    bounds=(0, math.inf), caveat=_clipped, checks={"base": check_base, "eps": partial(number, low=0, high=0.5)}
+)
+def log_loss(row: Prediction, *, base: float = math.e, eps: float = EPS, **_: Unpack[LossOptions]) -> pl.Expr:
+    """Mean of -log of the probability given to the true class. Probabilities are clipped at `eps`; logits are not.
+
+    >>> pl.DataFrame({"y": [1, 0], "p": [0.5, 0.75]}).select(ff.log_loss("y", "p", base=2)).item()
+    1.5
+    """
+    if row.scale == "logit":
+        loss = (-_margin(row)).clip(0) + (-row.score.abs()).exp().log1p()
+    else:
+        loss = -_of_true_class(row).clip(eps, 1 - eps).log()
+    return loss if base == math.e else loss / math.log(base)
+
+
+@declare_loss(bounds=(0, 1))
+def brier(row: Prediction, **_: Unpack[LossOptions]) -> pl.Expr:
+    """Mean squared difference between the probability and the label."""
+    return (sigmoid(-_margin(row)) if row.scale == "logit" else row.y - row.p).pow(2)
+
+
+@declare_loss(
+    bounds=(0, math.inf), needs="score", no_skill=lambda prevalence: 2 * np.minimum(prevalence, 1 - prevalence)
+)
+def hinge_loss(row: Prediction, **_: Unpack[Options]) -> pl.Expr:
+    """Mean of max(0, 1 - margin), where the margin is the score of a positive and minus that of a negative."""
+    return (1 - _margin(row)).clip(0)
+
+
+# A tally that pools scores keeps these exactly, under these names.
+STORED_LOSSES = {identity(loss): loss.name for loss in (log_loss, log_loss.with_options(base=2), brier, hinge_loss)}

@@ -1,0 +1,151 @@
+"""Metrics of the order of the scores.
+
+An influence function gives, for each step, how the metric moves per unit of weight added to
+its positives and to its negatives.
+"""
+
+from functools import partial
+from typing import Unpack
+
+import polars as pl
+
+from fourfold.inputs.options import flag, number
+from fourfold.metrics.declaration import Options
+from fourfold.metrics.families import Steps, declare_ranking
+
+Influence = tuple[pl.Expr, pl.Expr]
+
+
+def _auc(s: Steps) -> pl.Expr:
+    return (s.pos * _negatives_below(s)).sum() / s.positives.max()
+
+
+def _negatives_below(s: Steps) -> pl.Expr:
+    return (s.negatives - s.fp + s.neg / 2) / s.negatives
+
+
+def _positives_above(s: Steps) -> pl.Expr:
+    return (s.tp - s.pos / 2) / s.positives
+
+
+def _centred(s: Steps, of_positives: pl.Expr, of_negatives: pl.Expr) -> Influence:
+    """The influence on a metric that is a mean over the positives, and also one over the negatives."""
+    return (
+        (of_positives - s.within_group((s.pos * of_positives).sum()) / s.positives) / s.positives,
+        (of_negatives - s.within_group((s.neg * of_negatives).sum()) / s.negatives) / s.negatives,
+    )
+
+
+def _auc_influence(s: Steps, estimate: pl.Expr) -> Influence:
+    return (_negatives_below(s) - estimate) / s.positives, (_positives_above(s) - estimate) / s.negatives
+
+
+@declare_ranking(influence=_auc_influence, counts_pairs=True)
+def roc_auc(s: Steps, **_: Unpack[Options]) -> pl.Expr:
+    """Chance that a positive outscores a negative, ties counting half: the area under the ROC curve.
+
+    >>> pl.DataFrame({"y": [0, 0, 1, 1], "p": [0.1, 0.4, 0.35, 0.8]}).select(ff.roc_auc("y", "p")).item()
+    0.75
+    """
+    return _auc(s).clip(0, 1)
+
+
+def _gini_influence(s: Steps, estimate: pl.Expr) -> Influence:
+    of_positives, of_negatives = _auc_influence(s, (estimate + 1) / 2)
+    return 2 * of_positives, 2 * of_negatives
+
+
+@declare_ranking(bounds=(-1, 1), influence=_gini_influence, counts_pairs=True)
+def gini(s: Steps, **_: Unpack[Options]) -> pl.Expr:
+    """The area under the ROC curve on a scale where no skill is zero: 2 AUC - 1."""
+    return (2 * _auc(s) - 1).clip(-1, 1)
+
+
+def _precision_influence(s: Steps, estimate: pl.Expr) -> Influence:
+    flagged = s.tp + s.fp
+    precision = s.tp / flagged
+
+    def from_here_down(change: pl.Expr) -> pl.Expr:
+        return s.within_group((s.pos * change / flagged).cum_sum(reverse=True))
+
+    return (precision - estimate + from_here_down(1 - precision)) / s.positives, -from_here_down(
+        precision
+    ) / s.positives
+
+
+@declare_ranking(influence=_precision_influence)
+def average_precision(s: Steps, **_: Unpack[Options]) -> pl.Expr:
+    """Mean over the positives of the precision at their score: the step sum under the PR curve."""
+    return ((s.pos * s.tp / (s.tp + s.fp)).sum() / s.positives.max()).clip(0, 1)
+
+
+def _partial_area(s: Steps, max_fpr: float) -> pl.Expr:
+    """What a positive at each step adds to the area left of `max_fpr`."""
+    tied = s.neg / s.negatives
+    reach = (max_fpr - (s.fp - s.neg) / s.negatives).clip(0)
+    return pl.when(reach < tied).then(reach * reach / (2 * tied)).otherwise(reach - tied / 2)
+
+
+def _standard_width(max_fpr: float) -> float:
+    return 2 * (max_fpr - max_fpr**2 / 2)
+
+
+def _partial_influence(s: Steps, _estimate: pl.Expr, *, max_fpr: float, standardized: bool) -> Influence:
+    room = max_fpr * s.negatives - (s.fp - s.neg)
+    share_left = pl.when(s.neg > 0).then((room / s.neg).clip(0, 1)).otherwise(room > 0)
+    recall_at_limit = s.within_group((s.pos * share_left).sum()) / s.positives
+    recall_in_step = (s.tp - s.pos + s.pos * share_left / 2) / s.positives
+    capped = share_left * recall_in_step + (1 - share_left) * recall_at_limit
+    scale = _standard_width(max_fpr) if standardized else 1
+    return _centred(s, _partial_area(s, max_fpr) / scale, capped / scale)
+
+
+_RATE = partial(number, low=0, high=1, ends="(]")
+
+
+@declare_ranking(
+    checks={"max_fpr": _RATE, "standardized": flag},
+    influence=_partial_influence,
+    narrowed=lambda max_fpr, standardized: (0, 1 if standardized else max_fpr),
+)
+def partial_auc(s: Steps, *, max_fpr: float, standardized: bool = False, **_: Unpack[Options]) -> pl.Expr:
+    """Area under the ROC curve up to `max_fpr`. Standardized (McClish), no skill is 0.5 and the best is 1."""
+    area = (s.pos * _partial_area(s, max_fpr)).sum() / s.positives.max()
+    return 0.5 + (area - max_fpr**2 / 2) / _standard_width(max_fpr) if standardized else area
+
+
+@declare_ranking()
+def ks(s: Steps, **_: Unpack[Options]) -> pl.Expr:
+    """Largest gap between the score distributions of the two classes (Kolmogorov-Smirnov), in either direction."""
+    return (s.tp / s.positives - s.fp / s.negatives).abs().max()
+
+
+@declare_ranking(
+    checks={"max_fpr": partial(_RATE, ends="[]")}, no_skill=lambda prevalence, max_fpr: max_fpr + 0 * prevalence
+)
+def recall_at_fpr(s: Steps, *, max_fpr: float, **_: Unpack[Options]) -> pl.Expr:
+    """Highest recall among thresholds whose false positive rate is at most `max_fpr`."""
+    # The slack lets a rate that equals the limit but for rounding meet it.
+    allowed = s.fp <= max_fpr * s.negatives * (1 + 1e-12)
+    return pl.when(s.negatives.max() > 0).then((s.tp * allowed).max() / s.positives.max())
+
+
+def hits_in_top(s: Steps, k: float | pl.Expr) -> pl.Expr:
+    """A step's positives that are among the `k` highest scores. A tie across the cut counts in proportion."""
+    size = s.pos + s.neg
+    return pl.when(s.pos > 0).then(s.pos * ((k - (s.tp + s.fp - size)) / size).clip(0, 1)).otherwise(0.0)
+
+
+_DEPTH = {"k": partial(number, low=0)}
+
+
+@declare_ranking(checks=_DEPTH)
+def precision_at_k(s: Steps, *, k: float, **_: Unpack[Options]) -> pl.Expr:
+    """Share of positives among the `k` highest scores, or among all rows if there are fewer."""
+    return hits_in_top(s, k).sum() / (s.positives + s.negatives).max().clip(upper_bound=k)
+
+
+@declare_ranking(checks=_DEPTH)
+def recall_at_k(s: Steps, *, k: float, **_: Unpack[Options]) -> pl.Expr:
+    """Share of all positives that are among the `k` highest scores."""
+    return hits_in_top(s, k).sum() / s.positives.max()

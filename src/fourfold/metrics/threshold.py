@@ -1,0 +1,191 @@
+"""Metrics of the four counts at a threshold."""
+
+import math
+from functools import partial
+from typing import Unpack
+
+import numpy as np
+import polars as pl
+
+from fourfold.inputs.columns import Column
+from fourfold.inputs.options import number
+from fourfold.metrics.declaration import ThresholdOptions
+from fourfold.metrics.families import UNBOUNDED, Counts, declare_threshold
+
+
+@declare_threshold(best=1, no_skill=lambda prevalence: np.maximum(prevalence, 1 - prevalence))
+def accuracy(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of rows that are classified correctly: (tp + tn) / total."""
+    return (c.tp + c.tn) / c.total
+
+
+@declare_threshold(best=0, no_skill=lambda prevalence: np.minimum(prevalence, 1 - prevalence))
+def error_rate(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of rows that are classified wrongly: (fp + fn) / total."""
+    return (c.fp + c.fn) / c.total
+
+
+@declare_threshold(best=1)
+def balanced_accuracy(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Mean of recall and specificity. Null with one class."""
+    return (_recall(c) + 1 - _fpr(c)) / 2
+
+
+@declare_threshold(best=1)
+def precision(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of flagged rows that are positive: tp / (tp + fp). Null when nothing is flagged.
+
+    >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.precision("y", "p")).item()
+    0.5
+    """
+    return c.tp / (c.tp + c.fp)
+
+
+@declare_threshold(best=1)
+def recall(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of positives that are flagged: tp / (tp + fn). Null without positives.
+
+    >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.recall("y", "p", threshold=0.2)).item()
+    1.0
+    """
+    return _recall(c)
+
+
+@declare_threshold(best=1)
+def specificity(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of negatives that are not flagged: tn / (tn + fp). Null without negatives."""
+    return c.tn / (c.tn + c.fp)
+
+
+@declare_threshold(best=1)
+def npv(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of unflagged rows that are negative: tn / (tn + fn). Null when everything is flagged."""
+    return c.tn / (c.tn + c.fn)
+
+
+@declare_threshold(best=0)
+def fpr(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of negatives that are flagged: fp / (fp + tn). Null without negatives."""
+    return _fpr(c)
+
+
+@declare_threshold(best=0)
+def fnr(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of positives that are missed: fn / (tp + fn). Null without positives."""
+    return c.fn / (c.tp + c.fn)
+
+
+@declare_threshold(best=1)
+def f1(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Harmonic mean of precision and recall: 2 tp / (2 tp + fp + fn)."""
+    return _f_score(c, 1)
+
+
+@declare_threshold(best=1, checks={"beta": partial(number, low=0)})
+def fbeta(c: Counts, *, beta: float, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Harmonic mean of precision and recall, in which recall counts `beta` times as much."""
+    return _f_score(c, beta)
+
+
+@declare_threshold(best=1, bounds=(-1, 1))
+def mcc(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Correlation between label and decision (Matthews). Null when either never varies."""
+    spread = ((c.tp + c.fp) * (c.tn + c.fn)).sqrt() * ((c.tp + c.fn) * (c.tn + c.fp)).sqrt()
+    return ((c.tp * c.tn - c.fp * c.fn) / spread).clip(-1, 1)
+
+
+@declare_threshold(best=1, bounds=(-1, 1))
+def kappa(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Agreement between label and decision beyond chance (Cohen)."""
+    return 2 * (c.tp * c.tn - c.fp * c.fn) / ((c.tp + c.fp) * (c.fp + c.tn) + (c.tp + c.fn) * (c.fn + c.tn))
+
+
+@declare_threshold(best=1, bounds=(-1, 1))
+def youden_j(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Recall minus the false positive rate. Null with one class."""
+    return _recall(c) - _fpr(c)
+
+
+@declare_threshold(best=math.inf, bounds=(0, math.inf))
+def lift(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """How many times likelier a flagged row is to be positive than any row: precision / prevalence."""
+    return _recall(c) * c.total / (c.tp + c.fp)
+
+
+@declare_threshold(best=None)
+def flag_rate(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of rows that are flagged: (tp + fp) / total."""
+    return (c.tp + c.fp) / c.total
+
+
+@declare_threshold(best=None, needs="label")
+def prevalence(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Share of rows that are positive: (tp + fn) / total."""
+    return (c.tp + c.fn) / c.total
+
+
+@declare_threshold(best=1, bounds=(1, math.inf))
+def flags_per_hit(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Rows flagged for each positive found: 1 / precision. Null when none is found."""
+    return (c.tp + c.fp) / c.tp
+
+
+@declare_threshold(best=math.inf, bounds=(0, math.inf))
+def lr_positive(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Factor by which a flag multiplies the odds of being positive: recall / fpr."""
+    return _recall(c) / _fpr(c)
+
+
+@declare_threshold(best=0, bounds=(0, math.inf))
+def lr_negative(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Factor by which no flag multiplies the odds of being positive: fnr / specificity."""
+    return c.fn / (c.tp + c.fn) * (c.tn + c.fp) / c.tn
+
+
+@declare_threshold(best=1, bounds=(-math.inf, 1), needs="priced decision")
+def net_benefit(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Positives found per row, less false alarms at the price t / (1 - t) that the threshold t implies."""
+    harm = pl.when(c.fp > 0).then(c.fp * c.threshold / (1 - c.threshold)).otherwise(0)
+    return (c.tp - harm) / c.total
+
+
+def _price(option: str, value: object) -> None:
+    if not isinstance(value, str | pl.Expr):
+        number(option, value)
+
+
+def _cost_range(fp: float | Column, fn: float | Column) -> tuple[float, float]:
+    is_loss = all(not isinstance(price, str | pl.Expr) and price >= 0 for price in (fp, fn))
+    return (0, math.inf) if is_loss else UNBOUNDED
+
+
+@declare_threshold(
+    best=0, bounds=UNBOUNDED, narrowed=_cost_range, prices=("fp", "fn"), checks={"fp": _price, "fn": _price}
+)
+def cost(c: Counts, *, fp: float | Column, fn: float | Column, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Mean cost per row, when a false alarm costs `fp` and a miss `fn`. Each is a number or a column.
+
+    >>> payments = pl.DataFrame({"fraud": [1, 0, 1], "p": [0.9, 0.8, 0.2], "amount": [70, 20, 55]})
+    >>> payments.select(ff.cost("fraud", "p", fp=5, fn="amount")).item()
+    20.0
+    """
+    return (c.fp * fp + c.fn * fn) / c.total
+
+
+def _recall(c: Counts) -> pl.Expr:
+    return c.tp / (c.tp + c.fn)
+
+
+def _fpr(c: Counts) -> pl.Expr:
+    return c.fp / (c.fp + c.tn)
+
+
+def _f_score(c: Counts, beta: float) -> pl.Expr:
+    hits = (1 + beta**2) * c.tp
+    return hits / (hits + beta**2 * c.fn + c.fp)
+
+
+tpr = recall.alias("tpr")
+sensitivity = recall.alias("sensitivity")
+tnr = specificity.alias("tnr")
+ppv = precision.alias("ppv")
