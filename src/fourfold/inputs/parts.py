@@ -32,9 +32,9 @@ def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr |
         return pl.lit(0, pl.UInt32), pl.DataFrame(height=1)
     values = rows.lazy().select(columns)
     keys = values.unique().collect().sort(columns, nulls_last=True)
-    numbered = keys.with_row_index("group").lazy()
+    numbered = keys.with_row_index("number").lazy()
     joined = values.join(numbered, on=columns, how="left", nulls_equal=True, maintain_order="left")
-    return joined.select("group").collect().to_series(), keys
+    return joined.select("number").collect().to_series(), keys
 
 
 def segment_names(keys: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:
@@ -57,7 +57,7 @@ def assemble(results: Iterable[tuple[Part, pl.DataFrame]], schema: pl.Schema, by
     tables: dict[str, list[pl.DataFrame]] = {}
     for part, result in results:
         keys = {"model": pl.lit(part.model), "slice": pl.lit(part.slice)} | {
-            column: pl.lit(values).gather(pl.col("group") if len(values) > 1 else 0).alias(column)
+            column: pl.lit(values).gather(pl.col("group")) if len(values) > 1 else pl.lit(values).first()
             for column, values in part.keys.to_dict().items()
         }
         sources = {name: names.get(name, name) for name in schema}
