@@ -1,0 +1,143 @@
+"""Every metric, slowly and plainly, on unweighted rows. None where it is undefined."""
+
+import math
+
+import numpy as np
+from scipy import optimize, special, stats
+
+
+def counts(y, s, threshold=0.5):
+    pairs = [(bool(label), score >= threshold) for label, score in zip(y, s, strict=True)]
+    return [pairs.count(cell) for cell in [(True, True), (False, True), (True, False), (False, False)]]
+
+
+def of_counts(formula):
+    return lambda y, s: formula(*counts(y, s))
+
+
+def roc_points(y, s):
+    tables = [counts(y, s, threshold) for threshold in [math.inf, *sorted(set(s), reverse=True)]]
+    return [(fp / (fp + tn), tp / (tp + fn)) for tp, fp, fn, tn in tables]
+
+
+def split(y, s):
+    return [[score for label, score in zip(y, s, strict=True) if label == side] for side in (True, False)]
+
+
+def roc_auc(y, s):
+    positives, negatives = split(y, s)
+    return sum((p > n) + (p == n) / 2 for p in positives for n in negatives) / (len(positives) * len(negatives))
+
+
+def average_precision(y, s):
+    tables = [counts(y, s, score) for score in split(y, s)[0]]
+    return sum(tp / (tp + fp) for tp, fp, _, _ in tables) / len(tables)
+
+
+def partial_auc(y, s, limit=0.3):
+    area, points = 0, roc_points(y, s)
+    for (x0, y0), (x1, y1) in zip(points, points[1:], strict=False):
+        if x0 < min(x1, limit):
+            end = min(x1, limit)
+            area += (end - x0) * (2 * y0 + (y1 - y0) * (end - x0) / (x1 - x0)) / 2
+    return area
+
+
+def top_hits(y, s, k=3):
+    return sum(min(max((k - sum(o > p for o in s)) / s.count(p), 0), 1) for p in split(y, s)[0])
+
+
+def ece(y, s):
+    bins = [max(k for k in range(10) if score >= k / 10) for score in s]
+    return sum(abs(sum(a - b for a, b, c in zip(y, s, bins, strict=True) if c == k)) for k in range(10)) / len(y)
+
+
+def logistic(y, s, with_slope):
+    if any(score == (not label) for label, score in zip(y, s, strict=True)):
+        return None
+    unsure = [(label, score) for label, score in zip(y, s, strict=True) if score != label]
+    labels, x = np.array([row[0] for row in unsure], bool), special.logit([row[1] for row in unsure])
+    if labels.all() or not labels.any():
+        return None
+
+    def intercept(slope):
+        return optimize.brentq(
+            lambda a: (labels - special.expit(a + slope * x)).sum(), -1e9, 1e9, xtol=1e-14, maxiter=500
+        )
+
+    if not with_slope:
+        return intercept(1)
+    if x[labels].min() >= x[~labels].max() or x[~labels].min() >= x[labels].max():
+        return None
+    slope = optimize.brentq(lambda b: ((labels - special.expit(intercept(b) + b * x)) * x).sum(), -1e5, 1e5, xtol=1e-13)
+    return None if slope <= 0 and len(unsure) < len(y) else slope
+
+
+def kappa(tp, fp, fn, tn):
+    n = tp + fp + fn + tn
+    chance = ((tp + fp) * (tp + fn) + (tn + fn) * (tn + fp)) / n**2
+    return ((tp + tn) / n - chance) / (1 - chance)
+
+
+def ks(y, s):
+    positives, negatives = split(y, s)
+    return (
+        stats.ks_2samp(positives, negatives, method="asymp").statistic
+        if min(map(len, (positives, negatives))) > 1
+        else max(abs(b - a) for a, b in roc_points(y, s))
+    )
+
+
+def mean_of(loss):
+    return lambda y, s: sum(map(loss, y, s)) / len(y)
+
+
+RECALL = of_counts(lambda tp, fp, fn, tn: tp / (tp + fn))
+PRECISION = of_counts(lambda tp, fp, fn, tn: tp / (tp + fp))
+SPECIFICITY = of_counts(lambda tp, fp, fn, tn: tn / (tn + fp))
+FORMULAS = {
+    **dict.fromkeys(["recall", "tpr", "sensitivity"], RECALL),
+    **dict.fromkeys(["precision", "ppv"], PRECISION),
+    **dict.fromkeys(["specificity", "tnr"], SPECIFICITY),
+    "accuracy": mean_of(lambda y, s: y == (s >= 0.5)),
+    "error_rate": mean_of(lambda y, s: y != (s >= 0.5)),
+    "balanced_accuracy": lambda y, s: (RECALL(y, s) + SPECIFICITY(y, s)) / 2,
+    "npv": of_counts(lambda tp, fp, fn, tn: tn / (tn + fn)),
+    "fpr": lambda y, s: 1 - SPECIFICITY(y, s),
+    "fnr": lambda y, s: 1 - RECALL(y, s),
+    "f1": of_counts(lambda tp, fp, fn, tn: tp / (tp + (fp + fn) / 2)),
+    "fbeta": of_counts(lambda tp, fp, fn, tn: tp / (tp + 0.2 * fp + 0.8 * fn)),
+    "mcc": of_counts(lambda a, b, c, d: (a * d - b * c) / math.sqrt((a + b) * (a + c) * (d + b) * (d + c))),
+    "kappa": of_counts(kappa),
+    "youden_j": lambda y, s: RECALL(y, s) + SPECIFICITY(y, s) - 1,
+    "lift": lambda y, s: PRECISION(y, s) / (sum(y) / len(y)),
+    "flag_rate": mean_of(lambda y, s: s >= 0.5),
+    "prevalence": mean_of(lambda y, s: y),
+    "flags_per_hit": lambda y, s: 1 / PRECISION(y, s),
+    "lr_positive": lambda y, s: RECALL(y, s) / (1 - SPECIFICITY(y, s)),
+    "lr_negative": lambda y, s: (1 - RECALL(y, s)) / SPECIFICITY(y, s),
+    "net_benefit": mean_of(lambda y, s: (s >= 0.5) * (1 if y else -1)),
+    "cost": mean_of(lambda y, s: 5 * (s < 0.5) if y else s >= 0.5),
+    "roc_auc": roc_auc,
+    "gini": lambda y, s: 2 * roc_auc(y, s) - 1,
+    "average_precision": average_precision,
+    "partial_auc": partial_auc,
+    "ks": ks,
+    "recall_at_fpr": lambda y, s: max(tpr for fpr, tpr in roc_points(y, s) if fpr <= 0.25),
+    "precision_at_k": lambda y, s: top_hits(y, s) / min(3, len(y)),
+    "recall_at_k": lambda y, s: top_hits(y, s) / sum(y),
+    "log_loss": mean_of(lambda y, s: -math.log(max(s if y else 1 - s, 2**-52))),
+    "brier": mean_of(lambda y, s: (y - s) ** 2),
+    "hinge_loss": mean_of(lambda y, s: max(0, 1 - (s if y else -s))),
+    "ece": ece,
+    "observed_expected": lambda y, s: sum(y) / sum(s),
+    "calibration_slope": lambda y, s: logistic(y, s, with_slope=True),
+    "calibration_intercept": lambda y, s: logistic(y, s, with_slope=False),
+}
+
+
+def oracle(name, table):
+    try:
+        return FORMULAS[name](table["y"].to_list(), table["s"].to_list())
+    except ZeroDivisionError:
+        return None

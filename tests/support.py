@@ -1,0 +1,61 @@
+"""Data and helpers that many tests share."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import strategies as st
+
+import fourfold as ff
+
+ROOT = Path(__file__).parent.parent
+OPTIONS = {
+    "fbeta": {"beta": 2},
+    "cost": {"fp": 1, "fn": 5},
+    "partial_auc": {"max_fpr": 0.3},
+    "recall_at_fpr": {"max_fpr": 0.25},
+    "precision_at_k": {"k": 3},
+    "recall_at_k": {"k": 3},
+}
+# Found, not listed, so that a new metric meets every law.
+METRICS = {
+    name: value.with_options(**OPTIONS.get(name, {})).alias(name)
+    for name in ff.__all__
+    if isinstance(value := getattr(ff, name), ff.Metric)
+}
+
+
+def example(name):
+    return pl.read_csv(ROOT / "reports" / name / f"{name}.csv")
+
+
+def evaluate(y, s, *, columns=None, **settings):
+    return ff.evaluate({"y": y, "s": s, **(columns or {})}, label="y", score="s", **settings)
+
+
+def close(expected, rel=1e-9):
+    return pytest.approx(expected, rel=rel, abs=1e-12)
+
+
+def binormal(rng, rows, prevalence=0.3, separation=1.0):
+    """Labels and perfectly calibrated probabilities."""
+    y = rng.random(rows) < prevalence
+    x = rng.normal(separation * y)
+    logit = separation * (x - separation / 2) + np.log(prevalence / (1 - prevalence))
+    return pl.DataFrame({"y": y, "s": 1 / (1 + np.exp(-logit))})
+
+
+@st.composite
+def predictions(draw, min_size=1):
+    """Small tables full of ties, neighbouring floats and certain predictions."""
+    scores = st.sampled_from([0.0, 0.1, 0.3, float(np.nextafter(0.3, 1)), 0.5, 0.5, 0.7, 0.9, 1.0]) | st.floats(
+        0.01, 0.99
+    )
+    row = st.tuples(st.booleans(), scores, st.integers(1, 3), st.sampled_from(["a", "b", None]))
+    rows = draw(st.lists(row, min_size=min_size, max_size=30))
+    return pl.DataFrame(rows, schema={"y": pl.Boolean, "s": pl.Float64, "w": pl.Int64, "g": pl.String}, orient="row")
+
+
+def expanded(table, column="w"):
+    return table.select(pl.all().gather(pl.int_range(pl.len()).repeat_by(column).explode()))
