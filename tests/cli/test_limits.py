@@ -19,7 +19,11 @@ def distinct_values(rows: int, columns: int = 1) -> bytes:
         ("metrics --interval bootstrap --resamples 1000000000", (4,), "Too many resamples"),
         ("metrics --model c0", (1_001,), "Check that --model is the column"),
         ("metrics --slice c0", (100_001,), "Band a continuous column with --bands, or group with --by."),
-        ("sweep --by c0 --thresholds " + ",".join(map(str, range(10_000))), (5_001,), "Too many rows in the result"),
+        (
+            "sweep --by c0 --scale raw --thresholds " + ",".join(map(str, range(10_000))),
+            (5_001,),
+            "Too many rows in the result",
+        ),
         ("weak-slices --depth 6 " + " ".join(f"--slice c{n}" for n in range(15)), (4, 15), "Too many combinations"),
     ],
     ids=["bins", "thresholds", "resamples", "models", "segments", "result rows", "combinations"],

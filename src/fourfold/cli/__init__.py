@@ -9,7 +9,7 @@ from cyclopts import CycloptsError
 
 from fourfold.cli.commands import app
 from fourfold.cli.flags import DASH
-from fourfold.cli.terminal import closed_pipe_is_quiet, tell
+from fourfold.cli.terminal import PipeConsole, closed_pipe_is_quiet, tell
 from fourfold.cli.wording import in_flags
 from fourfold.errors import InputError
 
@@ -25,7 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     tokens = [DASH if token == "-" else token for token in (sys.argv[1:] if arguments is None else arguments)]
     try:
         with closed_pipe_is_quiet():
-            return app(tokens, exit_on_error=False, print_error=False, result_action="return_value") or 0
+            code = app(
+                tokens, console=PipeConsole(), exit_on_error=False, print_error=False, result_action="return_value"
+            )
+            return code or 0
         return 0
     except CycloptsError as error:
         error.verbose = False

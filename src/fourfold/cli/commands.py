@@ -50,7 +50,7 @@ def _option(metavar: str, help: str) -> Parameter:
 
 
 def _example(command: str, flags: str) -> str:
-    return f"Example:\n  fourfold {command} predictions.csv --label y {flags}"
+    return f"Example:\n  fourfold {command} run.csv --label y {flags}"
 
 
 @app.command(sort_key=1, help_epilogue=_example("report", "--score p --slice sex --bands age=4"))
@@ -122,9 +122,7 @@ def compare(
     _show(lambda ev: ev.compare(metric or None, **options), files, flags, format, spinner=interval != "bootstrap")
 
 
-@app.command(
-    sort_key=5, help_epilogue=_example("threshold", '--score p --maximize recall --require "precision >= 0.9"')
-)
+@app.command(sort_key=5, help_epilogue=_example("threshold", '--score p --minimize "cost(fp=1, fn=20)"'))
 def threshold(
     *files: Files,
     flags: Flags,
@@ -145,7 +143,7 @@ def threshold(
     )
 
 
-@app.command(sort_key=6, help_epilogue=_example("weak-slices", "--score p --slice region --bands age=4"))
+@app.command(sort_key=6, help_epilogue=_example("weak-slices", "--score p --slice sex --bands age=4"))
 def weak_slices(
     *files: Files,
     flags: Flags,

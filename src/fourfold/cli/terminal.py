@@ -13,6 +13,14 @@ from rich.text import Text
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
+class PipeConsole(Console):
+    """On a closed pipe rich would exit with 1, the code of a failed check."""
+
+    def on_broken_pipe(self) -> None:
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 def printable(text: str) -> str:
     r"""Spell out what a terminal would act on.
 
@@ -25,7 +33,7 @@ def printable(text: str) -> str:
 def tell(heading: str, message: str) -> None:
     """Write one line to standard error. `Text` takes no markup from the message."""
     style = "bold red" if heading == "Error:" else "bold"
-    Console(stderr=True, soft_wrap=True).print(Text.assemble((heading, style), " ", printable(message)))
+    PipeConsole(stderr=True, soft_wrap=True).print(Text.assemble((heading, style), " ", printable(message)))
 
 
 @contextmanager
