@@ -153,7 +153,8 @@ def test_weak_slices():
     worst = rows("weak-slices", STDIN, flags, stdin=planted_weakness())[0]
     assert (worst["segment"], worst["rows"], worst["estimate"]) == ("north × ≥ 40", 400, 0.5)
     shallow = rows("weak-slices", STDIN, flags, "--depth 1", stdin=planted_weakness())
-    assert {row["segment"] for row in shallow} == {"north", "≥ 40"}
+    # Either one explains the other, so only one of the two is reported.
+    assert [(row["segment"], row["estimate"]) for row in shallow] in ([("north", 580 / 800)], [("≥ 40", 580 / 800)])
 
 
 def test_no_weak_slices():

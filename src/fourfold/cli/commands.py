@@ -15,7 +15,7 @@ from fourfold.errors import InputError
 if TYPE_CHECKING:
     import polars as pl
 
-    from fourfold.evaluation import Evaluation
+    from fourfold import Evaluation
 
 app = App(
     name="fourfold",
