@@ -125,6 +125,12 @@ def test_compare_long_data(interval):
     assert (row["model"], row["difference"]) == ("new", pytest.approx(2 / 3))
 
 
+def test_models_named_by_numbers():
+    text = LONG.replace(b"old", b"1").replace(b"new", b"2")
+    flags = "--model m --row-id id --reference 2 --threshold 1=0.3 --threshold 2=0.5 --metric accuracy"
+    assert [row["difference"] for row in rows("compare", STDIN, flags, stdin=text)] == pytest.approx([-1 / 3])
+
+
 @pytest.mark.parametrize(
     ("goal", "threshold"),
     [

@@ -38,9 +38,7 @@ Metrics = Annotated[
 ]
 Rules = Annotated[tuple[str, ...], Parameter(metavar="RULE", help='A bound, such as "recall >= 0.8". Repeatable.')]
 Confident = Annotated[bool, Parameter(help="Hold the whole interval to each rule, not only the estimate.")]
-Interval = Annotated[
-    Literal["analytic", "bootstrap", "none"], Parameter(help="How intervals are computed.", show_default=True)
-]
+_INTERVAL = Parameter(help="How intervals are computed.", show_default=True)
 Resamples = Annotated[int | None, Parameter(metavar="N", help="The number of resamples for --interval bootstrap.")]
 Seed = Annotated[int | None, Parameter(metavar="N", help="The random seed for --interval bootstrap.")]
 
@@ -81,7 +79,7 @@ def metrics(
     *files: Files,
     flags: Flags,
     metric: Metrics = (),
-    interval: Interval = "analytic",
+    interval: Annotated[Literal["analytic", "bootstrap", "none"], _INTERVAL] = "analytic",
     resamples: Resamples = None,
     seed: Seed = None,
     format: Format = "table",
@@ -112,13 +110,13 @@ def compare(
     flags: Flags,
     metric: Metrics = (),
     reference: Annotated[str | None, _option("MODEL", "The model to subtract. Default: the first.")] = None,
-    interval: Interval = "analytic",
+    interval: Annotated[Literal["analytic", "bootstrap"], _INTERVAL] = "analytic",
     resamples: Resamples = None,
     seed: Seed = None,
     format: Format = "table",
 ) -> None:
     """Print each model's difference from a reference model."""
-    options = _interval_options(interval, resamples, seed) | {"reference": reference}
+    options: dict[str, Any] = {"reference": reference, **_interval_options(interval, resamples, seed)}
     _show(lambda ev: ev.compare(metric or None, **options), files, flags, format, spinner=interval != "bootstrap")
 
 
