@@ -87,6 +87,7 @@ REFUSED = {
     "jsonl with NaN": (JSON_LINES + '{"y": 1, "p": NaN}\n', "line 5: 'p' is missing"),
     "jsonl with Infinity": (JSON_LINES + '{"y": 1, "p": -Infinity}\n', "line 5: 'p' holds 'Infinity'"),
     "jsonl with a key twice": ('{"y": 1, "p": 0.2, "p": 0.9, "g": 1}\n', "has 2 columns named 'p'"),
+    "jsonl below a comment": ("// week 3\n" + JSON_LINES, "line 1: this is not one whole JSON object"),
     "json array": (json.dumps(TABLE.to_dicts(), indent=2), "is one JSON array"),
     "zip": (written(zipped), "zip archive to unpack first"),
     "xz": (lzma.compress(CLEAN.encode()), "compressed with xz"),

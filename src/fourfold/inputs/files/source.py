@@ -93,7 +93,9 @@ def open_source(path: str, encoding: str) -> tuple[Source, Format]:
         raise InputError(f"{source.name} is empty.")
     if re.match(rb"\[\s*\{", start):
         raise InputError(f"{source.name} is one JSON array. Save it as JSON Lines, with one object on each line.")
-    return source, "json lines" if re.match(rb'\{\s*["}]', start) else "delimited"
+    # JSON below a comment is still JSON, and its reader names the line to remove.
+    is_json = re.match(rb'(?:(?:#|//|```).*\n\s*)*\{\s*["}]', start)
+    return source, "json lines" if is_json else "delimited"
 
 
 def display_name(path: str) -> str:
