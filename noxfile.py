@@ -67,3 +67,24 @@ def newest(session: nox.Session) -> None:
     """Run the tests on the newest supported Python, which must be on the PATH."""
     session.install("-e", ".[test]")
     session.run("pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def spark(session: nox.Session) -> None:
+    """Run the tally on a local Spark. Needs Java 17 or later."""
+    session.install("-e", ".[test,spark]")
+    session.run("pytest", "tests/spark", *session.posargs)
+
+
+@nox.session
+def simulation(session: nox.Session) -> None:
+    """Measure coverage and error rates. `-- --quick` runs fewer samples, with a wider margin for chance."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "tests/simulation", "-s", *session.posargs)
+
+
+@nox.session
+def bench(session: nox.Session) -> None:
+    """Time fourfold beside its peers. Name the suites after `--`; `-- --help` lists them."""
+    session.install("-e", ".[test]", "fairlearn", "polars-ds", "rapidstats", "polarbearings")
+    session.run("python", "-m", "tests.benchmarks", *session.posargs)
