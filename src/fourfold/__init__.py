@@ -2,6 +2,7 @@
 
 from fourfold.errors import InputError
 from fourfold.evaluation.front import Evaluation, evaluate
+from fourfold.evaluation.tallies import from_tally, tally
 from fourfold.inputs.bands import bands
 from fourfold.inputs.declared import input_schema
 from fourfold.inputs.scoring import sigmoid
@@ -79,6 +80,7 @@ __all__ = [
     "flags_per_hit",
     "fnr",
     "fpr",
+    "from_tally",
     "gini",
     "hinge_loss",
     "input_schema",
@@ -106,6 +108,7 @@ __all__ = [
     "sensitivity",
     "sigmoid",
     "specificity",
+    "tally",
     "threshold_metric",
     "tnr",
     "tpr",

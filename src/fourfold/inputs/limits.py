@@ -33,3 +33,4 @@ GAP_ROWS = Limit(
 SEARCH_COMBINATIONS = Limit("combinations of columns to search", 2_000, "Pass fewer columns or a smaller depth.")
 SEARCH_PASSES = Limit("searches (groups × combinations of columns)", 50_000, "Use fewer `by` groups or fewer columns.")
 SEARCH_SLICES = Limit("slices to search", 1_000_000, "Pass fewer columns or a smaller depth, or band with ff.bands.")
+DIGITS = Limit("digits", 6, "Leave `digits` out for an exact tally.")

@@ -28,6 +28,12 @@ class Rule:
 
 FINITE = Rule("be finite", lambda v: abs(v) == math.inf, "Clip or remove such rows.")
 PROBABILITY = Rule("be a probability in [0, 1]", lambda v: (v < 0) | (v > 1), 'For a ranking score pass scale="raw".')
+PROBABILITY_CUT = Rule(
+    "be a probability in [0, 1]",
+    lambda v: ((v < 0) | (v > 1)) & (abs(v) != math.inf),
+    "It is in the units of the score; inf flags nothing.",
+    shows_at_extremes=False,
+)
 EXACT_AS_FLOAT = Rule("be smaller than 2**53", lambda v: abs(v) >= 2**53, "Rank the scores first.")
 NOT_NEGATIVE = Rule("not be negative", lambda v: v < 0, "Correct or remove such rows.")
 SQUARABLE = Rule("be at most 1e100", lambda v: v > 1e100, "Divide all weights by a constant.")
@@ -177,10 +183,10 @@ def frequency_role(name: str, dtype: pl.DataType, may_be_missing: bool) -> Role:
     return numeric_role("Frequency", name, dtype, may_be_missing, NOT_NEGATIVE, COUNTABLE, WHOLE)
 
 
-def option_role(option: str, name: str, dtype: pl.DataType) -> Role:
+def option_role(option: str, name: str, dtype: pl.DataType, scale: str = "raw") -> Role:
     """A column that stands for a number: a threshold or a price for each row."""
     if option == "threshold":
-        return numeric_role("Threshold", name, dtype, False)
+        return numeric_role("Threshold", name, dtype, False, *([PROBABILITY_CUT] if scale == "probability" else []))
     return numeric_role("Price", name, dtype, False, FINITE)
 
 

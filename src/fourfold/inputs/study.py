@@ -96,7 +96,7 @@ class Study:
 
     @property
     def is_weighted(self) -> bool:
-        return "weight" in self.roles.inputs or "mass" in self.roles.inputs
+        return "weight" in self.roles.inputs
 
     @cached_property
     def scorings(self) -> list[Scoring]:
@@ -171,7 +171,7 @@ class Study:
         if self.roles.missing == "drop":
             is_missing = pl.any_horizontal(role.is_missing(pl.col(name)) for name, role in roles.items())
             if "row id" in roles:
-                is_missing = is_missing.any().over("row id")
+                is_missing = is_missing.any().over(*self.roles.by, "row id")
             size = pl.col("count").cast(pl.Int64, strict=False).fill_null(1) if "count" in roles else 1
             dropped += selected.select((is_missing.cast(pl.Int64) * size).sum()).item()
             selected = selected.filter(~is_missing)
