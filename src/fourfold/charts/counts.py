@@ -1,0 +1,65 @@
+"""Charts of counts: the 2×2 table, and the scores of each class."""
+
+import altair as alt
+import polars as pl
+
+from fourfold.charts.canvas import Canvas, Chart, axis, guide, tooltips
+from fourfold.charts.curves import SCORE_FORMAT, score_scale
+from fourfold.charts.palette import GREY
+
+_CLASSES = {"tp": "Positive", "fn": "Positive", "fp": "Negative", "tn": "Negative"}
+_DECISIONS = {"tp": "Flagged", "fp": "Flagged", "fn": "Not flagged", "tn": "Not flagged"}
+
+
+def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
+    """Columns: `model, cell, count, share`, the share being of the cell's actual class."""
+    cell = pl.col("cell")
+    cells = table.with_columns(actual=cell.replace_strict(_CLASSES), decision=cell.replace_strict(_DECISIONS))
+    bare = {"ticks": False, "domain": False, "labelPadding": 6}
+    base = alt.Chart().encode(
+        alt.X("decision:N", sort=["Flagged", "Not flagged"], axis=axis(None, labelAngle=0, **bare)),
+        alt.Y("actual:N", sort=["Positive", "Negative"], axis=axis(None, **bare)),
+    )
+    count_format = "," if table["count"].dtype.is_integer() else ",.6~r"
+    layers = [
+        base.mark_rect().encode(
+            color=canvas.color(table, legend=False),
+            # Never so dark that black figures are hard to read.
+            opacity=alt.Opacity("share:Q", scale=alt.Scale(domain=[0, 1], range=[0.06, 0.6]), legend=None),
+            tooltip=tooltips(model=None, cell=None, count=count_format, share=".1%"),
+        ),
+        base.mark_text(fontSize=16, fontWeight="bold", dy=-7).encode(text=alt.Text("count:Q", format=count_format)),
+        base.mark_text(fontSize=11, dy=11)
+        .transform_filter("isValid(datum.share)")
+        .transform_calculate(words="format(datum.share, '.1%') + ' of ' + lower(datum.actual) + 's'")
+        .encode(text="words:N"),
+    ]
+    return canvas.finish(layers, cells, columns=3, width=250, height=160)
+
+
+def scores(table: pl.DataFrame, canvas: Canvas, span: tuple[float, float] | None = None) -> Chart:
+    """Columns: `model, actual, bin_lower, bin_upper, share`. Positives rise above the axis, negatives hang below."""
+    is_positive = pl.col("actual") == "Positive"
+    mirrored = table.with_columns(height=pl.when(is_positive).then("share").otherwise(-pl.col("share")))
+    reach = table["share"].max()
+    bars = alt.Chart().encode(
+        alt.X("bin_lower:Q", scale=score_scale(span), axis=axis("Score")),
+        alt.Y(
+            "height:Q",
+            # Room for the name of each class beyond its bars, however low they are.
+            scale=alt.Scale(padding=22, nice=False) if reach else alt.Undefined,
+            axis=axis("Share of the class", labelExpr="format(abs(datum.value), '~%')"),
+        ),
+        x2="bin_upper:Q",
+        y2=alt.datum(0),
+        tooltip=tooltips(model=None, actual=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=".1%"),
+    )
+    names = alt.Chart().transform_aggregate(n="count()").encode(x=alt.value(alt.expr("width / 2")))
+    layers = [
+        bars.transform_filter("datum.actual == 'Positive'").mark_rect().encode(color=canvas.color(table, legend=False)),
+        bars.transform_filter("datum.actual == 'Negative'").mark_rect(color=GREY, opacity=0.7),
+        guide(strokeDash=[1, 0]).encode(y=alt.datum(0)),
+        names.mark_text(text="Positives", baseline="top", dy=4, aria=False).encode(y=alt.value(0)),
+        names.mark_text(text="Negatives", baseline="bottom", dy=-4, aria=False).encode(y=alt.value(alt.expr("height"))),
+    ]
+    return canvas.finish(layers, mirrored)

@@ -1,0 +1,99 @@
+"""Charts with a line for each model, through points that come in order of falling threshold."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from fourfold.charts.canvas import Canvas, Chart, axis, dashed, diagonal, guide, share_x, share_y, tooltips
+from fourfold.charts.palette import DASHES, GREY
+from fourfold.charts.text import inert
+
+SCORE_FORMAT = ".4~g"
+
+
+def roc(table: pl.DataFrame, canvas: Canvas) -> Chart:
+    """Columns: `model, threshold, fpr, tpr`."""
+    line = _line(table, canvas).encode(share_x("fpr", "False positive rate"), share_y("tpr", "Recall"))
+    return _finish([diagonal(), *_with_tips(line, fpr=".1%", tpr=".1%")], table, canvas)
+
+
+def pr(table: pl.DataFrame, canvas: Canvas) -> Chart:
+    """Columns: `model, threshold, recall, precision, no_skill`."""
+    # Each precision holds back to the recall before it, so the area under the line is the average precision.
+    line = _line(table, canvas, interpolate="step-before")
+    line = line.encode(share_x("recall", "Recall"), share_y("precision", "Precision"))
+    no_skill = alt.Chart().transform_aggregate(groupby=["no_skill"], n="count()").mark_rule(**dashed())
+    return _finish([no_skill.encode(y="no_skill:Q"), *_with_tips(line, recall=".1%", precision=".1%")], table, canvas)
+
+
+def gain(table: pl.DataFrame, canvas: Canvas) -> Chart:
+    """Columns: `model, threshold, flag_rate, recall`."""
+    line = _line(table, canvas).encode(share_x("flag_rate", "Rows flagged"), share_y("recall", "Positives found"))
+    return _finish([diagonal(), *_with_tips(line, flag_rate=".1%", recall=".1%")], table, canvas)
+
+
+def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
+    """Columns: `model, threshold, net_benefit, flag_all`, with the threshold as a probability."""
+    top = table.select(pl.max_horizontal(pl.col("net_benefit", "flag_all").max())).item() or 0
+    top = top if top > 0 else 1
+    # Net benefit falls without bound, and all that matters of a harmful policy is that it lies below zero.
+    scale = alt.Scale(domain=[-0.15 * top, 1.05 * top], nice=False)
+    x = share_x("threshold", "Threshold probability", min(1, table.select(pl.col("threshold").max() * 1.02).item()))
+    line = _line(table, canvas, clip=True).encode(x, alt.Y("net_benefit:Q", scale=scale, axis=axis("Net benefit")))
+    # With long data each model has rows of its own, and so its own line.
+    everything = alt.Chart().mark_line(**dashed(), clip=True).encode(x, y="flag_all:Q", detail="model:N")
+    nothing = guide(strokeDash=[1, 0]).encode(y=alt.datum(0))
+    labels = [
+        _label("Flag nothing", align="left", baseline="top", dx=4, dy=4).encode(x=alt.value(0), y=alt.datum(0)),
+        alt.Chart()
+        .transform_filter(f"datum.flag_all > {0.3 * top}")
+        .transform_aggregate(threshold="max(threshold)", flag_all="min(flag_all)")
+        .mark_text(text="Flag all", color=GREY, fontSize=11, align="left", dx=6, aria=False)
+        .encode(x, y="flag_all:Q"),
+    ]
+    return _finish([nothing, everything, *labels, *_with_tips(line, net_benefit=".3~g")], table, canvas)
+
+
+def thresholds(table: pl.DataFrame, canvas: Canvas, inclusive: bool, span: tuple[float, float] | None = None) -> Chart:
+    """Columns: `model, metric, threshold, value`. `span` fixes the ends of the threshold axis."""
+    names = [inert(name) for name in table["metric"].unique(maintain_order=True)]
+    key = alt.Legend(title=None, orient="top", symbolType="stroke", symbolSize=400, symbolStrokeColor=GREY)
+    scale = alt.Scale(domain=names, range=list(DASHES))
+    dashes = alt.StrokeDash("metric:N", scale=scale, legend=key if canvas.has_legend else None)
+    # Between two scores, `>=` flags what the higher one does, and `>` what the lower one does.
+    line = _line(table, canvas, interpolate="step-after" if inclusive else "step-before")
+    line = line.encode(
+        alt.X("threshold:Q", scale=score_scale(span), axis=axis("Threshold")),
+        alt.Y("value:Q", axis=axis(names[0] if len(names) == 1 else "Value")),
+    )
+    drawn, tips = _with_tips(line, metric=None, value=".3~f")
+    return _finish([drawn.encode(strokeDash=dashes), tips], table, canvas)
+
+
+def score_scale(span: tuple[float, float] | None) -> alt.Scale:
+    return alt.Scale(domain=list(span), nice=False, zero=False) if span else alt.Scale(zero=False)
+
+
+def _line(table: pl.DataFrame, canvas: Canvas, **mark: Any) -> alt.Chart:
+    line: alt.Chart = alt.Chart().mark_line(strokeWidth=2, strokeJoin="round", **mark)
+    return line.encode(order="order:Q", **canvas.lines(table))
+
+
+def _with_tips(line: alt.Chart, **formats: str | None) -> list[alt.Chart]:
+    """A line has one tooltip for its whole length, so unseen points carry one each."""
+    drawn = line.encoding
+    points = alt.Chart().mark_circle(size=120, opacity=0, clip=True, aria=False)
+    return [line, points.encode(drawn.x, drawn.y, tooltip=tooltips(model=None, threshold=SCORE_FORMAT, **formats))]
+
+
+def _label(text: str, **mark: Any) -> alt.Chart:
+    label: alt.Chart = alt.Chart().mark_text(text=text, color=GREY, fontSize=11, aria=False, **mark)
+    return label.transform_aggregate(n="count()")
+
+
+def _finish(layers: list[alt.Chart], table: pl.DataFrame, canvas: Canvas) -> Chart:
+    threshold = pl.col("threshold")
+    return canvas.finish(
+        layers, table.with_columns(pl.when(threshold.is_finite()).then(threshold)).with_row_index("order")
+    )

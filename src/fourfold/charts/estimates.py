@@ -1,0 +1,97 @@
+"""Charts of one metric with its intervals: across segments, and along a `by` column."""
+
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from fourfold.charts.canvas import Canvas, Chart, axis, dashed, tooltips
+from fourfold.charts.text import inert
+
+_TIPS = {"estimate": ".3~g", "lower": ".3~g", "upper": ".3~g", "rows": ","}
+_WIDTH = 420
+
+
+def segments(table: pl.DataFrame, canvas: Canvas, title: str | None) -> Chart:
+    """A forest plot. Columns: `model, segment, estimate, lower, upper, rows, is_small, overall`."""
+    names = table["segment"].unique(maintain_order=True)
+    rows = table.with_columns(place=pl.col("segment").replace_strict(names, range(len(names))))
+    models = [inert(model) for model in canvas.models if model in table["model"]]
+    base = alt.Chart().encode(
+        alt.Y(
+            "segment:N",
+            sort=alt.EncodingSortField("place", op="min"),
+            scale=alt.Scale(type="band", paddingInner=0.3, paddingOuter=0.15),
+            axis=axis(None, ticks=False, domain=False, labelPadding=8, grid=True, tickBand="extent"),
+        ),
+        yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models)),
+    )
+    x = alt.X("estimate:Q", scale=alt.Scale(zero=False, padding=8), axis=axis(title, grid=False))
+    overall = alt.Chart().transform_aggregate(groupby=["model", "overall"], n="count()").mark_rule(**dashed())
+    layers = [
+        overall.encode(x="overall:Q", color=canvas.color(table)),
+        base.mark_rule(strokeWidth=2, aria=False).encode(x="lower:Q", x2="upper:Q", color=canvas.color(table)),
+        *_dots(base.encode(x, tooltip=tooltips(model=None, segment=None, **_TIPS)), table, canvas),
+        base.transform_filter("!isValid(datum.estimate)")
+        .mark_text(text="undefined", align="left", dx=4, fontSize=10, fontStyle="italic", aria=False)
+        .encode(x=alt.value(0), color=canvas.color(table)),
+    ]
+    height = max(len(names) * (14 + 10 * len(models)), 60)
+    return canvas.finish(layers, rows, columns=2, width=_WIDTH, height=height)
+
+
+def trend(table: pl.DataFrame, canvas: Canvas, title: str | None, along: str) -> Chart:
+    """Columns: `model, position, at, estimate, lower, upper, rows, is_small`; `at` is the position as text.
+
+    Dates and numbers get a line in a band. Other values have no distance between them, so they get error bars.
+    """
+    dtype = table["position"].dtype
+    y = alt.Y("estimate:Q", scale=alt.Scale(zero=False, padding=8), axis=axis(title))
+    tips = tooltips(model=None, at=None, **_TIPS)
+    if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime):
+        table, x = _continuous(table, along)
+        base = alt.Chart().encode(x)
+        layers = [
+            base.mark_area(opacity=0.16, aria=False).encode(y="lower:Q", y2="upper:Q", color=canvas.color(table)),
+            base.mark_line(strokeWidth=2, aria=False).encode(y, **canvas.lines(table)),
+        ]
+        if table["position"].n_unique() == 1:
+            layers[0] = base.mark_rule().encode(y="lower:Q", y2="upper:Q", color=canvas.color(table))
+    else:
+        names = table["at"].unique(maintain_order=True)
+        table = table.with_columns(position=pl.col("at").replace_strict(names, range(len(names))))
+        labels = axis(
+            along, labelAngle=0 if names.str.len_chars().sum() < 40 else -45, labelOverlap=True, labelLimit=120
+        )
+        base = alt.Chart().encode(
+            alt.X("at:N", sort=alt.EncodingSortField("position", op="min"), axis=labels).scale(paddingInner=0.5),
+            xOffset=alt.XOffset("model:N", sort=[inert(model) for model in canvas.models]),
+        )
+        layers = [
+            base.mark_rule(strokeWidth=2, aria=False).encode(y="lower:Q", y2="upper:Q", color=canvas.color(table))
+        ]
+    dots = _dots(base.encode(y, tooltip=tips), table, canvas, size=48 if table["position"].n_unique() <= 40 else 12)
+    return canvas.finish([*layers, *dots], table, columns=2, width=_WIDTH, height=220)
+
+
+def _continuous(table: pl.DataFrame, along: str) -> tuple[pl.DataFrame, alt.X]:
+    position, dtype = pl.col("position"), table["position"].dtype
+    if dtype.is_numeric():
+        whole: dict[str, Any] = {"tickMinStep": 1, "format": "d"} if dtype.is_integer() else {}
+        x = alt.X("position:Q", scale=alt.Scale(zero=False, nice=False, padding=10), axis=axis(along, **whole))
+        return table.with_columns(position.cast(pl.Float64)), x
+    # Drawn as UTC, the data's own clock time reads the same in every reader's time zone.
+    clock = position.cast(pl.Datetime) if dtype == pl.Date else position.dt.replace_time_zone(None)
+    x = alt.X("position:T", scale=alt.Scale(type="utc", padding=10), axis=axis(along))
+    return table.with_columns(clock.dt.epoch("ms")), x
+
+
+def _dots(base: alt.Chart, table: pl.DataFrame, canvas: Canvas, size: int = 60) -> list[alt.Chart]:
+    """Solid, or hollow where there are few rows to go by."""
+    marked = base.encode(**canvas.points(table))
+    return [
+        marked.transform_filter("!datum.is_small").mark_point(filled=True, size=size, opacity=1),
+        marked.transform_filter("datum.is_small").mark_point(
+            fill="white", size=size * 0.75, opacity=1, strokeWidth=1.5
+        ),
+    ]

@@ -1,0 +1,53 @@
+"""The calibration plot: observed against predicted, with the rows in each bin."""
+
+import altair as alt
+import polars as pl
+
+from fourfold.charts.canvas import SIDE, Canvas, Chart, axis, diagonal, share_x, share_y, source, tooltips
+
+_TIPS = {"model": None, "rows": ",", "predicted": ".1%", "observed": ".1%", "lower": ".1%", "upper": ".1%"}
+_TOPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+
+
+def calibration(table: pl.DataFrame, canvas: Canvas) -> Chart:
+    """Columns: `model, rows, predicted, observed, lower, upper`."""
+    top = _top(table)
+    base = alt.Chart().encode(share_x("predicted", "Predicted probability", top))
+    observed = share_y("observed", "Observed rate", top)
+    layers = [
+        diagonal(top),
+        base.mark_rule(strokeWidth=1.5, opacity=0.55, aria=False).encode(
+            y="lower:Q", y2="upper:Q", color=canvas.color(table)
+        ),
+        base.mark_line(strokeWidth=1.5, aria=False).encode(observed, **canvas.lines(table)),
+        base.mark_point(filled=True, size=40, opacity=1).encode(
+            observed, tooltip=tooltips(**_TIPS), **canvas.points(table)
+        ),
+    ]
+    return canvas.finish(layers, table)
+
+
+def calibration_with_rows(table: pl.DataFrame, canvas: Canvas) -> alt.VConcatChart:
+    """The same in one panel, above a stem for each bin that shows its rows."""
+    above = calibration(table, canvas)
+    above.data = alt.Undefined
+    stems = alt.Chart().encode(
+        share_x("predicted", "Predicted probability", _top(table)),
+        alt.Y("rows:Q", axis=axis("Rows", tickCount=2, format="~s", tickMinStep=1)),
+        color=canvas.color(table),
+        tooltip=tooltips(**_TIPS),
+    )
+    layers = [
+        stems.mark_rule(strokeWidth=1.5, aria=False).encode(y2=alt.datum(0)),
+        stems.mark_circle(size=24, opacity=1),
+    ]
+    below = alt.LayerChart(layer=layers, width=SIDE, height=56)
+    for layer in above.layer[1:]:
+        layer.encoding.x = layer.encoding.x.axis(title=None, labels=False, ticks=False, tickCount=5)
+    return alt.VConcatChart(vconcat=[above, below], data=source(table), spacing=14)
+
+
+def _top(table: pl.DataFrame) -> float:
+    """Rare events would crowd into a corner of the unit square."""
+    highest = table.select(pl.max_horizontal(pl.col("predicted", "observed", "upper").max())).item()
+    return next((top for top in _TOPS if highest <= top), 1)

@@ -1,0 +1,36 @@
+"""Metrics in a reader's words, taken from their declarations."""
+
+import inspect
+
+from fourfold.charts.text import visible
+from fourfold.metrics.catalog import BUILT_IN
+from fourfold.metrics.declaration import Metric, definition_of, higher_is_better
+from fourfold.report.contents import Meaning
+
+_SPELLINGS = {
+    "roc_auc": "ROC AUC",
+    "partial_auc": "Partial AUC",
+    "fpr": "False positive rate",
+    "fnr": "False negative rate",
+    "recall_at_fpr": "Recall at FPR",
+    "observed_expected": "Observed / expected",
+    "brier": "Brier score",
+    "youden_j": "Youden’s J",
+    "lr_positive": "LR+",
+    "lr_negative": "LR−",
+    "fbeta": "F-beta",
+} | {name: name.upper() for name in ("npv", "ppv", "tpr", "tnr", "mcc", "ks", "ece")}
+
+
+def label_of(metric: Metric[...]) -> str:
+    """A built-in's name as it is printed; a user's own name as they gave it."""
+    name, bracket, options = metric.name.partition("(")
+    if name not in BUILT_IN or definition_of(BUILT_IN[name]) is not definition_of(metric):
+        return visible(metric.name)
+    return visible(f"{_SPELLINGS.get(name, name.replace('_', ' ').capitalize())} {bracket}{options}".strip())
+
+
+def meaning_of(metric: Metric[...]) -> Meaning:
+    first_paragraph = (inspect.getdoc(definition_of(metric).formula) or "").partition("\n\n")[0]
+    text = " ".join(first_paragraph.replace("`", "").replace("Null ", "Undefined ").split())
+    return Meaning(label_of(metric), text, higher_is_better(metric))

@@ -1,0 +1,96 @@
+"""Numbers as a reader should see them: no more digits than the evidence carries."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+ABSENT = "–"
+
+
+def count(value: float) -> str:
+    """A number of rows, or a sum of weights.
+
+    >>> count(16281), count(1234.56), count(0.012345)
+    ('16,281', '1,235', '0.0123')
+    """
+    return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3g}"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float | None) -> str:
+    """A share that is not quite nothing, or not quite everything, never reads as if it were.
+
+    >>> percent(0.2362), percent(0.00004), percent(0.99996), percent(1)
+    ('23.6%', '0.004%', '99.996%', '100%')
+    """
+    if share is None:
+        return ABSENT
+    margin = min(share, 1 - share)
+    if margin < 1e-12:
+        return f"{abs(share):.0%}"
+    return f"{share:.{max(1, math.ceil(-math.log10(margin)) - 2)}%}"
+
+
+def exact(value: float) -> str:
+    """A threshold, which must read back as the same number."""
+    return repr(value + 0.0).removesuffix(".0").replace("-", "−").replace("e−", "e-").replace("inf", "∞")
+
+
+def fixed(value: float | None, digits: int, signed: bool = False) -> str:
+    if value is None:
+        return ABSENT
+    if abs(value) >= 1e12 or digits > 9:
+        return f"{value:{'+' if signed else ''}.3g}"
+    text = f"{value:{'+' if signed and value else ''}z,.{digits}f}"
+    return text.replace("+", "−") if signed and value < 0 else text.replace("-", "−")
+
+
+def digits_for(estimate: float | None, lower: float | None = None, upper: float | None = None) -> int:
+    """Three decimals; fewer when the interval is wide, and more when three would hide it.
+
+    >>> digits_for(0.82, 0.81, 0.84), digits_for(0.7, 0.55, 0.85), digits_for(0.0003, 0.00025, 0.00036)
+    (3, 2, 5)
+    """
+    if lower is None or upper is None or not 0 < upper - lower < math.inf:
+        size = abs(estimate or 0)
+        return max(0, 2 - math.floor(math.log10(size))) if size >= 10 or 0 < size < 0.01 else 3
+    order = -math.log10(upper - lower)
+    coarse = math.ceil(order + 1)
+    return max(3, math.ceil(order + 0.3)) if coarse > 3 else max(0, coarse)
+
+
+def p_value(p: float | None) -> str:
+    return ABSENT if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """An estimate and its interval, rounded alike."""
+
+    value: float | None
+    text: str
+    interval: str
+    digits: int
+
+    def __str__(self) -> str:
+        return f"{self.text} ({self.interval})" if self.interval else self.text
+
+
+def figure(row: Mapping[str, Any], column: str = "estimate", signed: bool = False) -> Figure:
+    """
+    >>> str(figure({"estimate": 0.82301, "lower": 0.81055, "upper": 0.83481}))
+    '0.823 (0.811–0.835)'
+    >>> str(figure({"estimate": -0.05, "lower": -0.124, "upper": 0.031}, signed=True))
+    '−0.05 (−0.12 to +0.03)'
+    """
+    value, lower, upper = row[column], row.get("lower"), row.get("upper")
+    digits = digits_for(value, lower, upper)
+    interval = ""
+    if lower is not None and upper is not None:
+        joint = " to " if signed or lower < 0 else "–"
+        interval = f"{fixed(lower, digits, signed)}{joint}{fixed(upper, digits, signed)}"
+    return Figure(value, fixed(value, digits, signed), interval, digits)
