@@ -88,3 +88,10 @@ def bench(session: nox.Session) -> None:
     """Time fourfold beside its peers. Name the suites after `--`; `-- --help` lists them."""
     session.install("-e", ".[test]", "fairlearn", "polars-ds", "rapidstats", "polarbearings")
     session.run("python", "-m", "tests.benchmarks", *session.posargs)
+
+
+@nox.session
+def browser(session: nox.Session) -> None:
+    """Drive the report in Chromium, which must be on the PATH."""
+    session.install("-e", ".[test]", "playwright>=1.50")
+    session.run("pytest", "tests/browser", *session.posargs)
