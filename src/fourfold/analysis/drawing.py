@@ -12,6 +12,7 @@ from fourfold.counts.sweep import THRESHOLD
 from fourfold.inputs.sample import GROUP, LABEL, SCORE, Sample
 from fourfold.inputs.study import Data, Results, Study
 from fourfold.metrics.declaration import Metric
+from fourfold.metrics.threshold import precision
 
 
 def curve_outline(study: Study, x: Metric[...], y: Metric[...], columns: int) -> Frame:
@@ -22,7 +23,9 @@ def curve_outline(study: Study, x: Metric[...], y: Metric[...], columns: int) ->
         for part in ranked_parts(data):
             table, (across, up) = swept(part.sample, [x, y])
             curve = table.lazy().select("group", "threshold", across.alias(x.name), up.alias(y.name))
-            yield part, _thinned(part.sample, curve.drop_nulls(), pl.col(x.name) * columns, y.name)
+            # A curve that only rises is measured along its length, which keeps its steep start.
+            place = pl.col(x.name) if y is precision else pl.col(x.name) + pl.col(y.name)
+            yield part, _thinned(part.sample, curve.drop_nulls(), place * columns, y.name)
 
     return study.table(dict.fromkeys(("threshold", x.name, y.name), pl.Float64()), compute)
 

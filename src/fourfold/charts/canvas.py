@@ -86,7 +86,7 @@ def source(table: pl.DataFrame) -> Any:
 
 def axis(title: str | None, **more: Any) -> alt.Axis:
     # A title set on the channel would be pasted into an expression; one set on the axis is not.
-    return alt.Axis(title=title and inert(title), **({"tickCount": 5} | more))
+    return alt.Axis(title=title and inert(title), **({"tickCount": 5, "grid": True} | more))
 
 
 def share_x(field: str, title: str, top: float = 1) -> alt.X:

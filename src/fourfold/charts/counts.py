@@ -15,7 +15,7 @@ def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
     """Columns: `model, cell, count, share`, the share being of the cell's actual class."""
     cell = pl.col("cell")
     cells = table.with_columns(actual=cell.replace_strict(_CLASSES), decision=cell.replace_strict(_DECISIONS))
-    bare = {"ticks": False, "domain": False, "labelPadding": 6}
+    bare = {"grid": False, "ticks": False, "domain": False, "labelPadding": 6}
     base = alt.Chart().encode(
         alt.X("decision:N", sort=["Flagged", "Not flagged"], axis=axis(None, labelAngle=0, **bare)),
         alt.Y("actual:N", sort=["Positive", "Negative"], axis=axis(None, **bare)),
@@ -41,25 +41,28 @@ def scores(table: pl.DataFrame, canvas: Canvas, span: tuple[float, float] | None
     """Columns: `model, actual, bin_lower, bin_upper, share`. Positives rise above the axis, negatives hang below."""
     is_positive = pl.col("actual") == "Positive"
     mirrored = table.with_columns(height=pl.when(is_positive).then("share").otherwise(-pl.col("share")))
-    reach = table["share"].max()
+
     bars = alt.Chart().encode(
         alt.X("bin_lower:Q", scale=score_scale(span), axis=axis("Score")),
         alt.Y(
             "height:Q",
             # Room for the name of each class beyond its bars, however low they are.
-            scale=alt.Scale(padding=22, nice=False) if reach else alt.Undefined,
+            scale=alt.Scale(padding=22, nice=False),
             axis=axis("Share of the class", labelExpr="format(abs(datum.value), '~%')"),
         ),
         x2="bin_upper:Q",
         y2=alt.datum(0),
         tooltip=tooltips(model=None, actual=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=".1%"),
     )
-    names = alt.Chart().transform_aggregate(n="count()").encode(x=alt.value(alt.expr("width / 2")))
+    # In the corners where a useful model leaves the least of each class.
+    names, right, bottom = alt.Chart().transform_aggregate(n="count()"), alt.expr("width"), alt.expr("height")
     layers = [
         bars.transform_filter("datum.actual == 'Positive'").mark_rect().encode(color=canvas.color(table, legend=False)),
         bars.transform_filter("datum.actual == 'Negative'").mark_rect(color=GREY, opacity=0.7),
         guide(strokeDash=[1, 0]).encode(y=alt.datum(0)),
-        names.mark_text(text="Positives", baseline="top", dy=4, aria=False).encode(y=alt.value(0)),
-        names.mark_text(text="Negatives", baseline="bottom", dy=-4, aria=False).encode(y=alt.value(alt.expr("height"))),
+        names.mark_text(text="Positives", align="left", baseline="top", dx=4, dy=4, x=0, y=0, aria=False),
+        names.mark_text(
+            text="Negatives", align="right", baseline="bottom", dx=-4, dy=-4, x=right, y=bottom, aria=False
+        ),
     ]
     return canvas.finish(layers, mirrored)

@@ -21,10 +21,10 @@ def segments(table: pl.DataFrame, canvas: Canvas, title: str | None) -> Chart:
         alt.Y(
             "segment:N",
             sort=alt.EncodingSortField("place", op="min"),
-            scale=alt.Scale(type="band", paddingInner=0.3, paddingOuter=0.15),
-            axis=axis(None, ticks=False, domain=False, labelPadding=8, grid=True, tickBand="extent"),
+            scale=alt.Scale(type="band", paddingInner=0, paddingOuter=0),
+            axis=axis(None, ticks=False, domain=False, labelPadding=8, tickBand="extent"),
         ),
-        yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models)),
+        yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models, paddingOuter=0.6)),
     )
     x = alt.X("estimate:Q", scale=alt.Scale(zero=False, padding=8), axis=axis(title, grid=False))
     overall = alt.Chart().transform_aggregate(groupby=["model", "overall"], n="count()").mark_rule(**dashed())
@@ -61,7 +61,11 @@ def trend(table: pl.DataFrame, canvas: Canvas, title: str | None, along: str) ->
         names = table["at"].unique(maintain_order=True)
         table = table.with_columns(position=pl.col("at").replace_strict(names, range(len(names))))
         labels = axis(
-            along, labelAngle=0 if names.str.len_chars().sum() < 40 else -45, labelOverlap=True, labelLimit=120
+            along,
+            grid=False,
+            labelAngle=0 if names.str.len_chars().sum() < 40 else -45,
+            labelOverlap=True,
+            labelLimit=120,
         )
         base = alt.Chart().encode(
             alt.X("at:N", sort=alt.EncodingSortField("position", op="min"), axis=labels).scale(paddingInner=0.5),
@@ -88,10 +92,10 @@ def _continuous(table: pl.DataFrame, along: str) -> tuple[pl.DataFrame, alt.X]:
 
 def _dots(base: alt.Chart, table: pl.DataFrame, canvas: Canvas, size: int = 60) -> list[alt.Chart]:
     """Solid, or hollow where there are few rows to go by."""
-    marked = base.encode(**canvas.points(table))
-    return [
-        marked.transform_filter("!datum.is_small").mark_point(filled=True, size=size, opacity=1),
-        marked.transform_filter("datum.is_small").mark_point(
-            fill="white", size=size * 0.75, opacity=1, strokeWidth=1.5
-        ),
-    ]
+    channels = canvas.points(table)
+    dot = base.mark_point(filled=True, size=size, opacity=1).encode(**channels)
+    hole = base.mark_point(filled=True, size=size * 0.35, color="white", aria=False).encode(
+        opacity={"condition": {"test": "datum.is_small", "value": 1}, "value": 0},
+        **{name: channel for name, channel in channels.items() if name != "color"},
+    )
+    return [dot, hole] if table["is_small"].any() else [dot]

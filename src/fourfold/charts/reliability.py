@@ -33,7 +33,7 @@ def calibration_with_rows(table: pl.DataFrame, canvas: Canvas) -> alt.VConcatCha
     above.data = alt.Undefined
     stems = alt.Chart().encode(
         share_x("predicted", "Predicted probability", _top(table)),
-        alt.Y("rows:Q", axis=axis("Rows", tickCount=2, format="~s", tickMinStep=1)),
+        alt.Y("rows:Q", axis=axis("Rows", tickCount=2, labelExpr="format(datum.value, '~s')", tickMinStep=1)),
         color=canvas.color(table),
         tooltip=tooltips(**_TIPS),
     )

@@ -24,7 +24,8 @@ MOST_SLICES, MOST_SEGMENTS = 24, 24
 _MOST_SERIES = 240
 # A ranking metric or a clustered one is computed afresh on the rest of the rows for each segment.
 _MOST_STACKED_ROWS = 4_000_000
-_CURVE_COLUMNS = 40
+# The fineness of a curve times the number of curves.
+_CURVE_COLUMNS = 2400
 
 
 def subgroups(
@@ -39,7 +40,9 @@ def subgroups(
     estimates = frames.estimates(sliced, metrics).filter(pl.col("slice") != "overall")
     gaps = _gaps(sliced, contrasted, estimates)
     fairness = frames.held(sliced, fairness_table(sliced, frames.FEWEST_ROWS)) if applies(study, recall) else None
-    curves = {kind: frames.curve(sliced, kind, _CURVE_COLUMNS) for kind in ("roc", "pr") if applies(study, roc_auc)}
+    series = estimates.group_by("slice").agg(pl.col("segment").n_unique().clip(0, most))["segment"].sum() * len(models)
+    columns = max(20, min(120, _CURVE_COLUMNS // int(series)))
+    curves = {kind: frames.curve(sliced, kind, columns) for kind in ("roc", "pr") if applies(study, roc_auc)}
     if applies(study, brier):
         curves["calibration"] = frames.held(sliced, calibration_table(sliced, 10, strategy))
     slices = []

@@ -17,6 +17,7 @@ from fourfold.report.numbers import counted, figure, fixed
 
 # A departure from perfect calibration that is certain but smaller than this is not worth a sentence.
 _NOTABLE = {"observed_expected": 0.05, "calibration_slope": 0.1}
+_SMALL_ECE = 0.02
 # Below this many rows of either class, those metrics are too far from normal to test.
 _FEWEST_OF_A_CLASS = 20
 _MOST_OF_A_KIND = 2
@@ -34,7 +35,7 @@ def findings(contents: Contents) -> list[Finding]:
     found = list(_one_class(contents))
     if found:
         return found
-    for kind in (_lack_of_skill, _comparisons, _miscalibration, _worst_gaps, _weak_slice):
+    for kind in (_lack_of_skill, _comparisons, _miscalibration, _good_calibration, _worst_gaps, _weak_slice):
         found += list(kind(contents))[:_MOST_OF_A_KIND]
     return [*_skill(contents), *found]
 
@@ -143,6 +144,19 @@ def _miscalibration(contents: Contents) -> Iterator[Finding]:
         yield Finding("bad", claim, evidence, "calibration")
 
 
+def _good_calibration(contents: Contents) -> Iterator[Finding]:
+    """A test that finds nothing proves nothing, so both whole intervals must lie near 1, and the bins agree."""
+    if contents.calibration is None:
+        return
+    model = _featured(contents)
+    rows = {row["metric"]: row for row in contents.calibration.filter(model=model).iter_rows(named=True)}
+    ends = [(rows[name][end], margin) for name, margin in _NOTABLE.items() for end in ("lower", "upper")]
+    if all(end is not None and abs(end - 1) < margin for end, margin in ends) and rows["ece"]["estimate"] < _SMALL_ECE:
+        ratio, slope = (figure(rows[name]) for name in _NOTABLE)
+        evidence = f"There are {ratio} positives for each one predicted, and the calibration slope is {slope}."
+        yield Finding("good", f"{_subject(contents, model)} is well calibrated overall.", evidence, "calibration")
+
+
 def _featured(contents: Contents) -> str:
     """The model whose weaknesses matter most is the one that looks best."""
     return next((row["model"] for row in _lead_rows(contents)), contents.setup.models[0])
@@ -169,7 +183,7 @@ def _worst_gaps(contents: Contents) -> Iterator[Finding]:
         gap, way = figure(row, "difference", signed=True), "higher" if row["difference"] > 0 else "lower"
         own, rest = (fixed(row[column], gap.digits) for column in ("estimate", "reference_estimate"))
         name = _in_sentence(contents, row["metric"])
-        claim = f"{_subject(contents, row['model'])} has {way} {name} where {_place(row)}."
+        claim = f"{_subject(contents, row['model'])} has a {way} {name} where {_place(row)}."
         yield Finding("bad", claim, f"It is {own} there and {rest} elsewhere, a gap of {gap}.", "subgroups")
 
 

@@ -46,7 +46,7 @@ def fixed(value: float | None, digits: int, signed: bool = False) -> str:
     if abs(value) >= 1e12 or digits > 9:
         return f"{value:{'+' if signed else ''}.3g}"
     text = f"{value:{'+' if signed and value else ''}z,.{digits}f}"
-    return text.replace("+", "−") if signed and value < 0 else text.replace("-", "−")
+    return text.replace("+", "-" if value < 0 else "+").replace("-", "−")
 
 
 def digits_for(estimate: float | None, lower: float | None = None, upper: float | None = None) -> int:
@@ -57,7 +57,9 @@ def digits_for(estimate: float | None, lower: float | None = None, upper: float 
     """
     if lower is None or upper is None or not 0 < upper - lower < math.inf:
         size = abs(estimate or 0)
-        return max(0, 2 - math.floor(math.log10(size))) if size >= 10 or 0 < size < 0.01 else 3
+        if 0 < size < 0.01:
+            return 1 - math.floor(math.log10(size))
+        return 3 if size < 10 else 1 if size < 100 else 0
     order = -math.log10(upper - lower)
     coarse = math.ceil(order + 1)
     return max(3, math.ceil(order + 0.3)) if coarse > 3 else max(0, coarse)

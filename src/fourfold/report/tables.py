@@ -1,5 +1,6 @@
 """Frames arranged into the rows and cells that the templates print."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -42,6 +43,11 @@ class Notes:
         if note and note not in self.letters and len(self.letters) < _MOST_NOTES:
             self.letters[note] = chr(ord("a") + len(self.letters))
         return self.letters.get(note, "*") if note else ""
+
+
+def for_readers(note: str) -> str:
+    """Without advice on arguments, which a reader of the page cannot act on."""
+    return textwrap.shorten(note.replace('; use interval="bootstrap"', ""), 400, placeholder="…")
 
 
 def facts(contents: Contents) -> list[tuple[str, str, str]]:

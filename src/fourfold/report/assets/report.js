@@ -13,7 +13,7 @@
     view: { stroke: null },
     text: { color: "currentColor" },
     axis: {
-      domain: false, ticks: false, labelPadding: 6, labelFontSize: 11, labelColor: "currentColor", labelOpacity: 0.8,
+      labelFlush: false, domain: false, ticks: false, labelPadding: 6, labelFontSize: 11, labelColor: "currentColor", labelOpacity: 0.8,
       gridColor: "currentColor", gridOpacity: 0.13,
       titleColor: "currentColor", titleOpacity: 0.8, titleFontSize: 12, titleFontWeight: "normal", titlePadding: 8,
     },

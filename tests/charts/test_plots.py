@@ -1,0 +1,114 @@
+"""The charts draw, hold the right numbers, and are ordinary Altair charts."""
+
+import re
+from html import unescape
+
+import altair as alt
+import numpy as np
+import polars as pl
+import pytest
+import vl_convert
+from sklearn.calibration import calibration_curve
+from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score, roc_curve
+
+import fourfold as ff
+from tests.report.pages import HOSTILE, hostile, predictions
+
+DATA = predictions()
+EV = ff.evaluate(DATA, label="y", score="good")
+CHARTS = ["roc", "pr", "gain", "decision", "calibration", "confusion", "thresholds", "scores", "segments", "trend"]
+
+
+def svg(chart):
+    return vl_convert.vegalite_to_svg(chart.to_dict())
+
+
+@pytest.mark.parametrize("name", CHARTS)
+def test_each_chart_draws_both_models_and_keeps_hostile_text_as_text(name):
+    chart = getattr(hostile().plot, name)(slice=HOSTILE[3] if name in ("roc", "trend") else None)
+    drawn = svg(chart)
+    for colour in ("#0072b2", "#d55e00"):
+        assert re.search(rf'role-mark[^>]*>(<path[^>]*>|<line[^>]*>)*?<(path|line)[^>]*"{colour}"', drawn)
+    assert HOSTILE[1] in unescape(drawn).replace("\u2060", "")
+    for page in (chart._repr_mimebundle_()["text/html"], (chart | chart).to_html()):
+        assert "</script><script>" not in page
+        assert "<!--" not in page
+
+
+def test_a_long_curve_is_thinned_to_exact_points_that_follow_it_closely():
+    data = predictions(100_000)
+    ev = ff.evaluate(data.lazy(), label="y", score="good")
+    roc, pr = ev.plot.roc().data, ev.plot.pr().data
+    assert max(roc.height, pr.height) < 1500
+    fpr, tpr, _ = roc_curve(data["y"], data["good"], drop_intermediate=False)
+    assert set(roc.select("fpr", "tpr").rows()) <= set(zip(fpr, tpr, strict=True))
+    assert np.trapezoid(roc["tpr"], roc["fpr"]) == pytest.approx(roc_auc_score(data["y"], data["good"]), abs=1e-4)
+    steps = (pr["recall"].diff() * pr["precision"]).sum()
+    assert steps == pytest.approx(average_precision_score(data["y"], data["good"]), abs=2e-3)
+
+
+def test_a_short_pr_curve_encloses_exactly_the_average_precision():
+    ev = ff.evaluate({"y": [1, 0, 1, 0, 0, 1], "p": [0.8, 0.8, 0.8, 0.3, 0.3, 0.1]}, label="y", score="p")
+    pr = ev.plot.pr().data
+    assert (pr["recall"].diff() * pr["precision"]).sum() == pytest.approx(11 / 18)
+    assert set(pr["no_skill"]) == {0.5}
+
+
+def test_counts_and_bins_match_scikit_learn_and_numpy():
+    cells = dict(EV.plot.confusion().data.select("cell", "count").rows())
+    assert [cells[cell] for cell in ("tn", "fp", "fn", "tp")] == list(
+        confusion_matrix(DATA["y"], DATA["good"] >= 0.5).flat
+    )
+    observed, _ = calibration_curve(DATA["y"], DATA["good"], n_bins=10)
+    assert EV.plot.calibration().data["observed"].to_list() == pytest.approx(observed)
+    counts, _ = np.histogram(DATA.filter("y")["good"], bins=10, range=(0, 1))
+    assert EV.plot.scores(10).data.filter(actual="Positive")["share"].to_list() == pytest.approx(counts / counts.sum())
+
+
+def test_segments_and_trend_show_each_groups_estimate_inside_its_interval():
+    for column, chart in (
+        ("group", ff.evaluate(DATA, label="y", score="good", slices="group").plot.segments()),
+        ("week", ff.evaluate(DATA, label="y", score="good", by="week").plot.trend()),
+    ):
+        expected = [roc_auc_score(rows["y"], rows["good"]) for rows in DATA.sort(column).partition_by(column)]
+        assert chart.data["estimate"].to_list() == pytest.approx(expected)
+        assert chart.data.select(pl.col("estimate").is_between("lower", "upper", "none").all()).item()
+    assert "mark-area" in svg(chart)
+
+
+def test_a_model_keeps_its_colour_when_another_is_not_drawn():
+    drawn = svg(ff.evaluate(DATA, label="y", score={"rule": pl.col("good") > 0.5, "p": "good"}).plot.roc())
+    assert "#d55e00" in drawn
+    assert "#0072b2" not in drawn
+
+
+def test_many_segments_are_cut_and_the_chart_says_so():
+    ev = ff.evaluate(predictions(6000), label="y", score=["good", "noisy"], slices=pl.col("id") % 50)
+    assert "The 24 largest of 50 groups." in svg(ev.plot.roc(slice="id"))
+    assert "The 40 largest of 50 segments." in svg(ev.plot.segments())
+
+
+def test_charts_combine_restyle_and_save_without_touching_altairs_settings(tmp_path):
+    before = (alt.theme.active, alt.data_transformers.active, dict(alt.data_transformers.options))
+    chart = (EV.plot.roc().properties(width=200) | EV.plot.calibration()).configure_axis(titleColor="#123456")
+    chart.save(tmp_path / "chart.png")
+    assert (tmp_path / "chart.png").read_bytes().startswith(b"\x89PNG")
+    assert "#123456" in svg(chart)
+    assert before == (alt.theme.active, alt.data_transformers.active, dict(alt.data_transformers.options))
+
+
+@pytest.mark.parametrize(
+    ("draw", "fix"),
+    [
+        (lambda: EV.plot.trend(), "by="),
+        (lambda: EV.plot.segments(), "slices="),
+        (lambda: EV.plot.roc(slice="group"), "Pass it to evaluate"),
+        (lambda: EV.plot.thresholds("roc_auc"), "threshold metrics"),
+        (lambda: EV.plot.scores(0), "at least 1"),
+        (lambda: ff.evaluate(DATA.filter("y"), label="y", score="good").plot.roc(), "both classes"),
+        (lambda: ff.evaluate(DATA, label="y", score="logit", scale="raw").plot.calibration(), "scale="),
+    ],
+)
+def test_a_chart_that_cannot_be_drawn_names_the_fix(draw, fix):
+    with pytest.raises(ff.InputError, match=fix):
+        draw()

@@ -1,0 +1,53 @@
+"""A finding appears when its fault was planted, and not otherwise."""
+
+import polars as pl
+import pytest
+
+import fourfold as ff
+from fourfold.evaluation.reporting import gather
+from fourfold.report.findings import findings
+from tests.report.pages import claims, predictions
+
+DATA = predictions(6000)
+LOGIT = pl.col("logit")
+
+
+@pytest.mark.parametrize(
+    ("score", "claim"),
+    [
+        ("good", "The model does better than no skill."),
+        ("random", "The model is not shown to beat no skill."),
+        (1 - pl.col("good"), "The model does worse than no skill."),
+        (ff.sigmoid(LOGIT + 1), "The model gives probabilities that are too high."),
+        (ff.sigmoid(LOGIT - 1), "The model gives probabilities that are too low."),
+        (ff.sigmoid(LOGIT * 2), "The model gives probabilities that are too extreme."),
+        (ff.sigmoid(LOGIT / 2), "The model gives probabilities that are too timid."),
+        (["noisy", "good"], "good beats noisy on ROC AUC."),
+        (["good", "noisy"], "noisy trails good on ROC AUC."),
+        ({"a": "good", "b": pl.col("good") / 2}, "No clear difference in ROC AUC between b and a."),
+    ],
+)
+def test_a_planted_fault_is_named(score, claim):
+    assert claim in claims(ff.evaluate(DATA, label="y", score=score).report())
+
+
+def test_the_broken_segment_is_named():
+    score = pl.when(group="b").then("random").otherwise("good")
+    found = claims(ff.evaluate(DATA, label="y", score=score, slices="group").report())
+    assert "The model has a lower ROC AUC where group is b." in found
+    assert not any("group is a" in claim or "group is c" in claim for claim in found)
+
+
+def test_good_calibration_is_claimed_only_with_enough_rows():
+    claim = "The model is well calibrated overall."
+    assert claim in claims(ff.evaluate(predictions(30_000), label="y", score="good").report())
+    assert claim not in claims(ff.evaluate(predictions(300), label="y", score="good").report())
+
+
+def test_sound_data_with_many_segments_rarely_draws_a_complaint():
+    """Untreated, 20 segments and 4 metrics would give a complaint in most runs."""
+    complaints = 0
+    for seed in range(10):
+        ev = ff.evaluate(predictions(2000, seed), label="y", score="good", slices=pl.col("id") % 20)
+        complaints += any(each.tone == "bad" for each in findings(gather(ev._study, None, None, (), None)))
+    assert complaints <= 2

@@ -1,0 +1,194 @@
+"""What the page holds, for each kind of evaluation."""
+
+import html
+import os
+import re
+import runpy
+import shutil
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.metrics import recall_score, roc_auc_score
+
+import fourfold as ff
+from tests.report.pages import HOSTILE, REPORTS, hostile, markup, payload, predictions, sections, text
+
+DATA = predictions()
+LONG = DATA.with_columns(id=pl.col("id") // 4).unpivot(["good", "noisy"], index=["y", "id", "week"])
+CURVES = ["explorer", "ranking", "calibration"]
+
+
+@pytest.mark.parametrize(
+    ("data", "settings", "expected"),
+    [
+        (DATA.lazy(), {"score": "good"}, CURVES),
+        (
+            DATA,
+            {"score": "logit", "scale": "logit", "cluster": pl.col("id") // 3, "slices": "group"},
+            [*CURVES, "subgroups"],
+        ),
+        (DATA, {"score": ["good", "noisy"], "by": "week", "weight": "weight"}, [*CURVES, "models", "trend"]),
+        (DATA, {"score": "logit", "scale": "raw", "slices": "group"}, ["explorer", "ranking", "subgroups"]),
+        (DATA, {"score": pl.col("good") > 0.5, "slices": "group"}, ["explorer", "subgroups"]),
+        (
+            DATA,
+            {"score": {"rule": pl.col("noisy") > 0.5, "p": "good"}, "slices": "group"},
+            [*CURVES, "models", "subgroups"],
+        ),
+        (DATA.filter("y"), {"score": "good", "slices": "group"}, ["explorer", "calibration", "subgroups"]),
+        (DATA.filter(~pl.col("y")), {"score": "good", "slices": "group"}, ["explorer", "calibration", "subgroups"]),
+        (DATA.head(1), {"score": "good", "slices": "group"}, ["explorer", "calibration", "subgroups"]),
+        (DATA, {"score": pl.col("good") * 0, "inclusive": False}, CURVES),
+        (DATA, {"score": "good", "threshold": "random"}, CURVES),
+        (LONG, {"score": "value", "model": "variable"}, CURVES),
+        (LONG, {"score": "value", "model": "variable", "row_id": "id", "by": "week"}, [*CURVES, "models", "trend"]),
+    ],
+)
+def test_only_sections_that_apply_are_shown(data, settings, expected):
+    report = ff.evaluate(data, label="y", **settings).report()
+    assert sections(report) == ["summary", *expected, "methods"]
+    assert not re.search(r"\b(nan|inf|null)\b", text(report), re.IGNORECASE)
+    assert set(re.findall(r'href="#([\w-]+)"', markup(report))) <= set(re.findall(r'id="([\w-]+)"', markup(report)))
+
+
+def test_the_first_screen_says_what_was_evaluated():
+    data = DATA.with_columns(pl.when(pl.col("id") >= 7).then("good"))
+    ev = ff.evaluate(data, label="y", score="good", weight="weight", missing="drop", threshold=0.3, inclusive=False)
+    shown, kept = text(ev.report(rules=["recall >= 0.1", "precision >= 0.99"]), "summary"), DATA[7:]
+    auc = roc_auc_score(kept["y"], kept["good"], sample_weight=kept["weight"])
+    for fact in ("Rows 593", f"Positives {kept['y'].sum()}", "score > 0.3", "Weights weight", "Rows dropped 7"):
+        assert fact in shown
+    assert f"ROC AUC {auc:.3f}" in shown
+    assert "1 of 2 rules fails" in shown
+
+
+def test_pooled_groups_keep_the_thresholds_chosen_for_them():
+    chosen = pl.DataFrame({"model": "good", "group": ["a", "b", "c"], "threshold": [0.1, 0.5, 0.9]})
+    report = ff.evaluate(DATA, label="y", score="good", by="group", threshold=chosen).report()
+    rows = DATA.join(chosen, on="group")
+    assert f"Recall {recall_score(rows['y'], rows['good'] >= rows['threshold']):.2f}" in text(report, "summary")
+
+
+@pytest.mark.parametrize("inclusive", [True, False])
+@pytest.mark.parametrize(
+    "score", [pl.col("good"), pl.col("good").round(1).cast(pl.Float32), 0.5 + pl.col("good") / 1e9]
+)
+def test_each_slider_position_has_the_counts_of_the_threshold_it_names(score, inclusive):
+    data = DATA.select("y", p=score)
+    (slider,) = payload(ff.evaluate(data, label="y", score="p", inclusive=inclusive).report())["sliders"].values()
+    assert len(slider["texts"]) >= 10
+    assert slider["texts"][slider["start"]]["rule"].endswith(" 0.5")
+    y, p = data["y"].to_numpy(), data["p"].to_numpy()
+    for position in slider["texts"]:
+        cut = p.dtype.type(position["rule"].split()[-1].replace("−", "-").replace("∞", "inf"))
+        flagged = p >= cut if inclusive else p > cut
+        counts = [(y & flagged).sum(), (~y & flagged).sum(), (y & ~flagged).sum(), (~y & ~flagged).sum()]
+        assert [int(position[cell]) for cell in ("tp", "fp", "fn", "tn")] == counts
+
+
+def test_thousands_of_segments_fit_and_the_bad_one_is_kept():
+    data = predictions(30_000).with_columns(shop=pl.format("shop {}", pl.col("id") % 3000))
+    # Smaller than these, the broken shop is not shown for its size.
+    data = data.with_columns(
+        shop=pl.when(pl.col("id") < 6000)
+        .then(pl.format("big {}", pl.col("id") % 30))
+        .when(pl.col("id") < 6150)
+        .then(pl.lit("broken"))
+        .otherwise("shop")
+    ).with_columns(good=pl.when(shop="broken").then(1 - pl.col("good")).otherwise("good"))
+    report = ff.evaluate(data, label="y", score=["good", "noisy"], slices="shop").report()
+    assert len(report.html.encode()) <= 3_000_000
+    assert "Showing 24 of 3,031 segments" in text(report)
+    assert "3,007 left out" in text(report)
+    assert re.search(r'scope="rowgroup"[^>]*><bdi>broken<', markup(report))
+
+
+def test_a_page_that_would_be_too_large_drops_segments():
+    columns = {f"c{k}": pl.format("{}" + "<" * 200, (pl.col("id") // (k + 1)) % 30) for k in range(5)}
+    metrics = [ff.fbeta.with_options(beta=beta) for beta in range(1, 41)]
+    report = ff.evaluate(DATA.with_columns(**columns), label="y", score=["good", "noisy"], slices=list(columns)).report(
+        metrics=metrics
+    )
+    assert len(report.html.encode()) <= 3_000_000
+    assert int(re.search(r"Showing (\d+) of 30", text(report))[1]) < 24
+
+
+def test_no_input_rows_are_in_the_page():
+    data = predictions(20_000)
+    report = ff.evaluate(data, label="y", score="good").report()
+    numbers = {float(number) for number in re.findall(r"0\.\d{8,}", markup(report) + str(payload(report)))}
+    assert np.isin(data["good"], list(numbers)).mean() < 0.05
+
+
+def test_users_text_stays_text():
+    report = hostile().report(title=HOSTILE[0], metrics=["recall", ff.f1.alias(HOSTILE[2])], rules="recall > 0.99")
+    assert report.html.count("<script") == report.html.count("</script") == 3
+    assert "<img" not in markup(report)
+    for each in HOSTILE:
+        assert each.replace("\n", "␊") in text(report)
+    frame = report._repr_html_()
+    assert frame.count("<") == 2
+    assert html.unescape(re.search(r'srcdoc="([^"]*)"', frame)[1]) == report.html
+
+
+def test_there_is_one_bundle_with_its_licence():
+    page = ff.evaluate(DATA, label="y", score="good").report().html
+    assert page.count("window.vegaEmbed=") == 1
+    assert "University of Washington Interactive Data Lab" in page
+    assert "unsafe" not in re.search(r'Content-Security-Policy" content="([^"]*)"', page)[1]
+
+
+def test_a_failed_run_leaves_the_earlier_report(tmp_path, monkeypatch):
+    path, ev = tmp_path / "report.html", ff.evaluate(DATA, label="y", score="good")
+    path.write_text("earlier")
+    with pytest.raises(ff.InputError, match="probability"):
+        ff.evaluate(DATA.lazy(), label="y", score="logit").report(path)
+
+    def full_disk(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        ev.report(path)
+    assert [each.read_text() for each in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_bad_arguments_name_the_fix(tmp_path):
+    ev = ff.evaluate(DATA, label="y", score=["good", "noisy"])
+    with pytest.raises(ff.InputError, match="Did you mean 'good'"):
+        ev.report(reference="god")
+    (tmp_path / "data.csv").write_text("y,p")
+    report = ev.report()
+    for path, fix in (
+        (tmp_path / "data.csv", "another path"),
+        (tmp_path, "name of one"),
+        (tmp_path / "no/r.html", "Create it"),
+    ):
+        with pytest.raises(ff.InputError, match=fix):
+            report.save(path)
+    assert (tmp_path / "data.csv").read_text() == "y,p"
+
+
+def run_example(name, folder):
+    shutil.copytree(REPORTS / name, folder / name, ignore=shutil.ignore_patterns("*.html", "*.png"))
+    runpy.run_path(str(folder / name / f"{name}.py"))
+
+
+def test_the_spam_example_prints_the_published_table(tmp_path, capsys):
+    run_example("spam", tmp_path)
+    printed = " ".join(capsys.readouterr().out.replace("|", "").split())
+    assert (
+        "0.0 0.394045 0.394045 1.0 0.0 0.25 0.52945 0.453291 0.942085 0.261119 0.5 0.807216 0.901213 0.573635 0.95911 "
+        "0.75 0.76592 0.932941 0.437397 0.979555 1.0 0.605955 null 0.0 1.0 ROC AUC 0.823010"
+    ) in printed
+    assert (tmp_path / "spam/calibration.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_income_example_writes_its_report(tmp_path, capsys):
+    run_example("income", tmp_path)
+    assert capsys.readouterr().out.strip() == str(tmp_path / "income/report.html")
+    page = (tmp_path / "income/report.html").read_text("utf-8")
+    assert "Boosting beats Logistic on ROC AUC." in page
+    # fairlearn's demographic parity difference by sex is 0.18311.
+    assert 'data-value="0.18311"' in page
