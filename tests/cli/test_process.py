@@ -78,7 +78,7 @@ def test_help_loads_no_slow_library():
     script = "import sys; from fourfold.cli import main; main(['report', '--help']); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "cyclopts" in loaded
-    assert not {"altair", "fastexcel", "jinja2", "pandera", "scipy"} & set(loaded)
+    assert not {"altair", "fastexcel", "jinja2", "pandera", "polars", "scipy"} & set(loaded)
 
 
 def examples(text: str) -> list[list[str]]:

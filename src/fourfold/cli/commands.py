@@ -32,6 +32,8 @@ Exit codes: 0 done or passed, 1 failed, 2 bad input or usage, 3 undecided.""",
     group_parameters=Group("Options", sort_key=1),
 )
 
+_NO_FLAGS = Flags()
+
 Metrics = Annotated[
     tuple[str, ...],
     Parameter(metavar="NAME", help='A metric, such as recall or "fbeta(beta=2)". Repeatable. Default: the usual ones.'),
@@ -54,7 +56,7 @@ def _example(command: str, flags: str) -> str:
 @app.command(sort_key=1, help_epilogue=_example("report", "--score p --slice sex --bands age=4"))
 def report(
     *files: Files,
-    flags: Flags,
+    flags: Flags = _NO_FLAGS,
     output: Annotated[Path, Parameter(alias="-o", metavar="FILE", help="Default: report.html.")] = Path("report.html"),
     title: Annotated[
         str | None, Parameter(metavar="TEXT", help="The heading of the page.", converter=with_dash)
@@ -77,7 +79,7 @@ def report(
 @app.command(sort_key=2, help_epilogue=_example("metrics", "--score p --slice region --metric recall"))
 def metrics(
     *files: Files,
-    flags: Flags,
+    flags: Flags = _NO_FLAGS,
     metric: Metrics = (),
     interval: Annotated[Literal["analytic", "bootstrap", "none"], _INTERVAL] = "analytic",
     resamples: Resamples = None,
@@ -92,7 +94,7 @@ def metrics(
 @app.command(sort_key=3, help_epilogue=_example("sweep", "--score p --thresholds 0.25,0.5,0.75"))
 def sweep(
     *files: Files,
-    flags: Flags,
+    flags: Flags = _NO_FLAGS,
     thresholds: Annotated[str | None, _option("NUMBERS", "Such as 0.25,0.5. Default: every distinct score.")] = None,
     metric: Metrics = (),
     format: Format = "table",
@@ -107,7 +109,7 @@ def sweep(
 @app.command(sort_key=4, help_epilogue=_example("compare", "--score old --score new --metric roc_auc"))
 def compare(
     *files: Files,
-    flags: Flags,
+    flags: Flags = _NO_FLAGS,
     metric: Metrics = (),
     reference: Annotated[str | None, _option("MODEL", "The model to subtract. Default: the first.")] = None,
     interval: Annotated[Literal["analytic", "bootstrap"], _INTERVAL] = "analytic",
@@ -123,7 +125,7 @@ def compare(
 @app.command(sort_key=5, help_epilogue=_example("threshold", '--score p --minimize "cost(fp=1, fn=20)"'))
 def threshold(
     *files: Files,
-    flags: Flags,
+    flags: Flags = _NO_FLAGS,
     maximize: Annotated[str | None, _option("METRIC", "The metric to make highest.")] = None,
     minimize: Annotated[str | None, _option("METRIC", 'The one to make lowest, such as "cost(fp=1, fn=20)".')] = None,
     require: Rules = (),
@@ -144,7 +146,7 @@ def threshold(
 @app.command(sort_key=6, help_epilogue=_example("weak-slices", "--score p --slice sex --bands age=4"))
 def weak_slices(
     *files: Files,
-    flags: Flags,
+    flags: Flags = _NO_FLAGS,
     metric: Annotated[str | None, _option("NAME", "The metric to judge segments by.")] = None,
     depth: Annotated[int, _option("N", "How many columns to cross at most. Default: 2.")] = 2,
     min_rows: Annotated[int, _option("N", "Pass over segments with fewer rows. Default: 50.")] = 50,
@@ -153,8 +155,11 @@ def weak_slices(
 ) -> None:
     """Search the --slice and --bands columns for weak segments."""
     from fourfold.cli.loading import group
+    from fourfold.cli.tallies import sliced_columns, tally_files
 
     columns = [group(name, flags) for name in dict.fromkeys(name for names in slices(flags) for name in names)]
+    if not columns and (tallies := tally_files(files)):
+        columns += sliced_columns(tallies[0])
     if not columns:
         raise InputError("Name the columns to search with --slice or --bands.")
     found = _show(
@@ -171,7 +176,7 @@ def weak_slices(
 )
 def check(
     *files: Files,
-    flags: Flags,
+    flags: Flags = _NO_FLAGS,
     require: Rules,
     confident: Confident = False,
     reference: Annotated[str | None, _option("MODEL", "Bound each model's difference from this one.")] = None,
@@ -184,6 +189,26 @@ def check(
     )
     verdicts = set(table["verdict"])
     return 1 if "fail" in verdicts else 0 if verdicts == {"pass"} else 3
+
+
+@app.command(sort_key=8, help_epilogue=_example("tally", "--score p --digits 3 -o day.parquet"))
+def tally(
+    *files: Files,
+    flags: Flags = _NO_FLAGS,
+    output: Annotated[Path, Parameter(alias="-o", metavar="FILE", help="The Parquet file to write.")],
+    digits: Annotated[int | None, _option("N", "Pool scores to this many significant digits. Default: exact.")] = None,
+) -> None:
+    """Reduce many rows to a small file that the other commands read."""
+    from fourfold.cli.destination import writing
+    from fourfold.cli.loading import tallied
+    from fourfold.cli.tallies import require_replaceable, save
+
+    if flags.level != _NO_FLAGS.level:
+        raise InputError("A tally holds no intervals. Give --level to the command that reads it.")
+    with writing(output, files, (".parquet",)):
+        require_replaceable(output)
+        save(tallied(files, flags, digits), output)
+    tell("Wrote", str(output))
 
 
 def _show(

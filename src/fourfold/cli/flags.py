@@ -29,7 +29,7 @@ Files = Annotated[
         name="FILE",
         required=True,
         converter=with_dash,
-        help="CSV, TSV, JSON Lines, xlsx, Parquet or Arrow files, a folder of Parquet, or - for standard input.",
+        help="CSV, TSV, JSON Lines, xlsx, Parquet or Arrow files, a folder of Parquet, tallies, or - for standard input.",
     ),
 ]
 TableFormat = Literal["table", "csv", "json"]
@@ -43,7 +43,7 @@ class Flags:
     Parameters
     ----------
     label
-        The true outcome.
+        The true outcome. Required, as is --score, unless the files are tallies.
     score
         A model's score. Repeat it for several models.
     by
@@ -82,8 +82,8 @@ class Flags:
         The sheet of a workbook. Default: the one that has the columns.
     """
 
-    label: Annotated[str, _COLUMN]
-    score: Annotated[tuple[str, ...], _COLUMN]
+    label: Annotated[str, _COLUMN] = ""
+    score: Annotated[tuple[str, ...], _COLUMN] = ()
     by: Annotated[tuple[str, ...], _COLUMN] = ()
     slice: Annotated[tuple[str, ...], _COLUMN] = ()
     bands: Annotated[tuple[str, ...], Parameter(group=_COLUMNS, metavar="COLUMN=BINS")] = ()

@@ -3,11 +3,13 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 import polars as pl
 
 import fourfold as ff
 from fourfold.cli.flags import Flags, bands, slices, threshold
+from fourfold.cli.tallies import open_tallies, tally_files
 from fourfold.cli.terminal import progress, tell
 from fourfold.errors import InputError, listing
 from fourfold.inputs.files import Columns, class_name, reading, scan_table
@@ -17,18 +19,22 @@ _MOST_SEGMENTS_COMPARED = 10_000
 
 def load(files: Sequence[str], flags: Flags) -> "ff.Evaluation[pl.DataFrame]":
     """Read the columns in use once, because most results take several passes over them."""
+    if tallies := tally_files(files):
+        return open_tallies(tallies, flags)
     with progress("Reading"):
         scan = read_table(files, flags)
         with reading(listing(files)):
             table = scan.collect()
     _tell_of_dropped_rows(table, flags)
     _tell_of_lookalike_groups(table, flags)
-    return evaluation(table, flags)
+    return ff.evaluate(table, **roles(flags), level=flags.level)
 
 
 def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
     """The columns that the flags name, checked and typed."""
     # Slips in the flags are refused before a large file is read.
+    if not flags.label or not flags.score:
+        raise InputError("Name the columns with --label and --score, as in --label y --score p.")
     if threshold(flags) is not None and flags.flagged is not None:
         raise InputError("--flagged reads decisions that are already made, so --threshold does not apply. Drop one.")
     if len(set(flags.score)) < len(flags.score):
@@ -46,25 +52,25 @@ def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
     return scan_table(files, columns, encoding=flags.encoding, sheet=flags.sheet)
 
 
-def evaluation(table: pl.DataFrame, flags: Flags) -> "ff.Evaluation[pl.DataFrame]":
-    return ff.evaluate(
-        table,
-        label=flags.label,
-        score=list(flags.score),
-        by=[group(name, flags) for name in flags.by],
-        slices=[tuple(group(name, flags) for name in names) for names in slices(flags)],
-        positive=None if flags.positive is None else class_name(flags.positive),
-        scale=flags.scale,
-        threshold=threshold(flags),
-        inclusive=flags.inclusive,
-        weight=flags.weight,
-        frequency=flags.frequency,
-        cluster=flags.cluster,
-        model=flags.model,
-        row_id=flags.row_id,
-        missing=flags.missing,
-        level=flags.level,
-    )
+def roles(flags: Flags) -> dict[str, Any]:
+    """The arguments that `evaluate` and `tally` share."""
+    same = ("label", "scale", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing")
+    return {name: getattr(flags, name) for name in same} | {
+        "score": list(flags.score),
+        "by": [group(name, flags) for name in flags.by],
+        "slices": [tuple(group(name, flags) for name in names) for names in slices(flags)],
+        "positive": None if flags.positive is None else class_name(flags.positive),
+        "threshold": threshold(flags),
+    }
+
+
+def tallied(files: Sequence[str], flags: Flags, digits: int | None) -> pl.DataFrame:
+    if tally_files(files):
+        raise InputError("These files are tallies already. The other commands merge as many as you name.")
+    with progress("Tallying"):
+        scan = read_table(files, flags)
+        with reading(listing(files)):
+            return ff.tally(scan, **roles(flags), digits=digits)
 
 
 def group(name: str, flags: Flags) -> str | pl.Expr:

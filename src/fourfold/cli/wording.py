@@ -4,7 +4,7 @@ import re
 
 _SAME_NAME = (
     "label score by positive scale threshold thresholds inclusive weight frequency cluster model row_id missing level "
-    "metric interval resamples seed reference maximize minimize require confident depth min_rows fdr"
+    "metric interval resamples seed reference maximize minimize require confident depth min_rows fdr digits"
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _SAME_NAME.split()} | {
     "bins": "--bands",
