@@ -90,7 +90,20 @@ class CountEstimator(Estimator):
         return self.tables.variance(self.metric)
 
     def freedom(self) -> Floats:
-        return np.full(self.sample.groups, np.inf)
+        """Equal weights leave the variance known from the rate. The more they vary, the more it is an estimate."""
+        share = as_share(self.metric)
+        if not self.sample.is_weighted:
+            return np.full(self.sample.groups, np.inf)
+        if share is None:
+            size, effect = (
+                np.minimum(*self.work.effective_classes),
+                self.work.total("count") / sum(self.work.effective_classes),
+            )
+        else:
+            trials = self.tables.trials(share, np.ones(1))
+            size = np.minimum(trials.hits, trials.misses)
+            effect = self.tables.count[share.hits | share.misses].sum(axis=0) / (trials.hits + trials.misses)
+        return np.where(effect > 1 + 1e-9, (size + 1) / (1 - 1 / effect), np.inf)
 
     def interval(self, error: Floats, critical: Floats) -> Bounds:
         return self.tables.interval(self.metric, critical, self.inflation(error))
