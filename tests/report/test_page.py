@@ -192,3 +192,24 @@ def test_the_income_example_writes_its_report(tmp_path, capsys):
     assert "Boosting beats Logistic on ROC AUC." in page
     # fairlearn's demographic parity difference by sex is 0.18311.
     assert 'data-value="0.18311"' in page
+
+
+@pytest.mark.parametrize("digits", [None, 2])
+def test_a_tally_has_no_paired_section_and_says_when_it_is_approximate(digits):
+    tally = ff.tally(
+        DATA, label="y", score=["good", "noisy"], slices="group", by="week", weight="weight", digits=digits
+    )
+    ev = ff.from_tally(tally)
+    report = ev.report()
+    assert sections(report) == ["summary", *CURVES, "subgroups", "trend", "methods"]
+    assert ("These results come from a tally that pooled" in text(report, "summary")) == (digits is not None)
+    assert "There was no search" not in text(report)
+    if digits:
+        thresholds = {marker["threshold"] for marker in payload(report)["sliders"]["0"]["markers"]}
+        assert thresholds - {0.5} <= set(ev.sweep().filter(model="good")["threshold"])
+
+
+def test_a_long_trend_is_cut_and_says_so():
+    report = ff.evaluate(predictions(5000), label="y", score="good", by=pl.col("id") // 5).report()
+    assert len(report.html.encode()) <= 3_000_000
+    assert "Showing 400 of 1,000 values" in text(report, "trend")

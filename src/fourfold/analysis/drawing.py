@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.analysis.curves import ranked_parts, require_sweepable, swept
 from fourfold.analysis.requests import Frame, option_inputs
-from fourfold.counts.sweep import THRESHOLD
+from fourfold.counts.sweep import THRESHOLD, running_counts
 from fourfold.inputs.sample import GROUP, LABEL, SCORE, Sample
 from fourfold.inputs.study import Data, Results, Study
 from fourfold.metrics.declaration import Metric
@@ -23,9 +23,11 @@ def curve_outline(study: Study, x: Metric[...], y: Metric[...], columns: int) ->
         for part in ranked_parts(data):
             table, (across, up) = swept(part.sample, [x, y])
             curve = table.lazy().select("group", "threshold", across.alias(x.name), up.alias(y.name))
-            # A curve that only rises is measured along its length, which keeps its steep start.
-            place = pl.col(x.name) if y is precision else pl.col(x.name) + pl.col(y.name)
-            yield part, _thinned(part.sample, curve.drop_nulls(), place * columns, y.name)
+            if y is precision:
+                yield part, _thinned(curve.drop_nulls(), pl.col(x.name) * columns, y.name)
+            else:
+                # A curve that only rises is measured along its length, which keeps its steep start.
+                yield part, _thinned(curve.drop_nulls(), (pl.col(x.name) + pl.col(y.name)) * columns)
 
     return study.table(dict.fromkeys(("threshold", x.name, y.name), pl.Float64()), compute)
 
@@ -43,23 +45,24 @@ def sweep_outline(study: Study, metrics: Sequence[Metric[...]], columns: int) ->
                 curve = table.lazy().filter(THRESHOLD.is_finite()).select("group", "threshold", value=value)
                 yield (
                     part,
-                    _thinned(part.sample, curve.drop_nulls(), place, "value").with_columns(metric=pl.lit(metric.name)),
+                    _thinned(curve.drop_nulls(), place, "value").with_columns(metric=pl.lit(metric.name)),
                 )
 
     schema = {"metric": pl.String(), "threshold": pl.Float64(), "value": pl.Float64()}
     return study.table(schema, compute, option_inputs(study, metrics))
 
 
-def _thinned(sample: Sample, curve: pl.LazyFrame, place: pl.Expr, height: str) -> pl.DataFrame:
-    """Keep the first, last, lowest and highest point in each whole step of `place`: all that a line of pixels shows."""
+def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> pl.DataFrame:
+    """Keep the first and last point in each whole step of `place`, and the lowest and highest if `height` wanders."""
     table = curve.collect(engine="in-memory")
-    run = place.floor().rle_id() + (GROUP if sample.groups > 1 else 0)
-    points = table.lazy().select(height, run=run.set_sorted()).with_row_index("row")
-    row, value = pl.col("row"), pl.col(height)
-    ends = points.group_by("run").agg(first=row.min(), last=row.max(), low=value.arg_min(), high=value.arg_max())
-    first = pl.col("first")
-    kept = ends.select(pl.concat_list(first, "last", first + pl.col("low"), first + pl.col("high")).alias("row"))
-    return table[kept.collect(engine="in-memory")["row"].explode().unique().sort()]
+    step = place.floor()
+    starts = table.select(step.ne_missing(step.shift()) | GROUP.ne_missing(GROUP.shift())).to_series()
+    if height is None:
+        return table.filter(starts | starts.shift(-1, fill_value=True))
+    runs = table.select(height, run=starts.cum_sum().set_sorted()).group_by("run", maintain_order=True)
+    offsets = runs.agg(low=pl.col(height).arg_min(), high=pl.col(height).arg_max(), last=pl.len() - 1)
+    first = starts.arg_true()
+    return table[pl.concat([first, *(first + offsets[name] for name in ("low", "high", "last"))]).unique().sort()]
 
 
 def histogram_table(study: Study, bins: int, shared: bool = True) -> Frame:
@@ -98,7 +101,7 @@ def _score_range(samples: Sequence[Sample]) -> tuple[float, float]:
 def _round_edges(samples: Sequence[Sample], bins: int) -> list[float]:
     low, high = _score_range(samples)
     is_probability = samples[0].scoring.scale == "probability"
-    is_whole = not is_probability and all(each.rows.select((SCORE == SCORE.floor()).all()).item() for each in samples)
+    is_whole = not is_probability and all(each.rows.select(SCORE.eq(SCORE.floor()).all()).item() for each in samples)
     least = (
         max(high / bins - low / bins, 1e-12 * max(abs(low), abs(high)), 1e-300)
         if high > low
@@ -135,12 +138,12 @@ def stops_table(study: Study, metrics: Sequence[Metric[...]], steps: int) -> Fra
 
 def _stops(sample: Sample, steps: int) -> list[float]:
     """Thresholds spread over the scores' range and over each class, so that no marker jumps."""
-    table = swept(sample, [])[0].filter(THRESHOLD.is_finite())
+    table = running_counts(sample)
     low, high = _score_range([sample])
     shares = [(THRESHOLD / 2 - low / 2) / (high / 2 - low / 2 or 1)]
     shares += [(pl.col(cell) / pl.col(cell).max()).fill_nan(0) for cell in ("tp", "fp")]
     turns = [cut.ne_missing(cut.shift(-1)) for cut in ((share * steps).floor() for share in shares)]
-    anchors = table.filter(pl.any_horizontal(turns) | (THRESHOLD == high))["threshold"].reverse().to_list()
+    anchors = table.filter(pl.any_horizontal(turns) | THRESHOLD.eq(high))["threshold"].reverse().to_list()
     inclusive = sample.scoring.inclusive
     if sample.is_pooled:
         # Between two pooled scores the counts are not known.

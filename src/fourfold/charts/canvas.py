@@ -90,7 +90,7 @@ def axis(title: str | None, **more: Any) -> alt.Axis:
 
 
 def share_x(field: str, title: str, top: float = 1) -> alt.X:
-    return alt.X(f"{field}:Q", scale=alt.Scale(domain=[0, top]), axis=axis(title, format="~%"))
+    return alt.X(f"{field}:Q", scale=alt.Scale(domain=[0, top]), axis=axis(title, format="~%", labelFlush=False))
 
 
 def share_y(field: str, title: str, top: float = 1) -> alt.Y:

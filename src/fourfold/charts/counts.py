@@ -55,14 +55,14 @@ def scores(table: pl.DataFrame, canvas: Canvas, span: tuple[float, float] | None
         tooltip=tooltips(model=None, actual=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=".1%"),
     )
     # In the corners where a useful model leaves the least of each class.
-    names, right, bottom = alt.Chart().transform_aggregate(n="count()"), alt.expr("width"), alt.expr("height")
+    names = alt.Chart().transform_aggregate(n="count()")
     layers = [
         bars.transform_filter("datum.actual == 'Positive'").mark_rect().encode(color=canvas.color(table, legend=False)),
         bars.transform_filter("datum.actual == 'Negative'").mark_rect(color=GREY, opacity=0.7),
         guide(strokeDash=[1, 0]).encode(y=alt.datum(0)),
         names.mark_text(text="Positives", align="left", baseline="top", dx=4, dy=4, x=0, y=0, aria=False),
         names.mark_text(
-            text="Negatives", align="right", baseline="bottom", dx=-4, dy=-4, x=right, y=bottom, aria=False
+            text="Negatives", align="right", baseline="bottom", dx=-4, dy=-4, x="width", y="height", aria=False
         ),
     ]
     return canvas.finish(layers, mirrored)

@@ -44,12 +44,15 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
     # With long data each model has rows of its own, and so its own line.
     everything = alt.Chart().mark_line(**dashed(), clip=True).encode(x, y="flag_all:Q", detail="model:N")
     nothing = guide(strokeDash=[1, 0]).encode(y=alt.datum(0))
+    # With common positives there is room left of the line for flagging all; with rare ones, right of it.
+    side, dx, edge = ("right", -6, "left") if top > 0.25 else ("left", 6, "right")
     labels = [
-        _label("Flag nothing", align="left", baseline="top", dx=4, dy=4).encode(x=alt.value(0), y=alt.datum(0)),
-        alt.Chart()
-        .transform_filter(f"datum.flag_all > {0.3 * top}")
+        _label("Flag nothing", align=edge, baseline="top", dx=-dx, dy=4, x=0 if edge == "left" else "width")
+        .transform_aggregate(n="count()")
+        .encode(y=alt.datum(0)),
+        _label("Flag all", align=side, dx=dx)
+        .transform_filter(f"datum.flag_all > {0.2 * top}")
         .transform_aggregate(threshold="max(threshold)", flag_all="min(flag_all)")
-        .mark_text(text="Flag all", color=GREY, fontSize=11, align="left", dx=6, aria=False)
         .encode(x, y="flag_all:Q"),
     ]
     return _finish([nothing, everything, *labels, *_with_tips(line, net_benefit=".3~g")], table, canvas)
@@ -58,7 +61,7 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
 def thresholds(table: pl.DataFrame, canvas: Canvas, inclusive: bool, span: tuple[float, float] | None = None) -> Chart:
     """Columns: `model, metric, threshold, value`. `span` fixes the ends of the threshold axis."""
     names = [inert(name) for name in table["metric"].unique(maintain_order=True)]
-    key = alt.Legend(title=None, orient="top", symbolType="stroke", symbolSize=400, symbolStrokeColor=GREY)
+    key = alt.Legend(title=None, orient="bottom", symbolType="stroke", symbolSize=400, symbolStrokeColor=GREY)
     scale = alt.Scale(domain=names, range=list(DASHES))
     dashes = alt.StrokeDash("metric:N", scale=scale, legend=key if canvas.has_legend else None)
     # Between two scores, `>=` flags what the higher one does, and `>` what the lower one does.
@@ -89,7 +92,7 @@ def _with_tips(line: alt.Chart, **formats: str | None) -> list[alt.Chart]:
 
 def _label(text: str, **mark: Any) -> alt.Chart:
     label: alt.Chart = alt.Chart().mark_text(text=text, color=GREY, fontSize=11, aria=False, **mark)
-    return label.transform_aggregate(n="count()")
+    return label
 
 
 def _finish(layers: list[alt.Chart], table: pl.DataFrame, canvas: Canvas) -> Chart:

@@ -68,7 +68,7 @@ def decision(study: Study, thresholds: object) -> pl.DataFrame:
 
 
 def along(table: pl.DataFrame, column: str, most: int) -> tuple[pl.DataFrame, str]:
-    """Estimates at the last `most` values of a `by` column, as `position` and `at`, and a caption for what is left out."""
+    """Estimates at the last `most` values of a `by` column, as `position` and `at`, and a caption for the rest."""
     dtype, remarks = table.schema[column], []
     if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime):
         placed = table.filter(pl.col(column).is_finite() if dtype.is_float() else pl.col(column).is_not_null())

@@ -186,7 +186,8 @@ def _trends(study: Study, metrics: Sequence[Metric[...]]) -> list[Trend]:
     trends, by = [], study.roles.by
     for column in by:
         most = max(2, _MOST_TREND_POINTS // (len(by) * len(metrics) * len(study.data.models)))
-        table, caption = frames.along(frames.estimates(view(study, by=[column]), metrics), column, min(most, 400))
+        every = frames.estimates(view(study, by=[column]), metrics)
+        table, _ = frames.along(every, column, min(most, 400))
         if table.height:
-            trends.append(Trend(str(study.roles.name(column)), table, caption))
+            trends.append(Trend(str(study.roles.name(column)), table, every[column].n_unique()))
     return trends

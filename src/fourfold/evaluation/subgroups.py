@@ -25,7 +25,7 @@ _MOST_SERIES = 240
 # A ranking metric or a clustered one is computed afresh on the rest of the rows for each segment.
 _MOST_STACKED_ROWS = 4_000_000
 # The fineness of a curve times the number of curves.
-_CURVE_COLUMNS = 2400
+_CURVE_COLUMNS = 1600
 
 
 def subgroups(

@@ -78,7 +78,8 @@ class Subgroups:
 class Trend:
     name: str
     estimates: pl.DataFrame
-    caption: str | None
+    # How many values the column has, shown or not.
+    values: int
 
 
 @dataclass(frozen=True)

@@ -65,4 +65,6 @@ def _sentence(row: dict[str, Any]) -> str:
         f"{flagged} {'is' if one_flagged else 'are'} flagged and {hits} of those {'is' if one_hit else 'are'} positive"
     )
     misses = f"{missed} {'positive is' if one_missed else 'positives are'} missed"
-    return f"{opening}, {found if row['tp'] + row['fp'] else 'none is flagged'}; {misses if row['fn'] else 'no positive is missed'}."
+    if not row["tp"] + row["fp"]:
+        found = "none is flagged"
+    return f"{opening}, {found}; {misses if row['fn'] else 'no positive is missed'}."

@@ -12,6 +12,8 @@ from fourfold.charts.canvas import Canvas
 from fourfold.report.contents import Contents, Explorer, Slice, Trend
 
 _CURVES = {"roc": curves.roc, "pr": curves.pr, "gain": curves.gain, "decision": curves.decision}
+# Their axis zooms to the intervals, so rounding could show.
+_BOUNDED = ("estimate", "lower", "upper")
 _DRAWN = ("model", "metric", "estimate", "lower", "upper", "rows", "is_small")
 
 
@@ -57,7 +59,8 @@ class Gallery:
         overall = self.contents.estimates.select("model", "metric", overall="estimate")
         table = part.estimates.select("segment", *_DRAWN).join(overall, on=["model", "metric"], maintain_order="left")
         return self._pack(
-            estimates.segments(_varied(table, "metric", self.contents.metrics).drop("metric"), self._canvas, None)
+            estimates.segments(_varied(table, "metric", self.contents.metrics).drop("metric"), self._canvas, None),
+            exact=(*_BOUNDED, "overall"),
         )
 
     def segment_curve(self, part: Slice, kind: str, segments: Sequence[str]) -> int:
@@ -68,7 +71,7 @@ class Gallery:
         table = _varied(trend.estimates.select("position", "at", *_DRAWN), "metric", self.contents.metrics).drop(
             "metric"
         )
-        return self._pack(estimates.trend(table, self._canvas, None, trend.name), exact=("position",))
+        return self._pack(estimates.trend(table, self._canvas, None, trend.name), exact=("position", *_BOUNDED))
 
     def _pack(self, chart: Any, marker: alt.Chart | None = None, exact: Sequence[str] = ()) -> int:
         table = (
@@ -81,7 +84,12 @@ class Gallery:
             chart.layer = [*chart.layer, marker]
         # As a nested chart it is spared the user's Altair theme, which the page's stylesheet knows nothing of.
         spec = chart.to_dict(validate=False, context={"top_level": False})
-        self.packed.append({"spec": spec, "columns": {each.name: _column(each, each.name in exact) for each in table}})
+        self.packed.append(
+            {
+                "spec": spec,
+                "columns": {each.name: _column(each, each.name in exact) for each in table.drop("order", strict=False)},
+            }
+        )
         return len(self.packed) - 1
 
 
@@ -100,4 +108,4 @@ def _column(values: pl.Series, is_exact: bool) -> object:
     if not values.dtype.is_float():
         return values.to_list()
     finite = values.set(~values.is_finite().fill_null(True), None)
-    return [value if is_exact or value is None else float(f"{value:.5g}") for value in finite]
+    return [value if is_exact or value is None else float(f"{value:.4g}") for value in finite]

@@ -45,7 +45,8 @@ def fixed(value: float | None, digits: int, signed: bool = False) -> str:
         return ABSENT
     if abs(value) >= 1e12 or digits > 9:
         return f"{value:{'+' if signed else ''}.3g}"
-    text = f"{value:{'+' if signed and value else ''}z,.{digits}f}"
+    # Two values that differ only by rounding error must not fall on either side of a half.
+    text = f"{float(f'{value:.13g}'):{'+' if signed and value else ''}z,.{digits}f}"
     return text.replace("+", "-" if value < 0 else "+").replace("-", "−")
 
 

@@ -16,7 +16,7 @@ from markupsafe import Markup
 from fourfold.charts import palette
 from fourfold.charts.text import visible
 from fourfold.report import numbers, tables
-from fourfold.report.contents import RATES, Contents, Slice
+from fourfold.report.contents import RATES, Contents, Slice, Trend
 from fourfold.report.document import Report
 from fourfold.report.explorer import slider
 from fourfold.report.findings import findings
@@ -64,15 +64,24 @@ def _filled(contents: Contents) -> str:
 
 
 def _halved(contents: Contents) -> Contents | None:
-    """The same with half the segments, then half the slices; None when there is nothing more to leave out."""
+    """The same with shorter trends and half the segments, or else half the slices; None when all is at its least."""
     groups = contents.subgroups
-    if groups is None or not groups.slices:
+    trends = [_last_half(trend) for trend in contents.trends]
+    if groups and (most := max((len(part.priority) for part in groups.slices), default=0)) > 4:
+        groups = replace(groups, slices=[_first(part, most // 2) for part in groups.slices])
+    elif groups and groups.slices:
+        kept = groups.slices[: len(groups.slices) // 2]
+        groups = replace(groups, slices=kept, slices_left_out=groups.slices_left_out + len(groups.slices) - len(kept))
+    elif all(new is old for new, old in zip(trends, contents.trends, strict=True)):
         return None
-    if (most := max(len(part.priority) for part in groups.slices)) > 4:
-        return replace(contents, subgroups=replace(groups, slices=[_first(part, most // 2) for part in groups.slices]))
-    kept = groups.slices[: len(groups.slices) // 2]
-    left_out = groups.slices_left_out + len(groups.slices) - len(kept)
-    return replace(contents, subgroups=replace(groups, slices=kept, slices_left_out=left_out))
+    return replace(contents, subgroups=groups, trends=trends)
+
+
+def _last_half(trend: Trend) -> Trend:
+    values = trend.estimates["at"].unique(maintain_order=True)
+    if len(values) <= 24:
+        return trend
+    return replace(trend, estimates=trend.estimates.filter(pl.col("at").is_in(values.tail(len(values) // 2).to_list())))
 
 
 def _first(part: Slice, most: int) -> Slice:

@@ -26,7 +26,8 @@
   function records(columns) {
     const decoded = Object.entries(columns).map(([name, column]) =>
       [name, column.levels ? column.codes.map((code) => column.levels[code]) : column]);
-    return decoded[0][1].map((_, row) => Object.fromEntries(decoded.map(([name, values]) => [name, values[row]])));
+    return decoded[0][1].map((_, row) =>
+      Object.fromEntries([["order", row], ...decoded.map(([name, values]) => [name, values[row]])]));
   }
 
   const variantOf = (element) => Number(element.closest("[data-variants]")?.querySelector("select, :checked")?.value ?? 0);
