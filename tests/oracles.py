@@ -1,6 +1,7 @@
 """Every metric, slowly and plainly, on unweighted rows. None where it is undefined."""
 
 import math
+from itertools import pairwise
 
 import numpy as np
 from scipy import optimize, special, stats
@@ -36,7 +37,7 @@ def average_precision(y, s):
 
 def partial_auc(y, s, limit=0.3):
     area, points = 0, roc_points(y, s)
-    for (x0, y0), (x1, y1) in zip(points, points[1:], strict=False):
+    for (x0, y0), (x1, y1) in pairwise(points):
         if x0 < min(x1, limit):
             end = min(x1, limit)
             area += (end - x0) * (2 * y0 + (y1 - y0) * (end - x0) / (x1 - x0)) / 2
@@ -92,9 +93,9 @@ def mean_of(loss):
     return lambda y, s: sum(map(loss, y, s)) / len(y)
 
 
-RECALL = of_counts(lambda tp, fp, fn, tn: tp / (tp + fn))
-PRECISION = of_counts(lambda tp, fp, fn, tn: tp / (tp + fp))
-SPECIFICITY = of_counts(lambda tp, fp, fn, tn: tn / (tn + fp))
+RECALL = of_counts(lambda tp, _fp, fn, _tn: tp / (tp + fn))
+PRECISION = of_counts(lambda tp, fp, _fn, _tn: tp / (tp + fp))
+SPECIFICITY = of_counts(lambda _tp, fp, _fn, tn: tn / (tn + fp))
 FORMULAS = {
     **dict.fromkeys(["recall", "tpr", "sensitivity"], RECALL),
     **dict.fromkeys(["precision", "ppv"], PRECISION),
@@ -102,17 +103,17 @@ FORMULAS = {
     "accuracy": mean_of(lambda y, s: y == (s >= 0.5)),
     "error_rate": mean_of(lambda y, s: y != (s >= 0.5)),
     "balanced_accuracy": lambda y, s: (RECALL(y, s) + SPECIFICITY(y, s)) / 2,
-    "npv": of_counts(lambda tp, fp, fn, tn: tn / (tn + fn)),
+    "npv": of_counts(lambda _tp, _fp, fn, tn: tn / (tn + fn)),
     "fpr": lambda y, s: 1 - SPECIFICITY(y, s),
     "fnr": lambda y, s: 1 - RECALL(y, s),
-    "f1": of_counts(lambda tp, fp, fn, tn: tp / (tp + (fp + fn) / 2)),
-    "fbeta": of_counts(lambda tp, fp, fn, tn: tp / (tp + 0.2 * fp + 0.8 * fn)),
+    "f1": of_counts(lambda tp, fp, fn, _tn: tp / (tp + (fp + fn) / 2)),
+    "fbeta": of_counts(lambda tp, fp, fn, _tn: tp / (tp + 0.2 * fp + 0.8 * fn)),
     "mcc": of_counts(lambda a, b, c, d: (a * d - b * c) / math.sqrt((a + b) * (a + c) * (d + b) * (d + c))),
     "kappa": of_counts(kappa),
     "youden_j": lambda y, s: RECALL(y, s) + SPECIFICITY(y, s) - 1,
     "lift": lambda y, s: PRECISION(y, s) / (sum(y) / len(y)),
-    "flag_rate": mean_of(lambda y, s: s >= 0.5),
-    "prevalence": mean_of(lambda y, s: y),
+    "flag_rate": mean_of(lambda _y, s: s >= 0.5),
+    "prevalence": mean_of(lambda y, _s: y),
     "flags_per_hit": lambda y, s: 1 / PRECISION(y, s),
     "lr_positive": lambda y, s: RECALL(y, s) / (1 - SPECIFICITY(y, s)),
     "lr_negative": lambda y, s: (1 - RECALL(y, s)) / SPECIFICITY(y, s),

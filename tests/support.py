@@ -35,6 +35,8 @@ def evaluate(y, s, *, columns=None, **settings):
 
 
 def close(expected, rel=1e-9):
+    if isinstance(expected, list | tuple) and any(value is None for value in expected):
+        return type(expected)(None if value is None else close(value, rel) for value in expected)
     return pytest.approx(expected, rel=rel, abs=1e-12)
 
 

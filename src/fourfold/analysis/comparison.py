@@ -33,7 +33,8 @@ def compare_table(study: Study, listed: object, reference: str | None, method: M
     def compute(data: Data) -> Results:
         for part, base in paired_parts(data, reference):
             own = usable(metrics, part.sample.scoring, base.sample.scoring) if listed is None else metrics
-            yield part, interleaved(compared(part, base, own, method, study.level), columns)
+            # Two models with no metric in common get rows that say so.
+            yield part, interleaved(compared(part, base, own or metrics, method, study.level), columns)
 
     return study.table(columns, compute, option_inputs(study, metrics))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import polars as pl
 
 from fourfold.analysis import outputs
-from fourfold.analysis.requests import Frame, interleaved, option_inputs, require_usable
+from fourfold.analysis.requests import Frame, interleaved, option_inputs, require_free_names, require_usable
 from fourfold.counts.confusion import CELLS
 from fourfold.counts.sweep import FP, THRESHOLD, TP, running_counts, steps, sweep
 from fourfold.errors import InputError
@@ -65,8 +65,7 @@ def swept(
 def _checked_thresholds(study: Study, thresholds: object) -> list[float] | None:
     if thresholds is None:
         return None
-    listed = several("thresholds", thresholds)
-    THRESHOLDS.enforce(len(listed))
+    listed = several("thresholds", thresholds, THRESHOLDS)
     return list(dict.fromkeys(study.scorings[0].checked(threshold) for threshold in listed))
 
 
@@ -74,8 +73,7 @@ def _curve(
     study: Study, columns: Mapping[str, pl.DataType], metrics: Sequence[Metric[...]], thresholds: object
 ) -> Frame:
     listed = _checked_thresholds(study, thresholds)
-    if taken := next((metric.name for metric in metrics if metric.name in ("model", "group", *columns, *CELLS)), None):
-        raise InputError(f"The metric {taken!r} has the name of another column. Rename it with .alias().")
+    require_free_names(study, metrics, [*columns, *CELLS])
 
     def compute(data: Data) -> Results:
         for part in ranked_parts(data):
@@ -118,8 +116,7 @@ def decision_table(study: Study, thresholds: object) -> Frame:
 
 def top_k_table(study: Study, k: object) -> Frame:
     require_sweepable(study, [], "top_k")
-    depths = [number("k", depth, low=0) for depth in several("k", k)]
-    THRESHOLDS.enforce(len(depths))
+    depths = [number("k", depth, low=0) for depth in several("k", k, THRESHOLDS)]
     columns = outputs.columns_of(outputs.TopK)
 
     def compute(data: Data) -> Results:

@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.analysis import outputs
 from fourfold.analysis.gaps import Indices, families, require_slices
-from fourfold.analysis.requests import Frame, require_usable
+from fourfold.analysis.requests import Frame, interleaved, require_usable
 from fourfold.errors import listing
 from fourfold.inference.intervals import Bounds, deviate, difference_bounds
 from fourfold.inference.measure import ANALYTIC, measure
@@ -45,7 +45,7 @@ def fairness_table(study: Study, min_rows: int) -> Frame:
         for part in (data.part(model, name) for model in data.models for name in study.roles.slices):
             if part.sample.scoring.can_flag:
                 rows = _criteria(part, least, study.level)
-                yield part, pl.DataFrame(rows, schema={"group": pl.UInt32, **columns})
+                yield part, interleaved([pl.DataFrame(rows, schema={"group": pl.UInt32, **columns})], columns)
 
     return study.table(columns, compute, slice_keys=["slice"])
 
@@ -71,7 +71,7 @@ def _criteria(part: Part, min_rows: int, level: float) -> list[dict[str, object]
             rows.append(
                 {"group": groups[0], "criterion": criterion} | _widest(rates, groups[is_large[groups]], segments, notes)
             )
-    return sorted(rows, key=lambda row: int(row["group"]))  # type: ignore[call-overload]
+    return rows
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -18,6 +19,7 @@ from fourfold.inference.notes import Note, first_that_applies, written
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.parts import Part, number_groups
+from fourfold.inputs.roles import key_text
 from fourfold.inputs.sample import Floats, Mask, floats, nullable
 from fourfold.inputs.study import Data, Results, Study
 from fourfold.metrics.declaration import Metric, obstacle
@@ -31,19 +33,17 @@ def require_slices(study: Study, purpose: str) -> None:
         raise InputError(f'{purpose} compares the segments of a slice. Pass one to evaluate, as in slices=["sex"].')
 
 
-def gaps_table(study: Study, listed: object, reference: Mapping[str, object] | None) -> Frame:
+def gaps_table(study: Study, listed: object, reference: Mapping[Any, object] | None) -> Frame:
     require_slices(study, "gaps")
     if reference is not None and not isinstance(reference, Mapping):
         raise InputError(
             f'`reference` maps a slice to one of its segments, as in {{"sex": "Male"}}; not {reference!r}.'
         )
-    named = {
-        name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in (reference or {}).items()
-    }
+    named = {key_text(name): key_text(value) for name, value in (reference or {}).items()}
     for name in named:
         if name not in study.roles.slices:
             raise InputError(
-                f"`reference` names {name!r}, which is not a slice. {suggestion(str(name), study.roles.slices)}"
+                f"`reference` names {name!r}, which is not a slice. {suggestion(name, study.roles.slices)}"
             )
     metrics = chosen_metrics(study, listed)
     columns = outputs.columns_of(outputs.Gaps)

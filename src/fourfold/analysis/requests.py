@@ -10,6 +10,7 @@ from fourfold.errors import InputError
 from fourfold.inference.bootstrap import Resampling
 from fourfold.inference.estimator import option_column, scoring_for
 from fourfold.inference.measure import ANALYTIC, Method
+from fourfold.inputs.columns import reads_as_pattern
 from fourfold.inputs.options import choice
 from fourfold.inputs.roles import Input, option_input
 from fourfold.inputs.sample import nullable
@@ -52,8 +53,16 @@ def option_inputs(study: Study, metrics: Iterable[Metric[...]]) -> dict[str, Inp
     for metric in metrics:
         for option, column in column_options(metric).items():
             study.require_rows(f"A column as the option `{option}`")
-            inputs[option_column(option, column)] = option_input(study.schema, option, column)
+            inputs[option_column(option, column)] = option_input(study.schema, option, column, study.roles.scale)
     return inputs
+
+
+def require_free_names(study: Study, metrics: Iterable[Metric[...]], taken: Iterable[str]) -> None:
+    """For tables in which each metric is a column."""
+    reserved = {"model", "slice", "segment", "group", *study.roles.by, *taken}
+    for metric in metrics:
+        if metric.name in reserved or reads_as_pattern(metric.name):
+            raise InputError(f"The metric {metric.name!r} cannot be a column of that name. Rename it with .alias().")
 
 
 def interval_method(interval: object, resamples: int, seed: int) -> Method | None:

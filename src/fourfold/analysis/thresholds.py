@@ -6,7 +6,7 @@ import polars as pl
 
 from fourfold.analysis import outputs
 from fourfold.analysis.curves import ranked_parts, require_sweepable, swept
-from fourfold.analysis.requests import Frame, option_inputs
+from fourfold.analysis.requests import Frame, option_inputs, require_free_names
 from fourfold.counts.confusion import CELLS
 from fourfold.errors import InputError
 from fourfold.inference.certify import candidates, certified
@@ -21,10 +21,11 @@ from fourfold.metrics.declaration import Metric, identity
 def choose_threshold_table(study: Study, maximize: object, minimize: object, require: object, confident: bool) -> Frame:
     rules = parse_rules(require)
     goals = [resolve(goal, BUILT_IN | COUNTS) for goal in (maximize, minimize) if goal is not None]
-    if len(goals) > 1 or not goals + rules:  # type: ignore[operator]
+    if len(goals) > 1 or not (goals or rules):
         raise InputError('Give one of `maximize` and `minimize`, or rules to `require`; for example maximize="recall".')
     metrics = _distinct(goals + [rule.metric for rule in rules])
     require_sweepable(study, metrics, "choose_threshold")
+    require_free_names(study, metrics, ["feasible", "threshold", "the goal"])
     if flag("confident", confident) and any(price_columns(rule.metric) for rule in rules):
         raise InputError(
             "A confident rule cannot have a column as its price. Choose the threshold without it, "
@@ -49,7 +50,7 @@ def _distinct(metrics: Sequence[Metric[...]]) -> list[Metric[...]]:
     by_name: dict[str, Metric[...]] = {}
     for metric in metrics:
         known = by_name.setdefault(metric.name, COUNTS.get(metric.name, metric))
-        if identity(known) != identity(metric) or metric.name in ("model", "group", "feasible", "threshold"):
+        if identity(known) != identity(metric):
             raise InputError(f"The name {metric.name!r} would stand for two columns. Rename a metric with .alias().")
     return list(by_name.values())
 

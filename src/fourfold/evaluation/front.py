@@ -79,7 +79,8 @@ class Evaluation(Generic[FrameT]):
     ) -> FrameT:
         """`threshold, tp, fp, fn, tn` and a column for each threshold metric, by falling threshold.
 
-        By default there is a row for each distinct score, and one that flags nothing (with `inclusive=False`, everything).
+        By default there is a row for each distinct score, and one that flags nothing
+        (with `inclusive=False`, everything).
         """
         from fourfold.analysis.curves import sweep_table
 
@@ -126,7 +127,10 @@ class Evaluation(Generic[FrameT]):
         return cast(FrameT, decomposition_table(self._study))
 
     def top_k(self, k: float | Iterable[float]) -> FrameT:
-        """`k, threshold, tp, precision, recall, lift` for the `k` highest scores. A tie at the cut counts in proportion."""
+        """`k, threshold, tp, precision, recall, lift` for the `k` highest scores.
+
+        A tie at the cut counts in proportion.
+        """
         from fourfold.analysis.curves import top_k_table
 
         return cast(FrameT, top_k_table(self._study, k))
@@ -168,7 +172,7 @@ class Evaluation(Generic[FrameT]):
 
         return cast(FrameT, compare_table(self._study, metrics, reference, paired_method(interval, resamples, seed)))
 
-    def gaps(self, metrics: Metrics | None = None, *, reference: Mapping[str, object] | None = None) -> FrameT:
+    def gaps(self, metrics: Metrics | None = None, *, reference: Mapping[Any, object] | None = None) -> FrameT:
         """Each segment against the rest of its slice, or against the segment that `reference` names for that slice.
 
         `metric, estimate, reference, reference_estimate, difference, lower, upper, ratio, p_value, p_adjusted, note`.
@@ -194,7 +198,8 @@ class Evaluation(Generic[FrameT]):
     ) -> FrameT:
         """Segments of `columns`, crossed up to `depth`, where the model is wrong; the most significant first.
 
-        `slice, segment, rows, finding, metric, estimate, reference_estimate, p_adjusted`; the reference is all other rows.
+        `slice, segment, rows, finding, metric, estimate, reference_estimate, p_adjusted`.
+        The reference is all other rows.
         """
         from fourfold.analysis.weak_slices import weak_slices_table
 

@@ -40,7 +40,7 @@ def bands(column: Column, bins: Bins) -> pl.Expr:
 def _by_edges(values: pl.Expr, edges: list[float], dtype: pl.DataType) -> pl.Expr:
     if not edges:
         raise InputError("`bins` needs at least one finite edge.")
-    texts = _texts(edges)
+    texts = [repr(edge + 0.0).removesuffix(".0") for edge in edges]
     labels = [f"< {texts[0]}", *(f"[{low}, {high})" for low, high in pairwise(texts)), f"≥ {texts[-1]}"]
     cuts = pl.Series(edges).cast(dtype if dtype.is_float() else pl.Float64)
     band = pl.when(values.is_not_null()).then(pl.lit(cuts).search_sorted(values, side="right"))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from fourfold.errors import InputError, suggestion
@@ -29,8 +30,11 @@ def as_expr(column: object, argument: str) -> pl.Expr:
             f"`{argument}` takes a column name or a Polars expression, not {type(column).__name__}. "
             "Put the values in a table and pass the name of their column."
         )
-    reads_as_pattern = column == "*" or (column.startswith("^") and column.endswith("$"))
-    return pl.selectors.by_name(column).as_expr() if reads_as_pattern else pl.col(column)
+    return pl.selectors.by_name(column).as_expr() if reads_as_pattern(column) else pl.col(column)
+
+
+def reads_as_pattern(name: str) -> bool:
+    return name == "*" or (name.startswith("^") and name.endswith("$"))
 
 
 def name_of(column: Column) -> str:
@@ -68,8 +72,10 @@ def find_key(schema: pl.Schema, column: object, argument: str) -> Field:
         )
     if key.dtype == pl.Null:
         return Field(key.name, key.expr.cast(pl.String), pl.String())
-    # NaN is a missing key, and adding zero turns -0.0 into 0.0.
-    return Field(key.name, key.expr.fill_nan(None) + 0.0, key.dtype) if key.dtype.is_float() else key
+    if not key.dtype.is_float():
+        return key
+    # NaN is a missing key. -0.0 groups with 0.0, and must not be the one to name the group.
+    return Field(key.name, pl.when(key.expr == 0).then(key.expr.abs()).otherwise(key.expr.fill_nan(None)), key.dtype)
 
 
 def entries(columns: object) -> list[Any]:
@@ -97,7 +103,7 @@ def as_polars(data: Any) -> pl.DataFrame | pl.LazyFrame:
 def _framed(data: Any) -> pl.DataFrame:
     try:
         if isinstance(data, Mapping):
-            data = {name: _widened(values) for name, values in data.items()}
+            data = {name: _column(name, values) for name, values in data.items()}
         return pl.DataFrame(data)
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise InputError(
@@ -105,15 +111,35 @@ def _framed(data: Any) -> pl.DataFrame:
         ) from error
 
 
-def _widened(values: Any) -> Any:
-    """Let a list such as [0, 0.5] be floats, although it starts with an integer."""
-    mixed = isinstance(values, list | tuple) and {int, float} <= set(map(type, values))
-    return [float(value) if type(value) is int else value for value in values] if mixed else values
+def _column(name: str, values: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(values, pandas.Series):
+        return _from_pandas(name, values)
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        values = values.tolist()
+    if not isinstance(values, list | tuple):
+        return values
+    # A list such as [0, 0.5] is floats, although it starts with an integer.
+    kinds = set(map(type, values))
+    whole = {kind for kind in kinds if issubclass(kind, int | np.integer) and kind is not bool}
+    if whole and any(issubclass(kind, float | np.floating) for kind in kinds):
+        return [float(value) if type(value) in whole else value for value in values]
+    return values
 
 
 def _from_pandas(name: str, values: Any) -> pl.Series:
+    pandas, dtype = sys.modules["pandas"], values.dtype
+    # Arrow would turn a period into a count of months or days, and an interval into a pair.
+    needs_text = pandas.PeriodDtype | pandas.IntervalDtype
+    if isinstance(dtype, needs_text):
+        values = values.astype(pandas.CategoricalDtype(ordered=True))
+    if isinstance(values.dtype, pandas.CategoricalDtype):
+        levels = values.cat.categories
+        if isinstance(levels.dtype, needs_text) or (values.cat.ordered and levels.inferred_type == "string"):
+            texts, codes = [str(level) for level in levels], pl.Series(values.cat.codes.to_numpy())
+            return pl.Series(name, texts, pl.Enum(texts)).gather(codes.set(codes < 0, None))
     try:
         return pl.Series(name, values, nan_to_null=True)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, NotImplementedError, OverflowError):
         # A column of mixed objects is an error only if it is used.
         return pl.Series(name, values.tolist(), dtype=pl.Object)

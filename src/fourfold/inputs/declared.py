@@ -40,7 +40,7 @@ def input_schema(
     Scoring.of(scale, pl.Float64())
     roles: list[tuple[str, object, Callable[..., rules.Role]]] = [
         ("label", label, partial(rules.label_role, positive=positive)),
-        *(("score", name, partial(rules.score_role, scale=scale)) for name in entries(score)),
+        *(("score", name, partial(rules.score_role, scale=scale)) for name in entries(score) or [score]),
         ("weight", weight, rules.weight_role),
         ("frequency", frequency, rules.frequency_role),
     ]
@@ -48,6 +48,6 @@ def input_schema(
     for argument, name, role in roles:
         if isinstance(name, str):
             columns[name] = (argument, partial(role, name, may_be_missing=drop))
-        elif name is not None:
+        elif name is not None or argument in ("label", "score"):
             raise InputError(f"A schema describes columns, so `{argument}` takes a name, not {type(name).__name__}.")
     return schema_of(columns)

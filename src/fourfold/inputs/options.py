@@ -1,13 +1,14 @@
 """Checks of plain arguments: choices, numbers and lists."""
 
 import math
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+import sys
+from collections.abc import Iterable, Sequence, Sized
+from itertools import islice, pairwise
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, TypeVar
 
 from fourfold.errors import InputError, listing
-from fourfold.inputs.limits import BINS
+from fourfold.inputs.limits import BINS, THRESHOLDS, Limit
 
 Missing: TypeAlias = Literal["raise", "drop"]
 Bins: TypeAlias = int | Iterable[float]
@@ -25,7 +26,9 @@ def flag(name: str, value: object) -> bool:
 
 
 def is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
+    if isinstance(value, int):
+        return not isinstance(value, bool) and abs(value) <= sys.float_info.max
+    return isinstance(value, Real)
 
 
 def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf, ends: str = "()") -> float:
@@ -44,21 +47,25 @@ def whole(name: str, value: object, least: int) -> int:
     return int(value)
 
 
-def several(name: str, values: Any) -> list[Any]:
-    """Return one number, or many, as a list that is not empty."""
-    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+def is_many(values: object) -> bool:
+    return isinstance(values, Iterable) and not isinstance(values, str) and getattr(values, "ndim", 1) > 0
+
+
+def several(name: str, values: Any, limit: Limit = THRESHOLDS, spare: int = 0) -> list[Any]:
+    """Return one number, or many, as a list that is not empty. Too many are refused without being listed."""
+    listed = list(islice(values, limit.most + spare + 1)) if is_many(values) else [values]
+    limit.enforce((len(values) if is_many(values) and isinstance(values, Sized) else len(listed)) - spare)
     if not listed:
         raise InputError(f"`{name}` is empty. Give at least one value.")
     return listed
 
 
 def count_or_edges(bins: object, low: float = -math.inf, high: float = math.inf) -> int | list[float]:
-    if not isinstance(bins, Iterable) or isinstance(bins, str):
+    if not is_many(bins):
         count = whole("bins", bins, 1)
         BINS.enforce(count)
         return count
-    given = several("bins", bins)
-    BINS.enforce(len(given) - 1)
+    given = several("bins", bins, BINS, spare=1)
     edges = [number("bins", edge, low, high, "[]") for edge in given]
     if any(left >= right for left, right in pairwise(edges)):
         raise InputError(f"The edges in `bins` must rise, but are {listing(edges)}.")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from fourfold.errors import InputError
-from fourfold.inputs.roles import CROSS
+from fourfold.inputs.roles import CROSS, MISSING_KEY
 from fourfold.inputs.sample import Sample
 
 OVERALL = "overall"
@@ -40,7 +40,7 @@ def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr |
 def segment_names(keys: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:
     if not columns:
         return pl.lit("all")
-    texts = [as_text(column, keys.schema[column]).fill_null("(missing)") for column in columns]
+    texts = [as_text(column, keys.schema[column]).fill_null(MISSING_KEY) for column in columns]
     return pl.concat_str(texts, separator=CROSS)
 
 
@@ -79,25 +79,34 @@ def assemble(results: Iterable[tuple[Part, pl.DataFrame]], schema: pl.Schema, by
 
 def chosen_thresholds(chosen: pl.DataFrame, part: Part, by: Mapping[str, str]) -> pl.Series:
     """Look up each group's threshold in a frame from `choose_threshold`."""
-    wanted = part.keys.rename(by).with_columns(model=pl.lit(part.model), slice=pl.lit(part.slice))
-    shared = [column for column in wanted.columns if column in chosen.columns]
-    if "slice" not in chosen.columns and "segment" not in by.values():
-        shared = [column for column in shared if column != "segment"]
-    usable = pl.col("feasible") if "feasible" in chosen.columns else pl.lit(True)
-    offered = chosen.select(
-        *(pl.col(column).cast(wanted.schema[column], strict=False) for column in shared),
-        pl.when(usable).then(pl.col("threshold").cast(pl.Float64).fill_nan(None)).alias("chosen threshold"),
-        pl.lit(True).alias("is listed"),
+    names = {"model": "model"} | {internal: name for internal, name in by.items() if name in chosen.columns}
+    if "slice" in chosen.columns:
+        names |= {key: key for key in ("slice", "segment") if key in chosen.columns and key not in by.values()}
+    keys = list(names)
+    wanted = part.keys.with_columns(model=pl.lit(part.model), slice=pl.lit(part.slice)).select(keys)
+    offered = pl.DataFrame({key: chosen[name] for key, name in names.items()})
+    # A frame that went through a file has lost its types. A cast could round one key into another; text cannot.
+    retyped = [key for key in keys if wanted.schema[key] != offered.schema[key]]
+    wanted, offered = (
+        each.with_columns(as_text(key, each.schema[key]) for key in retyped) for each in (wanted, offered)
     )
-    found = wanted.select(shared).join(offered, on=shared, how="left", nulls_equal=True, maintain_order="left")
+    usable = pl.col("feasible") if "feasible" in chosen.columns else pl.lit(True)
+    threshold = pl.when(usable).then(pl.col("threshold").cast(pl.Float64).fill_nan(None))
+    offered = offered.hstack(chosen.select(threshold=threshold)).with_columns(is_listed=True)
+    found = wanted.join(offered, on=keys, how="left", nulls_equal=True, maintain_order="left")
     if found.height > wanted.height:
         raise InputError(
             "The frame given as `threshold` has several rows for one key. Evaluate with the same `by` columns, "
             "or filter it to one row for each."
         )
-    lacking = found.filter(pl.col("chosen threshold").is_null())
-    if lacking.height:
-        key = ", ".join(f"{name}={value!r}" for name, value in lacking.select(shared).row(0, named=True).items())
-        cause = "no feasible threshold" if lacking["is listed"][0] else "no row"
-        raise InputError(f"The frame given as `threshold` has {cause} for {key}. Relax the rules, or leave it out.")
-    return part.sample.scoring.rounded(found["chosen threshold"])
+    scoring, lacking = part.sample.scoring, found.filter(pl.col("threshold").is_null())
+    # A hard decision needs no threshold, and choose_threshold gives it none.
+    if lacking.height and not scoring.is_decision:
+        key = ", ".join(f"{name}={lacking[key][0]!r}" for key, name in names.items())
+        if lacking["is_listed"][0]:
+            raise InputError(f"The frame given as `threshold` has no feasible threshold for {key}. Relax the rules.")
+        raise InputError(f"The frame given as `threshold` has no row for {key}. Add one, or filter out those rows.")
+    finite = found["threshold"].filter(found["threshold"].is_finite())
+    for extreme in (finite.min(), finite.max()) if len(finite) else ():
+        scoring.checked(extreme)
+    return scoring.rounded(found["threshold"])

@@ -18,6 +18,7 @@ Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
 Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
 
 CROSS = " × "
+MISSING_KEY = "(missing)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,8 +86,10 @@ class Roles:
             raise InputError("With `model`, give one `score` column: the rows of each model lie below one another.")
         if model is None and row_id is not None:
             raise InputError("`row_id` pairs the rows of long data, so it needs `model`. Leave it out for wide data.")
+        if isinstance(threshold, Mapping):
+            threshold = {key_text(name): value for name, value in threshold.items()}
         if isinstance(threshold, str | pl.Expr):
-            inputs["threshold"] = option_input(schema, "threshold", threshold)
+            inputs["threshold"] = option_input(schema, "threshold", threshold, scale)
         else:
             _check_threshold(threshold, scoring, None if model is not None else list(scores))
         groups = _by_inputs(schema, by)
@@ -113,9 +116,9 @@ class Roles:
         return scoring.at(pl.col("threshold") if model is None else self.threshold.get(model))
 
 
-def option_input(schema: pl.Schema, option: str, column: Column) -> Input:
+def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = "raw") -> Input:
     found = find(schema, column, option)
-    return Input(found, rules.option_role(option, found.name, found.dtype))
+    return Input(found, rules.option_role(option, found.name, found.dtype, scale))
 
 
 def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict[str, Input], dict[str, list[str]]]:
@@ -140,19 +143,33 @@ def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict
     return inputs, crossings
 
 
+def key_text(value: object) -> str:
+    """The text that stands in a table for a model or a segment with this value. A tuple is a crossing."""
+    if isinstance(value, tuple):
+        return CROSS.join(map(key_text, value))
+    return MISSING_KEY if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def require_model(name: object, argument: str, models: Sequence[str]) -> str:
-    if name not in models:
-        raise InputError(f"`{argument}` names {name!r}, which is not a model. {suggestion(str(name), models)}")
-    return str(name)
+    text = key_text(name)
+    if text not in models:
+        raise InputError(f"`{argument}` names {name!r}, which is not a model. {suggestion(text, models)}")
+    return text
 
 
 def _named_scores(schema: pl.Schema, score: Scores) -> dict[str, Field]:
     if isinstance(score, Mapping):
-        named = [(str(name), find(schema, column, "score")) for name, column in score.items()]
+        named = [(key_text(name), find(schema, column, "score")) for name, column in score.items()]
     else:
         named = [(field.name, field) for field in (find(schema, column, "score") for column in entries(score))]
     if not named:
         raise InputError("`score` is empty. Name at least one column.")
+    for _, field in named:
+        if field.dtype in (pl.Array, pl.List):
+            pick = f"pl.col({field.name!r}).{'arr' if field.dtype == pl.Array else 'list'}.last()"
+            raise InputError(
+                f"Score {field.name!r} holds a list in each row. Pick the positive class's entry, as in score={pick}."
+            )
     MODELS.enforce(len(named))
     names = [name for name, _ in named]
     if repeated := next((name for name in names if names.count(name) > 1), None):
@@ -170,10 +187,14 @@ def _by_inputs(schema: pl.Schema, by: object) -> dict[str, Input]:
 
 def _check_threshold(threshold: object, scoring: Scoring, models: Sequence[str] | None) -> None:
     if isinstance(threshold, pl.DataFrame | pl.LazyFrame):
-        if not {"model", "threshold"} <= set(threshold.collect_schema()):
+        given = threshold.collect_schema()
+        if not {"model", "threshold"} <= set(given):
             raise InputError(
                 "A frame given as `threshold` needs the columns 'model' and 'threshold', as choose_threshold returns."
             )
+        rules.option_role("threshold", "threshold", given["threshold"])
+        if given.get("feasible", pl.Boolean) != pl.Boolean:
+            raise InputError(f"In a frame given as `threshold`, 'feasible' must be Boolean, not {given['feasible']}.")
     elif isinstance(threshold, Mapping):
         for name, value in threshold.items():
             scoring.checked(value)

@@ -1,7 +1,7 @@
 """The input rules as a pandera schema."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import pandera.polars as pa
 import polars as pl
@@ -9,7 +9,7 @@ from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError
 
 from fourfold.errors import InputError
-from fourfold.inputs.columns import as_expr, require_column
+from fourfold.inputs.columns import as_expr, reads_as_pattern, require_column
 from fourfold.inputs.rules import LabelRole, Role, Rule
 
 
@@ -86,22 +86,41 @@ class InvalidPredictionsError(SchemaError, InputError):
 class InputSchema(pa.DataFrameSchema):
     """A schema that checks values for lazy frames too, where pandera alone checks only names and types."""
 
+    @classmethod
+    def get_backend(cls, *args: Any, **kwargs: Any) -> Any:
+        # pandera registers its backends for one class, and not for subclasses.
+        return pa.DataFrameSchema.get_backend(*args, **kwargs)
+
     def validate(self, check_obj: Any, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(check_obj, pl.DataFrame | pl.LazyFrame):
+            raise InputError(f"This schema validates Polars frames, not {type(check_obj)}. Convert it first.")
         try:
             self._validate_roles(check_obj.lazy())
         except InputError as error:
             raise InvalidPredictionsError(self, check_obj, str(error)) from None  # type: ignore[no-untyped-call]
         with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-            return super().validate(check_obj, *args, **kwargs)
+            return pa.DataFrameSchema.validate(self._without_patterns(), cast(Any, check_obj), *args, **kwargs)
+
+    def _without_patterns(self) -> pa.DataFrameSchema:
+        """pandera cannot select a column whose name reads as a pattern. Its role has been checked already."""
+        patterns = [name for name, column in self.columns.items() if _has_role(column) and reads_as_pattern(name)]
+        return self.remove_columns(patterns) if patterns else self
 
     def _validate_roles(self, frame: pl.LazyFrame) -> None:
         schema = frame.collect_schema()
         roles: dict[str, Role] = {}
+        selected = []
         for index, (name, column) in enumerate(self.columns.items()):
-            if column.metadata and "role" in column.metadata:
+            if _has_role(column):
                 require_column(name, column.metadata["argument"], schema.names())
                 roles[f"column {index}"] = column.metadata["role"](schema[name])
-        validate(frame.select(**{key: as_expr(role.name, key) for key, role in roles.items()}).collect(), roles)
+                selected.append(as_expr(name, name).alias(f"column {index}"))
+        if roles:
+            validate(frame.select(selected).collect(), roles)
+
+
+def _has_role(column: pa.Column) -> bool:
+    return "role" in (column.metadata or {})
 
 
 def schema_of(columns: Mapping[str, tuple[str, Callable[[pl.DataType], Role]]]) -> pa.DataFrameSchema:

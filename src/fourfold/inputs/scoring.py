@@ -7,8 +7,9 @@ from typing import Literal, Self, TypeAlias
 
 import polars as pl
 
-from fourfold.inputs.columns import Column, as_expr
+from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import choice, flag, number
+from fourfold.inputs.rules import numeric_role
 
 Scale: TypeAlias = Literal["probability", "logit", "raw"]
 DEFAULT_THRESHOLDS: dict[str, float | None] = {"probability": 0.5, "logit": 0.0, "raw": None}
@@ -20,7 +21,16 @@ def sigmoid(logit: Column) -> pl.Expr:
     >>> pl.DataFrame({"z": [0.0, 800.0]}).select(ff.sigmoid("z"))["z"].to_list()
     [0.5, 1.0]
     """
-    return ((-as_expr(logit, "logit").cast(pl.Float64)).exp() + 1).pow(-1)
+
+    def checked(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+        numeric_role("Logit", name_of(logit), dtype, True)
+        return expit(values.cast(pl.Float64))
+
+    return as_expr(logit, "logit").pipe_with_dtype(checked)
+
+
+def expit(logit: pl.Expr) -> pl.Expr:
+    return ((-logit).exp() + 1).pow(-1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +86,7 @@ class Scoring:
     def probability(self, score: pl.Expr) -> pl.Expr:
         if self.scale == "raw":
             return pl.lit(None, pl.Float64)
-        return sigmoid(score) if self.scale == "logit" else score
+        return expit(score) if self.scale == "logit" else score
 
     def logit(self, score: pl.Expr) -> pl.Expr:
         return score if self.scale == "logit" else score.log() - (-score).log1p()

@@ -18,6 +18,12 @@ def probability_edges(bins: object) -> list[float]:
     return uniform_edges(count_or_edges(bins, 0, 1))
 
 
+def _checked_bins(_option: str, bins: object) -> int | list[float]:
+    settled = count_or_edges(bins, 0, 1)
+    uniform_edges(settled)
+    return settled
+
+
 def _over_bins(sample: Sample, bins: Bins, amount: pl.Expr, of_bin: pl.Expr) -> Floats:
     """Sum `amount` in each bin, apply `of_bin` to that sum, and average over all the group's rows."""
     binned = sample.rows.lazy().group_by("group", bin_of(sample, probability_edges(bins)).alias("bin"))
@@ -35,8 +41,8 @@ def _noise_floor(sample: Sample, bins: Bins) -> Floats:
     best=0,
     bounds=(0, 1),
     noise_floor=_noise_floor,
-    checks={"bins": lambda _, bins: probability_edges(bins)},
-    no_skill=lambda p, bins: 0 * p,
+    checks={"bins": _checked_bins},
+    no_skill=lambda prevalence, **_: np.zeros_like(prevalence),
 )
 def ece(sample: Sample, *, bins: Bins = 10, **_: Unpack[LossOptions]) -> Floats:
     """Expected calibration error: mean gap between predicted and observed rate, over `bins` weighted by size."""

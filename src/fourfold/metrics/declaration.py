@@ -11,7 +11,7 @@ import polars as pl
 
 from fourfold.errors import InputError, suggestion
 from fourfold.inputs.columns import Column, name_of
-from fourfold.inputs.options import Missing, is_number
+from fourfold.inputs.options import Missing, is_many, is_number
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Scale, Scoring
 
@@ -60,7 +60,7 @@ class Definition:
     express: Callable[["Metric[...]", Column, Column], pl.Expr]
     best: float | None
     bounds: tuple[float, float]
-    # For each option of the formula's own, a function that raises if its value is bad.
+    # For each option of the formula's own, a function that raises if its value is bad, and else returns it.
     checks: Mapping[str, Callable[[str, Any], object]] = field(default_factory=dict)
     # From the prevalence and the options; without it, the formula is applied to a model with no skill.
     no_skill: Callable[..., Any] | None = None
@@ -99,6 +99,8 @@ class Metric(Generic[P]):
         given = list(inspect.signature(definition.formula).parameters.values())[1:]
         own = [each.replace(kind=each.KEYWORD_ONLY) for each in given if each.kind is not each.VAR_KEYWORD]
         self._own = {each.name: each.default for each in own}
+        if taken := [name for name in self._own if name in ("label", "score", *_SHARED_DEFAULTS)]:
+            raise InputError(f"A formula cannot have an option named {taken[0]!r}, as metrics already do. Rename it.")
         shared = ThresholdOptions if definition.family == "threshold" else LossOptions
         self._shared = [
             name
@@ -122,12 +124,16 @@ class Metric(Generic[P]):
         if args:
             raise InputError(f"The options of {self.name} are given by name, as in threshold=0.3.")
         known = [*self._own, *self._shared]
+        given = dict(options)
         for option, value in options.items():
             if option not in known:
                 raise InputError(f"{self.name} has no option {option!r}. {suggestion(option, known)}")
             if option in self._definition.checks:
-                self._definition.checks[option](option, value)
-        return Metric(self._definition, self._options | options, self._alias)
+                checked = self._definition.checks[option](option, value)
+                # An iterator can be read only once, and an array may change later.
+                given[option] = checked if is_many(value) else value
+        alias = self._alias and self._alias + self._shown(given)
+        return Metric(self._definition, self._options | given, alias)
 
     def alias(self, name: str) -> "Metric[P]":
         """Return this metric under another name."""
@@ -138,14 +144,15 @@ class Metric(Generic[P]):
     @property
     def name(self) -> str:
         """The name of the metric's column or row."""
-        if self._alias:
-            return self._alias
+        return self._alias or self._definition.formula.__name__ + self._shown(self._options)
+
+    def _shown(self, options: Mapping[str, Any]) -> str:
         shown = [
             f"{option}={name_of(value) if isinstance(value, str | pl.Expr) else value}"
             for option in (*self._own, *self._shared)
-            if (value := self._options.get(option)) is not None
+            if (value := options.get(option)) is not None
         ]
-        return self._definition.formula.__name__ + (f"({', '.join(shown)})" if shown else "")
+        return f"({', '.join(shown)})" if shown else ""
 
     @property
     def best(self) -> float | None:
@@ -187,8 +194,8 @@ def own_options(metric: Metric[...]) -> dict[str, Any]:
     """The options that go to the formula, with their defaults."""
     options = {name: metric._options.get(name, default) for name, default in metric._own.items()}
     if absent := [name for name, value in options.items() if value is inspect.Parameter.empty]:
-        example = ", ".join(f"{name}=..." for name in absent)
-        raise InputError(f"{metric.name} needs a value for each of its options: {metric.__name__}({example}).")  # type: ignore[attr-defined]
+        declared, example = metric._definition.formula.__name__, ", ".join(f"{name}=..." for name in absent)
+        raise InputError(f"{metric.name} needs a value for each of its options: {declared}({example}).")
     return options
 
 
@@ -223,7 +230,7 @@ def obstacle(metric: Metric[...], scoring: Scoring) -> str | None:
     """Why the metric cannot be computed from such scores, if it cannot."""
     needs = metric._definition.needs
     if needs in ("score", "probability") and scoring.is_decision:
-        return f"{metric.name} needs a numeric score, but a Boolean score is a hard decision: it has threshold metrics only."
+        return f"{metric.name} needs a numeric score. A Boolean score is a hard decision, with threshold metrics only."
     if needs in ("probability", "priced decision") and scoring.scale == "raw":
         return f'{metric.name} needs probabilities, which scale="raw" rules out. Use scale="probability" or "logit".'
     if needs == "decision" and not scoring.can_flag and metric._options.get("threshold") is None:

@@ -13,7 +13,7 @@ from fourfold.counts.sweep import running_counts, steps
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Column
 from fourfold.inputs.sample import Floats, Sample, defined, nullable
-from fourfold.inputs.scoring import Scale, Scoring, sigmoid
+from fourfold.inputs.scoring import Scale, Scoring, expit
 from fourfold.metrics.declaration import (
     Definition,
     Metric,
@@ -55,7 +55,7 @@ class Prediction:
     @property
     def p(self) -> pl.Expr:
         """The probability of the positive class."""
-        return sigmoid(self.score) if self.scale == "logit" else self.score
+        return expit(self.score) if self.scale == "logit" else self.score
 
 
 class Steps:
@@ -106,29 +106,29 @@ def loss_metric(
 
 
 def declare_threshold(**traits: Any) -> Callable[[ThresholdFormula[P]], Metric[P]]:
-    traits = {"needs": "decision", "bounds": (0, 1)} | traits
+    traits = {"needs": "decision", "bounds": (0, 1), **traits}
     return lambda formula: Metric(Definition(formula, "threshold", express=_expression(_threshold_plan), **traits))
 
 
 def declare_loss(**traits: Any) -> Callable[[LossFormula[P]], Metric[P]]:
-    traits = {"needs": "probability", "best": 0} | traits
+    traits = {"needs": "probability", "best": 0, **traits}
     return lambda formula: Metric(Definition(formula, "loss", express=_expression(_loss_plan), **traits))
 
 
 def declare_ranking(**traits: Any) -> Callable[[Callable[Concatenate[Steps, P], pl.Expr]], Metric[P]]:
-    traits = {"needs": "score", "best": 1, "bounds": (0, 1)} | traits
+    traits = {"needs": "score", "best": 1, "bounds": (0, 1), **traits}
     return lambda formula: Metric(Definition(formula, "ranking", express=_expression(_whole_group_plan), **traits))
 
 
 def declare_calibration(**traits: Any) -> Callable[[Callable[Concatenate[Sample, P], Floats]], Metric[P]]:
-    traits = {"needs": "probability"} | traits
+    traits = {"needs": "probability", **traits}
     return lambda formula: Metric(Definition(formula, "calibration", express=_expression(_whole_group_plan), **traits))
 
 
 def count_value(
     metric: Metric[...], cells: Mapping[str, pl.Expr], threshold: pl.Expr, prices: Mapping[str, pl.Expr] | None = None
 ) -> pl.Expr:
-    counts = Counts(*(cells[cell].cast(pl.Float64) for cell in CELLS), threshold)
+    counts = Counts(**{cell: cells[cell].cast(pl.Float64) for cell in CELLS}, threshold=threshold)
     return defined(_applied(metric, counts, prices or {}))
 
 
@@ -194,7 +194,8 @@ def _loss_plan(metric: Metric[...], columns: Columns) -> Plan:
 
 
 def _mean_plan(value: pl.Expr, columns: Columns) -> Plan:
-    one = columns.label.is_not_null().cast(pl.Int64)
+    # Either may be a single value, such as a literal; together they have an entry for each row.
+    one = (columns.label.is_not_null() & columns.score.is_not_null()).cast(pl.Int64)
     aggregates = {"sum": columns.amount(value).sum(), "mass": columns.amount(one).sum()}
     mean = defined(pl.col("sum") / pl.col("mass"))
     return Plan(aggregates, lambda groups: groups.select(mean).to_series(), pl.Float64())
@@ -207,7 +208,7 @@ def _whole_group_plan(metric: Metric[...], columns: Columns) -> Plan:
         rows["mass"] = columns.weight
     if columns.kept is not None:
         rows["kept"] = columns.kept
-    aggregates = {"rows": pl.struct(**rows).implode()}
+    aggregates = {"rows": pl.struct(column.alias(name) for name, column in rows.items()).implode()}
     return Plan(aggregates, partial(_whole_group_values, metric, columns.scoring), pl.Float64())
 
 

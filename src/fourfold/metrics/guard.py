@@ -64,9 +64,9 @@ def guarded(
             return rules.label_role(name, dtype, options.get("positive"), drop)
         if argument == "score":
             return rules.score_role(name, dtype, scale, drop)
-        return (
-            rules.weight_role(name, dtype, drop) if argument == "weight" else rules.option_role(argument, name, dtype)
-        )
+        if argument == "weight":
+            return rules.weight_role(name, dtype, drop)
+        return rules.option_role(argument, name, dtype, scale)
 
     def build(typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
         raw = {argument: column for argument, (column, _) in zip(given, typed, strict=True)}
@@ -97,7 +97,8 @@ def _checked(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.E
             _judge(role, {key: groups[f"{argument} {key}"] for key in witnesses[argument]})
         return plan.finish(groups)
 
-    return pl.struct(**plan.aggregates, **fields).map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
+    packed = pl.struct(each.alias(name) for name, each in {**plan.aggregates, **fields}.items())
+    return packed.map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
 
 
 def _judge(role: rules.Role, witnesses: Mapping[str, pl.Series]) -> None:

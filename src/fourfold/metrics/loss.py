@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.inputs.options import number
-from fourfold.inputs.scoring import sigmoid
+from fourfold.inputs.scoring import expit
 from fourfold.metrics.declaration import LossOptions, Options, identity
 from fourfold.metrics.families import Prediction, declare_loss
 
@@ -48,7 +48,7 @@ def log_loss(row: Prediction, *, base: float = math.e, eps: float = EPS, **_: Un
 @declare_loss(bounds=(0, 1))
 def brier(row: Prediction, **_: Unpack[LossOptions]) -> pl.Expr:
     """Mean squared difference between the probability and the label."""
-    return (sigmoid(-_margin(row)) if row.scale == "logit" else row.y - row.p).pow(2)
+    return (expit(-_margin(row)) if row.scale == "logit" else row.y - row.p).pow(2)
 
 
 @declare_loss(

@@ -81,7 +81,7 @@ def f1(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return _f_score(c, 1)
 
 
-@declare_threshold(best=1, checks={"beta": partial(number, low=0)})
+@declare_threshold(best=1, checks={"beta": partial(number, low=0, high=1e100)})
 def fbeta(c: Counts, *, beta: float, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Harmonic mean of precision and recall, in which recall counts `beta` times as much."""
     return _f_score(c, beta)
