@@ -20,6 +20,15 @@ class Fit:
 
 def recalibrate(sample: Sample, with_slope: bool) -> Fit:
     """Fit logit P(y) = a + b logit(score) and return b; or hold b at 1 and return a."""
+    # The estimate and its interval both need the fit, which is the slow part of either.
+    keys = [("fit", with_slope, part) for part in ("coefficient", "influence")]
+    if keys[1] not in sample.derived:
+        fit = _fitted(sample, with_slope)
+        sample.derived.update(zip(keys, (pl.DataFrame(fit.coefficient), pl.DataFrame(fit.influence)), strict=True))
+    return Fit(*(floats(sample.derived[key].to_series()) for key in keys))
+
+
+def _fitted(sample: Sample, with_slope: bool) -> Fit:
     rows = sample.rows.select("group", "label", x=sample.scoring.logit(SCORE), mass=sample.mass)
     # A certain prediction that came true stays so under any rising fit, and adds nothing to the likelihood.
     settled = pl.col("x").is_infinite() & ((pl.col("x") > 0) == LABEL)
