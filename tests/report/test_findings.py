@@ -1,12 +1,14 @@
 """A finding appears when its fault was planted, and not otherwise."""
 
+import re
+
 import polars as pl
 import pytest
 
 import fourfold as ff
 from fourfold.evaluation.reporting import gather
 from fourfold.report.findings import findings
-from tests.report.pages import claims, predictions
+from tests.report.pages import REPORTS, claims, predictions
 
 DATA = predictions(6000)
 LOGIT = pl.col("logit")
@@ -51,3 +53,13 @@ def test_sound_data_with_many_segments_rarely_draws_a_complaint():
         ev = ff.evaluate(predictions(2000, seed), label="y", score="good", slices=pl.col("id") % 20)
         complaints += any(each.tone == "bad" for each in findings(gather(ev._study, None, None, (), None)))
     assert complaints <= 2
+
+
+def test_a_fault_in_one_range_is_named_when_average_and_slope_are_right():
+    """A logistic fit scored on its own rows has a ratio and a slope of exactly 1, whatever its faults."""
+    spam = pl.read_csv(REPORTS / "spam/spam.csv")
+    found = claims(ff.evaluate(spam, label="is_spam", score="pred").report())
+    (match,) = (m for claim in found if (m := re.search(r"too (low|high) between (\S+) and (\S+)\.$", claim)))
+    rows = spam.filter(pl.col("pred").is_between(float(match[2]), float(match[3])))
+    assert (rows["is_spam"].mean() - rows["pred"].mean()) * (1 if match[1] == "low" else -1) > 0.05
+    assert "The model finds 57% of the positives, and 90% of its flags are right." in found

@@ -29,12 +29,13 @@ from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import roc_auc
 from fourfold.metrics.threshold import precision, recall
 from fourfold.report import Report
+from fourfold.report.bundle import vega_bundle
 from fourfold.report.contents import RATES, Contents, Explorer, Setup, Trend
 from fourfold.report.page import render
 
 _CALIBRATION = ("observed_expected", "calibration_slope", "ece")
 _CONTRASTED = ("roc_auc", "recall", "fpr", "precision")
-_TOP_SHARES = (0.01, 0.05, 0.1, 0.2, 0.5)
+_TOP_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
 # Points of all trends together.
 _MOST_TREND_POINTS = 8000
 
@@ -61,6 +62,8 @@ def gather(study: Study, title: str | None, listed: Metrics | None, rules: Rules
     DRAWN_MODELS.enforce(len(models))
     reference = None if reference is None else require_model(reference, "reference", models)
     verdicts = _verdicts(study, rules, reference) if bounded else None
+
+    vega_bundle()
 
     pooled = view(study, slices=list(study.roles.slices), by=[])
     overall = view(pooled)

@@ -80,6 +80,9 @@ def _gaps(study: Study, metrics: Sequence[Metric[...]], estimates: pl.DataFrame)
     rows = sum(table.height for table in study.data.rows.values())
     can_stack = rows * estimates.select("slice", "segment").n_unique() <= _MOST_STACKED_ROWS
     is_clustered = "cluster" in study.roles.inputs
+    if study.reduction and study.reduction.digits is not None:
+        # Pooling could pass for a gap in ranking.
+        metrics = [metric for metric in metrics if definition_of(metric).family != "ranking"]
     affordable = [
         metric
         for metric in metrics

@@ -13,11 +13,11 @@ import polars as pl
 
 from fourfold.charts.text import visible
 from fourfold.report.contents import Contents
-from fourfold.report.numbers import counted, figure, fixed
+from fourfold.report.numbers import counted, figure, fixed, percent
 
 # A departure from perfect calibration that is certain but smaller than this is not worth a sentence.
 _NOTABLE = {"observed_expected": 0.05, "calibration_slope": 0.1}
-_SMALL_ECE = 0.02
+_NOTABLE_BIN, _SMALL_ECE = 0.05, 0.02
 # Below this many rows of either class, those metrics are too far from normal to test.
 _FEWEST_OF_A_CLASS = 20
 _MOST_OF_A_KIND = 2
@@ -35,7 +35,7 @@ def findings(contents: Contents) -> list[Finding]:
     found = list(_one_class(contents))
     if found:
         return found
-    for kind in (_lack_of_skill, _comparisons, _miscalibration, _good_calibration, _worst_gaps, _weak_slice):
+    for kind in (_lack_of_skill, _comparisons, _at_threshold, _calibration, _worst_gaps, _weak_slice):
         found += list(kind(contents))[:_MOST_OF_A_KIND]
     return [*_skill(contents), *found]
 
@@ -65,14 +65,19 @@ def _lead_rows(contents: Contents) -> list[dict[str, Any]]:
     return rows.sort("estimate", descending=_sign(contents, contents.lead) > 0, maintain_order=True).to_dicts()
 
 
+def _widened(contents: Contents, row: dict[str, Any], column: str, candidates: int) -> list[float]:
+    """The ends of an interval, stretched so that it holds for that many candidates at once."""
+    deviate = NormalDist().inv_cdf
+    stretch = deviate(contents.alpha / 2 / candidates) / deviate(contents.alpha / 2)
+    return [row[column] + stretch * (row[end] - row[column]) for end in ("lower", "upper")]
+
+
 def _standing(contents: Contents, row: dict[str, Any]) -> Literal["above", "unclear", "below"] | None:
     """Where a model stands against no skill, by an interval widened for the number of models."""
     sign = _sign(contents, row["metric"])
     if not sign or None in (row["lower"], row["upper"], row["no_skill"]):
         return None
-    deviate = NormalDist().inv_cdf
-    widening = deviate(contents.alpha / 2 / len(contents.setup.models)) / deviate(contents.alpha / 2)
-    ends = [row["estimate"] + widening * (row[end] - row["estimate"]) for end in ("lower", "upper")]
+    ends = _widened(contents, row, "estimate", len(contents.setup.models))
     margins = [sign * (end - row["no_skill"]) for end in ends]
     return "above" if min(margins) > 0 else "below" if max(margins) < 0 else "unclear"
 
@@ -142,6 +147,45 @@ def _miscalibration(contents: Contents) -> Iterator[Finding]:
             evidence = f"The calibration slope is {figure(row)}, where 1 is ideal."
         claim = f"{_subject(contents, row['model'])} gives probabilities that are {fault}."
         yield Finding("bad", claim, evidence, "calibration")
+
+
+def _worst_bin(contents: Contents) -> Iterator[Finding]:
+    """Probabilities can be right on average and in slope, and still wrong in one range."""
+    if contents.calibration is None:
+        return
+    model = _featured(contents)
+    bins = contents.curves["calibration"].filter(pl.col("rows") >= contents.setup.fewest_rows).drop_nulls("lower")
+    gaps = []
+    for row in bins.filter(model=model).iter_rows(named=True):
+        lower, upper = _widened(contents, row, "observed", bins.height)
+        if not lower <= row["predicted"] <= upper and abs(row["observed"] - row["predicted"]) >= _NOTABLE_BIN:
+            gaps.append((max(lower - row["predicted"], row["predicted"] - upper), row))
+    if gaps:
+        _, row = max(gaps, key=lambda gap: gap[0])
+        fault, observed = "low" if row["observed"] > row["predicted"] else "high", figure(row, "observed")
+        claim = f"{_subject(contents, model)} gives probabilities that are too {fault} between {row['bin_lower']:.2g} and {row['bin_upper']:.2g}."
+        evidence = (
+            f"They average {fixed(row['predicted'], observed.digits)} there, and {observed} of the rows are positive."
+        )
+        yield Finding("bad", claim, evidence, "calibration")
+
+
+def _calibration(contents: Contents) -> Iterator[Finding]:
+    found = list(_miscalibration(contents))
+    subject = f"{_subject(contents, _featured(contents))} gives"
+    if not any(each.claim.startswith(subject) for each in found):
+        found += list(_worst_bin(contents)) or _good_calibration(contents)
+    yield from found
+
+
+def _at_threshold(contents: Contents) -> Iterator[Finding]:
+    model = _featured(contents)
+    rows = {row["metric"]: row for row in contents.estimates.filter(model=model).drop_nulls("lower").to_dicts()}
+    if "recall" in rows and "precision" in rows:
+        found, right = (percent(rows[name]["estimate"], 0) for name in ("recall", "precision"))
+        claim = f"{_subject(contents, model)} finds {found} of the positives, and {right} of its flags are right."
+        evidence = f"Recall is {figure(rows['recall'])} and precision {figure(rows['precision'])}."
+        yield Finding("neutral", claim, evidence, "explorer")
 
 
 def _good_calibration(contents: Contents) -> Iterator[Finding]:

@@ -21,7 +21,7 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def percent(share: float | None) -> str:
+def percent(share: float | None, digits: int = 1) -> str:
     """A share that is not quite nothing, or not quite everything, never reads as if it were.
 
     >>> percent(0.2362), percent(0.00004), percent(0.99996), percent(1)
@@ -32,7 +32,7 @@ def percent(share: float | None) -> str:
     margin = min(share, 1 - share)
     if margin < 1e-12:
         return f"{abs(share):.0%}"
-    return f"{share:.{max(1, math.ceil(-math.log10(margin)) - 2)}%}"
+    return f"{share:.{max(digits, math.ceil(-math.log10(margin)) - 2)}%}"
 
 
 def exact(value: float) -> str:

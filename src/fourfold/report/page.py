@@ -7,15 +7,14 @@ from dataclasses import asdict, replace
 from functools import cache
 from importlib import metadata, resources
 
-import altair as alt
 import jinja2
 import polars as pl
-import vl_convert
 from markupsafe import Markup
 
 from fourfold.charts import palette
 from fourfold.charts.text import visible
 from fourfold.report import numbers, tables
+from fourfold.report.bundle import vega_bundle
 from fourfold.report.contents import RATES, Contents, Slice, Trend
 from fourfold.report.document import Report
 from fourfold.report.explorer import slider
@@ -117,9 +116,7 @@ def _asset(name: str) -> str:
 
 
 def _vega() -> str:
-    wanted = ".".join(alt.VEGALITE_VERSION.split(".")[:2])
-    known = vl_convert.get_vegalite_versions()
-    bundle = vl_convert.javascript_bundle(vl_version=wanted if wanted in known else known[-1])  # type: ignore[call-arg]
+    bundle = vega_bundle().result()
     # A browser hashes a script after making its line ends alike.
     return f"/*!\n{_asset('vega-notice.txt')}*/\n{bundle}".replace("\r\n", "\n").replace("\r", "\n")
 
