@@ -68,6 +68,7 @@ def test_a_confident_recall_has_its_exact_lower_bound_above_the_rule():
         ({"maximize": "f1", "minimize": "fpr"}, "Give one of"),
         ({"maximize": "roc_auc"}, "threshold metrics"),
         ({"require": "precison >= 0.9"}, "Did you mean 'precision'"),
+        ({"require": "precision >= 90"}, "decides nothing"),
         ({"require": "precision == 0.9"}, "Cannot read the rule"),
         ({"require": "fbeta(beta=1 + 1) > 0.5"}, "Cannot read the metric"),
     ],
@@ -85,6 +86,21 @@ def test_verdicts_on_the_estimate_and_on_the_interval():
     assert ev.check(rules)["verdict"].to_list() == ["pass", "pass", "fail", "fail", "pass", "undecided", "fail"]
     confident = ev.check(rules[:6], confident=True)["verdict"].to_list()
     assert confident == ["pass", "undecided", "undecided", "fail", "undecided", "undecided"]
+
+
+def test_a_rule_that_every_model_would_pass_is_refused():
+    ev = evaluation(score=["s", "t"])
+    with pytest.raises(ff.InputError, match=r"fpr lies in \[0, 1\]"):
+        ev.check("fpr <= 5")
+    with pytest.raises(ff.InputError, match=r"roc_auc lies in \[0, 1\]"):
+        ev.check("roc_auc >= -0.005")
+    with pytest.raises(ff.InputError, match=r"a difference in recall lies in \[-1, 1\]"):
+        ev.check("recall >= -2", reference="s")
+
+
+def test_a_metric_without_an_analytic_interval_is_resampled_when_that_decides():
+    assert "confident=True" in evaluation().check("ks > 0.1")["note"].item()
+    assert evaluation().check("ks > 0.1", confident=True)["verdict"].item() == "pass"
 
 
 def test_with_a_reference_rules_bound_the_difference():

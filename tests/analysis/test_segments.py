@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 from scipy import special, stats
 from sklearn import metrics as sk
 
@@ -30,6 +31,13 @@ def test_gaps_match_filtering_by_hand(named, weight, cluster):
             found = [row[name] for name in ("estimate", "reference_estimate", "difference", "ratio")]
             assert found == close([own, other, own - other, own / other])
             assert row["lower"] < row["difference"] < row["upper"]
+
+
+def test_gaps_do_not_depend_on_how_many_rows_are_ranked_at_a_time(monkeypatch):
+    ev = evaluation(by="fold", slices="g", cluster="patient")
+    at_once = ev.gaps(list(BY_HAND))
+    monkeypatch.setattr("fourfold.analysis.gaps._STACKED_ROWS", 200)
+    assert_frame_equal(ev.gaps(list(BY_HAND)), at_once)
 
 
 def test_p_values_are_adjusted_within_each_model_and_group():

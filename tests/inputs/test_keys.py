@@ -1,7 +1,7 @@
 """Models, groups and segments: their names, types and order."""
 
 import math
-from datetime import date
+from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
@@ -34,6 +34,13 @@ def test_any_name_serves_in_any_role(name):
         ("z", "a", None, pl.Enum(["z", "unused", "a"]), ["z", "a"]),
         ("a", "z", None, pl.Categorical(), ["a", "z"]),
         (date(2024, 2, 1), date(2024, 10, 1), None, pl.Date(), ["2024-02-01", "2024-10-01"]),
+        (
+            datetime(2024, 2, 1, tzinfo=UTC),
+            datetime(2024, 2, 1, 0, 0, 0, 500, tzinfo=UTC),
+            None,
+            pl.Datetime("us", "UTC"),
+            ["2024-02-01 00:00:00+00:00", "2024-02-01 00:00:00.000500+00:00"],
+        ),
         (False, True, None, pl.Boolean(), ["false", "true"]),
         (2, 10, None, pl.UInt8(), ["2", "10"]),
         (-0.0, 10.5, math.nan, pl.Float32(), ["0.0", "10.5"]),

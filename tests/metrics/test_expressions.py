@@ -53,6 +53,12 @@ def test_a_literal_stands_for_a_whole_column():
     assert rows.select(a=ff.brier(pl.lit(1), "s"), b=ff.brier("y", pl.lit(0.5))).row(0) == (0.25, 0.25)
 
 
+def test_tiny_weights_do_not_underflow_in_a_ranking():
+    rows = pl.DataFrame({"y": [1, 0, 1], "s": [0.9, 0.6, 0.4], "w": [1e-200] * 3})
+    found = rows.select(ff.average_precision("y", "s", weight="w"), ff.roc_auc("y", "s", weight="w"))
+    assert found.row(0) == close((5 / 6, 1 / 2))
+
+
 def test_outcome_names_each_cell():
     rows = pl.DataFrame({"y": ["a", "b", "a", "b", None, "a"], "s": [0.9, 0.3, 0.1, 0.2, 0.9, math.nan]})
     cells = rows.select(ff.outcome("y", "s", positive="a", threshold=0.3, missing="drop")).to_series()

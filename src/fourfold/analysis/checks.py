@@ -12,11 +12,16 @@ from fourfold.inputs.options import flag
 from fourfold.inputs.study import Data, Results, Study
 from fourfold.metrics.catalog import Rule, parse_rules
 
+# `check` has no `interval`; it resamples when a verdict depends on the interval.
+_NOTE = pl.col("note").str.replace('interval="bootstrap"', "confident=True", literal=True)
+
 
 def check_table(study: Study, listed: object, confident: bool, reference: str | None) -> Frame:
     rules = parse_rules(listed)
     if not rules:
         raise InputError('There is no rule to check. Give one such as "recall >= 0.8".')
+    for rule in rules:
+        rule.require_attainable(of_difference=reference is not None)
     metrics = [rule.metric for rule in rules]
     require_usable(study, metrics)
     if reference is not None:
@@ -27,7 +32,7 @@ def check_table(study: Study, listed: object, confident: bool, reference: str | 
     def judged(tables: list[pl.DataFrame]) -> pl.DataFrame:
         stated = (
             interleaved([table.rename({"difference": "estimate"}, strict=False)], columns).with_columns(
-                rule=pl.lit(str(rule)), verdict=_verdict(rule, confident)
+                rule=pl.lit(str(rule)), verdict=_verdict(rule, confident), note=_NOTE
             )
             for rule, table in zip(rules, tables, strict=True)
         )

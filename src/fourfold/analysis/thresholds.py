@@ -20,6 +20,8 @@ from fourfold.metrics.declaration import Metric, identity
 
 def choose_threshold_table(study: Study, maximize: object, minimize: object, require: object, confident: bool) -> Frame:
     rules = parse_rules(require)
+    for rule in rules:
+        rule.require_attainable()
     goals = [resolve(goal, BUILT_IN | COUNTS) for goal in (maximize, minimize) if goal is not None]
     if len(goals) > 1 or not (goals or rules):
         raise InputError('Give one of `maximize` and `minimize`, or rules to `require`; for example maximize="recall".')

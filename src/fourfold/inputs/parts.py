@@ -48,7 +48,7 @@ def as_text(column: str, dtype: pl.DataType) -> pl.Expr:
     if dtype == pl.Duration:
         return pl.col(column).dt.to_string("polars")
     text = pl.col(column).cast(pl.String)
-    return text.str.replace(r"\.0+$", "") if dtype == pl.Datetime else text
+    return text.str.replace(r"\.0+($|[+-])", "$1") if dtype == pl.Datetime else text
 
 
 def assemble(results: Iterable[tuple[Part, pl.DataFrame]], schema: pl.Schema, by: Mapping[str, str]) -> pl.DataFrame:

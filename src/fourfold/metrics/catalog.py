@@ -14,7 +14,7 @@ from fourfold.errors import InputError, suggestion
 from fourfold.inputs.columns import entries
 from fourfold.inputs.options import choice, number
 from fourfold.metrics import calibration, loss, ranking, threshold
-from fourfold.metrics.declaration import Metric, own_options, shared_options
+from fourfold.metrics.declaration import Metric, attainable, own_options, shared_options
 from fourfold.metrics.families import Counts, declare_threshold
 
 MetricLike: TypeAlias = str | Metric[...]
@@ -114,6 +114,18 @@ class Rule:
     @property
     def is_floor(self) -> bool:
         return self.sign.startswith(">")
+
+    def require_attainable(self, of_difference: bool = False) -> None:
+        """A rule such as "fpr <= 5", meant as a percentage, would pass every model."""
+        low, high = attainable(self.metric)
+        what = self.metric.name
+        if of_difference:
+            low, high, what = low - high, high - low, f"a difference in {what}"
+        if not low <= self.bound <= high:
+            raise InputError(
+                f"The rule {str(self)!r} decides nothing, as {what} lies in [{low:g}, {high:g}]. "
+                "Give a bound in that range; 5% is 0.05."
+            )
 
     def holds(self, value: Any) -> Any:
         """Judge an expression or an array. A value that equals the bound but for rounding counts as equal."""

@@ -68,15 +68,14 @@ def _precision_influence(s: Steps, estimate: pl.Expr) -> Influence:
     def from_here_down(change: pl.Expr) -> pl.Expr:
         return s.within_group((s.pos * change / flagged).cum_sum(reverse=True))
 
-    return (precision - estimate + from_here_down(1 - precision)) / s.positives, -from_here_down(
-        precision
-    ) / s.positives
+    of_positives = precision - estimate + from_here_down(1 - precision)
+    return of_positives / s.positives, -from_here_down(precision) / s.positives
 
 
 @declare_ranking(influence=_precision_influence)
 def average_precision(s: Steps, **_: Unpack[Options]) -> pl.Expr:
     """Mean over the positives of the precision at their score: the step sum under the PR curve."""
-    return ((s.pos * s.tp / (s.tp + s.fp)).sum() / s.positives.max()).clip(0, 1)
+    return ((s.pos * (s.tp / (s.tp + s.fp))).sum() / s.positives.max()).clip(0, 1)
 
 
 def _partial_area(s: Steps, max_fpr: float) -> pl.Expr:
