@@ -1,6 +1,7 @@
 """Awkward inputs and their right answers, for every way in."""
 
 import math
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +15,7 @@ RAW = {"y": [0, 1, 0, 1], "s": [40, 42, 41, 43]}
 PARTIAL = ff.partial_auc.with_options(max_fpr=0.5)
 
 # The columns, the settings, and each metric with its value.
-VALUES = {
+VALUES: dict[str, tuple[Any, Any, Any]] = {
     "tied top score": (
         {"y": [1, 0, 1, 0, 0, 1], "s": [0.8, 0.8, 0.8, 0.3, 0.3, 0.1]},
         {},

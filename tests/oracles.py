@@ -1,42 +1,46 @@
 """Every metric, slowly and plainly, on unweighted rows. None where it is undefined."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 from scipy import optimize, special, stats
 
+Oracle = Callable[[list[bool], list[float]], float]
 
-def counts(y, s, threshold=0.5):
+
+def counts(y: list[bool], s: list[float], threshold: float = 0.5) -> list[int]:
     pairs = [(bool(label), score >= threshold) for label, score in zip(y, s, strict=True)]
     return [pairs.count(cell) for cell in [(True, True), (False, True), (True, False), (False, False)]]
 
 
-def of_counts(formula):
+def of_counts(formula: Callable[[int, int, int, int], float]) -> Oracle:
     return lambda y, s: formula(*counts(y, s))
 
 
-def roc_points(y, s):
+def roc_points(y: list[bool], s: list[float]) -> list[tuple[float, float]]:
     tables = [counts(y, s, threshold) for threshold in [math.inf, *sorted(set(s), reverse=True)]]
     return [(fp / (fp + tn), tp / (tp + fn)) for tp, fp, fn, tn in tables]
 
 
-def split(y, s):
+def split(y: list[bool], s: list[float]) -> list[list[float]]:
     return [[score for label, score in zip(y, s, strict=True) if label == side] for side in (True, False)]
 
 
-def roc_auc(y, s):
+def roc_auc(y: list[bool], s: list[float]) -> float:
     positives, negatives = split(y, s)
     return sum((p > n) + (p == n) / 2 for p in positives for n in negatives) / (len(positives) * len(negatives))
 
 
-def average_precision(y, s):
+def average_precision(y: list[bool], s: list[float]) -> float:
     tables = [counts(y, s, score) for score in split(y, s)[0]]
     return sum(tp / (tp + fp) for tp, fp, _, _ in tables) / len(tables)
 
 
-def partial_auc(y, s, limit=0.3):
-    area, points = 0, roc_points(y, s)
+def partial_auc(y: list[bool], s: list[float], limit: float = 0.3) -> float:
+    area, points = 0.0, roc_points(y, s)
     for (x0, y0), (x1, y1) in pairwise(points):
         if x0 < min(x1, limit):
             end = min(x1, limit)
@@ -44,16 +48,16 @@ def partial_auc(y, s, limit=0.3):
     return area
 
 
-def top_hits(y, s, k=3):
+def top_hits(y: list[bool], s: list[float], k: int = 3) -> float:
     return sum(min(max((k - sum(o > p for o in s)) / s.count(p), 0), 1) for p in split(y, s)[0])
 
 
-def ece(y, s):
+def ece(y: list[bool], s: list[float]) -> float:
     bins = [max(k for k in range(10) if score >= k / 10) for score in s]
     return sum(abs(sum(a - b for a, b, c in zip(y, s, bins, strict=True) if c == k)) for k in range(10)) / len(y)
 
 
-def logistic(y, s, with_slope):
+def logistic(y: list[bool], s: list[float], with_slope: bool) -> float | None:
     if any(score == (not label) for label, score in zip(y, s, strict=True)):
         return None
     unsure = [(label, score) for label, score in zip(y, s, strict=True) if score != label]
@@ -61,7 +65,7 @@ def logistic(y, s, with_slope):
     if labels.all() or not labels.any():
         return None
 
-    def intercept(slope):
+    def intercept(slope: float) -> float:
         return optimize.brentq(
             lambda a: (labels - special.expit(a + slope * x)).sum(), -1e9, 1e9, xtol=1e-14, maxiter=500
         )
@@ -74,13 +78,13 @@ def logistic(y, s, with_slope):
     return None if slope <= 0 and len(unsure) < len(y) else slope
 
 
-def kappa(tp, fp, fn, tn):
+def kappa(tp: int, fp: int, fn: int, tn: int) -> float:
     n = tp + fp + fn + tn
     chance = ((tp + fp) * (tp + fn) + (tn + fn) * (tn + fp)) / n**2
     return ((tp + tn) / n - chance) / (1 - chance)
 
 
-def ks(y, s):
+def ks(y: list[bool], s: list[float]) -> float:
     positives, negatives = split(y, s)
     return (
         stats.ks_2samp(positives, negatives, method="asymp").statistic
@@ -89,14 +93,14 @@ def ks(y, s):
     )
 
 
-def mean_of(loss):
+def mean_of(loss: Callable[[bool, float], float]) -> Oracle:
     return lambda y, s: sum(map(loss, y, s)) / len(y)
 
 
 RECALL = of_counts(lambda tp, _fp, fn, _tn: tp / (tp + fn))
 PRECISION = of_counts(lambda tp, fp, _fn, _tn: tp / (tp + fp))
 SPECIFICITY = of_counts(lambda _tp, fp, _fn, tn: tn / (tn + fp))
-FORMULAS = {
+FORMULAS: dict[str, Callable[[list[bool], list[float]], float | None]] = {
     **dict.fromkeys(["recall", "tpr", "sensitivity"], RECALL),
     **dict.fromkeys(["precision", "ppv"], PRECISION),
     **dict.fromkeys(["specificity", "tnr"], SPECIFICITY),
@@ -137,7 +141,7 @@ FORMULAS = {
 }
 
 
-def oracle(name, table):
+def oracle(name: str, table: pl.DataFrame) -> float | None:
     try:
         return FORMULAS[name](table["y"].to_list(), table["s"].to_list())
     except ZeroDivisionError:

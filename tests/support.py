@@ -1,6 +1,7 @@
 """Data and helpers that many tests share."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +11,7 @@ from hypothesis import strategies as st
 import fourfold as ff
 
 ROOT = Path(__file__).parent.parent
-OPTIONS = {
+OPTIONS: dict[str, dict[str, float]] = {
     "fbeta": {"beta": 2},
     "cost": {"fp": 1, "fn": 5},
     "partial_auc": {"max_fpr": 0.3},
@@ -26,21 +27,21 @@ METRICS = {
 }
 
 
-def example(name):
+def example(name: str) -> pl.DataFrame:
     return pl.read_csv(ROOT / "reports" / name / f"{name}.csv")
 
 
-def evaluate(y, s, *, columns=None, **settings):
+def evaluate(y: Any, s: Any, *, columns: dict[str, Any] | None = None, **settings: Any) -> ff.Evaluation[pl.DataFrame]:
     return ff.evaluate({"y": y, "s": s, **(columns or {})}, label="y", score="s", **settings)
 
 
-def close(expected, rel=1e-9):
+def close(expected: Any, rel: float = 1e-9) -> Any:
     if isinstance(expected, list | tuple) and any(value is None for value in expected):
         return type(expected)(None if value is None else close(value, rel) for value in expected)
     return pytest.approx(expected, rel=rel, abs=1e-12)
 
 
-def binormal(rng, rows, prevalence=0.3, separation=1.0):
+def binormal(rng: np.random.Generator, rows: int, prevalence: float = 0.3, separation: float = 1.0) -> pl.DataFrame:
     """Labels and perfectly calibrated probabilities."""
     y = rng.random(rows) < prevalence
     x = rng.normal(separation * y)
@@ -49,7 +50,7 @@ def binormal(rng, rows, prevalence=0.3, separation=1.0):
 
 
 @st.composite
-def predictions(draw, min_size=1):
+def predictions(draw: st.DrawFn, min_size: int = 1) -> pl.DataFrame:
     """Small tables full of ties, neighbouring floats and certain predictions."""
     scores = st.sampled_from([0.0, 0.1, 0.3, float(np.nextafter(0.3, 1)), 0.5, 0.5, 0.7, 0.9, 1.0]) | st.floats(
         0.01, 0.99
@@ -59,5 +60,5 @@ def predictions(draw, min_size=1):
     return pl.DataFrame(rows, schema={"y": pl.Boolean, "s": pl.Float64, "w": pl.Int64, "g": pl.String}, orient="row")
 
 
-def expanded(table, column="w"):
+def expanded(table: pl.DataFrame, column: str = "w") -> pl.DataFrame:
     return table.select(pl.all().gather(pl.int_range(pl.len()).repeat_by(column).explode()))

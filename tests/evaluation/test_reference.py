@@ -1,5 +1,7 @@
 """Real predictions, against what scikit-learn, pROC, R and reliabilitydiag computed from them."""
 
+from typing import Any
+
 import polars as pl
 import pytest
 
@@ -9,7 +11,17 @@ from tests.support import ROOT, close, example
 CELLS = ["tp", "fp", "fn", "tn"]
 
 
-def computed(data, label, scale, model, by, weight, threshold, inclusive, metrics):
+def computed(
+    data: pl.DataFrame,
+    label: str,
+    scale: Any,
+    metrics: list[str],
+    model: str,
+    by: str | None,
+    weight: str | None,
+    threshold: float | None,
+    inclusive: bool | None,
+) -> Any:
     """Each value of one evaluation, by segment, metric and column."""
     models = model.split(" - ")
     ev = ff.evaluate(
@@ -37,9 +49,11 @@ def computed(data, label, scale, model, by, weight, threshold, inclusive, metric
     }
 
 
-def assert_reproduced(data, label, expected, scale_of=lambda _model: "probability"):
+def assert_reproduced(
+    data: pl.DataFrame, label: str, expected: pl.DataFrame, scale_of: Any = lambda _model: "probability"
+) -> None:
     for key, rows in expected.group_by("model", "by", "weight", "threshold", "inclusive"):
-        found = computed(data, label, scale_of(key[0]), *key, rows["metric"].unique().to_list())
+        found = computed(data, label, scale_of(key[0]), rows["metric"].unique().to_list(), *key)
         for segment, metric, column, value in rows.select("segment", "metric", "column", "value").iter_rows():
             tolerance = 1e-6 if metric.startswith("calibration") else 1e-9
             wanted = None if value is None else pytest.approx(value, rel=tolerance, abs=1e-9 if tolerance > 1e-9 else 0)
@@ -47,13 +61,13 @@ def assert_reproduced(data, label, expected, scale_of=lambda _model: "probabilit
 
 
 @pytest.mark.parametrize(("name", "label"), [("spam", "is_spam"), ("income", "income_over_50k")])
-def test_every_expected_value(name, label):
+def test_every_expected_value(name: str, label: str) -> None:
     expected = pl.read_csv(ROOT / "tests" / "data" / f"{name}.expected.csv", infer_schema_length=None)
     assert expected.height > 100
     assert_reproduced(example(name), label, expected)
 
 
-def test_published_spam_table():
+def test_published_spam_table() -> None:
     """Udell and Grossman, Stanford MS&E 125, lecture 12."""
     ev = ff.evaluate(example("spam"), label="is_spam", score="pred", inclusive=False)
     table = ev.sweep([0, 0.25, 0.5, 0.75, 1], metrics=["accuracy", "precision", "sensitivity", "specificity"])
@@ -68,7 +82,7 @@ def test_published_spam_table():
     assert (headline["estimate"][0], headline["no_skill"][1]) == close((0.8230103841140938, 0.6059552271245382))
 
 
-def test_fairness_matches_fairlearn():
+def test_fairness_matches_fairlearn() -> None:
     ev = ff.evaluate(example("income"), label="income_over_50k", score="p_hgb", slices="sex")
     parity, opportunity, odds, _ = ev.fairness().iter_rows(named=True)
     assert (parity["difference"], parity["ratio"]) == close((0.18311013737428972, 0.30670625563787374))

@@ -1,11 +1,12 @@
 """Laws that hold for every declared metric."""
 
 import datetime as dt
+from typing import Any
 
 import polars as pl
 from hypothesis import assume, given
 from polars.testing import assert_frame_equal
-from sklearn import metrics as sk
+from sklearn import metrics as sk  # type: ignore[import-untyped]
 
 import fourfold as ff
 from tests.oracles import oracle
@@ -14,29 +15,29 @@ from tests.support import METRICS, close, expanded, predictions
 IN_WEIGHT_UNITS = ["precision_at_k", "recall_at_k"]
 
 
-def every(**options):
+def every(**options: Any) -> list[pl.Expr]:
     return [metric("y", "s", **options) for metric in METRICS.values()]
 
 
-def table(data, interval="analytic", **settings):
+def table(data: Any, interval: Any = "analytic", **settings: Any) -> Any:
     return ff.evaluate(data, label="y", score="s", **settings).metrics(
         list(METRICS.values()), interval=interval, resamples=20
     )
 
 
-def same(one, other):
+def same(one: pl.DataFrame, other: pl.DataFrame) -> None:
     assert_frame_equal(one, other, rel_tol=1e-6, abs_tol=1e-7)
 
 
 @given(predictions())
-def test_values_match_the_plain_oracles(data):
+def test_values_match_the_plain_oracles(data: pl.DataFrame) -> None:
     for name, value in data.select(every()).row(0, named=True).items():
         expected = oracle(name, data)
         assert value == (None if expected is None else close(expected, 1e-6 if "calibration" in name else 1e-9)), name
 
 
 @given(predictions(min_size=6))
-def test_weighted_values_match_scikit_learn(data):
+def test_weighted_values_match_scikit_learn(data: pl.DataFrame) -> None:
     assume(data["y"].n_unique() == 2 and (data["s"] >= 0.5).n_unique() == 2)
     data = data.with_columns(pl.col("w") / 7)
     y, s, flagged, weight = data["y"], data["s"], data["s"] >= 0.5, {"sample_weight": data["w"].to_numpy()}
@@ -57,39 +58,39 @@ def test_weighted_values_match_scikit_learn(data):
 
 
 @given(predictions())
-def test_row_order_changes_nothing(data):
+def test_row_order_changes_nothing(data: pl.DataFrame) -> None:
     shuffled = data.sample(fraction=1, shuffle=True, seed=1)
     same(data.select(every(weight="w")), shuffled.select(every(weight="w")))
     same(table(data, "bootstrap", weight="w"), table(shuffled, "bootstrap", weight="w"))
 
 
 @given(predictions())
-def test_a_weight_of_two_is_two_copies(data):
+def test_a_weight_of_two_is_two_copies(data: pl.DataFrame) -> None:
     same(data.select(every(weight="w")), expanded(data).select(every()))
 
 
 @given(predictions())
-def test_frequency_equals_the_expanded_table_with_its_intervals(data):
+def test_frequency_equals_the_expanded_table_with_its_intervals(data: pl.DataFrame) -> None:
     data = data.with_columns(v=pl.col("s") + 0.5, c=pl.int_range(pl.len()) % 5)
     for settings in ({}, {"weight": "v", "cluster": "c"}, {"interval": "bootstrap"}):
         same(table(data, frequency="w", **settings), table(expanded(data), **settings))
 
 
 @given(predictions(min_size=2))
-def test_a_weight_of_zero_is_a_deleted_row(data):
+def test_a_weight_of_zero_is_a_deleted_row(data: pl.DataFrame) -> None:
     zeroed = data.with_columns(pl.col("w") * (pl.int_range(pl.len()) > 0))
     same(zeroed.select(every(weight="w")), data[1:].select(every(weight="w")))
     same(table(zeroed, weight="w"), table(data[1:], weight="w"))
 
 
 @given(predictions())
-def test_scaling_all_weights_changes_nothing(data):
+def test_scaling_all_weights_changes_nothing(data: pl.DataFrame) -> None:
     one, other = (table(data, weight=pl.col("w") * scale) for scale in (1, 2**-20))
     same(*(each.filter(~pl.col("metric").is_in(IN_WEIGHT_UNITS)) for each in (one, other)))
 
 
 @given(predictions())
-def test_grouped_equals_filtered(data):
+def test_grouped_equals_filtered(data: pl.DataFrame) -> None:
     groups = [data.filter(pl.col("g").eq_missing(g)) for g in data["g"].unique().sort(nulls_last=True)]
     grouped = data.group_by("g").agg(every()).sort("g", nulls_last=True).drop("g")
     same(grouped, pl.concat(group.select(every()) for group in groups))
@@ -97,7 +98,7 @@ def test_grouped_equals_filtered(data):
 
 
 @given(predictions())
-def test_lazy_equals_eager(data):
+def test_lazy_equals_eager(data: pl.DataFrame) -> None:
     same(data.lazy().select(every(weight="w")).collect(), data.select(every(weight="w")))
     lazy = table(data.lazy(), slices="g")
     same(lazy.collect(), table(data, slices="g"))
@@ -105,7 +106,7 @@ def test_lazy_equals_eager(data):
 
 
 @given(predictions())
-def test_expression_equals_table_and_every_null_has_a_note(data):
+def test_expression_equals_table_and_every_null_has_a_note(data: pl.DataFrame) -> None:
     result = table(data, weight="w")
     same(
         data.select(every(weight="w")).unpivot(variable_name="metric", value_name="estimate"),
@@ -119,7 +120,7 @@ def test_expression_equals_table_and_every_null_has_a_note(data):
 
 
 @given(predictions(min_size=4))
-def test_windows_equal_their_rows(data):
+def test_windows_equal_their_rows(data: pl.DataFrame) -> None:
     data = data.with_columns(day=pl.lit(dt.date(2024, 1, 1)) + pl.duration(days=pl.int_range(pl.len())))
     for frame in (data, data.lazy()):
         rolling = frame.rolling("day", period="3d").agg(every(weight="w")).lazy().collect()
@@ -131,7 +132,7 @@ def test_windows_equal_their_rows(data):
 
 
 @given(predictions())
-def test_every_row_of_a_sweep_reproduces(data):
+def test_every_row_of_a_sweep_reproduces(data: pl.DataFrame) -> None:
     data = data.with_columns(pl.col("s").cast(pl.Float32))
     for settings in ({"inclusive": True}, {"inclusive": False}, {"weight": "w", "inclusive": False}):
         evaluation = ff.evaluate(data, label="y", score="s", by="g", **settings)
