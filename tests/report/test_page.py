@@ -213,3 +213,11 @@ def test_a_long_trend_is_cut_and_says_so():
     report = ff.evaluate(predictions(5000), label="y", score="good", by=pl.col("id") // 5).report()
     assert len(report.html.encode()) <= 3_000_000
     assert "Showing 400 of 1,000 values" in text(report, "trend")
+
+
+def test_a_rare_event_gets_bins_and_thresholds_on_its_own_scale():
+    data = predictions(20_000).with_columns(pl.col("logit") - 6).with_columns(y=pl.col("random") < ff.sigmoid("logit"))
+    report = ff.evaluate(data, label="y", score="logit", scale="logit").report()
+    assert "bins of equal size" in text(report, "calibration")
+    (decision,) = (chart["columns"] for chart in payload(report)["charts"] if "net_benefit" in chart["columns"])
+    assert max(decision["threshold"]) == pytest.approx(20 * data["y"].mean(), rel=1e-3)

@@ -1,5 +1,6 @@
 """Gather the tables that the report shows, leaving out those that do not apply."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -143,8 +144,17 @@ def _curves(study: Study, has_both_classes: bool) -> tuple[dict[str, pl.DataFram
             bins = frames.held(study, calibration_table(study, 10, strategy))
         curves["calibration"] = bins
         if has_both_classes:
-            curves["decision"] = frames.decision(study, None)
+            curves["decision"] = frames.decision(study, _decision_thresholds(study, curves["pr"]))
     return curves, strategy
+
+
+def _decision_thresholds(study: Study, pr: pl.DataFrame) -> list[float] | None:
+    """For a rare event, the thresholds worth weighing lie below the default's first few."""
+    top = 20 * pr.select(pl.col("no_skill").max()).item()
+    if top > 0.5:
+        return None
+    grid = [top * step / 100 for step in range(1, 101)]
+    return [math.log(p / (1 - p)) for p in grid] if study.roles.scale == "logit" else grid
 
 
 def _explorer(study: Study) -> Explorer:

@@ -13,7 +13,7 @@ import polars as pl
 
 from fourfold.charts.text import visible
 from fourfold.report.contents import Contents
-from fourfold.report.numbers import counted, figure, fixed, percent
+from fourfold.report.numbers import beside, counted, figure, fixed, percent
 
 # A departure from perfect calibration that is certain but smaller than this is not worth a sentence.
 _NOTABLE = {"observed_expected": 0.05, "calibration_slope": 0.1}
@@ -84,7 +84,7 @@ def _standing(contents: Contents, row: dict[str, Any]) -> Literal["above", "uncl
 
 def _against_no_skill(contents: Contents, row: dict[str, Any]) -> str:
     shown, name = figure(row), _in_sentence(contents, row["metric"])
-    return f"Its {name} is {shown}, where no skill gives {fixed(row['no_skill'], shown.digits)}."
+    return f"Its {name} is {shown}, where no skill gives {beside(row['no_skill'], shown.digits)}."
 
 
 def _skill(contents: Contents) -> Iterator[Finding]:
@@ -163,7 +163,8 @@ def _worst_bin(contents: Contents) -> Iterator[Finding]:
     if gaps:
         _, row = max(gaps, key=lambda gap: gap[0])
         fault, observed = "low" if row["observed"] > row["predicted"] else "high", figure(row, "observed")
-        claim = f"{_subject(contents, model)} gives probabilities that are too {fault} between {row['bin_lower']:.2g} and {row['bin_upper']:.2g}."
+        span = f"between {row['bin_lower']:.3g} and {row['bin_upper']:.3g}"
+        claim = f"{_subject(contents, model)} gives probabilities that are too {fault} {span}."
         evidence = (
             f"They average {fixed(row['predicted'], observed.digits)} there, and {observed} of the rows are positive."
         )

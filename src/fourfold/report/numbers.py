@@ -50,6 +50,16 @@ def fixed(value: float | None, digits: int, signed: bool = False) -> str:
     return text.replace("+", "-" if value < 0 else "+").replace("-", "−")
 
 
+def beside(value: float | None, digits: int) -> str:
+    """A value to read against one with that many digits, which must not round it away.
+
+    >>> beside(0.5, 2), beside(0.0042, 2)
+    ('0.50', '0.004')
+    """
+    is_small = value is not None and 1e-9 < abs(value) < 10**-digits
+    return fixed(value, math.ceil(-math.log10(abs(value))) if value and is_small else digits)
+
+
 def digits_for(estimate: float | None, lower: float | None = None, upper: float | None = None) -> int:
     """Three decimals; fewer when the interval is wide, and more when three would hide it.
 

@@ -42,7 +42,7 @@
   async function draw(element) {
     const width = Math.floor(element.clientWidth), variant = variantOf(element);
     const state = drawn.get(element);
-    if (width < 100 || !element.checkVisibility() || (state.width === width && state.variant === variant)) return;
+    if (width < 100 || element.closest("details:not([open])") || (state.width === width && state.variant === variant)) return;
     Object.assign(state, { width, variant });
     const { spec, columns } = charts[element.dataset.chart];
     const rows = records(columns).filter((row) => (row.variant ?? variant) === variant);
