@@ -49,18 +49,17 @@ class Canvas:
         if self.caption:
             title = alt.Title(inert(self.caption), anchor="start", orient="bottom", fontWeight="normal", fontSize=11)
         if "panel" not in table.columns:
-            whole = {"width": SIDE, "height": SIDE} | size
+            whole: dict[str, Any] = {"width": SIDE, "height": SIDE} | size
             return alt.LayerChart(layer=list(layers), data=source(table), title=title, **whole)
         order = pl.col("panel").replace_strict(
             {name: n for n, name in enumerate(table["panel"].unique(maintain_order=True))}
         )
-        header = alt.Header(
-            title=None, labelFontWeight="bold", labelFontSize=11, labelLimit=size.get("width", PANEL_SIDE)
-        )
+        each: dict[str, Any] = {"width": PANEL_SIDE, "height": PANEL_SIDE} | size
+        header = alt.Header(title=None, labelFontWeight="bold", labelFontSize=11, labelLimit=each["width"])
         return alt.FacetChart(
             data=source(table.with_columns(panel_order=order)),
             facet=alt.Facet("panel:N", sort=alt.EncodingSortField("panel_order", op="min"), header=header),
-            spec=alt.LayerChart(layer=list(layers), **({"width": PANEL_SIDE, "height": PANEL_SIDE} | size)),
+            spec=alt.LayerChart(layer=list(layers), **each),
             columns=columns,
             title=title,
         )
@@ -86,7 +85,8 @@ def source(table: pl.DataFrame) -> Any:
 
 def axis(title: str | None, **more: Any) -> alt.Axis:
     # A title set on the channel would be pasted into an expression; one set on the axis is not.
-    return alt.Axis(title=title and inert(title), **({"tickCount": 5, "grid": True} | more))
+    settings: dict[str, Any] = {"tickCount": 5, "grid": True} | more
+    return alt.Axis(title=title and inert(title), **settings)
 
 
 def share_x(field: str, title: str, top: float = 1) -> alt.X:

@@ -58,7 +58,7 @@ def curve(study: Study, kind: str, columns: int) -> pl.DataFrame:
     # The last point flags everything, so its precision is the prevalence. The first step reaches back to no recall.
     table = table.with_columns(no_skill=pl.col("precision").last().over(keys))
     starts = table.filter(is_first.over(keys)).with_columns(recall=0.0)
-    return pl.concat([starts, table]).group_by(keys, maintain_order=True).all().explode(pl.exclude(keys))
+    return pl.concat([starts, table]).group_by(keys, maintain_order=True).all().explode(~pl.selectors.by_name(keys))
 
 
 def decision(study: Study, thresholds: object) -> pl.DataFrame:

@@ -36,8 +36,8 @@ def subgroups(
         return None
     shown, models = names[:MOST_SLICES], study.data.models
     most = max(2, min(MOST_SEGMENTS, _MOST_SERIES // (len(shown) * len(models))))
-    sliced = view(study, slices=shown)
-    estimates = frames.estimates(sliced, metrics).filter(pl.col("slice") != "overall")
+    sliced = view(study, slices=shown, overall=False)
+    estimates = frames.estimates(sliced, metrics)
     gaps = _gaps(sliced, contrasted, estimates)
     fairness = frames.held(sliced, fairness_table(sliced, frames.FEWEST_ROWS)) if applies(study, recall) else None
     series = estimates.group_by("slice").agg(pl.col("segment").n_unique().clip(0, most))["segment"].sum() * len(models)

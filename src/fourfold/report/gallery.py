@@ -38,9 +38,9 @@ class Gallery:
         charts: dict[str, int] = {}
         models = self.contents.setup.models
         if explorer.histogram is not None and explorer.rates is not None:
-            span = explorer.histogram.select(pl.col("bin_lower").min(), pl.col("bin_upper").max()).row(0)
+            ends = explorer.histogram.select(pl.col("bin_lower").min(), pl.col("bin_upper").max()).row(0)
             # Raw scores of different models need not share a range.
-            span = span if len(models) == 1 or self.contents.setup.scale == "probability" else None
+            span = ends if len(models) == 1 or self.contents.setup.scale == "probability" else None
             line = _marker().mark_rule(color="currentColor", strokeWidth=1.5, clip=True).encode(x="threshold:Q")
             scores = counts.scores(_varied(explorer.histogram, "model", models), self._canvas, span)
             rates = curves.thresholds(
