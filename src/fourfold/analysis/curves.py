@@ -129,7 +129,7 @@ def top_k_table(study: Study, k: object) -> Frame:
 
 def _top(sample: Sample, depths: list[float]) -> pl.DataFrame:
     """For each depth, the tie that the cut falls in, of which only a part may be above the cut."""
-    ties = steps(sample, running_counts(sample), merge=False).with_columns(reach=Steps.tp + Steps.fp)
+    ties = steps(sample, merge=False).with_columns(reach=Steps.tp + Steps.fp)
     totals = sample.reduce(ties, {"total": pl.col("reach").max()}).with_row_index("group")
     wanted = totals.join(pl.DataFrame({"k": depths}), how="cross", maintain_order="left_right").with_row_index("order")
     taken = pl.col("taken")

@@ -9,7 +9,7 @@ from fourfold.analysis import outputs
 from fourfold.analysis.curves import ranked_parts
 from fourfold.analysis.requests import Frame, interleaved, per_group, require_usable
 from fourfold.counts.bins import bin_of, quantile_starts
-from fourfold.counts.sweep import running_counts, step_of_each_row, steps
+from fourfold.counts.sweep import step_of_each_row, steps
 from fourfold.errors import InputError
 from fourfold.inference.estimator import Workspace
 from fourfold.inference.estimators import estimators_for
@@ -43,7 +43,7 @@ def calibration_table(study: Study, bins: object, strategy: object) -> Frame:
             elif strategy == "quantile":
                 yield part, _from_starts(sample, quantile_starts(sample, len(edges) - 1), study.level)
             else:
-                yield part, _from_starts(sample, isotonic_blocks(steps(sample, running_counts(sample))), study.level)
+                yield part, _from_starts(sample, isotonic_blocks(steps(sample)), study.level)
 
     return study.table(outputs.columns_of(outputs.Calibration), compute)
 

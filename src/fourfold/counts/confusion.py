@@ -12,9 +12,8 @@ def cell_masks(label: pl.Expr, flagged: pl.Expr) -> dict[str, pl.Expr]:
 
 
 def cell_sums(label: pl.Expr, flagged: pl.Expr, amount: Callable[[pl.Expr], pl.Expr]) -> dict[str, pl.Expr]:
-    """Sum each cell; `amount` turns a row's 0 or 1 into what it adds."""
-    # Sums of Booleans are UInt32, which wraps silently.
-    return {cell: amount(mask.cast(pl.Int64)).sum() for cell, mask in cell_masks(label, flagged).items()}
+    """Sum each cell; `amount` turns a row's Boolean into what it adds."""
+    return {cell: amount(mask).sum() for cell, mask in cell_masks(label, flagged).items()}
 
 
 def single_value(column: pl.Expr) -> pl.Expr:

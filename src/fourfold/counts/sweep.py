@@ -5,67 +5,68 @@ from collections.abc import Mapping
 
 import polars as pl
 
-from fourfold.inputs.sample import GROUP, LABEL, SCORE, Sample
+from fourfold.inputs.sample import GROUP, LABEL, SCORE, Sample, unsigned_zero
 
 THRESHOLD, TP, FP = pl.col("threshold"), pl.col("tp"), pl.col("fp")
 
 
-def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None) -> pl.DataFrame:
+def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, thin: bool = False) -> pl.DataFrame:
     """Return `group, threshold, tp, fp` for `score >= threshold` at each distinct score, falling within each group.
 
     Each amount in `carry` is summed alongside, over the positives as `tp <name>` and the negatives as `fp <name>`.
+    With `thin`, scores in the middle of a run of negatives may be left out.
     """
-    if carry:
-        return _from_sorted_rows(sample, {"": sample.mass} | {f" {name}": term for name, term in carry.items()})
-    if "counts" not in sample.derived:
-        lowest = sample.rows["score"].min()
-        can_pack = sample.is_plain and not sample.is_sorted and isinstance(lowest, float) and lowest >= 0
-        sample.derived["counts"] = (
-            _from_packed_keys(sample) if can_pack else _from_sorted_rows(sample, {"": sample.mass})
-        )
-    return sample.derived["counts"]
-
-
-def _from_packed_keys(sample: Sample) -> pl.DataFrame:
-    """Sort one bare column, which is several times faster than sorting a frame.
-
-    The bits of a float that is not negative sort as the float does. Doubling them drops the sign of -0.0
-    and frees the last bit for the label.
-    """
-    key = pl.col("key")
-    packed = sample.rows.lazy().select("group", key=SCORE.reinterpret(dtype=pl.UInt64) * 2 + LABEL.cast(pl.UInt64))
-    if sample.groups == 1:
-        ordered = packed.select(key.sort(descending=True), group=pl.lit(0, pl.UInt32)).collect(engine="in-memory")
-    else:
-        lists = sample.collect(packed.group_by("group").agg(key)).sort("group")
-        ordered = sample.collect(lists.lazy().with_columns(key.list.sort(descending=True))).explode("key")
-    running = ordered.lazy().select(
-        "group",
-        threshold=(key // 2).reinterpret(dtype=pl.Float64),
-        tp=(key & 1).reinterpret(dtype=pl.Int64).cum_sum(),
-        flagged=pl.int_range(1, pl.len() + 1, dtype=pl.Int64),
-    )
-    counts = _last_of_each_tie(sample, running).select("group", "threshold", "tp", fp=pl.col("flagged") - TP)
-    return _restarted(sample, sample.collect(counts), ["tp", "fp"])
-
-
-def _from_sorted_rows(sample: Sample, amounts: Mapping[str, pl.Expr]) -> pl.DataFrame:
+    amounts = {"": sample.mass} | {f" {name}": term for name, term in (carry or {}).items()}
+    if sample.is_plain and not carry and not sample.is_sorted and _can_pack(sample):
+        return _from_packed_keys(sample, thin)
     rows = sample.rows.select("group", "label", threshold=SCORE, **{f"amount{k}": v for k, v in amounts.items()})
     if not sample.is_sorted:
-        rows = _sorted(sample, rows)
+        rows = _sorted(sample, rows) if carry else sample.remembered("sorted rows", lambda: _sorted(sample, rows))
     sums, exact = {}, []
     for name in amounts:
-        amount = pl.col(f"amount{name}")
         for cell, of_class in (("tp", LABEL), ("fp", ~LABEL)):
-            running = (amount * of_class).cum_sum()
+            running = (pl.col(f"amount{name}") * of_class).cum_sum()
             if rows.schema[f"amount{name}"].is_integer():
                 exact.append(cell + name)
             else:
                 # Subtracting the groups before it would drown a light group in the rounding of a heavy one.
                 running = sample.within_group(running)
             sums[cell + name] = running
-    counts = _last_of_each_tie(sample, rows.lazy().select("group", THRESHOLD + 0.0, **sums))
-    return _restarted(sample, sample.collect(counts), exact)
+    counts = _last_of_each_tie(sample, rows.lazy().select("group", "label", "threshold", **sums), thin)
+    return _restarted(sample, sample.collect(counts.with_columns(unsigned_zero(THRESHOLD))), exact)
+
+
+def _can_pack(sample: Sample) -> bool:
+    lowest = sample.rows["score"].min()
+    return isinstance(lowest, float) and lowest >= 0
+
+
+def _from_packed_keys(sample: Sample, thin: bool) -> pl.DataFrame:
+    key = pl.col("key")
+    ordered = sample.remembered("sorted keys", lambda: _sorted_keys(sample))
+    running = ordered.lazy().select(
+        "group",
+        label=(key & 1) == 1,
+        threshold=(key // 2).reinterpret(dtype=pl.Float64),
+        tp=(key & 1).reinterpret(dtype=pl.Int64).cum_sum(),
+    )
+    counts = _last_of_each_tie(sample, running.with_row_index("flagged", offset=1), thin)
+    counts = counts.select("group", "threshold", "tp", fp=pl.col("flagged") - TP)
+    return _restarted(sample, sample.collect(counts), ["tp", "fp"])
+
+
+def _sorted_keys(sample: Sample) -> pl.DataFrame:
+    """Sort one bare column, which is several times faster than sorting a frame.
+
+    The bits of a float that is not negative sort as the float does. Doubling them drops the sign of -0.0
+    and frees the last bit for the label.
+    """
+    key = (SCORE.reinterpret(dtype=pl.UInt64) * 2 + LABEL.cast(pl.UInt64)).alias("key")
+    if sample.groups > 1:
+        lists = sample.collect(sample.rows.lazy().select("group", key).group_by("group").agg("key")).sort("group")
+        return sample.collect(lists.lazy().with_columns(pl.col("key").list.sort(descending=True))).explode("key")
+    keys = sample.collect(sample.rows.lazy().select(key)).to_series()
+    return keys.sort(descending=True).to_frame().with_columns(group=pl.lit(0, pl.UInt32))
 
 
 def _sorted(sample: Sample, rows: pl.DataFrame) -> pl.DataFrame:
@@ -75,10 +76,18 @@ def _sorted(sample: Sample, rows: pl.DataFrame) -> pl.DataFrame:
     return sample.collect(rows.lazy().sort("group", "threshold", descending=[False, True]))
 
 
-def _last_of_each_tie(sample: Sample, running: pl.LazyFrame) -> pl.LazyFrame:
+def _last_of_each_tie(sample: Sample, running: pl.LazyFrame, thin: bool) -> pl.LazyFrame:
+    ends_tie, ends_group = pl.col("ends tie"), pl.col("ends group")
     # Tied rows cross a threshold together.
-    changes = THRESHOLD.ne_missing(THRESHOLD.shift(-1))
-    return running.filter(changes if sample.groups == 1 else changes | GROUP.ne_missing(GROUP.shift(-1)))
+    marked = running.with_columns(
+        THRESHOLD.ne_missing(THRESHOLD.shift(-1)).alias("ends tie"),
+        (GROUP.ne_missing(GROUP.shift(-1)) if sample.groups > 1 else pl.lit(False)).alias("ends group"),
+    )
+    kept = ends_tie
+    if thin:
+        lone_negative = ~LABEL & ends_tie & ends_tie.shift(fill_value=True)
+        kept &= ~(lone_negative & lone_negative.shift(-1, fill_value=False))
+    return marked.filter(kept | ends_group).drop("label", "ends tie", "ends group")
 
 
 def _restarted(sample: Sample, counts: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
@@ -98,15 +107,16 @@ def _last_rows(sample: Sample, counts: pl.DataFrame) -> pl.DataFrame:
     return counts.select(pl.all().gather((end - 1).set(end == start, None)))
 
 
-def steps(sample: Sample, counts: pl.DataFrame, merge: bool = True) -> pl.DataFrame:
-    """Merge runs of negatives in the running counts, which changes no ranking metric and leaves far fewer rows.
+def steps(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, merge: bool = True) -> pl.DataFrame:
+    """The running counts with runs of negatives merged, which changes no ranking metric and leaves far fewer rows.
 
     Adds each step's own amounts (`pos`, `neg`, and so on for those carried) and the totals `positives`, `negatives`.
     """
+    counts = running_counts(sample, carry, thin=merge and not sample.is_sorted)
     totals = _last_rows(sample, counts)
-    turns = TP.ne_missing(TP.shift()) | TP.ne_missing(TP.shift(-1))
+    turns = TP.ne_missing(previous(sample, TP)) | TP.ne_missing(TP.shift(-1))
     if sample.groups > 1:
-        turns |= GROUP.ne_missing(GROUP.shift()) | GROUP.ne_missing(GROUP.shift(-1))
+        turns |= GROUP.ne_missing(GROUP.shift(-1))
     own = {
         {"tp": "pos", "fp": "neg"}[name[:2]] + name[2:]: pl.col(name) - previous(sample, pl.col(name))
         for name in counts.columns
@@ -130,7 +140,7 @@ def previous(sample: Sample, running: pl.Expr) -> pl.Expr:
 
 def step_of_each_row(sample: Sample, merged: pl.DataFrame) -> pl.Series:
     """The position in `merged` of the step that holds each row of the sample."""
-    rows = sample.rows.select("group", threshold=SCORE + 0.0)
+    rows = sample.rows.select("group", threshold=unsigned_zero(SCORE))
     return _nearest_row(sample, merged, rows, above=False, strict=False)
 
 

@@ -15,6 +15,7 @@ from fourfold.inputs.engines import Engine
 from fourfold.inputs.parts import as_text
 from fourfold.inputs.roles import Input, Roles
 from fourfold.inputs.rules import LabelRole
+from fourfold.inputs.sample import unsigned_zero
 from fourfold.inputs.study import Reduction, Study
 
 _SCORE_TYPES = {"Boolean": pl.Boolean(), "Float16": pl.Float16(), "Float32": pl.Float32(), "Float64": pl.Float64()}
@@ -46,7 +47,7 @@ def _stored(cells: pl.DataFrame, roles: Roles, keys: Mapping[str, str], model: s
 
     is_text = cells.schema["label"] in (pl.String, pl.Categorical, pl.Enum)
     known = {name: pl.col(name) for name in cells.columns} | {
-        "label": pl.col("label") if is_text else pl.col("label").cast(pl.Float64) + 0.0
+        "label": pl.col("label") if is_text else unsigned_zero(pl.col("label").cast(pl.Float64))
     }
     known.setdefault("weight", pl.col("rows"))
     known.setdefault("weight_squared", pl.col("rows"))

@@ -69,8 +69,7 @@ def _typed(rows: Remote, ruled: Mapping[str, Role]) -> Remote:
     """Make numbers Float64 with null for NaN."""
     numbers = [name for name in ruled if name not in ("label", "model")]
     floats = [name for name, role in ruled.items() if role.dtype.is_float()]
-    # Adding zero turns -0.0 into 0.0.
-    rows = rows.with_columns(nw.col(name).cast(nw.Float64) + 0.0 for name in {*numbers, *floats})
+    rows = rows.with_columns(nw.col(name).cast(nw.Float64) for name in {*numbers, *floats})
     return rows.with_columns(nw.when(~nw.col(name).is_nan()).then(nw.col(name)).alias(name) for name in floats)
 
 

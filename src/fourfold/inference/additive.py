@@ -134,14 +134,14 @@ class MeanEstimator(Estimator):
 
     def __init__(self, metric: Metric[...], work: Workspace, value: pl.Expr) -> None:
         super().__init__(metric, work)
-        self.value = value
+        self.value, value = value, work.shared(value)
         self._request("sum", self.sample.weighted(value))
         if work.moments > 1:
             self._request("second", self.sample.squared(value * value))
             if self.sample.is_weighted:
                 self._request("first", self.sample.squared(value))
             if math.isinf(attainable(metric)[0]):
-                self._request("negative", (value < 0).cast(pl.Int64))
+                self._request("negative", value < 0)
         if work.moments > 2:
             self._request("third", self.sample.weighted(value * value * value))
 
@@ -184,7 +184,7 @@ class LossEstimator(MeanEstimator):
             rows, self._caveat = self.definition.caveat(
                 Prediction(LABEL.cast(pl.Float64), SCORE, scale), **self.options
             )
-            self._request("caveat", rows.cast(pl.Int64))
+            self._request("caveat", rows)
 
     def _without_skill(self) -> Floats:
         scale, rate = self.sample.scoring.scale, pl.col("rate")

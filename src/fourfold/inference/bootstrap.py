@@ -4,13 +4,16 @@ Rows that a metric cannot tell apart are pooled into units and sorted, once. Tha
 order of the rows. A batch of resamples is then a sample with more groups, computed by the same code as the estimate.
 """
 
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from scipy import special
 
 from fourfold.inference.estimator import Estimator, Workspace
 from fourfold.inference.estimators import estimators_for
@@ -20,6 +23,7 @@ from fourfold.inputs.options import whole
 from fourfold.inputs.sample import GROUP, Floats, Sample, floats
 
 _ROWS_PER_BATCH = 1_000_000
+_TABLED_RATES, _QUANTILES = 64, 8192
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,11 @@ class Resampling:
 class Spread:
     error: Floats
     notes: list[Note]
+    resamples: float = math.inf
+
+    def freedom(self, of_sample: Floats) -> Floats:
+        """An error from few resamples is itself uncertain, which costs degrees of freedom."""
+        return 1 / (1 / of_sample + 1 / np.float64(self.resamples - 1))
 
 
 def bootstrap(targets: Sequence[Sequence[Estimator]], resampling: Resampling) -> list[Spread]:
@@ -69,7 +78,7 @@ def _spreads(targets: Sequence[Sequence[Estimator]], resampling: Resampling) -> 
     variances = np.maximum(second - first * first / defined, 0) / (defined - 1) / (1 - 1 / leader.work.clusters)
     for variance, lost, estimate in zip(variances, resampling.resamples - defined, estimates, strict=True):
         texts = [f"{count:,.0f} of {resampling.resamples:,} resamples were undefined." for count in lost]
-        yield Spread(np.sqrt(variance), [((lost > 0) & ~np.isnan(estimate), texts)])
+        yield Spread(np.sqrt(variance), [((lost > 0) & ~np.isnan(estimate), texts)], resampling.resamples)
 
 
 def _contrast(values: Sequence[Floats]) -> Floats:
@@ -101,20 +110,45 @@ class _Units:
         for side, columns in enumerate(seen):
             own = units.select("group", "label", **{name: f"{side} {name}" for name in columns.columns})
             self.orders.append(own.with_row_index("unit").sort("group", "score", descending=[False, True]))
+        self._tiled: dict[tuple[int, int], pl.DataFrame] = {}
 
     def resampled(self, generator: np.random.Generator, size: int) -> Iterator[Sample]:
         """For each model, `size` resamples side by side as the groups of one sample."""
-        draws = generator.poisson(self.rate, (size, len(self.rate)))
-        for sample, order in zip(self.samples, self.orders, strict=True):
+        draws = poisson(generator, self.rate, size)
+        for side, (sample, order) in enumerate(zip(self.samples, self.orders, strict=True)):
+            if (side, size) not in self._tiled:
+                copies = pl.select(copy=pl.int_range(size, dtype=pl.UInt32)).join(
+                    order, how="cross", maintain_order="left_right"
+                )
+                self._tiled[side, size] = copies.with_columns(GROUP + pl.col("copy") * sample.groups).drop(
+                    "copy", "unit"
+                )
             units = order["unit"].to_numpy()
-            drawn = draws[:, units if self.cluster is None else self.cluster[units]]
-            resample, position = np.nonzero(drawn)
-            mass = drawn[resample, position] * self.weight[units][position]
-            rows = order.drop("unit")[position].with_columns(
-                GROUP + pl.Series(resample * sample.groups, dtype=pl.UInt32),
-                pl.Series("mass", mass) if sample.is_weighted else pl.Series("count", mass.astype(np.int64)),
-            )
+            drawn = draws.take(units if self.cluster is None else self.cluster[units], axis=1)
+            weight = self.weight[units] if sample.is_weighted else self.weight[units].astype(np.int64)
+            amount = pl.Series("mass" if sample.is_weighted else "count", (drawn * weight).ravel())
+            rows = self._tiled[side, size].with_columns(amount).filter(amount > 0)
             yield replace(sample, rows=rows, groups=size * sample.groups, is_sorted=True)
+
+
+def poisson(generator: np.random.Generator, rates: Floats, size: int) -> NDArray[np.int64]:
+    """Most rates are small whole numbers, and for those a table of quantiles is several times quicker."""
+    is_tabled = (rates <= _TABLED_RATES) & (rates == np.floor(rates))
+    start = (np.where(is_tabled, rates, 0) * _QUANTILES).astype(np.intp)
+    draws = (
+        _quantile_table()
+        .take(start + generator.integers(0, _QUANTILES, (size, len(rates)), dtype=np.uint16))
+        .astype(np.int64)
+    )
+    draws[:, ~is_tabled] = generator.poisson(rates[~is_tabled], (size, (~is_tabled).sum()))
+    return draws
+
+
+@cache
+def _quantile_table() -> NDArray[np.uint8]:
+    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    rows = [np.searchsorted(special.pdtr(np.arange(255), rate), levels) for rate in range(_TABLED_RATES + 1)]
+    return np.concatenate(rows).astype(np.uint8)
 
 
 def _batches(resamples: int, most: int) -> Iterator[int]:

@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 import polars as pl
 
-from fourfold.counts.sweep import running_counts, step_of_each_row, steps
+from fourfold.counts.sweep import step_of_each_row, steps
 from fourfold.inference.intervals import Bounds, within_bounds
 from fourfold.inference.notes import Note, everywhere
 from fourfold.inputs.columns import Column
@@ -46,20 +46,25 @@ class Workspace:
 
     def __init__(self, sample: Sample, moments: int) -> None:
         self.sample, self.moments = sample, moments
-        positive = LABEL.cast(pl.Int64)
+        self._shared: list[pl.Expr] = []
         self._terms = {"rows": pl.len() if not sample.has("count") else sample.count.sum()}
-        self._terms["positives"] = sample.counted(positive).sum()
+        self._terms["positives"] = sample.counted(LABEL).sum()
         if sample.is_weighted:
-            for name, of_class in (("positive", positive), ("negative", 1 - positive)):
+            for name, of_class in (("positive", LABEL), ("negative", ~LABEL)):
                 self._terms[f"{name} mass"] = sample.weighted(of_class).sum()
                 self._terms[f"{name} square"] = sample.squared(of_class).sum()
 
     def request(self, terms: Mapping[str, pl.Expr]) -> None:
         self._terms |= terms
 
+    def shared(self, value: pl.Expr) -> pl.Expr:
+        """A column that several requested terms can use, computed once."""
+        self._shared.append(value.alias(name := f"shared {len(self._shared)}"))
+        return pl.col(name)
+
     @cached_property
     def sums(self) -> dict[str, Floats]:
-        reduced = self.sample.reduce(self.sample.rows, self._terms)
+        reduced = self.sample.reduce(self.sample.rows.lazy().with_columns(self._shared), self._terms)
         return {name: floats(column.fill_null(0)) for name, column in reduced.to_dict().items()}
 
     def combined(self, combine: Callable[[Floats], Floats]) -> Self:
@@ -102,7 +107,7 @@ class Workspace:
     @cached_property
     def steps(self) -> pl.DataFrame:
         carry = {"square": self.sample.square} if self.moments > 1 and self.sample.is_weighted else {}
-        return steps(self.sample, running_counts(self.sample, carry))
+        return steps(self.sample, carry)
 
     @cached_property
     def step_of_row(self) -> pl.Series:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -34,9 +35,12 @@ ANALYTIC_OR_BOOTSTRAP = Method(Resampling(1000, 0))
 @dataclass(frozen=True)
 class Measurement:
     estimator: Estimator
-    error: Floats
+    spread: Spread
     has_method: bool
-    notes: list[Note]
+
+    @cached_property
+    def error(self) -> Floats:
+        return significant(self.spread.error, self.estimate)
 
     @property
     def estimate(self) -> Floats:
@@ -45,7 +49,7 @@ class Measurement:
     def bounds(self, z: Floats) -> Bounds:
         """The interval that leaves, on each side, what a normal distribution leaves beyond `z`."""
         estimator = self.estimator
-        freedom = np.minimum(estimator.freedom(), estimator.work.clusters - 1)
+        freedom = self.spread.freedom(np.minimum(estimator.freedom(), estimator.work.clusters - 1))
         lower, upper = estimator.interval(self.error, critical(z, freedom))
         if isinstance(estimator, RankingEstimator):
             separated = estimator.separated_interval(special.ndtr(-z))
@@ -64,7 +68,7 @@ class Measurement:
             (estimator.freedom() < 1 - 1e-9, "No interval: too few rows, or too few of one class."),
             (everywhere(groups), "No interval: these rows show no variation to estimate one from."),
         ]
-        return first_that_applies(np.isnan(lower) & ~np.isnan(self.estimate), causes) + self.notes
+        return first_that_applies(np.isnan(lower) & ~np.isnan(self.estimate), causes) + self.spread.notes
 
 
 def estimate_notes(estimator: Estimator) -> list[Note]:
@@ -84,9 +88,9 @@ def with_errors(estimators: Sequence[Estimator], method: Method) -> list[Measure
         found = bootstrap([[estimator] for estimator in resampled], method.resampling)
         spreads = {id(estimator): spread for estimator, spread in zip(resampled, found, strict=True)}
     return [
-        Measurement(estimator, significant(spread.error, estimator.estimate), True, spread.notes)
+        Measurement(estimator, spread, True)
         if (spread := spreads.get(id(estimator)))
-        else Measurement(estimator, _analytic_error(estimator), estimator.has_influence, [])
+        else Measurement(estimator, Spread(_analytic_error(estimator), []), estimator.has_influence)
         for estimator in estimators
     ]
 
@@ -98,7 +102,7 @@ def _analytic_error(estimator: Estimator) -> Floats:
         variance = estimator.work.variance(estimator.influence(), clustered=True)
     else:
         variance = estimator.independent_variance()
-    return significant(np.sqrt(variance), estimator.estimate)
+    return np.sqrt(variance)
 
 
 def significant(error: Floats, size: Floats) -> Floats:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from fourfold.counts.sweep import FP, THRESHOLD, TP, running_counts, steps
+from fourfold.counts.sweep import FP, THRESHOLD, TP, steps
 from fourfold.inference.estimator import Estimator
 from fourfold.inference.intervals import Bounds
 from fourfold.inference.notes import Note, everywhere
@@ -91,7 +91,7 @@ class RankingEstimator(Estimator):
         for nudge in (1, -1):
             order = 3 * SCORE.rank("dense").cast(pl.Float64) + nudge * (LABEL & pl.col("pooled spread")).cast(pl.Int64)
             sample = self.sample.with_rows(self.sample.rows.with_columns(score=order))
-            merged = steps(sample, running_counts(sample))
+            merged = steps(sample)
             errors.append(np.abs(self._values(merged) - self.estimate))
         # The positives of one pool need not be tied, and the first of them sees none of the others above it.
         first = pl.when((THRESHOLD % 3 != 0) & (FP > 0)).then(TP - Steps.pos).otherwise(TP)

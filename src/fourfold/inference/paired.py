@@ -71,7 +71,7 @@ def _difference(model: Estimator, reference: Estimator, spread: Spread, same: Ma
     if model.definition.counts_pairs and not model.sample.is_weighted:
         # DeLong's test is a z-test.
         freedom = np.where(freedom > 0, np.inf, 0)
-    freedom = np.minimum(freedom, model.work.clusters - 1)
+    freedom = spread.freedom(np.minimum(freedom, model.work.clusters - 1))
     padded = np.where((padded > 0) & np.isfinite(padded), padded, np.nan)
     reach = np.where(same, 0, critical(z, freedom) * padded)
     p_value = np.where(difference == 0, 1, two_sided_p(difference / padded, freedom))

@@ -32,9 +32,24 @@ def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr |
         return pl.lit(0, pl.UInt32), pl.DataFrame(height=1)
     values = rows.lazy().select(columns)
     keys = values.unique().collect().sort(columns, nulls_last=True)
+    if len(columns) == 1 and (numbers := _looked_up(rows[columns[0]], keys.to_series())) is not None:
+        return numbers, keys
     numbered = keys.with_row_index("number").lazy()
     joined = values.join(numbered, on=columns, how="left", nulls_equal=True, maintain_order="left")
     return joined.select("number").collect().to_series(), keys
+
+
+def _looked_up(values: pl.Series, distinct: pl.Series) -> pl.Series | None:
+    """Small whole numbers, such as folds, can index a table, which is quicker than a join."""
+    if (
+        not values.dtype.is_integer()
+        or values.has_nulls()
+        or distinct.is_empty()
+        or distinct[0] < 0
+        or distinct[-1] > 10**6
+    ):
+        return None
+    return distinct.search_sorted(pl.int_range(distinct[-1] + 1, eager=True).cast(values.dtype)).gather(values)
 
 
 def segment_names(keys: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:

@@ -1,6 +1,6 @@
 """One model's rows in numbered groups: the form in which every layer above receives data."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeAlias
 
@@ -85,6 +85,11 @@ class Sample:
     def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
         return plan.collect(engine="streaming" if self.rows.height > _STREAMING_ROWS else "in-memory")
 
+    def remembered(self, name: str, derive: Callable[[], pl.DataFrame]) -> pl.DataFrame:
+        if name not in self.derived:
+            self.derived[name] = derive()
+        return self.derived[name]
+
     def within_group(self, window: pl.Expr) -> pl.Expr:
         return window if self.groups == 1 else window.over("group")
 
@@ -114,6 +119,11 @@ def floats(values: pl.Series) -> Floats:
 def nullable(values: Floats) -> pl.Series:
     """Return the values with null for whatever is not finite: the form in which statistics are shown."""
     return pl.Series(np.where(np.isfinite(values), values, np.nan), nan_to_null=True)
+
+
+def unsigned_zero(value: pl.Expr) -> pl.Expr:
+    # Adding zero would do, but Polars optimises that away.
+    return pl.when(value != 0).then(value).otherwise(value.abs())
 
 
 def defined(value: pl.Expr) -> pl.Expr:

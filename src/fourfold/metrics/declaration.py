@@ -74,6 +74,8 @@ class Definition:
     caveat: Callable[..., tuple[pl.Expr, str]] | None = None
     # The metric is the share of pairs in the right order, stretched to its bounds.
     counts_pairs: bool = False
+    # From the labels and scores of one unweighted group: the same value, without building the steps.
+    shortcut: Callable[[pl.Series, pl.Series], float | None] | None = None
     # From a sample and the options: how far noise alone lifts the estimate.
     noise_floor: Callable[..., Any] | None = None
 

@@ -37,7 +37,7 @@ def confusion(label: Column, score: Column, **options: Unpack[ThresholdOptions])
 
     def plan(columns: Columns) -> Plan:
         dtype = pl.Struct(dict.fromkeys(CELLS, pl.Int64() if columns.weight is None else pl.Float64()))
-        sums = cell_sums(columns.label, _flagged(columns), columns.amount)
+        sums = cell_sums(columns.label, _flagged(columns), columns.tallied)
         return Plan(sums, lambda groups: groups.select(CELLS).to_struct(), dtype)
 
     return guarded(label, score, options, {}, plan).alias("confusion")

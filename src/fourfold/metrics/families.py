@@ -9,7 +9,7 @@ from typing import Any, Concatenate, TypeAlias
 import polars as pl
 
 from fourfold.counts.confusion import CELLS, cell_masks, cell_sums, single_value
-from fourfold.counts.sweep import running_counts, steps
+from fourfold.counts.sweep import steps
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Column
 from fourfold.inputs.sample import Floats, Sample, defined, nullable
@@ -185,7 +185,7 @@ def _threshold_plan(metric: Metric[...], columns: Columns) -> Plan:
     if columns.prices:
         return _mean_plan(row_price(metric, columns.label, flagged, columns.prices), columns)
     value = count_value(metric, {cell: pl.col(cell) for cell in CELLS}, scoring.probability(pl.col("threshold")))
-    aggregates = cell_sums(columns.label, flagged, columns.amount) | {"threshold": threshold_value(scoring)}
+    aggregates = cell_sums(columns.label, flagged, columns.tallied) | {"threshold": threshold_value(scoring)}
     return Plan(aggregates, lambda groups: groups.with_columns(value=value)["value"], pl.Float64())
 
 
@@ -214,7 +214,10 @@ def _whole_group_plan(metric: Metric[...], columns: Columns) -> Plan:
 
 def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFrame) -> pl.Series:
     if groups.height == 1:
-        rows = groups["rows"][0].struct.unnest().with_columns(group=pl.lit(0, pl.UInt32))
+        rows = groups["rows"].item().struct.unnest()
+        if (shortcut := definition_of(metric).shortcut) and rows.columns == ["label", "score"]:
+            return pl.Series([shortcut(*rows.get_columns())], dtype=pl.Float64)
+        rows = rows.with_columns(group=pl.lit(0, pl.UInt32))
     else:
         rows = groups.select("rows").with_row_index("group").explode("rows").unnest("rows")
     if "kept" in rows.columns:
@@ -225,5 +228,5 @@ def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFr
         return pl.repeat(None, groups.height, dtype=pl.Float64, eager=True)
     sample = Sample(rows, groups.height, scoring)
     if definition_of(metric).family == "ranking":
-        return ranking_values(sample, steps(sample, running_counts(sample)), {"value": metric}).to_series()
+        return ranking_values(sample, steps(sample), {"value": metric}).to_series()
     return nullable(definition_of(metric).formula(sample, **own_options(metric)))

@@ -24,6 +24,10 @@ class Columns:
     kept: pl.Expr | None
     scoring: Scoring
 
+    def tallied(self, mask: pl.Expr) -> pl.Expr:
+        # A sum of Booleans is UInt32, and a streaming query can outgrow that.
+        return self.amount(mask.cast(pl.Int64))
+
     def amount(self, term: pl.Expr) -> pl.Expr:
         """What a row adds to a weighted sum of `term`."""
         if self.weight is None:

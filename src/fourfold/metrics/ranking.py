@@ -40,7 +40,15 @@ def _auc_influence(s: Steps, estimate: pl.Expr) -> Influence:
     return (_negatives_below(s) - estimate) / s.positives, (_positives_above(s) - estimate) / s.negatives
 
 
-@declare_ranking(influence=_auc_influence, counts_pairs=True)
+def _auc_by_search(label: pl.Series, score: pl.Series) -> float | None:
+    """The commonest call of all. Planning the steps' queries would take five times as long on a small table."""
+    positives, negatives = (score.filter(of_class).sort().to_numpy() for of_class in (label, label.not_()))
+    below, at_most = negatives.searchsorted(positives, "left"), negatives.searchsorted(positives, "right")
+    pairs = len(positives) * len(negatives)
+    return (int(below.sum()) + int(at_most.sum())) / (2 * pairs) if pairs else None
+
+
+@declare_ranking(influence=_auc_influence, counts_pairs=True, shortcut=_auc_by_search)
 def roc_auc(s: Steps, **_: Unpack[Options]) -> pl.Expr:
     """Chance that a positive outscores a negative, ties counting half: the area under the ROC curve.
 

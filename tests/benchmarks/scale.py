@@ -1,0 +1,92 @@
+"""fourfold alone: growth with the rows, the long jobs, and start-up."""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import polars as pl
+
+import fourfold as ff
+from tests.benchmarks import peers
+from tests.benchmarks.data import predictions
+from tests.benchmarks.timing import timed
+
+
+def growth():
+    for rows in (10**6, 10**7, 10**8):
+        timing = timed(peers.prepared, "fourfold", peers.Job("six", 1, {"rows": rows}), None)
+        print(
+            f"Six on {rows:,} rows: {timing.seconds:.3f} s, {timing.added_mb:,.0f} MB added, {timing.peak_mb:,.0f} MB peak"
+        )
+
+
+def _with_segments(columns):
+    rng, table = np.random.default_rng(1), predictions(10**6)
+    keys = {
+        f"c{index}": pl.Series(rng.integers(0, 4 + index, table.height)).cast(pl.String) for index in range(columns)
+    }
+    weak = (pl.col("c0") == "1") & (pl.col("c1") == "2")
+    return table.with_columns(**keys).with_columns(t=pl.when(weak).then(pl.col("s") / 2).otherwise("s")), list(keys)
+
+
+def _search():
+    table, columns = _with_segments(10)
+    return lambda: ff.evaluate(table, label="y", score="t").weak_slices(columns)["segment"].to_list()
+
+
+def _report():
+    table, columns = _with_segments(3)
+    return lambda: len(ff.evaluate(table, label="y", score=["s", "t"], slices=columns).report().html.encode())
+
+
+def search():
+    timing = timed(_search)
+    print(f"weak_slices, 1M rows × 10 columns: {timing.seconds:.1f} s, found {timing.answer}")
+
+
+def report():
+    timing = timed(_report)
+    print(f"Report, 1M rows, two models, three slices: {timing.seconds:.1f} s, {timing.answer / 1e6:.2f} MB")
+
+
+def _tally(path, copies):
+    def job():
+        tally = ff.tally(pl.scan_parquet([path] * copies), label="y", score="s", by="g", digits=3)
+        auc = ff.from_tally(tally).metrics("roc_auc")
+        bound = auc["note"].str.extract(r"at most ([\d.e-]*\d)").cast(pl.Float64).max()
+        return auc["rows"].sum(), tally.height, bound, auc["estimate"].to_numpy()
+
+    return job
+
+
+def tally():
+    """One file of 10M rows is listed 100 times, which leaves the true AUC that of the file."""
+    table = predictions(groups=20)
+    with TemporaryDirectory() as folder:
+        table.write_parquet(path := Path(folder, "rows.parquet"))
+        timing = timed(_tally, path, 100)
+    rows, cells, bound, estimates = timing.answer
+    error = np.abs(table.group_by("g").agg(ff.roc_auc("y", "s")).sort("g")["roc_auc"].to_numpy() - estimates).max()
+    print(f"Tally of {rows:,} rows: {timing.seconds:.0f} s, {timing.peak_mb:,.0f} MB peak, {cells:,} cells")
+    print(f"Largest AUC bound {bound}, largest true error {error:.1e}")
+
+
+def startup():
+    commands = {
+        "import polars": ["-c", "import polars"],
+        "import fourfold, and load every public name": ["-c", "from fourfold import *"],
+        "fourfold --help": ["-m", "fourfold", "--help"],
+    }
+    for name, arguments in commands.items():
+        times = []
+        for _ in range(7):
+            start = time.perf_counter()
+            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+            times.append(time.perf_counter() - start)
+        print(f"{name}: {min(times):.2f} s")
+
+
+SUITES = {suite.__name__: suite for suite in (growth, search, report, tally, startup)}

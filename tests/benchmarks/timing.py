@@ -1,0 +1,55 @@
+"""Time a job in a process of its own, so that no tool inherits another's memory. Memory is read from Linux's /proc."""
+
+import multiprocessing
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+_REPEAT_FOR_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Timing:
+    seconds: float
+    # The peak while the job ran, and what the process held just before: the imports and the data.
+    peak_mb: float
+    before_mb: float
+    answer: object
+
+    @property
+    def added_mb(self):
+        return self.peak_mb - self.before_mb
+
+
+def _megabytes(field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+
+
+def _run(pipe, prepare, arguments):
+    job = prepare(*arguments)
+    # The allocator returns freed pages after a while; those must not hide the job's own.
+    time.sleep(1)
+    Path("/proc/self/clear_refs").write_text("5")
+    before, times, peak = _megabytes("VmRSS"), [], None
+    pipe.send("ready")
+    while not times or sum(times) < _REPEAT_FOR_SECONDS:
+        start = time.perf_counter()
+        answer = job()
+        times.append(time.perf_counter() - start)
+        peak = peak or _megabytes("VmHWM")
+    pipe.send(Timing(min(times), peak, before, answer))
+
+
+def timed(prepare, *arguments, patience=None):
+    """The best time of `prepare(*arguments)()`, repeated for three seconds; None if it outlasts `patience`."""
+    context = multiprocessing.get_context("spawn")
+    ours, theirs = context.Pipe()
+    process = context.Process(target=_run, args=(theirs, prepare, arguments))
+    process.start()
+    theirs.close()
+    try:
+        ours.recv()
+        return ours.recv() if ours.poll(patience) else None
+    finally:
+        process.kill()
