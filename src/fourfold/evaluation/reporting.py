@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Literal
 
 import polars as pl
@@ -76,6 +77,12 @@ def gather(study: Study, title: str | None, listed: Metrics | None, rules: Rules
         metrics if listed is not None else [BUILT_IN[name] for name in _CONTRASTED if applies(study, BUILT_IN[name])]
     )
     explained = [*(BUILT_IN[name] for name in (*RATES, *_CALIBRATION, *_CONTRASTED)), *metrics]
+    # Much of either half runs on one core, outside Python's lock, so they overlap well.
+    with ThreadPoolExecutor(1) as worker:
+        groups = worker.submit(subgroups, pooled, metrics, contrasted, strategy)
+        explorer, top = _explorer(overall), _top(overall, estimates) if "gain" in curves else None
+        fits = frames.estimates(overall, calibration) if calibration else None
+        comparison, trends = _comparison(overall, metrics, reference), _trends(study, metrics)
     return Contents(
         title=title or f"Predictions of {visible(str(study.roles.name('label')))}",
         setup=_setup(study),
@@ -84,14 +91,14 @@ def gather(study: Study, title: str | None, listed: Metrics | None, rules: Rules
         estimates=estimates,
         verdicts=verdicts,
         rules_reference=reference,
-        explorer=_explorer(overall),
+        explorer=explorer,
         curves=curves,
-        top=_top(overall, estimates) if "gain" in curves else None,
-        calibration=frames.estimates(overall, calibration) if calibration else None,
+        top=top,
+        calibration=fits,
         has_quantile_bins=strategy == "quantile",
-        comparison=_comparison(overall, metrics, reference),
-        subgroups=subgroups(pooled, metrics, contrasted, strategy),
-        trends=_trends(study, metrics),
+        comparison=comparison,
+        subgroups=groups.result(),
+        trends=trends,
     )
 
 
