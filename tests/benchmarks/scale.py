@@ -18,9 +18,7 @@ from tests.benchmarks.timing import timed
 def growth():
     for rows in (10**6, 10**7, 10**8):
         timing = timed(peers.prepared, "fourfold", peers.Job("six", 1, {"rows": rows}), None)
-        print(
-            f"Six on {rows:,} rows: {timing.seconds:.3f} s, {timing.added_mb:,.0f} MB added, {timing.peak_mb:,.0f} MB peak"
-        )
+        print(f"Six on {rows:,} rows: {timing.seconds:.3f} s, {timing.added_mb:,.0f} MB added")
 
 
 def _with_segments(columns):

@@ -21,7 +21,7 @@ class Population:
         return special.expit(self.separation * (x - self.separation / 2) + special.logit(self.prevalence))
 
     def draw(self, rng, samples, rows, cluster_size=1, weight_sigma=0.0):
-        """Many samples in one table. `a` and `b` are equally good, correlated models; a cluster shares label and noise."""
+        """Many samples in one table. `a` and `b` are equally good, correlated models. A cluster shares its noise."""
         size = samples * rows
 
         def noise():
@@ -64,7 +64,7 @@ class Population:
         }
 
     def further_truth(self):
-        p, tps, fps = self.curve()
+        _, tps, fps = self.curve()
         recall, fpr = tps / self.prevalence, fps / (1 - self.prevalence)
         return {
             "partial_auc(max_fpr=0.2)": np.trapezoid(recall[fpr <= 0.2], fpr[fpr <= 0.2]),

@@ -90,7 +90,7 @@ def _searchable(metric: Metric[...]) -> Metric[...]:
         definition.family in ("ranking", "calibration") and not definition.influence
     ):
         raise InputError(
-            f"weak_slices needs a metric with an analytic interval on which higher or lower is better, not {metric.name}. "
+            f"weak_slices needs a metric that has an analytic interval and a better direction, not {metric.name}. "
             "Leave `metric` out to search for miscalibration and poor ranking."
         )
     return metric
@@ -122,9 +122,10 @@ def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> 
     kept = np.ones(sample.rows.height, dtype=bool)
 
     def tests_on(kept: Mask) -> Tests:
-        if residuals:
-            return cache(partial(score_tests, residuals.terms(kept)))
-        return cache(partial(_metric_tests, sample.with_rows(sample.rows.filter(kept)), search.metric))
+        if search.metric:
+            return cache(partial(_metric_tests, sample.with_rows(sample.rows.filter(kept)), search.metric))
+        assert residuals
+        return cache(partial(score_tests, residuals.terms(kept)))
 
     tests = tests_on(kept)
     tested = pl.concat(

@@ -63,7 +63,7 @@ def report(
     ] = None,
     metric: Metrics = (),
     require: Rules = (),
-    reference: Annotated[str | None, _option("MODEL", "The model to compare the others with.")] = None,
+    reference: Annotated[str | None, _option("MODEL", "The model to compare with. Rules bound the difference.")] = None,
 ) -> None:
     """Write a report: one HTML page that works offline."""
     from fourfold.cli.destination import writing

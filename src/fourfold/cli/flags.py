@@ -29,7 +29,7 @@ Files = Annotated[
         name="FILE",
         required=True,
         converter=with_dash,
-        help="CSV, TSV, JSON Lines, xlsx, Parquet or Arrow files, a folder of Parquet, tallies, or - for standard input.",
+        help="CSV, TSV, JSON Lines, xlsx, Parquet, Arrow or tally files, a Parquet folder, or - for standard input.",
     ),
 ]
 TableFormat = Literal["table", "csv", "json"]

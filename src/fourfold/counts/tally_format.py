@@ -64,15 +64,14 @@ def opened(tallies: Sequence[tuple[str, pl.DataFrame]]) -> tuple[pl.DataFrame, d
     columns = ["model", *(KEY + name for name in first["keys"]), *COLUMNS]
     try:
         cells = pl.concat(
-            (tally.select(columns).cast(COLUMNS) for _, tally in tallies if tally.height), how="vertical_relaxed"
-        )  # type: ignore[arg-type]
+            (tally.select(columns).cast(pl.Schema(COLUMNS)) for _, tally in tallies if tally.height),
+            how="vertical_relaxed",
+        )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The tallies' columns are damaged, or their keys differ in type: {error}") from error
     negatives = cells.filter(~pl.col("positive"))["label"].unique().sort()
     if len(negatives) > 1:
-        raise InputError(
-            f"Label {first['label']!r} has several values besides the positive one across the tallies: {listing(negatives)}."
-        )
+        raise InputError(f"Label {first['label']!r} has several values besides the positive one: {listing(negatives)}.")
     return merged(cells), first
 
 
@@ -83,7 +82,7 @@ def _require_format(name: str, tally: pl.DataFrame) -> None:
         )
     if unknown := [version for version in tally[MARKER].unique() if version != VERSION]:
         raise InputError(
-            f"{name} has tally format version {unknown[0]!r}, and this fourfold reads version {VERSION}. Upgrade fourfold."
+            f"{name} has tally format version {unknown[0]!r}, but only {VERSION} can be read. Upgrade fourfold."
         )
     if absent := [column for column in ("model", "settings", *COLUMNS) if column not in tally.columns]:
         raise InputError(f"{name} is a damaged tally: it lacks {listing(absent)}. Keep all its columns.")

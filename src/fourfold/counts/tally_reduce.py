@@ -118,7 +118,7 @@ def _grid(scoring: Scoring, digits: int) -> nw.Expr:
 def _flagged(roles: Roles, scoring: Scoring) -> nw.Expr:
     def at(threshold: Any) -> nw.Expr:
         if scoring.is_decision or threshold is None:
-            return _SCORE > (0 if scoring.is_decision else math.inf)
+            return _SCORE > 0 if scoring.is_decision else nw.lit(False)
         cut = nw.lit(scoring.rounded([float(threshold)]).item(), nw.Float64)
         return cut <= _SCORE if scoring.inclusive else cut < _SCORE
 

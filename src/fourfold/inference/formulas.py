@@ -41,7 +41,7 @@ def gradient(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:
     step = 1e-4 * cells
     nudged = [cells + sign * step * unit[:, None] for sign in (1, -1) for unit in np.eye(4)]
     up, down = evaluated(metric, np.hstack(nudged), np.tile(threshold, 8)).reshape(2, 4, -1)
-    return np.divide(up - down, 2 * step, out=np.zeros_like(step), where=step > 0)
+    return np.asarray(np.divide(up - down, 2 * step, out=np.zeros_like(step), where=step > 0))
 
 
 @dataclass(frozen=True)

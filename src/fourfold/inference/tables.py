@@ -90,7 +90,7 @@ class Tables:
     def _class_weights(self) -> Floats:
         """For each cell, the mean weight of its class."""
         positive, negative = (self.mass[c].sum(axis=0) / self.count[c].sum(axis=0) for c in (IS_POSITIVE, ~IS_POSITIVE))
-        return np.where(IS_POSITIVE[:, None], positive, negative)
+        return np.asarray(np.where(IS_POSITIVE[:, None], positive, negative))
 
     def _unseen_weight(self, cells: Mask) -> Floats:
         return np.asarray(np.fmax.reduce(self._class_weights()[cells], axis=0))
