@@ -66,7 +66,7 @@ def _checked_thresholds(study: Study, thresholds: object) -> list[float] | None:
     if thresholds is None:
         return None
     listed = several("thresholds", thresholds, THRESHOLDS)
-    return list(dict.fromkeys(study.scorings[0].checked(threshold) for threshold in listed))
+    return list(dict.fromkeys(study.scorings[0].checked(threshold, "thresholds") for threshold in listed))
 
 
 def _curve(

@@ -95,10 +95,7 @@ class CountEstimator(Estimator):
         if not self.sample.is_weighted:
             return np.full(self.sample.groups, np.inf)
         if share is None:
-            size, effect = (
-                np.minimum(*self.work.effective_classes),
-                self.work.total("count") / sum(self.work.effective_classes),
-            )
+            size, effect = np.minimum(*self.work.effective_classes), self.work.weight_effect
         else:
             trials = self.tables.trials(share, np.ones(1))
             size = np.minimum(trials.hits, trials.misses)

@@ -41,6 +41,8 @@ class Spread:
     error: Floats
     notes: list[Note]
     resamples: float = math.inf
+    # How far the resamples lie above the estimate, on average.
+    bias: Floats | float = 0.0
 
     def freedom(self, of_sample: Floats) -> Floats:
         """An error from few resamples is itself uncertain, which costs degrees of freedom."""
@@ -76,9 +78,11 @@ def _spreads(targets: Sequence[Sequence[Estimator]], resampling: Resampling) -> 
         first += np.nansum(deviations, axis=1)
         second += np.nansum(deviations**2, axis=1)
     variances = np.maximum(second - first * first / defined, 0) / (defined - 1) / (1 - 1 / leader.work.clusters)
-    for variance, lost, estimate in zip(variances, resampling.resamples - defined, estimates, strict=True):
+    for variance, bias, lost, estimate in zip(
+        variances, first / defined, resampling.resamples - defined, estimates, strict=True
+    ):
         texts = [f"{count:,.0f} of {resampling.resamples:,} resamples were undefined." for count in lost]
-        yield Spread(np.sqrt(variance), [((lost > 0) & ~np.isnan(estimate), texts)], resampling.resamples)
+        yield Spread(np.sqrt(variance), [((lost > 0) & ~np.isnan(estimate), texts)], resampling.resamples, bias)
 
 
 def _contrast(values: Sequence[Floats]) -> Floats:

@@ -98,6 +98,15 @@ class Workspace:
         mass, square = self.by_class("mass"), self.by_class("square")
         return np.nan_to_num(mass[0] ** 2 / square[0]), np.nan_to_num(mass[1] ** 2 / square[1])
 
+    @property
+    def weight_effect(self) -> Floats:
+        """Kish's design effect of the weights' spread within each class."""
+        return self.total("count") / np.add(*self.effective_classes)
+
+    def freedom(self, size: Floats) -> Floats:
+        """Unequal weights let a few rows dominate the variance, more than they dominate the estimate."""
+        return np.maximum((size - 1) / self.weight_effect, np.minimum(size - 1, 1))
+
     @cached_property
     def clusters(self) -> Floats:
         if not self.sample.has("cluster"):
@@ -179,7 +188,7 @@ class Estimator(ABC):
         return self.work.effective_rows / (self.work.effective_rows - 1)
 
     def freedom(self) -> Floats:
-        return self.work.effective_rows - 1
+        return self.work.freedom(self.work.effective_rows)
 
     def interval(self, error: Floats, critical: Floats) -> Bounds:
         return within_bounds(self.estimate, np.where(error > 0, critical * error, np.nan), *attainable(self.metric))

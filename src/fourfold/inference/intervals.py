@@ -15,14 +15,19 @@ def deviate(tail: float | Floats) -> Floats:
     return np.asarray(-special.ndtri(tail), dtype=np.float64)
 
 
+def _usable(freedom: Floats) -> Floats:
+    """With well under one degree of freedom, an interval would be all but endless."""
+    return np.where(freedom > 0.9, np.minimum(freedom, 1e10), np.nan)
+
+
 def critical(z: Floats, freedom: Floats) -> Floats:
     """Student's counterpart of the normal deviate `z`."""
-    student = -special.stdtrit(np.where(freedom > 0, np.minimum(freedom, 1e10), np.nan), special.ndtr(-z))
+    student = -special.stdtrit(_usable(freedom), special.ndtr(-z))
     return np.where(np.isinf(freedom), z, student)
 
 
 def two_sided_p(ratio: Floats, freedom: Floats) -> Floats:
-    student = special.stdtr(np.where(freedom > 0, np.minimum(freedom, 1e10), np.nan), -np.abs(ratio))
+    student = special.stdtr(_usable(freedom), -np.abs(ratio))
     return 2 * np.where(np.isinf(freedom), special.ndtr(-np.abs(ratio)), student)
 
 

@@ -52,6 +52,9 @@ class Measurement:
         freedom = self.spread.freedom(np.minimum(estimator.freedom(), estimator.work.clusters - 1))
         lower, upper = estimator.interval(self.error, critical(z, freedom))
         if isinstance(estimator, RankingEstimator):
+            if not estimator.has_influence:
+                # Choosing the best threshold on the same rows flatters the estimate, as it does the resamples.
+                lower = np.maximum(lower - np.maximum(self.spread.bias, 0), estimator.metric.bounds[0])
             separated = estimator.separated_interval(special.ndtr(-z))
             lower, upper = (
                 np.where(np.isnan(lower), separated[0], lower),

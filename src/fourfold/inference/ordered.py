@@ -62,7 +62,7 @@ class RankingEstimator(Estimator):
         return np.ones(self.sample.groups)
 
     def freedom(self) -> Floats:
-        return self._smaller_class - 1
+        return self.work.freedom(self._smaller_class)
 
     def interval(self, error: Floats, critical: Floats) -> Bounds:
         low, high = self.metric.bounds

@@ -64,10 +64,10 @@ class Scoring:
             return self
         return replace(self, threshold=threshold if isinstance(threshold, pl.Expr) else self.checked(threshold))
 
-    def checked(self, threshold: object) -> float:
-        value = number("threshold", threshold, ends="[]")
+    def checked(self, threshold: object, argument: str = "threshold") -> float:
+        value = number(argument, threshold, ends="[]")
         if self.scale == "probability" and math.isfinite(value):
-            number("threshold", threshold, 0, 1, "[]")
+            number(argument, threshold, 0, 1, "[]")
         return value
 
     def rounded(self, values: Sequence[float] | pl.Series) -> pl.Series:
