@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from tests.benchmarks.data import predictions
-from tests.benchmarks.timing import timed
+from tests.benchmarks.timing import StoppedError, Timing, timed
 from tests.benchmarks.tools import TOOLS
 
-PATIENCE = 20
+PATIENCE = 30
 
 
 @dataclass(frozen=True)
@@ -64,30 +64,35 @@ def prepared(tool, job, folder):
     return lambda: list(method(table))
 
 
+def _attempt(tool, job):
+    with TemporaryDirectory() as folder:
+        try:
+            return timed(prepared, tool, job, folder, patience=PATIENCE)
+        except StoppedError as reason:
+            return reason
+
+
 def run(names, tools):
     print(f"| Job | {' | '.join(TOOLS)} | Times faster | Target |\n" + "|---" * (len(TOOLS) + 3) + "|")
     for name in names:
         job = JOBS[name]
-        with TemporaryDirectory() as folder:
-            timings = {
-                tool: timed(prepared, tool, job, folder, patience=PATIENCE) for tool in job.tools() if tool in tools
-            }
-        ours = timings["fourfold"]
-        agree = {
-            tool: np.allclose(np.array(each.answer, float), ours.answer, rtol=job.tolerance, atol=0)
-            for tool, each in timings.items()
-            if each
-        }
-        cells = [_cell(timings[tool], agree.get(tool)) if tool in timings else "" for tool in TOOLS]
-        peers = [each.seconds if each else PATIENCE for tool, each in timings.items() if tool != "fourfold"]
-        ratio = f"{min(peers) / ours.seconds:.1f}" if peers else ""
+        attempts = {tool: _attempt(tool, job) for tool in job.tools() if tool in tools}
+        peers = {tool: each for tool, each in attempts.items() if isinstance(each, Timing)}
+        ours = peers.pop("fourfold")
+        differing = [
+            tool
+            for tool, each in peers.items()
+            if not np.allclose(np.array(each.answer, float), ours.answer, rtol=job.tolerance, atol=0)
+        ]
+        cells = [_cell(attempts.get(tool, "")) + (" (differs)" if tool in differing else "") for tool in TOOLS]
+        ratio = f"{min(each.seconds for each in peers.values()) / ours.seconds:.1f}" if peers else ""
         print(f"| {name} | {' | '.join(cells)} | {ratio} | {job.target} |", flush=True)
-        if len(agree) > 1 and sum(agree.values()) == 1:
-            raise SystemExit(f"No peer agrees with fourfold: {timings}")
+        if peers and len(differing) == len(peers):
+            raise SystemExit(f"No peer agrees with fourfold: {attempts}")
 
 
-def _cell(timing, agrees):
-    if timing is None:
-        return f"> {PATIENCE} s"
-    time = f"{timing.seconds:.2f} s" if timing.seconds > 0.05 else f"{timing.seconds * 1000:.2f} ms"
-    return f"{time}, {timing.added_mb:,.0f} MB" + ("" if agrees else " (differs)")
+def _cell(attempt):
+    if not isinstance(attempt, Timing):
+        return str(attempt)
+    time = f"{attempt.seconds:.2f} s" if attempt.seconds > 0.05 else f"{attempt.seconds * 1000:.2f} ms"
+    return f"{time}, {attempt.added_mb:,.0f} MB"

@@ -7,6 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _REPEAT_FOR_SECONDS = 3
+# A tool that swallows the machine's memory is stopped before the machine is.
+MOST_GB = 12
+
+
+class StoppedError(Exception):
+    """The job took too long or too much memory."""
 
 
 @dataclass(frozen=True)
@@ -22,8 +28,8 @@ class Timing:
         return self.peak_mb - self.before_mb
 
 
-def _megabytes(field):
-    return int(re.search(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
+def _megabytes(field, process="self"):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 1024
 
 
 def _run(pipe, prepare, arguments):
@@ -41,15 +47,26 @@ def _run(pipe, prepare, arguments):
     pipe.send(Timing(min(times), peak, before, answer))
 
 
-def timed(prepare, *arguments, patience=None):
-    """The best time of `prepare(*arguments)()`, repeated for three seconds; None if it outlasts `patience`."""
+def _receive(pipe, process, patience):
+    start = time.monotonic()
+    while not pipe.poll(0.1):
+        if _megabytes("VmRSS", process.pid) > MOST_GB * 1024:
+            raise StoppedError(f"> {MOST_GB} GB")
+        if time.monotonic() - start > patience:
+            raise StoppedError(f"> {patience} s")
+    return pipe.recv()
+
+
+def timed(prepare, *arguments, patience=600):
+    """The best time of `prepare(*arguments)()`, repeated for three seconds."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_run, args=(theirs, prepare, arguments))
     process.start()
     theirs.close()
     try:
-        ours.recv()
-        return ours.recv() if ours.poll(patience) else None
+        _receive(ours, process, patience=600)
+        return _receive(ours, process, patience)
     finally:
         process.kill()
+        process.join()
