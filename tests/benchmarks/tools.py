@@ -106,6 +106,8 @@ class PolarsDS:
         return [table.select(self.pds.query_roc_auc("y", "s")).item()]
 
     def six(self, table):
+        # It fails on Float32 scores.
+        table = table.cast({"s": pl.Float64})
         losses = [self.pds.query_log_loss("y", "s").alias("log_loss"), self.pds.query_l2("y", "s").alias("brier")]
         result = aggregated(table, [self.pds.query_binary_metrics("y", "s").alias("all"), *losses]).unnest("all")
         return result.select("roc_auc", "avg_precision", *SIX[2:]).fill_nan(None).mean().row(0)

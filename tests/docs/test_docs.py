@@ -38,4 +38,4 @@ def test_the_table_of_metrics_is_current():
 
 def test_ci_runs_the_test_command_of_the_readme():
     (command,) = re.findall(r"(?m)^python -m venv.*pytest.*", (ROOT / "README.md").read_text("utf-8"))
-    assert command in (ROOT / ".ci" / "run").read_text("utf-8").splitlines()
+    assert f"{command} || exit" in (ROOT / ".ci" / "run").read_text("utf-8").splitlines()
