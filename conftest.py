@@ -2,12 +2,19 @@
 
 import polars as pl
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import fourfold as ff
 
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, max_examples=15, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=15,
+    suppress_health_check=list(HealthCheck),
+    # Shrinking a failed law takes minutes, and the tables are small to begin with.
+    phases=[Phase.explicit, Phase.generate],
 )
 settings.load_profile("seeded")
 

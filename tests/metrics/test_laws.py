@@ -4,7 +4,7 @@ import datetime as dt
 from typing import Any
 
 import polars as pl
-from hypothesis import assume, given
+from hypothesis import assume, example, given
 from polars.testing import assert_frame_equal
 from sklearn import metrics as sk  # type: ignore[import-untyped]
 
@@ -70,6 +70,7 @@ def test_a_weight_of_two_is_two_copies(data: pl.DataFrame) -> None:
 
 
 @given(predictions())
+@example(pl.DataFrame({"y": [False, False, False, True], "s": [0.0, 0.0, 0.3, 0.5], "w": [1, 3, 2, 1]}))
 def test_frequency_equals_the_expanded_table_with_its_intervals(data: pl.DataFrame) -> None:
     data = data.with_columns(v=pl.col("s") + 0.5, c=pl.int_range(pl.len()) % 5)
     for settings in ({}, {"weight": "v", "cluster": "c"}, {"interval": "bootstrap"}):

@@ -41,7 +41,9 @@ def gradient(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:
     step = 1e-4 * cells
     nudged = [cells + sign * step * unit[:, None] for sign in (1, -1) for unit in np.eye(4)]
     up, down = evaluated(metric, np.hstack(nudged), np.tile(threshold, 8)).reshape(2, 4, -1)
-    return np.asarray(np.divide(up - down, 2 * step, out=np.zeros_like(step), where=step > 0))
+    # Rounding must not pass for variation, as it would where a perfect table stays perfect.
+    rise = np.where(np.abs(up - down) < 2e-15 * np.abs(up), 0, up - down)
+    return np.asarray(np.divide(rise, 2 * step, out=np.zeros_like(step), where=step > 0))
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,8 @@ class Share:
     misses: Mask
 
     def cells_at(self, share: Floats) -> Floats:
-        return np.outer(self.hits / self.hits.sum(), share) + np.outer(self.misses / self.misses.sum(), 1 - share)
+        hits, misses = self.hits / self.hits.sum(), self.misses / self.misses.sum()
+        return np.asarray(np.outer(hits, share) + np.outer(misses, 1 - share))
 
 
 @lru_cache(maxsize=256)
