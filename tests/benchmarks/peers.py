@@ -82,7 +82,7 @@ def run(names, tools):
         differing = [
             tool
             for tool, each in peers.items()
-            if not np.allclose(np.array(each.answer, float), ours.answer, rtol=job.tolerance, atol=0)
+            if not np.allclose(*np.array([each.answer, ours.answer], float), rtol=job.tolerance, atol=0, equal_nan=True)
         ]
         cells = [_cell(attempts.get(tool, "")) + (" (differs)" if tool in differing else "") for tool in TOOLS]
         ratio = f"{min(each.seconds for each in peers.values()) / ours.seconds:.1f}" if peers else ""

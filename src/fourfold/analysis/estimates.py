@@ -16,6 +16,7 @@ from fourfold.analysis.requests import (
     usable,
 )
 from fourfold.counts.confusion import cell_sums
+from fourfold.counts.repeats import without_repeats
 from fourfold.inference.estimator import Workspace
 from fourfold.inference.estimators import estimators_for
 from fourfold.inference.intervals import deviate
@@ -23,7 +24,7 @@ from fourfold.inference.measure import Method, estimate_notes, with_errors
 from fourfold.inference.notes import written
 from fourfold.inputs.sample import LABEL, SCORE, Sample
 from fourfold.inputs.study import Data, Results, Study
-from fourfold.metrics.declaration import Metric, obstacle
+from fourfold.metrics.declaration import Metric, column_options, obstacle
 from fourfold.metrics.families import threshold_value
 from fourfold.metrics.threshold import accuracy
 
@@ -42,6 +43,8 @@ def metrics_table(study: Study, listed: object, method: Method | None) -> Frame:
 
 def estimates(sample: Sample, metrics: Sequence[Metric[...]], method: Method | None, tail: float) -> list[pl.DataFrame]:
     """A table for each metric, with intervals that leave `tail` on either side."""
+    if not any(column_options(metric) for metric in metrics):
+        sample = without_repeats(sample)
     work = Workspace(sample, moments=2 if method else 1)
     estimators = estimators_for(work, usable(metrics, sample.scoring))
     found: dict[int, dict[str, object]] = {}

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from itertools import chain, pairwise
 
 import polars as pl
 
+from fourfold.counts.order import BITS, KEY, falling_order, sorted_keys
 from fourfold.inputs.sample import GROUP, LABEL, SCORE, Sample, unsigned_zero
 
 THRESHOLD, TP, FP = pl.col("threshold"), pl.col("tp"), pl.col("fp")
+_ROWS_WORTH_A_SLICE = 10_000
 
 
 def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, thin: bool = False) -> pl.DataFrame:
@@ -21,7 +24,8 @@ def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, t
         return _from_packed_keys(sample, thin)
     rows = sample.rows.select("group", "label", threshold=SCORE, **{f"amount{k}": v for k, v in amounts.items()})
     if not sample.is_sorted:
-        rows = _sorted(sample, rows) if carry else sample.remembered("sorted rows", lambda: _sorted(sample, rows))
+        order = sample.remembered("order", lambda: falling_order(sample))
+        rows = rows[order]
     sums, exact = {}, []
     for name in amounts:
         for cell, of_class in (("tp", LABEL), ("fp", ~LABEL)):
@@ -42,38 +46,25 @@ def _can_pack(sample: Sample) -> bool:
 
 
 def _from_packed_keys(sample: Sample, thin: bool) -> pl.DataFrame:
-    key = pl.col("key")
-    ordered = sample.remembered("sorted keys", lambda: _sorted_keys(sample))
-    running = ordered.lazy().select(
-        "group",
-        label=(key & 1) == 1,
-        threshold=(key // 2).reinterpret(dtype=pl.Float64),
-        tp=(key & 1).reinterpret(dtype=pl.Int64).cum_sum(),
+    """Sort keys that hold all there is to know of a row.
+
+    The bits of a float that is not negative sort as the float does. Doubling them drops the sign of -0.0 and frees the
+    last bit for the label. Flipping them all puts the highest score first.
+    """
+    ordered = sample.remembered("sorted keys", lambda: sorted_keys(sample, ~(BITS * 2 + LABEL.cast(pl.UInt64))))
+    running = (
+        ordered.lazy()
+        .with_columns(~KEY)
+        .select(
+            "group",
+            label=(KEY & 1) == 1,
+            threshold=(KEY // 2).reinterpret(dtype=pl.Float64),
+            tp=(KEY & 1).reinterpret(dtype=pl.Int64).cum_sum(),
+        )
     )
     counts = _last_of_each_tie(sample, running.with_row_index("flagged", offset=1), thin)
     counts = counts.select("group", "threshold", "tp", fp=pl.col("flagged") - TP)
     return _restarted(sample, sample.collect(counts), ["tp", "fp"])
-
-
-def _sorted_keys(sample: Sample) -> pl.DataFrame:
-    """Sort one bare column, which is several times faster than sorting a frame.
-
-    The bits of a float that is not negative sort as the float does. Doubling them drops the sign of -0.0
-    and frees the last bit for the label.
-    """
-    key = (SCORE.reinterpret(dtype=pl.UInt64) * 2 + LABEL.cast(pl.UInt64)).alias("key")
-    if sample.groups > 1:
-        lists = sample.collect(sample.rows.lazy().select("group", key).group_by("group").agg("key")).sort("group")
-        return sample.collect(lists.lazy().with_columns(pl.col("key").list.sort(descending=True))).explode("key")
-    keys = sample.collect(sample.rows.lazy().select(key)).to_series()
-    return keys.sort(descending=True).to_frame().with_columns(group=pl.lit(0, pl.UInt32))
-
-
-def _sorted(sample: Sample, rows: pl.DataFrame) -> pl.DataFrame:
-    if sample.groups == 1:
-        falling = sample.collect(rows.lazy().drop("group").sort("threshold", descending=True))
-        return falling.with_columns(group=pl.lit(0, pl.UInt32))
-    return sample.collect(rows.lazy().sort("group", "threshold", descending=[False, True]))
 
 
 def _last_of_each_tie(sample: Sample, running: pl.LazyFrame, thin: bool) -> pl.LazyFrame:
@@ -184,9 +175,18 @@ def _at_every_score(sample: Sample, counts: pl.DataFrame, running: list[str]) ->
     else:
         first = counts.with_columns(previous(sample, pl.col(name)) for name in running)
         second = _last_rows(sample, counts).with_columns(threshold=-math.inf)
+    if sample.groups > 1 and counts.height < sample.groups * _ROWS_WORTH_A_SLICE:
+        return sample.collect(first.lazy().merge_sorted(second.lazy(), key="group", maintain_order=True))
+    pairs = zip(_each_group(sample, first), _each_group(sample, second), strict=True)
+    return pl.concat(chain.from_iterable(pairs))
+
+
+def _each_group(sample: Sample, table: pl.DataFrame) -> list[pl.DataFrame]:
+    """Slices, which copy nothing."""
     if sample.groups == 1:
-        return pl.concat([first, second])
-    return sample.collect(first.lazy().merge_sorted(second.lazy(), key="group", maintain_order=True))
+        return [table]
+    ends = table["group"].search_sorted(sample.each_group()["group"], side="right")
+    return [table[start:end] for start, end in pairwise([0, *ends])]
 
 
 def _at(sample: Sample, counts: pl.DataFrame, running: list[str], thresholds: list[float]) -> pl.DataFrame:

@@ -12,8 +12,8 @@ from functools import cache
 
 import numpy as np
 import polars as pl
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from fourfold.inference.estimator import Estimator, Workspace
 from fourfold.inference.estimators import estimators_for
@@ -151,7 +151,7 @@ def poisson(generator: np.random.Generator, rates: Floats, size: int) -> NDArray
 @cache
 def _quantile_table() -> NDArray[np.uint8]:
     levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
-    rows = [np.searchsorted(special.pdtr(np.arange(255), rate), levels) for rate in range(_TABLED_RATES + 1)]
+    rows = [np.searchsorted(scipy.special.pdtr(np.arange(255), rate), levels) for rate in range(_TABLED_RATES + 1)]
     return np.concatenate(rows).astype(np.uint8)
 
 

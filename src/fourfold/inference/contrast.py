@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+import scipy
 from numpy.typing import NDArray
-from scipy import special
 
 from fourfold.inference.additive import CountEstimator, MeanEstimator
 from fourfold.inference.estimator import Estimator
@@ -83,7 +83,7 @@ class Contrast:
             if not (np.isnan(crossing) & (left > 0)).any():
                 break
             margin, last = left, z
-        return np.asarray(2 * special.ndtr(-np.where(np.isnan(crossing), reached, crossing)))
+        return np.asarray(2 * scipy.special.ndtr(-np.where(np.isnan(crossing), reached, crossing)))
 
 
 def _power_sums(estimator: Estimator) -> Floats | None:

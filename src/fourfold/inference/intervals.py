@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy import special
+import scipy
 
 from fourfold.inputs.sample import Floats
 
@@ -12,7 +12,7 @@ Bounds = tuple[Floats, Floats]
 
 def deviate(tail: float | Floats) -> Floats:
     """The normal deviate that leaves `tail` above it."""
-    return np.asarray(-special.ndtri(tail), dtype=np.float64)
+    return np.asarray(-scipy.special.ndtri(tail), dtype=np.float64)
 
 
 def _usable(freedom: Floats) -> Floats:
@@ -22,13 +22,13 @@ def _usable(freedom: Floats) -> Floats:
 
 def critical(z: Floats, freedom: Floats) -> Floats:
     """Student's counterpart of the normal deviate `z`."""
-    student = -special.stdtrit(_usable(freedom), special.ndtr(-z))
+    student = -scipy.special.stdtrit(_usable(freedom), scipy.special.ndtr(-z))
     return np.where(np.isinf(freedom), z, student)
 
 
 def two_sided_p(ratio: Floats, freedom: Floats) -> Floats:
-    student = special.stdtr(_usable(freedom), -np.abs(ratio))
-    return 2 * np.where(np.isinf(freedom), special.ndtr(-np.abs(ratio)), student)
+    student = scipy.special.stdtr(_usable(freedom), -np.abs(ratio))
+    return 2 * np.where(np.isinf(freedom), scipy.special.ndtr(-np.abs(ratio)), student)
 
 
 def within_bounds(estimate: Floats, reach: Floats, low: float | Floats, high: float) -> Bounds:
@@ -44,7 +44,9 @@ def within_bounds(estimate: Floats, reach: Floats, low: float | Floats, high: fl
     if np.all(np.isinf(low)):
         return estimate - reach, np.minimum(estimate + reach, high)
     logit, step = np.log(above / below), reach * (1 / above + 1 / below)
-    return low + (high - low) * special.expit(logit - step), low + (high - low) * special.expit(logit + step)
+    return low + (high - low) * scipy.special.expit(logit - step), low + (high - low) * scipy.special.expit(
+        logit + step
+    )
 
 
 def wilson(hits: Floats, misses: Floats, z: Floats) -> Bounds:
@@ -55,8 +57,8 @@ def wilson(hits: Floats, misses: Floats, z: Floats) -> Bounds:
 
 
 def clopper_pearson(hits: Floats, misses: Floats, tail: float | Floats) -> Bounds:
-    lower = np.where(hits > 0, special.betaincinv(hits, misses + 1, tail), 0.0)
-    return lower, np.where(misses > 0, special.betaincinv(hits + 1, misses, 1 - tail), 1.0)
+    lower = np.where(hits > 0, scipy.special.betaincinv(hits, misses + 1, tail), 0.0)
+    return lower, np.where(misses > 0, scipy.special.betaincinv(hits + 1, misses, 1 - tail), 1.0)
 
 
 def difference_bounds(first: Floats, of_first: Bounds, second: Floats, of_second: Bounds, r: Floats) -> Bounds:

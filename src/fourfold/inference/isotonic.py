@@ -2,14 +2,13 @@
 
 import numpy as np
 import polars as pl
+import scipy
 
 from fourfold.inputs.sample import GROUP, Floats
 
 
 def falling_rates(rates: Floats, weights: Floats) -> Floats:
-    from scipy.optimize import isotonic_regression  # Slow to import, and seldom needed.
-
-    return np.asarray(isotonic_regression(rates, weights=weights, increasing=False).x)
+    return np.asarray(scipy.optimize.isotonic_regression(rates, weights=weights, increasing=False).x)
 
 
 def isotonic_blocks(merged: pl.DataFrame) -> pl.DataFrame:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import special
+import scipy
 
 from fourfold.inference.bootstrap import Resampling, Spread, bootstrap
 from fourfold.inference.estimator import Estimator, Workspace
@@ -55,7 +55,7 @@ class Measurement:
             if not estimator.has_influence:
                 # Choosing the best threshold on the same rows flatters the estimate, as it does the resamples.
                 lower = np.maximum(lower - np.maximum(self.spread.bias, 0), estimator.metric.bounds[0])
-            separated = estimator.separated_interval(special.ndtr(-z))
+            separated = estimator.separated_interval(scipy.special.ndtr(-z))
             lower, upper = (
                 np.where(np.isnan(lower), separated[0], lower),
                 np.where(np.isnan(upper), separated[1], upper),

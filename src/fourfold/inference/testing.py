@@ -1,7 +1,7 @@
 """P-values for skewed sums, and their adjustment for many tests."""
 
 import numpy as np
-from scipy import special
+import scipy
 
 from fourfold.inputs.sample import Floats
 
@@ -12,8 +12,8 @@ def upper_tail(z: Floats, skewness: Floats) -> Floats:
     A gamma's short tail ends abruptly, as a real sum's need not, so on that side the normal tail is used.
     """
     shape = 4 / np.maximum(skewness, 1e-3) ** 2
-    gamma = special.gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0))
-    return np.where(skewness > 1e-3, gamma, special.ndtr(-z))
+    gamma = scipy.special.gammaincc(shape, np.maximum(shape + z * np.sqrt(shape), 0))
+    return np.where(skewness > 1e-3, gamma, scipy.special.ndtr(-z))
 
 
 def benjamini_hochberg(p: Floats) -> Floats:

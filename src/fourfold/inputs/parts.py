@@ -7,7 +7,7 @@ import polars as pl
 
 from fourfold.errors import InputError
 from fourfold.inputs.roles import CROSS, MISSING_KEY
-from fourfold.inputs.sample import Sample
+from fourfold.inputs.sample import Sample, collect
 
 OVERALL = "overall"
 
@@ -49,6 +49,8 @@ def _looked_up(values: pl.Series, distinct: pl.Series) -> pl.Series | None:
         or distinct[-1] > 10**6
     ):
         return None
+    if distinct[-1] - distinct[0] == len(distinct) - 1:
+        return (values - distinct[0] if distinct[0] else values).cast(pl.UInt32)
     return distinct.search_sorted(pl.int_range(distinct[-1] + 1, eager=True).cast(values.dtype)).gather(values)
 
 
@@ -80,7 +82,8 @@ def assemble(results: Iterable[tuple[Part, pl.DataFrame]], schema: pl.Schema, by
             (pl.col(source) if source in result.columns else keys[source]).cast(schema[name]).alias(source)
             for name, source in sources.items()
         ]
-        tables.setdefault(part.model, []).append(result.with_columns(columns).select(sources.values()))
+        keyed = collect(result.lazy().with_columns(columns).select(sources.values()), result.height)
+        tables.setdefault(part.model, []).append(keyed)
     if not tables:
         return pl.DataFrame(schema=schema)
     stacked = [

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias
+from typing import Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,7 @@ from fourfold.inputs.scoring import Scoring
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
+Derived = TypeVar("Derived")
 
 GROUP, LABEL, SCORE = pl.col("group"), pl.col("label"), pl.col("score")
 # Below this many rows, starting the streaming engine costs more than it saves.
@@ -31,8 +32,8 @@ class Sample:
     scoring: Scoring
     # The rows are already sorted by group, then by falling score.
     is_sorted: bool = False
-    # Tables derived from these rows, kept so that they are sorted only once.
-    derived: dict[object, pl.DataFrame] = field(default_factory=dict, init=False, repr=False)
+    # What was derived from these rows, kept so that they are sorted only once.
+    _derived: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
     def has(self, column: str) -> bool:
         return column in self.rows.columns
@@ -83,12 +84,12 @@ class Sample:
         return replace(self, rows=rows, groups=self.groups if groups is None else groups, is_sorted=False)
 
     def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
-        return plan.collect(engine="streaming" if self.rows.height > _STREAMING_ROWS else "in-memory")
+        return collect(plan, self.rows.height)
 
-    def remembered(self, name: str, derive: Callable[[], pl.DataFrame]) -> pl.DataFrame:
-        if name not in self.derived:
-            self.derived[name] = derive()
-        return self.derived[name]
+    def remembered(self, name: object, derive: Callable[[], Derived]) -> Derived:
+        if name not in self._derived:
+            self._derived[name] = derive()
+        return cast(Derived, self._derived[name])
 
     def within_group(self, window: pl.Expr) -> pl.Expr:
         return window if self.groups == 1 else window.over("group")
@@ -109,6 +110,10 @@ class Sample:
         """Spread one value for each group over the rows of that group."""
         series = pl.Series(values)
         return pl.lit(series.item(), series.dtype) if self.groups == 1 else pl.lit(series).gather(GROUP)
+
+
+def collect(plan: pl.LazyFrame, rows: int) -> pl.DataFrame:
+    return plan.collect(engine="streaming" if rows > _STREAMING_ROWS else "in-memory")
 
 
 def floats(values: pl.Series) -> Floats:

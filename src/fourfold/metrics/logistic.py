@@ -21,11 +21,7 @@ class Fit:
 def recalibrate(sample: Sample, with_slope: bool) -> Fit:
     """Fit logit P(y) = a + b logit(score) and return b; or hold b at 1 and return a."""
     # The estimate and its interval both need the fit, which is the slow part of either.
-    keys = [("fit", with_slope, part) for part in ("coefficient", "influence")]
-    if keys[1] not in sample.derived:
-        fit = _fitted(sample, with_slope)
-        sample.derived.update(zip(keys, (pl.DataFrame(fit.coefficient), pl.DataFrame(fit.influence)), strict=True))
-    return Fit(*(floats(sample.derived[key].to_series()) for key in keys))
+    return sample.remembered(("fit", with_slope), lambda: _fitted(sample, with_slope))
 
 
 def _fitted(sample: Sample, with_slope: bool) -> Fit:

@@ -1,0 +1,53 @@
+"""Sorting by bare 64-bit keys, which is several times faster than sorting a frame."""
+
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import scipy
+
+from fourfold.inputs.sample import SCORE, Sample
+
+KEY, BITS = pl.col("key"), SCORE.reinterpret(dtype=pl.UInt64)
+_ROWS_PER_TASK = 100_000
+
+
+def sorted_keys(sample: Sample, key: pl.Expr) -> pl.DataFrame:
+    """`group, key` in rising order."""
+    keys = sample.collect(sample.rows.lazy().select(key=key)).to_series()
+    if sample.groups == 1:
+        return keys.sort().to_frame().with_columns(group=pl.lit(0, pl.UInt32))
+    # Transposing one sparse row is a counting sort by column.
+    row = keys.to_numpy(), sample.rows["group"].to_numpy().view(np.int32), np.array([0, len(keys)], np.int32)
+    grouped = scipy.sparse.csr_array(row, shape=(1, sample.groups)).tocsc()
+    borders = grouped.indptr
+
+    # No Polars in these threads: within a lazy query, it could wait for the thread that waits for them.
+    def sort_groups(first: int, end: int) -> None:
+        for start, stop in pairwise(borders[first : end + 1].tolist()):
+            grouped.data[start:stop].sort()
+
+    firsts = np.unique(borders.searchsorted(np.arange(0, len(keys), _ROWS_PER_TASK), "right") - 1).tolist()
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        list(pool.map(sort_groups, firsts, [*firsts[1:], sample.groups]))
+    groups = np.arange(sample.groups, dtype=np.uint32).repeat(np.diff(borders))
+    return pl.DataFrame({"key": grouped.data, "group": groups})
+
+
+def falling_order(sample: Sample) -> pl.Series:
+    """The positions of the rows, in order of group and then of falling score.
+
+    A key holds the leading bits of the score, then the position. Rows that those bits cannot order are sorted again.
+    """
+    low_bits = (1 << sample.rows.height.bit_length()) - 1
+    # The bits of a negative float rise as it falls. Those of any other do once all but the sign are flipped.
+    falling = pl.when(SCORE < 0).then(BITS).otherwise(~BITS & (2**63 - 1))
+    keys = sorted_keys(sample, (falling | low_bits) - low_bits + pl.row_index().cast(pl.UInt64))
+    is_close = (KEY ^ KEY.shift() <= low_bits) | (KEY ^ KEY.shift(-1) <= low_bits)
+    found = sample.collect(keys.lazy().select(order=(KEY & low_bits).cast(pl.get_index_type()), is_close=is_close))
+    order, close = found["order"].rechunk(), found["is_close"].arg_true()
+    rows = sample.rows.select("group", "score")[order.gather(close)].with_columns(order.gather(close))
+    if rows.select((SCORE.shift() < SCORE).any()).item():
+        order.scatter(close, rows.sort("group", "score", descending=[False, True])["order"])
+    return order

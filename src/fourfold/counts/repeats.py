@@ -1,0 +1,23 @@
+"""Count equal rows once. Trees and points scores give millions of rows only a few thousand scores."""
+
+import polars as pl
+
+from fourfold.inputs.sample import Sample
+
+_PEEKED_ROWS = 20_000
+
+
+def without_repeats(sample: Sample) -> Sample:
+    """An equivalent sample of distinct rows with a `count`, if that is far shorter. Price columns are not kept."""
+    has_own_terms = sample.has("cluster") or isinstance(sample.scoring.threshold, pl.Expr)
+    if not sample.is_plain or has_own_terms or sample.rows.height < 10 * _PEEKED_ROWS:
+        return sample
+    rows = sample.rows.select("group", "label", "score")
+    # The share of lone rows in a peek estimates the share of all rows that are like none in it (Good-Turing).
+    if rows.gather_every(rows.height // _PEEKED_ROWS).is_unique().sum() > 0.05 * _PEEKED_ROWS:
+        return sample
+    keys = rows.columns if sample.groups > 1 else ["label", "score"]
+    counted = sample.collect(rows.lazy().group_by(keys).agg(count=pl.len().cast(pl.Int64)))
+    counted = counted if sample.groups > 1 else counted.with_columns(group=pl.lit(0, pl.UInt32))
+    # Sums of floats depend on the order, which a group_by does not fix.
+    return sample.with_rows(counted.sort(keys))

@@ -1,0 +1,81 @@
+"""The paths that only large tables take give the answers of the plain ones."""
+
+import numpy as np
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from sklearn import metrics as sk
+
+import fourfold as ff
+from fourfold.counts.order import falling_order
+from fourfold.counts.repeats import without_repeats
+from fourfold.inputs.sample import Sample
+from tests.support import METRICS, binormal, close
+
+ROWS = 240_000
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(5)
+    return binormal(rng, ROWS).with_columns(
+        g=rng.choice([-3, 0, 4], ROWS, p=[0.7, 0.299, 0.001]), w=rng.lognormal(size=ROWS)
+    )
+
+
+def sample_of(rows, groups):
+    return Sample(rows, groups, ff.evaluate(rows, label="label", score="score")._study.scorings[0])
+
+
+@pytest.mark.parametrize("groups", [1, 7])
+@pytest.mark.parametrize("size", [1, 2, 64, 60_000])
+def test_the_order_is_exact_for_neighbouring_floats_of_either_sign(groups, size):
+    rng = np.random.default_rng(size)
+    centres = rng.choice([0.0, -0.0, 0.3, -0.3, 1e300, -1e-300, *rng.normal(size=50)], size)
+    scores = (centres.view(np.int64) + rng.integers(0, 4, size) * 10 ** rng.integers(0, 7, size)).view(np.float64)
+    # Only even groups have rows.
+    group = rng.choice(np.arange(0, groups, 2, dtype=np.uint32), size)
+    rows = pl.DataFrame({"group": group, "label": rng.random(size) < 0.5, "score": scores})
+    order, expected = falling_order(sample_of(rows, groups)).to_numpy(), np.lexsort((-scores, group))
+    assert sorted(order) == list(range(size))
+    assert (scores[order] == scores[expected]).all()
+    assert (group[order] == group[expected]).all()
+
+
+@pytest.mark.parametrize("weight", [None, "w"])
+@pytest.mark.parametrize("inclusive", [True, False])
+def test_a_lazy_sweep_of_large_groups_matches_scikit_learn(table, weight, inclusive):
+    settings = {"label": "y", "score": "s", "by": "g", "weight": weight, "inclusive": inclusive}
+    swept = ff.evaluate(table.lazy(), **settings).sweep(metrics=["recall", "fpr"]).collect()
+    assert swept["g"].is_sorted()
+    for (key,), rows in table.partition_by("g", as_dict=True).items():
+        fpr, tpr, cuts = sk.roc_curve(rows["y"], rows["s"], sample_weight=weight and rows["w"], drop_intermediate=False)
+        ours = swept.filter(g=key)
+        np.testing.assert_allclose(ours.select("recall", "fpr"), np.column_stack([tpr, fpr]), atol=1e-10)
+        np.testing.assert_array_equal(ours["threshold"], cuts if inclusive else np.append(cuts[1:], -np.inf))
+
+
+def test_only_heavily_tied_rows_are_counted_once(table):
+    rows = table.select(group=pl.lit(0, pl.UInt32), label="y", score="s")
+    tied = rows.with_columns(pl.col("score").round(2))
+    assert without_repeats(sample_of(rows, 1)).rows.height == ROWS
+    assert without_repeats(sample_of(tied, 1)).rows.height == tied.n_unique()
+
+
+@pytest.mark.parametrize("by", [[], ["g"]])
+def test_counting_equal_rows_once_changes_no_number(table, by, monkeypatch):
+    tied = table.with_columns(pl.col("s").round(2))
+    every = list(METRICS.values())
+    counted = ff.evaluate(tied, label="y", score="s", by=by).metrics(every)
+    monkeypatch.setattr("fourfold.analysis.estimates.without_repeats", lambda sample: sample)
+    assert_frame_equal(counted, ff.evaluate(tied, label="y", score="s", by=by).metrics(every), rel_tol=1e-7)
+
+
+def test_tied_rows_keep_their_own_prices_and_thresholds(table):
+    tied = table.with_columns(pl.col("s").round(1))
+    y, s, g, w = (tied[name].to_numpy() for name in "ysgw")
+    cost = ff.evaluate(tied, label="y", score="s").metrics(ff.cost.with_options(fp=0, fn="w"))
+    assert cost["estimate"].item() == close((w * y * (s < 0.5)).mean())
+    chosen = pl.DataFrame({"model": "s", "g": [-3, 0, 4], "threshold": [0.2, 0.5, 0.7]})
+    recall = ff.evaluate(tied, label="y", score="s", by="g", threshold=chosen).metrics("recall")
+    assert recall["estimate"].to_list() == close([(s[y & (g == key)] >= cut).mean() for _, key, cut in chosen.rows()])
