@@ -67,7 +67,7 @@ def prepared(tool, job, folder):
 def _attempt(tool, job):
     with TemporaryDirectory() as folder:
         try:
-            return timed(prepared, tool, job, folder, patience=PATIENCE)
+            return timed(prepared, tool, job, folder, runs=2, patience=PATIENCE)
         except StoppedError as reason:
             return reason
 

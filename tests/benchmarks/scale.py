@@ -18,7 +18,8 @@ from tests.benchmarks.timing import timed
 def growth():
     for rows in (10**6, 10**7, 10**8):
         timing = timed(peers.prepared, "fourfold", peers.Job("six", 1, {"rows": rows}), None)
-        print(f"Six on {rows:,} rows: {timing.seconds:.3f} s, {timing.added_mb:,.0f} MB added")
+        times = f"{timing.seconds:.3f} s (first run {timing.first_seconds:.3f} s)"
+        print(f"Six on {rows:,} rows: {times}, {timing.added_mb:,.0f} MB added")
 
 
 def _with_segments(columns):
@@ -41,13 +42,13 @@ def _report():
 
 
 def search():
-    timing = timed(_search)
-    print(f"weak_slices, 1M rows × 10 columns: {timing.seconds:.1f} s, found {timing.answer}")
+    timing = timed(_search, runs=1)
+    print(f"weak_slices, 1M rows × 10 columns: {timing.first_seconds:.1f} s, found {timing.answer}")
 
 
 def report():
-    timing = timed(_report)
-    print(f"Report, 1M rows, two models, three slices: {timing.seconds:.1f} s, {timing.answer / 1e6:.2f} MB")
+    timing = timed(_report, runs=1)
+    print(f"Report, 1M rows, two models, three slices: {timing.first_seconds:.1f} s, {timing.answer / 1e6:.2f} MB")
 
 
 def _tally(path, copies):
@@ -65,10 +66,10 @@ def tally():
     table = predictions(groups=20)
     with TemporaryDirectory() as folder:
         table.write_parquet(path := Path(folder, "rows.parquet"))
-        timing = timed(_tally, path, 100)
+        timing = timed(_tally, path, 100, runs=1)
     rows, cells, bound, estimates = timing.answer
     error = np.abs(table.group_by("g").agg(ff.roc_auc("y", "s")).sort("g")["roc_auc"].to_numpy() - estimates).max()
-    print(f"Tally of {rows:,} rows: {timing.seconds:.0f} s, {timing.peak_mb:,.0f} MB peak, {cells:,} cells")
+    print(f"Tally of {rows:,} rows: {timing.first_seconds:.0f} s, {timing.peak_mb:,.0f} MB peak, {cells:,} cells")
     print(f"Largest AUC bound {bound}, largest true error {error:.1e}")
 
 

@@ -18,6 +18,8 @@ class StoppedError(Exception):
 @dataclass(frozen=True)
 class Timing:
     seconds: float
+    # The first run also pays for imports, and for pages that the system has yet to hand out.
+    first_seconds: float
     # The peak while the job ran, and what the process held just before: the imports and the data.
     peak_mb: float
     before_mb: float
@@ -32,19 +34,20 @@ def _megabytes(field, process="self"):
     return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process}/status").read_text())[1]) / 1024
 
 
-def _run(pipe, prepare, arguments):
+def _run(pipe, prepare, arguments, runs):
     job = prepare(*arguments)
     # The allocator returns freed pages after a while; those must not hide the job's own.
     time.sleep(1)
     Path("/proc/self/clear_refs").write_text("5")
     before, times, peak = _megabytes("VmRSS"), [], None
-    pipe.send("ready")
-    while not times or sum(times) < _REPEAT_FOR_SECONDS:
+    while len(times) < runs or sum(times) < _REPEAT_FOR_SECONDS:
+        if len(times) < runs:
+            pipe.send("starting a run")
         start = time.perf_counter()
         answer = job()
         times.append(time.perf_counter() - start)
         peak = peak or _megabytes("VmHWM")
-    pipe.send(Timing(min(times), peak, before, answer))
+    pipe.send(Timing(min(times), times[0], peak, before, answer))
 
 
 def _receive(pipe, process, patience):
@@ -57,16 +60,18 @@ def _receive(pipe, process, patience):
     return pipe.recv()
 
 
-def timed(prepare, *arguments, patience=600):
-    """The best time of `prepare(*arguments)()`, repeated for three seconds."""
+def timed(prepare, *arguments, runs=3, patience=600):
+    """The best time of `prepare(*arguments)()`, over at least `runs` runs and three seconds."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_run, args=(theirs, prepare, arguments))
+    process = context.Process(target=_run, args=(theirs, prepare, arguments, runs))
     process.start()
     theirs.close()
     try:
-        _receive(ours, process, patience=600)
-        return _receive(ours, process, patience)
+        message = _receive(ours, process, patience=600)
+        while not isinstance(message, Timing):
+            message = _receive(ours, process, patience)
+        return message
     finally:
         process.kill()
         process.join()
