@@ -72,7 +72,7 @@ def logistic(y: list[bool], s: list[float], with_slope: bool) -> float | None:
 
     if not with_slope:
         return intercept(1)
-    if x[labels].min() >= x[~labels].max() or x[~labels].min() >= x[labels].max():
+    if min(x[~labels].max() - x[labels].min(), x[labels].max() - x[~labels].min()) <= 1e-8:
         return None
     slope = optimize.brentq(lambda b: ((labels - special.expit(intercept(b) + b * x)) * x).sum(), -1e5, 1e5, xtol=1e-13)
     return None if slope <= 0 and len(unsure) < len(y) else slope

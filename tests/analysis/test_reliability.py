@@ -56,6 +56,14 @@ def test_the_decomposition_matches_an_isotonic_fit(weight):
             assert found == close((own, own - best, constant - best, constant))
 
 
+@pytest.mark.parametrize("labels", [[0, 1, 0], [1, 0, 1]])
+@pytest.mark.parametrize("middle", [0.3, 0.1 + 0.2])
+def test_classes_that_overlap_only_by_rounding_have_no_slope(labels, middle):
+    row = evaluate(labels, [0.3, middle, 0.8]).metrics("calibration_slope").row(0, named=True)
+    assert row["estimate"] is None
+    assert "does not converge" in row["note"]
+
+
 @pytest.mark.parametrize(
     ("bins", "strategy", "message"),
     [([0.2, 0.6], "uniform", "Start them at 0"), ([0, 1], "quantile", "one or the other"), ([0.5], "uniform", "two")],

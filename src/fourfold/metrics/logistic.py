@@ -8,6 +8,8 @@ import polars as pl
 from fourfold.inputs.sample import LABEL, SCORE, Floats, Sample, floats
 
 _MOST_STEPS = 100
+# Where the classes' logits overlap by less, rounding would decide the slope and its error.
+_LEAST_OVERLAP = 1e-8
 
 
 @dataclass(frozen=True)
@@ -73,5 +75,6 @@ def _has_solution(sample: Sample, rows: pl.DataFrame, with_slope: bool) -> np.ty
     x = pl.col("x")
     solvable = LABEL.any() & ~LABEL.all() & x.is_finite().all()
     if with_slope:
-        solvable &= (x.filter(LABEL).min() < x.filter(~LABEL).max()) & (x.filter(~LABEL).min() < x.filter(LABEL).max())
+        for of_class in (LABEL, ~LABEL):
+            solvable &= x.filter(~of_class).max() - x.filter(of_class).min() > _LEAST_OVERLAP
     return np.asarray(sample.reduce(rows, {"solvable": solvable})["solvable"].fill_null(False).to_numpy(), dtype=bool)
