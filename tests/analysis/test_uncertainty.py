@@ -7,6 +7,8 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import fourfold as ff
+from fourfold.inference import resamples
+from fourfold.metrics.declaration import definition_of
 from tests.analysis.predictions import ROWS, arrays, evaluation
 from tests.support import METRICS, close
 
@@ -67,6 +69,21 @@ def test_the_bootstrap_is_seeded_and_close_to_the_analytic_error(settings):
     assert errors(first) == close(errors(evaluation(**settings).metrics(metrics)), rel=0.12)
     assert_frame_equal(first, resampled(ROWS.reverse(), 1))
     assert errors(first) != close(errors(resampled(ROWS, 2)), rel=1e-4)
+
+
+@pytest.mark.parametrize("settings", [{}, {"weight": "w", "frequency": "n"}, {"cluster": "patient"}])
+def test_resampling_the_steps_equals_sorting_each_resample(settings, monkeypatch):
+    def tables():
+        # A segment of so few rows loses a class, its top scores or all its rows in some resamples.
+        ev = evaluation(ROWS.with_columns(few=pl.row_index() < 4), score=["s", "t"], slices=["g", "few"], **settings)
+        ranking = [metric for metric in METRICS.values() if definition_of(metric).family == "ranking"]
+        return [table(ranking, interval="bootstrap", resamples=100) for table in (ev.metrics, ev.compare)]
+
+    by_steps = tables()
+    assert by_steps[0]["note"].str.contains("resamples were undefined").any()
+    monkeypatch.setattr(resamples, "_AsSteps", resamples._AsRows)
+    for found, expected in zip(by_steps, tables(), strict=True):
+        assert_frame_equal(found, expected, rel_tol=1e-8)
 
 
 def test_comparing_a_loss_is_a_paired_t_test():

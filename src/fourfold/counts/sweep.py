@@ -20,12 +20,10 @@ def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, t
     With `thin`, scores in the middle of a run of negatives may be left out.
     """
     amounts = {"": sample.mass} | {f" {name}": term for name, term in (carry or {}).items()}
-    if sample.is_plain and not carry and not sample.is_sorted and _can_pack(sample):
+    if sample.is_plain and not carry and _can_pack(sample):
         return _from_packed_keys(sample, thin)
     rows = sample.rows.select("group", "label", threshold=SCORE, **{f"amount{k}": v for k, v in amounts.items()})
-    if not sample.is_sorted:
-        order = sample.remembered("order", lambda: falling_order(sample))
-        rows = rows[order]
+    rows = rows[sample.remembered("order", lambda: falling_order(sample))]
     sums, exact = {}, []
     for name in amounts:
         for cell, of_class in (("tp", LABEL), ("fp", ~LABEL)):
@@ -103,7 +101,7 @@ def steps(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, merge: boo
 
     Adds each step's own amounts (`pos`, `neg`, and so on for those carried) and the totals `positives`, `negatives`.
     """
-    counts = running_counts(sample, carry, thin=merge and not sample.is_sorted)
+    counts = running_counts(sample, carry, thin=merge)
     totals = _last_rows(sample, counts)
     turns = TP.ne_missing(previous(sample, TP)) | TP.ne_missing(TP.shift(-1))
     if sample.groups > 1:

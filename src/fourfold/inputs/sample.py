@@ -30,8 +30,6 @@ class Sample:
     rows: pl.DataFrame
     groups: int
     scoring: Scoring
-    # The rows are already sorted by group, then by falling score.
-    is_sorted: bool = False
     # What was derived from these rows, kept so that they are sorted only once.
     _derived: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
@@ -81,7 +79,7 @@ class Sample:
         return term if self.is_plain else term * self.square
 
     def with_rows(self, rows: pl.DataFrame, groups: int | None = None) -> Self:
-        return replace(self, rows=rows, groups=self.groups if groups is None else groups, is_sorted=False)
+        return replace(self, rows=rows, groups=self.groups if groups is None else groups)
 
     def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
         return collect(plan, self.rows.height)

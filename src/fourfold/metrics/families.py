@@ -62,6 +62,7 @@ class Steps:
     """What a ranking metric is computed from: a row for each step down the scores.
 
     A step holds `pos` positives tied with `neg` negatives, or a run of negatives. `tp` and `fp` include the step.
+    In a resample, a step can be empty.
     """
 
     pos, neg, tp, fp = pl.col("pos"), pl.col("neg"), pl.col("tp"), pl.col("fp")

@@ -83,7 +83,8 @@ def _precision_influence(s: Steps, estimate: pl.Expr) -> Influence:
 @declare_ranking(influence=_precision_influence)
 def average_precision(s: Steps, **_: Unpack[Options]) -> pl.Expr:
     """Mean over the positives of the precision at their score: the step sum under the PR curve."""
-    return ((s.pos * (s.tp / (s.tp + s.fp))).sum() / s.positives.max()).clip(0, 1)
+    precision = pl.when(s.pos > 0).then(s.tp / (s.tp + s.fp)).otherwise(0.0)
+    return ((s.pos * precision).sum() / s.positives.max()).clip(0, 1)
 
 
 def _partial_area(s: Steps, max_fpr: float) -> pl.Expr:

@@ -1,0 +1,133 @@
+"""Draw Poisson resamples of a sample.
+
+Rows that a metric cannot tell apart are pooled into units and sorted, once. That makes the result independent of the
+order of the rows. A batch of resamples is then a sample with more groups, computed by the same code as the estimate.
+"""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, lru_cache
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import scipy
+from numpy.typing import NDArray
+
+from fourfold.inference.estimator import Estimator, Workspace
+from fourfold.inference.ordered import RankingEstimator
+from fourfold.inputs.sample import GROUP, Floats, Sample, floats
+
+_TABLED_RATES, _QUANTILES = 64, 8192
+
+
+class Units:
+    """The units of one model's rows, or of two models on the same rows.
+
+    Each has a `weight`, which a resample multiplies by one of its Poisson counts: the one numbered `draw`.
+    """
+
+    def __init__(self, estimators: Sequence[Estimator]) -> None:
+        sample = estimators[0].sample
+        seen = [each.sample.rows.select(**each.resampled_columns()) for each in estimators]
+        tagged = [columns.select(pl.all().name.prefix(f"{side} ")) for side, columns in enumerate(seen)]
+        shared = ["group", "label", *(["cluster"] if sample.has("cluster") else [])]
+        keys = shared + [name for columns in tagged for name in columns.columns]
+        rows = sample.rows.select(*shared, mass=sample.mass, square=sample.square)
+        units = (
+            pl.concat([rows, *tagged], how="horizontal").group_by(keys).agg(pl.col("mass", "square").sum()).sort(keys)
+        )
+        self.count = units.height
+        mass, square = floats(units["mass"]), floats(units["square"])
+        if sample.has("cluster"):
+            self._rates = np.ones(units["cluster"].n_unique())
+            units = units.with_columns(draw=pl.col("cluster").rank("dense") - 1, weight=mass)
+        else:
+            # So many equal rows would have this unit's mean and variance. Rounding hides the order of summation.
+            self._rates = np.round(mass * mass / square, 6)
+            units = units.with_columns(draw=pl.row_index(), weight=square / mass)
+        self._models = [
+            (_AsSteps if isinstance(estimator, RankingEstimator) else _AsRows)(
+                estimator.sample,
+                units.select("group", "label", "draw", "weight", **{name: f"{side} {name}" for name in own.columns}),
+            )
+            for side, (estimator, own) in enumerate(zip(estimators, seen, strict=True))
+        ]
+
+    def resampled(self, generator: np.random.Generator, size: int) -> list[Workspace]:
+        """For each model, `size` resamples as the groups of one sample."""
+        draws = _poisson(generator, self._rates, size)
+        return [model.resampled(draws) for model in self._models]
+
+
+class _AsRows:
+    def __init__(self, sample: Sample, units: pl.DataFrame) -> None:
+        self._sample, self._draw, self._units = sample, units["draw"].to_numpy(), units.drop("draw", "weight")
+        self._weight = floats(units["weight"])[:, None]
+        # Every batch but the last has the same size.
+        self._copies = lru_cache(1)(self._copied)
+
+    def _copied(self, size: int) -> pl.DataFrame:
+        copies = pl.select(copy=pl.int_range(size, dtype=pl.UInt32))
+        rows = self._units.join(copies, how="cross", maintain_order="left_right")
+        return rows.with_columns(GROUP + pl.col("copy") * self._sample.groups).drop("copy")
+
+    def resampled(self, draws: Floats) -> Workspace:
+        sample, size = self._sample, draws.shape[1]
+        amounts = (draws[self._draw] * self._weight).ravel()
+        amount = pl.Series("mass", amounts) if sample.is_weighted else pl.Series("count", amounts.astype(np.int64))
+        rows = self._copies(size).with_columns(amount).filter(amount > 0)
+        return Workspace(sample.with_rows(rows, size * sample.groups), moments=1)
+
+
+class _AsSteps:
+    """A resample has the steps of the sample with other amounts in them, so ranking metrics need no rows."""
+
+    def __init__(self, sample: Sample, units: pl.DataFrame) -> None:
+        units = units.sort("group", "score", "draw", descending=[False, True, False])
+        units = units.with_columns(step=pl.struct("group", "score").rle_id())
+        self._sample = sample
+        self._group = units.filter(pl.col("step").is_first_distinct())["group"].to_numpy()
+        self._borders = self._group.searchsorted(np.arange(sample.groups + 1))
+        shape = len(self._group), int(units["draw"].to_numpy().max()) + 1
+        self._weights_by_class = [
+            scipy.sparse.csr_array((floats(part["weight"]), (part["step"].to_numpy(), part["draw"].to_numpy())), shape)
+            for part in (units.filter(label=True), units.filter(label=False))
+        ]
+
+    def resampled(self, draws: Floats) -> Workspace:
+        size, groups = draws.shape[1], self._sample.groups
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            positives, negatives = pool.map(lambda weights: self._summed(weights @ draws), self._weights_by_class)
+        group = self._group[:, None] + np.arange(size, dtype=np.uint32) * np.uint32(groups)
+        steps = pl.DataFrame(
+            [values.ravel() for values in (group, *positives, *negatives)],
+            ["group", "pos", "tp", "positives", "neg", "fp", "negatives"],
+        )
+        work = Workspace(self._sample.with_rows(steps, size * groups), moments=1)
+        work.steps = steps
+        return work
+
+    def _summed(self, amounts: Floats) -> tuple[Floats, Floats, Floats]:
+        """The amounts, their running sums within each group, and each group's total."""
+        running = np.empty_like(amounts)
+        for start, end in pairwise(self._borders.tolist()):
+            amounts[start:end].cumsum(axis=0, out=running[start:end])
+        return amounts, running, running[self._borders[1:] - 1].repeat(np.diff(self._borders), axis=0)
+
+
+def _poisson(generator: np.random.Generator, rates: Floats, size: int) -> Floats:
+    """A row of draws for each rate. Most rates are small whole numbers, for which a table of quantiles is quicker."""
+    is_tabled = (rates <= _TABLED_RATES) & (rates == np.floor(rates))
+    start = (np.where(is_tabled, rates, 0) * _QUANTILES).astype(np.intp)
+    quantiles = generator.integers(0, _QUANTILES, (len(rates), size), dtype=np.uint16)
+    draws = _quantile_table().take(start[:, None] + quantiles).astype(np.float64)
+    draws[~is_tabled] = generator.poisson(rates[~is_tabled, None], ((~is_tabled).sum(), size))
+    return draws
+
+
+@cache
+def _quantile_table() -> NDArray[np.uint8]:
+    levels = (np.arange(_QUANTILES) + 0.5) / _QUANTILES
+    rows = [np.searchsorted(scipy.special.pdtr(np.arange(255), rate), levels) for rate in range(_TABLED_RATES + 1)]
+    return np.concatenate(rows).astype(np.uint8)
