@@ -17,6 +17,10 @@ def aggregated(table, expressions):
     return result.lazy().collect()
 
 
+def mean_where_defined(rows):
+    return np.ma.masked_invalid(rows).mean(axis=0).filled(np.nan)
+
+
 def at_every_threshold(tp, fp):
     return [float(np.sum(np.asarray(tp, dtype=float))), float(np.sum(np.asarray(fp, dtype=float)))]
 
@@ -73,7 +77,7 @@ class ScikitLearn:
         return [self.sk.roc_auc_score(table["y"].to_numpy(), table["s"].to_numpy())]
 
     def six(self, table):
-        return np.nanmean([[formula(y, s) for formula in self.formulas.values()] for y, s in self._arrays(table)], 0)
+        return mean_where_defined([[each(y, s) for each in self.formulas.values()] for y, s in self._arrays(table)])
 
     def sweep(self, table):
         counts = (self.sk.confusion_matrix_at_thresholds(y, s) for y, s in self._arrays(table))
@@ -141,7 +145,7 @@ class Rapidstats:
 
     def six(self, table):
         table = table.lazy().collect()
-        return np.nanmean([self._six(part) for part in (table.partition_by("g") if keys(table) else [table])], axis=0)
+        return mean_where_defined([self._six(part) for part in (table.partition_by("g") if keys(table) else [table])])
 
     def weighted_auc(self, table):
         return [self.rs.metrics.roc_auc(table["y"], table["s"], table["w"])]

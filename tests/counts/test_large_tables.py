@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 import fourfold as ff
-from fourfold.counts.order import falling_order
+from fourfold.counts.order import falling_order, sorted_values
 from fourfold.counts.repeats import without_repeats
 from fourfold.inputs.sample import Sample
 from tests.support import METRICS, binormal, close
@@ -53,6 +53,22 @@ def test_a_lazy_sweep_of_large_groups_matches_scikit_learn(table, weight, inclus
         ours = swept.filter(g=key)
         np.testing.assert_allclose(ours.select("recall", "fpr"), np.column_stack([tpr, fpr]), atol=1e-10)
         np.testing.assert_array_equal(ours["threshold"], cuts if inclusive else np.append(cuts[1:], -np.inf))
+
+
+@pytest.mark.parametrize("digits", [0, 17])
+def test_a_long_series_is_sorted_in_halves_and_left_as_it_was(table, digits):
+    scores = table["s"].round(digits)
+    before = scores.to_list()
+    assert sorted_values(scores).tolist() == sorted(before)
+    assert scores.to_list() == before
+
+
+def test_the_auc_of_one_large_group_matches_scikit_learn(table):
+    expected = sk.roc_auc_score(table["y"], table["s"])
+    assert table.select(ff.roc_auc("y", "s")).item() == close(expected)
+    assert ff.evaluate(table.lazy(), label="y", score="s").metrics("roc_auc").collect()["estimate"][0] == close(
+        expected
+    )
 
 
 def test_only_heavily_tied_rows_are_counted_once(table):

@@ -2,10 +2,12 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import polars as pl
 import scipy
+from numpy.typing import NDArray
 
 from fourfold.inputs.sample import SCORE, Sample
 
@@ -17,22 +19,35 @@ def sorted_keys(sample: Sample, key: pl.Expr) -> pl.DataFrame:
     """`group, key` in rising order."""
     keys = sample.collect(sample.rows.lazy().select(key=key)).to_series()
     if sample.groups == 1:
-        return keys.sort().to_frame().with_columns(group=pl.lit(0, pl.UInt32))
+        return pl.DataFrame({"key": sorted_values(keys)}).with_columns(group=pl.lit(0, pl.UInt32))
     # Transposing one sparse row is a counting sort by column.
     row = keys.to_numpy(), sample.rows["group"].to_numpy().view(np.int32), np.array([0, len(keys)], np.int32)
     grouped = scipy.sparse.csr_array(row, shape=(1, sample.groups)).tocsc()
-    borders = grouped.indptr
-
-    # No Polars in these threads: within a lazy query, it could wait for the thread that waits for them.
-    def sort_groups(first: int, end: int) -> None:
-        for start, stop in pairwise(borders[first : end + 1].tolist()):
-            grouped.data[start:stop].sort()
-
-    firsts = np.unique(borders.searchsorted(np.arange(0, len(keys), _ROWS_PER_TASK), "right") - 1).tolist()
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        list(pool.map(sort_groups, firsts, [*firsts[1:], sample.groups]))
-    groups = np.arange(sample.groups, dtype=np.uint32).repeat(np.diff(borders))
+    _sort_between(grouped.data, grouped.indptr)
+    groups = np.arange(sample.groups, dtype=np.uint32).repeat(np.diff(grouped.indptr))
     return pl.DataFrame({"key": grouped.data, "group": groups})
+
+
+def sorted_values(series: pl.Series) -> NDArray[Any]:
+    """NumPy's sort beats that of Polars but uses one thread, so a long series is split at its median first."""
+    values = series.to_numpy(writable=True)
+    if len(values) < 2 * _ROWS_PER_TASK:
+        values.sort()
+    else:
+        values.partition(middle := len(values) // 2)
+        _sort_between(values, np.array([0, middle, len(values)]))
+    return values
+
+
+def _sort_between(values: NDArray[Any], borders: NDArray[Any]) -> None:
+    # No Polars in these threads: within a lazy query, it could wait for the thread that waits for them.
+    def sort_ranges(first: int, end: int) -> None:
+        for start, stop in pairwise(borders[first : end + 1].tolist()):
+            values[start:stop].sort()
+
+    firsts = np.unique(borders.searchsorted(np.arange(0, len(values), _ROWS_PER_TASK), "right") - 1).tolist()
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        list(pool.map(sort_ranges, firsts, [*firsts[1:], len(borders) - 1]))
 
 
 def falling_order(sample: Sample) -> pl.Series:

@@ -9,6 +9,7 @@ from typing import Unpack
 
 import polars as pl
 
+from fourfold.counts.order import sorted_values
 from fourfold.inputs.options import flag, number
 from fourfold.metrics.declaration import Options
 from fourfold.metrics.families import Steps, declare_ranking
@@ -42,7 +43,7 @@ def _auc_influence(s: Steps, estimate: pl.Expr) -> Influence:
 
 def _auc_by_search(label: pl.Series, score: pl.Series) -> float | None:
     """The commonest call of all. Planning the steps' queries would take five times as long on a small table."""
-    positives, negatives = (score.filter(of_class).sort().to_numpy() for of_class in (label, label.not_()))
+    positives, negatives = (sorted_values(score.filter(of_class)) for of_class in (label, label.not_()))
     below, at_most = negatives.searchsorted(positives, "left"), negatives.searchsorted(positives, "right")
     pairs = len(positives) * len(negatives)
     return (int(below.sum()) + int(at_most.sum())) / (2 * pairs) if pairs else None
