@@ -33,7 +33,9 @@ def _clipped(row: Prediction, *, eps: float, **_: object) -> tuple[pl.Expr, str]
     bounds=(0, math.inf), caveat=_clipped, checks={"base": check_base, "eps": partial(number, low=0, high=0.5)}
 )
 def log_loss(row: Prediction, *, base: float = math.e, eps: float = EPS, **_: Unpack[LossOptions]) -> pl.Expr:
-    """Mean of -log of the probability given to the true class. Probabilities are clipped at `eps`; logits are not.
+    """Mean of -log of the probability given to the true class.
+
+    Probabilities are clipped at `eps`; logits are not.
 
     >>> pl.DataFrame({"y": [1, 0], "p": [0.5, 0.75]}).select(ff.log_loss("y", "p", base=2)).item()
     1.5
