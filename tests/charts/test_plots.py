@@ -59,7 +59,7 @@ def test_counts_and_bins_match_scikit_learn_and_numpy():
     assert [cells[cell] for cell in ("tn", "fp", "fn", "tp")] == list(
         confusion_matrix(DATA["y"], DATA["good"] >= 0.5).flat
     )
-    observed, _ = calibration_curve(DATA["y"], DATA["good"], n_bins=10)
+    observed, _ = calibration_curve(DATA["y"], DATA["good"], n_bins=10, strategy="uniform")
     assert EV.plot.calibration().data["observed"].to_list() == pytest.approx(observed)
     counts, _ = np.histogram(DATA.filter("y")["good"], bins=10, range=(0, 1))
     assert EV.plot.scores(10).data.filter(actual="Positive")["share"].to_list() == pytest.approx(counts / counts.sum())
