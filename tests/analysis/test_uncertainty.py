@@ -125,3 +125,29 @@ def test_rows_that_do_not_pair_are_counted(spoil, message):
     rows = spoil(long_rows(), (pl.col("id") < 3) & (pl.col("variable") == "t"))
     with pytest.raises(ff.InputError, match=message):
         evaluation(rows, score="value", model="variable", row_id="id").compare()
+
+
+@pytest.mark.parametrize(("direction", "hits"), [(1, 20), (-1, 0)])
+def test_a_top_k_of_one_class_gets_the_exact_binomial_interval(direction, hits):
+    rows = {"y": [0] * 50 + [1] * 50, "s": direction * np.arange(100.0), "w": [3.0] * 100}
+    exact = stats.binomtest(hits, 20).proportion_ci()
+    for k, weight in ((20, None), (60, "w")):
+        ev = ff.evaluate(rows, label="y", score="s", scale="raw", weight=weight)
+        table = ev.metrics(ff.precision_at_k.with_options(k=k), interval="bootstrap", resamples=20)
+        assert table.select("lower", "upper").row(0) == close(tuple(exact))
+
+
+@pytest.mark.parametrize(("max_fpr", "trials"), [(0.5, 10), (0.05, 5), (0.01, None)])
+def test_full_recall_is_bounded_by_the_positives_or_by_the_negatives_that_set_the_threshold(max_fpr, trials):
+    ev = ff.evaluate({"y": [0] * 100 + [1] * 10, "s": np.linspace(0, 1, 110)}, label="y", score="s")
+    table = ev.metrics(ff.recall_at_fpr.with_options(max_fpr=max_fpr), interval="bootstrap", resamples=20)
+    assert table["lower"].item() == (close(stats.binomtest(trials, trials).proportion_ci().low) if trials else None)
+
+
+def test_ks_claims_no_skill_that_the_two_sample_test_does_not_find():
+    generator = np.random.default_rng(0)
+    y, s = np.arange(400) % 2 == 0, generator.random((20, 400))
+    rows = {"y": np.tile(y, 20), "s": s.ravel(), "sample": np.repeat(range(20), 400)}
+    table = ff.evaluate(rows, label="y", score="s", by="sample").metrics("ks", interval="bootstrap", resamples=200)
+    is_plain_noise = stats.ks_2samp(s[:, y], s[:, ~y], axis=1).pvalue > 0.1
+    assert table.filter(is_plain_noise)["lower"].unique().to_list() == [0]

@@ -75,3 +75,9 @@ class Population:
             "calibration_intercept": 0,
             "ece": 0,
         }
+
+    def truth_at_depth(self, k, rows):
+        """The top `k` of a sample of `rows` stand for that share of the population."""
+        _, tps, fps = self.curve()
+        tp = np.interp(k / rows, tps + fps, tps)
+        return {f"precision_at_k(k={k})": tp * rows / k, f"recall_at_k(k={k})": tp / self.prevalence}

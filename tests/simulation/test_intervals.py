@@ -51,6 +51,29 @@ def test_coverage_of_further_metrics(rng, samples, expect):
     expect(coverage(ev, truth, "analytic") | coverage(ev, resampled, "bootstrap"), runs, low=0.91)
 
 
+@pytest.mark.parametrize("scenario", ["200 per class", "25 positives"])
+def test_coverage_in_the_top_k(rng, samples, expect, scenario):
+    runs, (population, drawing, *_) = samples(2_000), SCENARIOS[scenario]
+    truth = population.truth_at_depth(20, drawing["rows"]) | population.truth_at_depth(100, drawing["rows"])
+    expect(coverage(evaluation(rng, runs, scenario, "a"), truth, "bootstrap"), runs, low=0.91)
+
+
+@pytest.mark.parametrize("scenario", ["200 per class", "25 positives"])
+def test_coverage_without_skill(rng, samples, expect, scenario):
+    """Here a metric that noise flatters would claim skill."""
+    runs, (population, drawing, *_) = samples(2_000), SCENARIOS[scenario]
+    rows = population.draw(rng, runs, **drawing).with_columns(pl.col("y").shuffle(seed=0))
+    ev = ff.evaluate(rows, label="y", score="a", by="sample")
+    analytic = {"roc_auc": 0.5, "average_precision": population.prevalence, "partial_auc(max_fpr=0.2)": 0.2**2 / 2}
+    resampled = {
+        "ks": 0,
+        "recall_at_fpr(max_fpr=0.1)": 0.1,
+        "precision_at_k(k=100)": population.prevalence,
+        "recall_at_k(k=100)": 100 / drawing["rows"],
+    }
+    expect(coverage(ev, analytic, "analytic") | coverage(ev, resampled, "bootstrap"), runs, low=0.91)
+
+
 @pytest.mark.parametrize("interval", RUNS)
 @pytest.mark.parametrize("scenario", [name for name in SCENARIOS if "0.95" not in name])
 def test_compare_under_the_null(rng, samples, expect, scenario, interval):

@@ -15,6 +15,11 @@ def deviate(tail: float | Floats) -> Floats:
     return np.asarray(-scipy.special.ndtri(tail), dtype=np.float64)
 
 
+def simultaneous(z: Floats) -> Floats:
+    """Kolmogorov's counterpart of `z`: it holds at all thresholds at once, in units of their largest error."""
+    return np.asarray(2 * scipy.special.kolmogi(scipy.special.ndtr(-z)), dtype=np.float64)
+
+
 def _usable(freedom: Floats) -> Floats:
     """With well under one degree of freedom, an interval would be all but endless."""
     return np.where(freedom > 0.9, np.minimum(freedom, 1e10), np.nan)

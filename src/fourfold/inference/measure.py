@@ -10,7 +10,7 @@ import scipy
 from fourfold.inference.bootstrap import Resampling, Spread, bootstrap
 from fourfold.inference.estimator import Estimator, Workspace
 from fourfold.inference.estimators import estimators_for
-from fourfold.inference.intervals import Bounds, critical
+from fourfold.inference.intervals import Bounds, critical, simultaneous
 from fourfold.inference.notes import Note, everywhere, first_that_applies
 from fourfold.inference.ordered import RankingEstimator
 from fourfold.inputs.sample import Floats, Sample
@@ -51,7 +51,9 @@ class Measurement:
         estimator = self.estimator
         freedom = self.spread.freedom(np.minimum(estimator.freedom(), estimator.work.clusters - 1))
         lower, upper = estimator.interval(self.error, critical(z, freedom))
-        if isinstance(estimator, RankingEstimator):
+        if isinstance(estimator, RankingEstimator) and self.has_method:
+            if estimator.definition.is_maximum:
+                lower = np.minimum(lower, self.estimate - critical(simultaneous(z), freedom) * self.error)
             if not estimator.has_influence:
                 # Choosing the best threshold on the same rows flatters the estimate, as it does the resamples.
                 lower = np.maximum(lower - np.maximum(self.spread.bias, 0), estimator.metric.bounds[0])

@@ -70,13 +70,23 @@ class RankingEstimator(Estimator):
         return super().interval(np.where(is_lowest | is_highest, np.nan, error), critical)
 
     def separated_interval(self, tail: Floats) -> Bounds:
-        """With no pair out of order there is no variance to go by, but m independent pairs bound the share."""
+        """At an end of the range there is no variance to go by, but independent trials bound the share."""
         low, high = self.metric.bounds
-        pairs = np.minimum(self._smaller_class, self.work.clusters)
-        reach = (high - low) * (1 - tail ** (1 / np.where(pairs > 2 - 1e-9, pairs, np.nan)))
         is_lowest, is_highest = (np.abs(self.estimate - end) < 1e-12 for end in (low, high))
-        reach = np.where((is_lowest | is_highest) & self.definition.counts_pairs, reach, np.nan)
+        trials = self._independent_trials()
+        reach = (high - low) * (1 - tail ** (1 / np.where(trials > 2 - 1e-9, trials, np.nan)))
+        reach = np.where(is_lowest | is_highest, reach, np.nan)
         return np.where(is_highest, high - reach, low + 0 * reach), np.where(is_highest, high + 0 * reach, low + reach)
+
+    def _independent_trials(self) -> Floats:
+        if self.definition.counts_pairs:
+            return np.minimum(self._smaller_class, self.work.clusters)
+        # The top rows may all come from a few clusters, however many there are.
+        if self.definition.trials is None or self.sample.has("cluster"):
+            return np.full(self.sample.groups, np.nan)
+        # The heavier class sets the weight of a row, since the class that is absent might have come up.
+        row_weight = np.fmax(*np.divide(self.work.by_class("square"), self.work.by_class("mass")))
+        return self.definition.trials(*self.work.effective_classes, row_weight, **self.options)
 
     def caveats(self) -> list[Note]:
         if not self.sample.is_pooled:

@@ -13,6 +13,7 @@ from fourfold.errors import InputError, suggestion
 from fourfold.inputs.columns import Column, name_of
 from fourfold.inputs.options import Missing, is_many, is_number
 from fourfold.inputs.rules import Positive
+from fourfold.inputs.sample import Floats
 from fourfold.inputs.scoring import Scale, Scoring
 
 P = ParamSpec("P")
@@ -74,6 +75,11 @@ class Definition:
     caveat: Callable[..., tuple[pl.Expr, str]] | None = None
     # The metric is the share of pairs in the right order, stretched to its bounds.
     counts_pairs: bool = False
+    # From the effective positives and negatives, the weight of a row and the options: how many independent trials
+    # stand behind an estimate at either end of the range.
+    trials: Callable[..., Floats] | None = None
+    # The metric is the largest of its values at all thresholds.
+    is_maximum: bool = False
     # From the labels and scores of one unweighted group: the same value, without building the steps.
     shortcut: Callable[[pl.Series, pl.Series], float | None] | None = None
     # From a sample and the options: how far noise alone lifts the estimate.

@@ -7,10 +7,12 @@ its positives and to its negatives.
 from functools import partial
 from typing import Unpack
 
+import numpy as np
 import polars as pl
 
 from fourfold.counts.order import sorted_values
 from fourfold.inputs.options import flag, number
+from fourfold.inputs.sample import Floats
 from fourfold.metrics.declaration import Options
 from fourfold.metrics.families import Steps, declare_ranking
 
@@ -123,14 +125,21 @@ def partial_auc(s: Steps, *, max_fpr: float, standardized: bool = False, **_: Un
     return 0.5 + (area - max_fpr**2 / 2) / _standard_width(max_fpr) if standardized else area
 
 
-@declare_ranking()
+@declare_ranking(is_maximum=True)
 def ks(s: Steps, **_: Unpack[Options]) -> pl.Expr:
     """Largest gap between the score distributions of the two classes (Kolmogorov-Smirnov), in either direction."""
     return (s.tp / s.positives - s.fp / s.negatives).abs().max()
 
 
+def _trials_at_fpr(positives: Floats, negatives: Floats, _row_weight: Floats, *, max_fpr: float) -> Floats:
+    """The threshold is only as certain as the negatives on its emptier side make it."""
+    return np.minimum(positives, negatives * min(max_fpr, 1 - max_fpr))
+
+
 @declare_ranking(
-    checks={"max_fpr": partial(_RATE, ends="[]")}, no_skill=lambda prevalence, max_fpr: max_fpr + 0 * prevalence
+    checks={"max_fpr": partial(_RATE, ends="[]")},
+    no_skill=lambda prevalence, max_fpr: max_fpr + 0 * prevalence,
+    trials=_trials_at_fpr,
 )
 def recall_at_fpr(s: Steps, *, max_fpr: float, **_: Unpack[Options]) -> pl.Expr:
     """Highest recall among thresholds whose false positive rate is at most `max_fpr`."""
@@ -148,7 +157,11 @@ def hits_in_top(s: Steps, k: float | pl.Expr) -> pl.Expr:
 _DEPTH = {"k": partial(number, low=0)}
 
 
-@declare_ranking(checks=_DEPTH)
+def _rows_in_top(positives: Floats, negatives: Floats, row_weight: Floats, *, k: float) -> Floats:
+    return np.minimum(k / row_weight, positives + negatives)
+
+
+@declare_ranking(checks=_DEPTH, trials=_rows_in_top)
 def precision_at_k(s: Steps, *, k: float, **_: Unpack[Options]) -> pl.Expr:
     """Share of positives among the `k` highest scores, or among all rows if there are fewer."""
     return hits_in_top(s, k).sum() / (s.positives + s.negatives).max().clip(upper_bound=k)
