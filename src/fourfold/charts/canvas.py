@@ -115,4 +115,5 @@ def dashed() -> dict[str, Any]:
 
 
 def diagonal(top: float = 1) -> alt.Chart:
-    return guide().encode(x=alt.datum(0), y=alt.datum(0), x2=alt.datum(top), y2=alt.datum(top))
+    # `alt.datum` gives a dict, and Altair hashes its whole schema to convert each one.
+    return guide().encode(x=alt.XDatum(0), y=alt.YDatum(0), x2=alt.X2Datum(top), y2=alt.Y2Datum(top))

@@ -51,7 +51,7 @@ def scores(table: pl.DataFrame, canvas: Canvas, span: tuple[float, float] | None
             axis=axis("Share of the class", labelExpr="format(abs(datum.value), '~%')"),
         ),
         x2="bin_upper:Q",
-        y2=alt.datum(0),
+        y2=alt.Y2Datum(0),
         tooltip=tooltips(model=None, actual=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=".1%"),
     )
     # In the corners where a useful model leaves the least of each class.
@@ -59,7 +59,7 @@ def scores(table: pl.DataFrame, canvas: Canvas, span: tuple[float, float] | None
     layers = [
         bars.transform_filter("datum.actual == 'Positive'").mark_rect().encode(color=canvas.color(table, legend=False)),
         bars.transform_filter("datum.actual == 'Negative'").mark_rect(color=GREY, opacity=0.7),
-        guide(strokeDash=[1, 0]).encode(y=alt.datum(0)),
+        guide(strokeDash=[1, 0]).encode(y=alt.YDatum(0)),
         names.mark_text(text="Positives", align="left", baseline="top", dx=4, dy=4, x=0, y=0, aria=False),
         names.mark_text(
             text="Negatives", align="right", baseline="bottom", dx=-4, dy=-4, x="width", y="height", aria=False

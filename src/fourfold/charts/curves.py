@@ -43,13 +43,13 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
     line = _line(table, canvas, clip=True).encode(x, alt.Y("net_benefit:Q", scale=scale, axis=axis("Net benefit")))
     # With long data each model has rows of its own, and so its own line.
     everything = alt.Chart().mark_line(**dashed(), clip=True).encode(x, y="flag_all:Q", detail="model:N")
-    nothing = guide(strokeDash=[1, 0]).encode(y=alt.datum(0))
+    nothing = guide(strokeDash=[1, 0]).encode(y=alt.YDatum(0))
     # With common positives there is room left of the line for flagging all; with rare ones, right of it.
     side, dx, edge = ("right", -6, "left") if top > 0.25 else ("left", 6, "right")
     labels = [
         _label("Flag nothing", align=edge, baseline="top", dx=-dx, dy=4, x=0 if edge == "left" else "width")
         .transform_aggregate(n="count()")
-        .encode(y=alt.datum(0)),
+        .encode(y=alt.YDatum(0)),
         _label("Flag all", align=side, dx=dx)
         .transform_filter(f"datum.flag_all > {0.2 * top}")
         .transform_aggregate(threshold="max(threshold)", flag_all="min(flag_all)")

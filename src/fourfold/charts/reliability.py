@@ -38,7 +38,7 @@ def calibration_with_rows(table: pl.DataFrame, canvas: Canvas) -> alt.VConcatCha
         tooltip=tooltips(**_TIPS),
     )
     layers = [
-        stems.mark_rule(strokeWidth=1.5, aria=False).encode(y2=alt.datum(0)),
+        stems.mark_rule(strokeWidth=1.5, aria=False).encode(y2=alt.Y2Datum(0)),
         stems.mark_circle(size=24, opacity=1),
     ]
     below = alt.LayerChart(layer=layers, width=SIDE, height=56)

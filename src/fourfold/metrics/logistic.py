@@ -31,12 +31,15 @@ def _fitted(sample: Sample, with_slope: bool) -> Fit:
     # A certain prediction that came true stays so under any rising fit, and adds nothing to the likelihood.
     settled = pl.col("x").is_infinite() & ((pl.col("x") > 0) == LABEL)
     solvable = _has_solution(sample, rows.filter(~settled), with_slope)
-    group = rows["group"].to_numpy().astype(np.intp)
+    # One group's values are broadcast over the rows, which is quicker than looking them up for each.
+    group = rows["group"].to_numpy().astype(np.intp) if sample.groups > 1 else np.zeros(1, np.intp)
     y, x = floats(rows["label"]), floats(rows["x"])
     used = np.isfinite(x) & solvable[group]
     mass, x = np.where(used, floats(rows["mass"]), 0.0), np.where(used, x, 0.0)
 
     def total(values: Floats) -> Floats:
+        if sample.groups == 1:
+            return np.array([(mass * values).sum()])
         return np.asarray(np.bincount(group, mass * values, sample.groups), dtype=np.float64)
 
     with np.errstate(all="ignore"):
