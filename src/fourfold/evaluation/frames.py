@@ -9,7 +9,7 @@ from fourfold.analysis.drawing import curve_outline
 from fourfold.analysis.estimates import metrics_table
 from fourfold.analysis.requests import Frame
 from fourfold.inference.measure import ANALYTIC, Method
-from fourfold.inputs.parts import as_text
+from fourfold.inputs.parts import segment_names
 from fourfold.inputs.scoring import sigmoid
 from fourfold.inputs.study import Study, by_names
 from fourfold.metrics import threshold as rates
@@ -29,7 +29,7 @@ def keys_of(study: Study) -> list[str]:
 
 
 def text_of(table: pl.DataFrame, column: str) -> pl.Expr:
-    return as_text(column, table.schema[column]).fill_null("(missing)")
+    return segment_names(table, [column])
 
 
 def place_of(study: Study, table: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.sweep import step_of_each_row, steps
-from fourfold.inference.intervals import Bounds, within_bounds
+from fourfold.inference.intervals import Bounds, critical, within_bounds
 from fourfold.inference.notes import Note, everywhere
 from fourfold.inputs.columns import Column
 from fourfold.inputs.options import flag
@@ -189,6 +189,9 @@ class Estimator(ABC):
 
     def freedom(self) -> Floats:
         return self.work.freedom(self.work.effective_rows)
+
+    def bounds(self, error: Floats, _bias: Floats | float, z: Floats, freedom: Floats, /) -> Bounds:
+        return self.interval(error, critical(z, freedom))
 
     def interval(self, error: Floats, critical: Floats) -> Bounds:
         return within_bounds(self.estimate, np.where(error > 0, critical * error, np.nan), *attainable(self.metric))

@@ -5,14 +5,12 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy
 
 from fourfold.inference.bootstrap import Resampling, Spread, bootstrap
 from fourfold.inference.estimator import Estimator, Workspace
 from fourfold.inference.estimators import estimators_for
-from fourfold.inference.intervals import Bounds, critical, simultaneous
+from fourfold.inference.intervals import Bounds
 from fourfold.inference.notes import Note, everywhere, first_that_applies
-from fourfold.inference.ordered import RankingEstimator
 from fourfold.inputs.sample import Floats, Sample
 from fourfold.metrics.declaration import Metric
 
@@ -50,19 +48,10 @@ class Measurement:
         """The interval that leaves, on each side, what a normal distribution leaves beyond `z`."""
         estimator = self.estimator
         freedom = self.spread.freedom(np.minimum(estimator.freedom(), estimator.work.clusters - 1))
-        lower, upper = estimator.interval(self.error, critical(z, freedom))
-        if isinstance(estimator, RankingEstimator) and self.has_method:
-            if estimator.definition.is_maximum:
-                lower = np.minimum(lower, self.estimate - critical(simultaneous(z), freedom) * self.error)
-            if not estimator.has_influence:
-                # Choosing the best threshold on the same rows flatters the estimate, as it does the resamples.
-                lower = np.maximum(lower - np.maximum(self.spread.bias, 0), estimator.metric.bounds[0])
-            separated = estimator.separated_interval(scipy.special.ndtr(-z))
-            lower, upper = (
-                np.where(np.isnan(lower), separated[0], lower),
-                np.where(np.isnan(upper), separated[1], upper),
-            )
-        is_honest = ~np.isnan(self.estimate + lower) & ~np.isnan(upper) & (estimator.work.clusters > 1)
+        lower, upper = estimator.bounds(self.error, self.spread.bias, z, freedom)
+        is_honest = (
+            self.has_method & ~np.isnan(self.estimate + lower) & ~np.isnan(upper) & (estimator.work.clusters > 1)
+        )
         return np.where(is_honest, lower, np.nan), np.where(is_honest, upper, np.nan)
 
     def interval_notes(self, lower: Floats) -> list[Note]:

@@ -4,10 +4,11 @@ from functools import cached_property
 
 import numpy as np
 import polars as pl
+import scipy
 
 from fourfold.counts.sweep import FP, THRESHOLD, TP, steps
 from fourfold.inference.estimator import Estimator
-from fourfold.inference.intervals import Bounds
+from fourfold.inference.intervals import Bounds, critical, simultaneous
 from fourfold.inference.notes import Note, everywhere
 from fourfold.inputs.sample import LABEL, SCORE, Floats, floats
 from fourfold.metrics.families import Steps, ranking_values
@@ -64,19 +65,22 @@ class RankingEstimator(Estimator):
     def freedom(self) -> Floats:
         return self.work.freedom(self._smaller_class)
 
-    def interval(self, error: Floats, critical: Floats) -> Bounds:
+    def bounds(self, error: Floats, bias: Floats | float, z: Floats, freedom: Floats, /) -> Bounds:
         low, high = self.metric.bounds
         is_lowest, is_highest = (np.abs(self.estimate - end) < 1e-12 for end in (low, high))
-        return super().interval(np.where(is_lowest | is_highest, np.nan, error), critical)
-
-    def separated_interval(self, tail: Floats) -> Bounds:
-        """At an end of the range there is no variance to go by, but independent trials bound the share."""
-        low, high = self.metric.bounds
-        is_lowest, is_highest = (np.abs(self.estimate - end) < 1e-12 for end in (low, high))
+        lower, upper = self.interval(error, critical(z, freedom))
+        if self.definition.is_maximum:
+            lower = np.minimum(lower, self.estimate - critical(simultaneous(z), freedom) * error)
+        if not self.has_influence:
+            # Choosing the best threshold on the same rows flatters the estimate, as it does the resamples.
+            lower = np.maximum(lower - np.maximum(bias, 0), low)
+        # At an end of the range there is no variance to go by, but independent trials bound the share.
         trials = self._independent_trials()
-        reach = (high - low) * (1 - tail ** (1 / np.where(trials > 2 - 1e-9, trials, np.nan)))
-        reach = np.where(is_lowest | is_highest, reach, np.nan)
-        return np.where(is_highest, high - reach, low + 0 * reach), np.where(is_highest, high + 0 * reach, low + reach)
+        reach = (high - low) * (1 - scipy.special.ndtr(-z) ** (1 / np.where(trials > 2 - 1e-9, trials, np.nan)))
+        return (
+            np.select([is_highest, is_lowest], [high - reach, low], lower),
+            np.select([is_highest, is_lowest], [high, low + reach], upper),
+        )
 
     def _independent_trials(self) -> Floats:
         if self.definition.counts_pairs:
