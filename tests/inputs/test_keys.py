@@ -1,7 +1,7 @@
 """Models, groups and segments: their names, types and order."""
 
 import math
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 
 import polars as pl
 import pytest
@@ -41,6 +41,7 @@ def test_any_name_serves_in_any_role(name):
             pl.Datetime("us", "UTC"),
             ["2024-02-01 00:00:00+00:00", "2024-02-01 00:00:00.000500+00:00"],
         ),
+        (time(9, 30), time(9, 30, 0, 500_000), None, pl.Time(), ["09:30:00", "09:30:00.500"]),
         (False, True, None, pl.Boolean(), ["false", "true"]),
         (2, 10, None, pl.UInt8(), ["2", "10"]),
         (-0.0, 10.5, math.nan, pl.Float32(), ["0.0", "10.5"]),
@@ -53,6 +54,29 @@ def test_keys_keep_their_type_and_sort_by_value(low, high, absent, dtype, texts)
     assert grouped.select("k", "rows").rows() == [(low, 1), (high, 3), (None, 2)]
     sliced = evaluate(Y, S, columns=columns, slices="k").metrics("accuracy")
     assert sliced["segment"].to_list() == ["all", *texts, "(missing)"]
+
+
+@pytest.mark.parametrize(
+    ("columns", "slices", "shared"),
+    [
+        ({"a": [None, "(missing)"] * 3}, ["a"], r"'a' has different segments that all read '\(missing\)'"),
+        ({"a": ["x × y", "x"] * 3, "b": ["z", "y × z"] * 3}, [("a", "b")], "'a × b' .* read 'x × y × z'"),
+    ],
+)
+def test_segments_that_would_read_the_same_are_refused(columns, slices, shared):
+    with pytest.raises(ff.InputError, match=shared):
+        evaluate(Y, S, columns=columns, slices=slices).metrics()
+
+
+def test_a_search_refuses_segments_that_would_read_the_same():
+    with pytest.raises(ff.InputError, match="'a' has different segments"):
+        evaluate(Y, S, columns={"a": [None, "(missing)"] * 3}).weak_slices("a")
+
+
+def test_a_value_may_read_like_a_missing_one_when_none_is_missing():
+    columns = {"a": ["x × y", "(missing)"] * 3, "fold": [1, 1, 1, 2, 2, 2]}
+    table = evaluate(Y, S, columns=columns, by="fold", slices="a").confusion()
+    assert table["segment"].to_list() == ["all", "(missing)", "x × y"] * 2
 
 
 def test_rows_come_by_model_then_group_then_slice_then_segment():

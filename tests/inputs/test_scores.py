@@ -116,3 +116,13 @@ def test_a_key_without_exactly_one_feasible_threshold_is_refused():
 def test_a_metric_may_have_a_threshold_of_its_own():
     table = evaluate(Y, S).metrics(["recall", "recall(threshold=0.4)", "recall(threshold=0.4, inclusive=False)"])
     assert table["estimate"].to_list() == close([2 / 3, 1, 2 / 3])
+
+
+def test_weights_that_are_all_too_small_to_square_are_refused():
+    with pytest.raises(ff.InputError, match=r"'w' must reach 1e-100, but its largest value is 1e-170\. Multiply"):
+        evaluate(Y, S, columns={"w": [1e-170] * 6}, weight="w").metrics()
+
+
+def test_a_tiny_weight_beside_others_counts_for_next_to_nothing():
+    table = evaluate(Y, S, columns={"w": [1e-170, 1, 1, 1, 1, 1]}, weight="w").metrics(["recall", "roc_auc"])
+    assert table["estimate"].to_list() == close([1 / 2, 5 / 6])

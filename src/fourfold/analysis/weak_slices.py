@@ -23,7 +23,7 @@ from fourfold.inference.residuals import Residuals, score_tests
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_PASSES, SEARCH_SLICES
 from fourfold.inputs.options import number, whole
-from fourfold.inputs.parts import number_groups, segment_names
+from fourfold.inputs.parts import distinct_names, number_groups
 from fourfold.inputs.roles import CROSS, slice_inputs
 from fourfold.inputs.sample import Mask, Sample, floats
 from fourfold.inputs.scoring import Scoring
@@ -107,10 +107,7 @@ def _coded(rows: pl.DataFrame, search: _Search) -> tuple[pl.DataFrame, dict[str,
                 f"Search ff.bands({name!r}, 5) instead, or cast it to text if its values are codes."
             )
         numbers, keys = number_groups(rows, [column])
-        rows, levels[column] = (
-            rows.with_columns(**{column: numbers}),
-            keys.select(segment_names(keys, [column])).to_series(),
-        )
+        rows, levels[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)
     most = rows.select(pl.col("count").sum() if "count" in rows.columns else pl.len()).item() // search.min_rows
     SEARCH_SLICES.enforce(sum(min(math.prod(len(levels[c]) for c in crossed), most) for crossed in search.crossings))
     return rows, levels

@@ -61,9 +61,23 @@ def segment_names(keys: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:
     return pl.concat_str(texts, separator=CROSS)
 
 
+def distinct_names(keys: pl.DataFrame, columns: Sequence[str], slice_name: str) -> pl.Series:
+    """The segment of each row of `keys`. A segment is known by its name alone, so no two may share one."""
+    named = keys.with_columns(segment=segment_names(keys, columns))
+    names = named.select(*columns, "segment").unique(maintain_order=True)["segment"]
+    if len(shared := names.filter(names.is_duplicated())):
+        raise InputError(
+            f"Slice {slice_name!r} has different segments that all read {shared[0]!r}, since a missing value reads "
+            f"{MISSING_KEY!r} and crossed values are joined by {CROSS!r}. Replace that text in the values."
+        )
+    return named["segment"]
+
+
 def as_text(column: str, dtype: pl.DataType) -> pl.Expr:
     if dtype == pl.Duration:
         return pl.col(column).dt.to_string("polars")
+    if dtype == pl.Time:
+        return pl.col(column).dt.to_string("%T%.f")
     text = pl.col(column).cast(pl.String)
     return text.str.replace(r"\.0+($|[+-])", "$1") if dtype == pl.Datetime else text
 

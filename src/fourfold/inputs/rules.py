@@ -179,6 +179,15 @@ def weight_role(name: str, dtype: pl.DataType, may_be_missing: bool) -> Role:
     return numeric_role("Weight", name, dtype, may_be_missing, FINITE, NOT_NEGATIVE, SQUARABLE)
 
 
+def require_squarable_weights(name: str, weights: pl.Series) -> None:
+    """Intervals square the weights. A tiny one beside others is harmless, but not a column of them."""
+    if not (weights >= 1e-100).any():
+        raise InputError(
+            f"Weight {name!r} must reach 1e-100, but its largest value is {_shown(weights.max())}. "
+            "Multiply all weights by a constant."
+        )
+
+
 def frequency_role(name: str, dtype: pl.DataType, may_be_missing: bool) -> Role:
     return numeric_role("Frequency", name, dtype, may_be_missing, NOT_NEGATIVE, COUNTABLE, WHOLE)
 

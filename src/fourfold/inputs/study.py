@@ -10,8 +10,9 @@ import polars as pl
 
 from fourfold.errors import InputError
 from fourfold.inputs.limits import MODELS, SEGMENTS
-from fourfold.inputs.parts import OVERALL, Part, as_text, assemble, chosen_thresholds, number_groups, segment_names
+from fourfold.inputs.parts import OVERALL, Part, as_text, assemble, chosen_thresholds, distinct_names, number_groups
 from fourfold.inputs.roles import Input, Roles
+from fourfold.inputs.rules import require_squarable_weights
 from fourfold.inputs.sample import Sample
 from fourfold.inputs.scoring import Scoring
 
@@ -63,7 +64,8 @@ class Data:
         if shared not in self._groupings:
             numbers, keys = number_groups(rows, [*self.roles.by, *crossed])
             SEGMENTS.enforce(keys.select(crossed).n_unique() if crossed else 1)
-            self._groupings[shared] = numbers, keys.with_columns(segment=segment_names(keys, crossed)).drop(crossed)
+            segments = distinct_names(keys, crossed, name)
+            self._groupings[shared] = numbers, keys.with_columns(segments).drop(crossed)
         numbers, keys = self._groupings[shared]
         part = Part(model, name, keys, Sample(rows.with_columns(group=numbers), keys.height, self.scorings[model]))
         if self._chosen is None:
@@ -179,6 +181,8 @@ class Study:
         rows = _with_mass(selected.with_columns(role.value(pl.col(name)).alias(name) for name, role in numeric.items()))
         if rows.is_empty():
             raise InputError("No rows are left: each has a missing value, or a weight or frequency of zero.")
+        if "mass" in rows.columns:
+            require_squarable_weights(str(self.roles.name("weight") or self.roles.name("mass")), rows["mass"])
         return Data(self.roles, *self._by_model(rows), dropped, self.keeps_parts)
 
     def _by_model(self, rows: pl.DataFrame) -> tuple[dict[str, pl.DataFrame], dict[str, Scoring]]:
