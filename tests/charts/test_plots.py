@@ -13,6 +13,7 @@ from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_s
 
 import fourfold as ff
 from tests.report.pages import HOSTILE, hostile, predictions
+from tests.support import binormal
 
 DATA = predictions()
 EV = ff.evaluate(DATA, label="y", score="good")
@@ -52,6 +53,30 @@ def test_a_short_pr_curve_encloses_exactly_the_average_precision():
     pr = ev.plot.pr().data
     assert (pr["recall"].diff() * pr["precision"]).sum() == pytest.approx(11 / 18)
     assert set(pr["no_skill"]) == {0.5}
+
+
+def marks(node, kind):
+    """The items of each drawn mark of one kind in a Vega scene."""
+    if node.get("marktype") == kind and node.get("role") == "mark":
+        return [node["items"]]
+    return [found for child in node.get("items", []) for found in marks(child, kind)]
+
+
+@pytest.mark.parametrize(("prevalence", "power"), [(0.1, 0.7), (0.15, 0.9), (0.28, 0.8), (0.8, 1)])
+def test_no_curve_runs_through_the_label_at_zero_net_benefit(prevalence, power):
+    rows = binormal(np.random.default_rng(0), 2000, prevalence).with_columns(pl.col("s") ** power)
+    chart = ff.evaluate(rows, label="y", score="s").plot.decision()
+    scene = vl_convert.vegalite_to_scenegraph(chart.to_dict())["scenegraph"]
+    (label,) = (item for items in marks(scene, "text") for item in items if item["text"] == "Flag nothing")
+    width, height = 62, 11
+    left = label["x"] + label["dx"] - width * {"left": 0, "center": 0.5, "right": 1}[label["align"]]
+    top = label["y"] + label["dy"] - height * (label["baseline"] == "bottom")
+    lines = marks(scene, "line")
+    assert len(lines) == 2
+    for line in lines:
+        x, y = np.array(sorted((point["x"], point["y"]) for point in line)).T
+        under = np.interp(np.linspace(left, left + width, 500), x, y)
+        assert not ((under > top) & (under < top + height)).any()
 
 
 def test_counts_and_bins_match_scikit_learn_and_numpy():

@@ -1,5 +1,6 @@
 """Charts with a line for each model, through points that come in order of falling threshold."""
 
+from itertools import product
 from typing import Any
 
 import altair as alt
@@ -39,23 +40,44 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
     top = top if top > 0 else 1
     # Net benefit falls without bound, and all that matters of a harmful policy is that it lies below zero.
     scale = alt.Scale(domain=[-0.15 * top, 1.05 * top], nice=False)
-    x = share_x("threshold", "Threshold probability", min(1, table.select(pl.col("threshold").max() * 1.02).item()))
+    width = min(1, table.select(pl.col("threshold").max() * 1.02).item())
+    x = share_x("threshold", "Threshold probability", width)
     line = _line(table, canvas, clip=True).encode(x, alt.Y("net_benefit:Q", scale=scale, axis=axis("Net benefit")))
     # With long data each model has rows of its own, and so its own line.
     everything = alt.Chart().mark_line(**dashed(), clip=True).encode(x, y="flag_all:Q", detail="model:N")
     nothing = guide(strokeDash=[1, 0]).encode(y=alt.YDatum(0))
     # With common positives there is room left of the line for flagging all; with rare ones, right of it.
-    side, dx, edge = ("right", -6, "left") if top > 0.25 else ("left", 6, "right")
+    has_room = f"datum.threshold > {0.25 * width}"
+    align, dx = alt.ExprRef(f"{has_room} ? 'right' : 'left'"), alt.ExprRef(f"{has_room} ? -6 : 6")
     labels = [
-        _label("Flag nothing", align=edge, baseline="top", dx=-dx, dy=4, x=0 if edge == "left" else "width")
-        .transform_aggregate(n="count()")
-        .encode(y=alt.YDatum(0)),
-        _label("Flag all", align=side, dx=dx)
+        _zero_label(table, width, top),
+        _label("Flag all", align=align, dx=dx)
         .transform_filter(f"datum.flag_all > {0.2 * top}")
         .transform_aggregate(threshold="max(threshold)", flag_all="min(flag_all)")
         .encode(x, y="flag_all:Q"),
     ]
     return _finish([nothing, everything, *labels, *_with_tips(line, net_benefit=".3~g")], table, canvas)
+
+
+def _zero_label(table: pl.DataFrame, width: float, top: float) -> alt.Chart:
+    """Name the line at zero where the fewest curves pass. A label takes up to a third of the width."""
+    strokes = table.unpivot(["net_benefit", "flag_all"], index=["model", "threshold"]).select(
+        x=pl.col("threshold") / width, y=pl.col("value") / top
+    )
+    x, y = pl.col("x"), pl.col("y")
+    strokes = strokes.with_columns(x2=x.shift(), y2=y.shift()).filter(x < pl.col("x2"))
+
+    def crossings(spot: tuple[float, int]) -> int:
+        along, side = spot
+        heights = (side * y, side * pl.col("y2"))
+        is_across = (pl.col("x2") > along * 2 / 3) & (x < along * 2 / 3 + 1 / 3)
+        return strokes.filter(is_across, pl.max_horizontal(heights) > 0.01, pl.min_horizontal(heights) < 0.1).height
+
+    along, side = min(product((1, 0, 0.5), (-1, 1)), key=crossings)
+    align, baseline = {0: "left", 0.5: "center", 1: "right"}[along], "bottom" if side > 0 else "top"
+    label = _label("Flag nothing", align=align, baseline=baseline, dx=6 - 12 * along, dy=-4 * side)
+    named: alt.Chart = label.transform_aggregate(n="count()").encode(x=alt.XDatum(along * width), y=alt.YDatum(0))
+    return named
 
 
 def thresholds(table: pl.DataFrame, canvas: Canvas, inclusive: bool, span: tuple[float, float] | None = None) -> Chart:
