@@ -52,7 +52,7 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
     labels = [
         _zero_label(table, width, top),
         _label("Flag all", align=align, dx=dx)
-        .transform_filter(f"datum.flag_all > {0.2 * top}")
+        .transform_filter(f"datum.flag_all > {0.11 * top}")
         .transform_aggregate(threshold="max(threshold)", flag_all="min(flag_all)")
         .encode(x, y="flag_all:Q"),
     ]
