@@ -5,9 +5,10 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 
+import fourfold as ff
 from fourfold.analysis import outputs
 from tests.analysis.predictions import ROWS, evaluation
-from tests.support import METRICS, close, expanded
+from tests.support import METRICS, binormal, close, expanded
 
 TABLES = {
     "metrics": (outputs.Estimates, lambda ev: ev.metrics()),
@@ -92,3 +93,9 @@ def test_no_skill_is_what_an_unrelated_score_gets():
     }
     table = evaluation().metrics([METRICS[name] for name in expected], interval=None)
     assert dict(table.select("metric", "no_skill").rows()) == close(expected)
+
+
+def test_a_no_skill_of_zero_carries_no_rounding_error():
+    rows = binormal(np.random.default_rng(0), 2000, 0.3).with_columns(fold=pl.int_range(pl.len()) % 20)
+    table = ff.evaluate(rows, label="y", score="s", by="fold").metrics(["mcc", "kappa", "youden_j"])
+    assert set(table["no_skill"]) == {0}

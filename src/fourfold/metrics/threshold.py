@@ -87,20 +87,20 @@ def fbeta(c: Counts, *, beta: float, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return _f_score(c, beta)
 
 
-@declare_threshold(best=1, bounds=(-1, 1))
+@declare_threshold(best=1, bounds=(-1, 1), no_skill=np.zeros_like)
 def mcc(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Correlation between label and decision (Matthews). Null when either never varies."""
     spread = ((c.tp + c.fp) * (c.tn + c.fn)).sqrt() * ((c.tp + c.fn) * (c.tn + c.fp)).sqrt()
     return ((c.tp * c.tn - c.fp * c.fn) / spread).clip(-1, 1)
 
 
-@declare_threshold(best=1, bounds=(-1, 1))
+@declare_threshold(best=1, bounds=(-1, 1), no_skill=np.zeros_like)
 def kappa(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Agreement between label and decision beyond chance (Cohen)."""
     return 2 * (c.tp * c.tn - c.fp * c.fn) / ((c.tp + c.fp) * (c.fp + c.tn) + (c.tp + c.fn) * (c.fn + c.tn))
 
 
-@declare_threshold(best=1, bounds=(-1, 1))
+@declare_threshold(best=1, bounds=(-1, 1), no_skill=np.zeros_like)
 def youden_j(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Recall minus the false positive rate. Null with one class."""
     return _recall(c) - _fpr(c)
