@@ -60,24 +60,31 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
 
 
 def _zero_label(table: pl.DataFrame, width: float, top: float) -> alt.Chart:
-    """Name the line at zero where the fewest curves pass. A label takes up to a third of the width."""
-    strokes = table.unpivot(["net_benefit", "flag_all"], index=["model", "threshold"]).select(
+    along, side = _clearest_spot(table, width, top)
+    align = {0: "left", 0.5: "center", 1: "right"}[along]
+    baseline = "bottom" if side > 0 else "top"
+    label = _label("Flag nothing", align=align, baseline=baseline, dx=6 - 12 * along, dy=-4 * side)
+    named: alt.Chart = label.transform_aggregate(n="count()").encode(x=alt.XDatum(along * width), y=alt.YDatum(0))
+    return named
+
+
+def _clearest_spot(table: pl.DataFrame, width: float, top: float) -> tuple[float, int]:
+    """Where the fewest curves pass the line at zero: how far along it, and below (-1) or above (1)."""
+    points = table.unpivot(["net_benefit", "flag_all"], index=["model", "threshold"]).select(
         x=pl.col("threshold") / width, y=pl.col("value") / top
     )
     x, y = pl.col("x"), pl.col("y")
-    strokes = strokes.with_columns(x2=x.shift(), y2=y.shift()).filter(x < pl.col("x2"))
+    # Thresholds fall along a curve, so a rise is the start of the next one.
+    strokes = points.with_columns(x2=x.shift(), y2=y.shift()).filter(x < pl.col("x2"))
 
     def crossings(spot: tuple[float, int]) -> int:
         along, side = spot
         heights = (side * y, side * pl.col("y2"))
+        # A label takes up to a third of the width and a tenth of the height.
         is_across = (pl.col("x2") > along * 2 / 3) & (x < along * 2 / 3 + 1 / 3)
         return strokes.filter(is_across, pl.max_horizontal(heights) > 0.01, pl.min_horizontal(heights) < 0.1).height
 
-    along, side = min(product((1, 0, 0.5), (-1, 1)), key=crossings)
-    align, baseline = {0: "left", 0.5: "center", 1: "right"}[along], "bottom" if side > 0 else "top"
-    label = _label("Flag nothing", align=align, baseline=baseline, dx=6 - 12 * along, dy=-4 * side)
-    named: alt.Chart = label.transform_aggregate(n="count()").encode(x=alt.XDatum(along * width), y=alt.YDatum(0))
-    return named
+    return min(product((1, 0, 0.5), (-1, 1)), key=crossings)
 
 
 def thresholds(table: pl.DataFrame, canvas: Canvas, inclusive: bool, span: tuple[float, float] | None = None) -> Chart:

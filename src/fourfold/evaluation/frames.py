@@ -28,13 +28,11 @@ def keys_of(study: Study) -> list[str]:
     return [*study.roles.by, *(("slice", "segment") if study.roles.slices else ())]
 
 
-def text_of(table: pl.DataFrame, column: str) -> pl.Expr:
-    return segment_names(table, [column])
-
-
 def place_of(study: Study, table: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:
     """Each row's group and segment in words; empty for the whole population."""
-    words = [pl.lit(f"{study.roles.name(key)}: ") + text_of(table, key) for key in study.roles.by if key in keys]
+    words = [
+        pl.lit(f"{study.roles.name(key)}: ") + segment_names(table, [key]) for key in study.roles.by if key in keys
+    ]
     if "segment" in keys:
         words.append(pl.when(pl.col("slice") != "overall").then(pl.col("slice") + ": " + pl.col("segment")))
     return pl.concat_str(words, separator=", ", ignore_nulls=True) if words else pl.lit("")
@@ -78,4 +76,4 @@ def along(table: pl.DataFrame, column: str, most: int) -> tuple[pl.DataFrame, st
     if values.height > most:
         remarks.append(f"The last {most:,} of {values.height:,} values.")
     kept = values.tail(most).join(table, on=column, nulls_equal=True, maintain_order="left_right")
-    return kept.with_columns(position=column, at=text_of(kept, column)).drop(column), " ".join(remarks)
+    return kept.with_columns(position=column, at=segment_names(kept, [column])).drop(column), " ".join(remarks)

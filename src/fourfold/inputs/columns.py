@@ -141,5 +141,5 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
     try:
         return pl.Series(name, values, nan_to_null=True)
     except (TypeError, ValueError, NotImplementedError, OverflowError):
-        # A column of mixed objects is an error only if it is used.
+        # Arrow refuses mixed objects, complex numbers and huge integers. Such a column is an error only if used.
         return pl.Series(name, values.tolist(), dtype=pl.Object)
