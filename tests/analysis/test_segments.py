@@ -121,3 +121,9 @@ def test_a_search_that_makes_no_sense_is_refused():
         evaluation().weak_slices(["g", "w"])
     with pytest.raises(ff.InputError, match="Too many combinations"):
         evaluation(ROWS.lazy()).weak_slices([pl.col("g").alias(str(index)) for index in range(30)], depth=3)
+
+
+def test_gaps_that_would_rank_too_many_rows_are_refused():
+    rows = binormal(np.random.default_rng(0), 250_000, 0.5).with_columns(shop=pl.int_range(pl.len()) % 2_001)
+    with pytest.raises(ff.InputError, match=r"Too many rows to rank for gaps .*: 500,250,000,"):
+        ff.evaluate(rows, label="y", score="s", slices="shop").gaps("roc_auc")

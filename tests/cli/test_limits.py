@@ -25,11 +25,34 @@ def distinct_values(rows: int, columns: int = 1) -> bytes:
             "Too many rows in the result",
         ),
         ("weak-slices --depth 6 " + " ".join(f"--slice c{n}" for n in range(15)), (4, 15), "Too many combinations"),
+        ("metrics --interval bootstrap --resamples 100000", (1_000_001, 0), "Too many bootstrap draws"),
+        ("weak-slices --by c0 --slice c1", (50_001, 2), "Too many searches"),
+        (
+            "weak-slices --min-rows 1 " + " ".join(f"--slice c{n}" for n in range(10)),
+            (20_000, 10),
+            "Too many slices to search",
+        ),
     ],
-    ids=["bins", "thresholds", "resamples", "models", "segments", "result rows", "combinations"],
+    ids=[
+        "bins",
+        "thresholds",
+        "resamples",
+        "models",
+        "segments",
+        "result rows",
+        "combinations",
+        "draws",
+        "searches",
+        "slices",
+    ],
 )
 def test_refused_past_the_limit(command, shape, cause):
     assert cause in refusal(command, "- --label y --score p", stdin=distinct_values(*shape))
+
+
+def test_a_tally_is_refused_past_the_limit_on_digits(tmp_path):
+    flags = "tally - --label y --score p --digits 7 -o"
+    assert "Too many digits" in refusal(flags, tmp_path / "tally.parquet", stdin=distinct_values(4))
 
 
 @pytest.mark.parametrize("name", [name for name, value in vars(limits).items() if isinstance(value, limits.Limit)])
