@@ -11,9 +11,9 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from tests.analysis.predictions import evaluation
 from tests.cli.command import SPAM, run
 from tests.support import ROOT
+from tests.tables.predictions import evaluation
 
 COMMANDS = ("report", "metrics", "sweep", "compare", "threshold", "weak-slices", "check", "tally")
 ARGUMENTS = {

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fourfold.errors import InputError
-    from fourfold.evaluation.front import Evaluation, evaluate
-    from fourfold.evaluation.tallies import from_tally, tally
+    from fourfold.evaluation import Evaluation, evaluate, from_tally
     from fourfold.inputs.bands import bands
     from fourfold.inputs.declared import input_schema
     from fourfold.inputs.scoring import sigmoid
@@ -55,11 +54,11 @@ if TYPE_CHECKING:
         youden_j,
     )
     from fourfold.report import Report
+    from fourfold.tallies.making import tally
 else:
     _HOMES = (
         "errors",
-        "evaluation.front",
-        "evaluation.tallies",
+        "evaluation",
         "inputs.bands",
         "inputs.declared",
         "inputs.scoring",
@@ -71,6 +70,7 @@ else:
         "metrics.loss",
         "metrics.ranking",
         "metrics.threshold",
+        "tallies.making",
         "report",
     )
 

@@ -9,7 +9,7 @@ from sklearn import metrics as sk
 import fourfold as ff
 from fourfold.counts.order import falling_order, sorted_values
 from fourfold.counts.repeats import without_repeats
-from fourfold.inputs.sample import Sample
+from fourfold.data.sample import Sample
 from tests.support import METRICS, binormal, close
 
 ROWS = 240_000
@@ -83,7 +83,7 @@ def test_counting_equal_rows_once_changes_no_number(table, by, monkeypatch):
     tied = table.with_columns(pl.col("s").round(2))
     every = list(METRICS.values())
     counted = ff.evaluate(tied, label="y", score="s", by=by).metrics(every)
-    monkeypatch.setattr("fourfold.analysis.estimates.without_repeats", lambda sample: sample)
+    monkeypatch.setattr("fourfold.tables.estimates.without_repeats", lambda sample: sample)
     assert_frame_equal(counted, ff.evaluate(tied, label="y", score="s", by=by).metrics(every), rel_tol=1e-7)
 
 

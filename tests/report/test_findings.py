@@ -6,8 +6,8 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.evaluation.reporting import gather
 from fourfold.report.findings import findings
+from fourfold.report.reporting import gather
 from tests.report.pages import REPORTS, claims, predictions
 
 DATA = predictions(6000)

@@ -1,1 +1,1 @@
-"""Frame in, Altair chart out. Nothing here computes a statistic."""
+"""`Evaluation.plot`, the frames that it draws, and the Altair specifications. Nothing here computes a statistic."""

@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from fourfold.cli.flags import DASH
+from fourfold.cli.readers import parquet_files
 from fourfold.errors import InputError
-from fourfold.inputs.files import parquet_files
 
 
 @contextmanager

@@ -9,10 +9,10 @@ import polars as pl
 
 import fourfold as ff
 from fourfold.cli.flags import Flags, bands, slices, threshold
+from fourfold.cli.readers import Columns, class_name, reading, scan_table
 from fourfold.cli.tallies import open_tallies, tally_files
 from fourfold.cli.terminal import progress, tell
 from fourfold.errors import InputError, listing
-from fourfold.inputs.files import Columns, class_name, reading, scan_table
 
 _MOST_SEGMENTS_COMPARED = 10_000
 

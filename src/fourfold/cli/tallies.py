@@ -10,9 +10,9 @@ import polars as pl
 
 import fourfold as ff
 from fourfold.cli.flags import Flags
-from fourfold.counts.tally_format import is_tally
+from fourfold.cli.readers import parquet_files
 from fourfold.errors import InputError
-from fourfold.inputs.files import parquet_files
+from fourfold.tallies.stored import is_tally
 
 
 def tally_files(files: Sequence[str]) -> list[Path]:

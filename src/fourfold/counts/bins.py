@@ -3,8 +3,8 @@
 import polars as pl
 
 from fourfold.counts.sweep import FP, THRESHOLD, TP, previous, running_counts
+from fourfold.data.sample import GROUP, SCORE, Sample
 from fourfold.errors import InputError
-from fourfold.inputs.sample import GROUP, SCORE, Sample
 
 
 def uniform_edges(bins: int | list[float]) -> list[float]:

@@ -9,7 +9,7 @@ import polars as pl
 import scipy
 from numpy.typing import NDArray
 
-from fourfold.inputs.sample import SCORE, Sample
+from fourfold.data.sample import SCORE, Sample
 
 KEY, BITS = pl.col("key"), SCORE.reinterpret(dtype=pl.UInt64)
 _ROWS_PER_TASK = 100_000

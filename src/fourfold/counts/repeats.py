@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from fourfold.inputs.sample import Sample
+from fourfold.data.sample import Sample
 
 _PEEKED_ROWS = 20_000
 

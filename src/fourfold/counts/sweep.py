@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 import polars as pl
 
 from fourfold.counts.order import BITS, KEY, falling_order, sorted_keys
-from fourfold.inputs.sample import GROUP, LABEL, SCORE, Sample, unsigned_zero
+from fourfold.data.sample import GROUP, LABEL, SCORE, Sample, unsigned_zero
 
 THRESHOLD, TP, FP = pl.col("threshold"), pl.col("tp"), pl.col("fp")
 _ROWS_WORTH_A_SLICE = 10_000

@@ -7,12 +7,12 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.confusion import CELLS, cell_sums
+from fourfold.data.sample import LABEL, SCORE, Floats, floats
 from fourfold.inference.estimator import Estimator, Workspace, price_columns, scoring_for
 from fourfold.inference.formulas import IS_FLAGGED, IS_POSITIVE, as_share, evaluated, fatal_gaps
 from fourfold.inference.intervals import Bounds, within_bounds
 from fourfold.inference.notes import Note, everywhere
 from fourfold.inference.tables import Tables
-from fourfold.inputs.sample import LABEL, SCORE, Floats, floats
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.declaration import Metric, attainable, identity
 from fourfold.metrics.families import Prediction, row_loss, row_price, threshold_value

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fourfold.data.sample import Floats
 from fourfold.inference.estimator import Estimator
 from fourfold.inference.estimators import estimators_for
 from fourfold.inference.notes import Note
 from fourfold.inference.resamples import Units
 from fourfold.inputs.limits import BOOTSTRAP_DRAWS, RESAMPLES
 from fourfold.inputs.options import whole
-from fourfold.inputs.sample import Floats
 
 _ROWS_PER_BATCH = 1_000_000
 

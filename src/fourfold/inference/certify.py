@@ -8,12 +8,12 @@ import polars as pl
 
 from fourfold.counts.confusion import CELLS
 from fourfold.counts.sweep import THRESHOLD
+from fourfold.data.sample import GROUP, SCORE, Floats, Mask, Sample, floats
 from fourfold.inference.additive import CountEstimator
 from fourfold.inference.formulas import IS_FLAGGED, IS_POSITIVE, Share, as_share
 from fourfold.inference.intervals import clopper_pearson, critical, deviate
 from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inference.tables import Tables
-from fourfold.inputs.sample import GROUP, SCORE, Floats, Mask, Sample, floats
 from fourfold.metrics.catalog import COUNTED_CELLS, COUNTS, Rule
 
 _FIRST_START = 50

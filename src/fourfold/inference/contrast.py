@@ -8,13 +8,13 @@ import polars as pl
 import scipy
 from numpy.typing import NDArray
 
+from fourfold.data.sample import Floats, floats
 from fourfold.inference.additive import CountEstimator, MeanEstimator
 from fourfold.inference.estimator import Estimator
 from fourfold.inference.formulas import as_share
 from fourfold.inference.intervals import Bounds, difference_bounds
 from fourfold.inference.measure import Measurement
 from fourfold.inference.testing import upper_tail
-from fourfold.inputs.sample import Floats, floats
 
 _DEVIATES = np.concatenate([np.arange(0.25, 4, 0.25), np.arange(4, 8, 0.5), [8, 10, 12, 16, 24, 36]])
 

@@ -10,11 +10,11 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.sweep import step_of_each_row, steps
+from fourfold.data.sample import LABEL, SCORE, Floats, Sample, floats
 from fourfold.inference.intervals import Bounds, critical, within_bounds
 from fourfold.inference.notes import Note, everywhere
 from fourfold.inputs.columns import Column
 from fourfold.inputs.options import flag
-from fourfold.inputs.sample import LABEL, SCORE, Floats, Sample, floats
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.declaration import Metric, attainable, column_options, definition_of, own_options, shared_options
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.confusion import CELLS
-from fourfold.inputs.sample import Floats, Mask, floats
+from fourfold.data.sample import Floats, Mask, floats
 from fourfold.metrics.declaration import Metric
 from fourfold.metrics.families import count_value
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import scipy
 
-from fourfold.inputs.sample import Floats
+from fourfold.data.sample import Floats
 
 Bounds = tuple[Floats, Floats]
 

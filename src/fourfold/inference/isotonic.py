@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from fourfold.inputs.sample import GROUP, Floats
+from fourfold.data.sample import GROUP, Floats
 
 
 def falling_rates(rates: Floats, weights: Floats) -> Floats:

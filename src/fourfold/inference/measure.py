@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
+from fourfold.data.sample import Floats, Sample
 from fourfold.inference.bootstrap import Resampling, Spread, bootstrap
 from fourfold.inference.estimator import Estimator, Workspace
 from fourfold.inference.estimators import estimators_for
 from fourfold.inference.intervals import Bounds
 from fourfold.inference.notes import Note, everywhere, first_that_applies
-from fourfold.inputs.sample import Floats, Sample
 from fourfold.metrics.declaration import Metric
 
 

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 import polars as pl
 
-from fourfold.inputs.sample import Mask
+from fourfold.data.sample import Mask
 
 # The groups that a note is for, and its text: one for all, or one for each group.
 Note: TypeAlias = tuple[Mask, str | list[str]]

@@ -7,10 +7,10 @@ import polars as pl
 import scipy
 
 from fourfold.counts.sweep import FP, THRESHOLD, TP, steps
+from fourfold.data.sample import LABEL, SCORE, Floats, floats
 from fourfold.inference.estimator import Estimator
 from fourfold.inference.intervals import Bounds, critical, simultaneous
 from fourfold.inference.notes import Note, everywhere
-from fourfold.inputs.sample import LABEL, SCORE, Floats, floats
 from fourfold.metrics.families import Steps, ranking_values
 
 

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from fourfold.data.sample import SCORE, Floats, Mask, Sample
 from fourfold.inference.additive import CountEstimator
 from fourfold.inference.bootstrap import Spread, bootstrap
 from fourfold.inference.estimator import Estimator
 from fourfold.inference.intervals import critical, two_sided_p
 from fourfold.inference.measure import Method, estimate_notes, significant
 from fourfold.inference.notes import Note, everywhere, first_that_applies
-from fourfold.inputs.sample import SCORE, Floats, Mask, Sample
 
 
 @dataclass(frozen=True)

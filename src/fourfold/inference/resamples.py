@@ -14,9 +14,9 @@ import polars as pl
 import scipy
 from numpy.typing import NDArray
 
+from fourfold.data.sample import GROUP, Floats, Sample, floats
 from fourfold.inference.estimator import Estimator, Workspace
 from fourfold.inference.ordered import RankingEstimator
-from fourfold.inputs.sample import GROUP, Floats, Sample, floats
 
 _TABLED_RATES, _QUANTILES = 64, 8192
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from fourfold.data.sample import LABEL, Floats, Mask, Sample, floats
 from fourfold.inference.estimator import Workspace
 from fourfold.inference.isotonic import falling_rates
 from fourfold.inference.testing import upper_tail
-from fourfold.inputs.sample import LABEL, Floats, Mask, Sample, floats
 
 FINDINGS = ("under-predicts", "over-predicts", "ranks worse")
 _LOGIT = pl.col("logit")

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fourfold.data.sample import Floats, Mask
 from fourfold.inference.formulas import IS_FLAGGED, IS_POSITIVE, Share, as_share, evaluated, gradient
 from fourfold.inference.intervals import Bounds, wilson, within_bounds
-from fourfold.inputs.sample import Floats, Mask
 from fourfold.metrics.declaration import Metric, attainable
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import scipy
 
-from fourfold.inputs.sample import Floats
+from fourfold.data.sample import Floats
 
 
 def upper_tail(z: Floats, skewness: Floats) -> Floats:

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.bins import bin_of, uniform_edges
+from fourfold.data.sample import LABEL, Floats, Sample, floats
 from fourfold.inputs.options import Bins, count_or_edges
-from fourfold.inputs.sample import LABEL, Floats, Sample, floats
 from fourfold.metrics.declaration import LossOptions
 from fourfold.metrics.families import UNBOUNDED, declare_calibration
 from fourfold.metrics.logistic import recalibrate

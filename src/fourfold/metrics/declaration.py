@@ -9,11 +9,11 @@ from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypedDict
 
 import polars as pl
 
+from fourfold.data.sample import Floats
 from fourfold.errors import InputError, suggestion
 from fourfold.inputs.columns import Column, name_of
 from fourfold.inputs.options import Missing, is_many, is_number
 from fourfold.inputs.rules import Positive
-from fourfold.inputs.sample import Floats
 from fourfold.inputs.scoring import Scale, Scoring
 
 P = ParamSpec("P")

@@ -10,9 +10,9 @@ import polars as pl
 
 from fourfold.counts.confusion import CELLS, cell_masks, cell_sums, single_value
 from fourfold.counts.sweep import steps
+from fourfold.data.sample import Floats, Sample, defined, nullable
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Column
-from fourfold.inputs.sample import Floats, Sample, defined, nullable
 from fourfold.inputs.scoring import Scale, Scoring, expit
 from fourfold.metrics.declaration import (
     Definition,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fourfold.inputs.sample import LABEL, SCORE, Floats, Sample, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Sample, floats
 
 _MOST_STEPS = 100
 # Where the classes' logits overlap by less, rounding would decide the slope and its error.

@@ -11,8 +11,8 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.order import sorted_values
+from fourfold.data.sample import Floats
 from fourfold.inputs.options import flag, number
-from fourfold.inputs.sample import Floats
 from fourfold.metrics.declaration import Options
 from fourfold.metrics.families import Steps, declare_ranking
 

@@ -1,0 +1,27 @@
+"""Metrics' names as they are printed."""
+
+from fourfold.charts.text import visible
+from fourfold.metrics.catalog import BUILT_IN
+from fourfold.metrics.declaration import Metric, definition_of
+
+_SPELLINGS = {
+    "roc_auc": "ROC AUC",
+    "partial_auc": "Partial AUC",
+    "fpr": "False positive rate",
+    "fnr": "False negative rate",
+    "recall_at_fpr": "Recall at FPR",
+    "observed_expected": "Observed / expected",
+    "brier": "Brier score",
+    "youden_j": "Youden’s J",
+    "lr_positive": "LR+",
+    "lr_negative": "LR−",
+    "fbeta": "F-beta",
+} | {name: name.upper() for name in ("npv", "ppv", "tpr", "tnr", "mcc", "ks", "ece")}
+
+
+def label_of(metric: Metric[...]) -> str:
+    """A built-in's name as it is printed; a user's own name as they gave it."""
+    name, bracket, options = metric.name.partition("(")
+    if name not in BUILT_IN or definition_of(BUILT_IN[name]) is not definition_of(metric):
+        return visible(metric.name)
+    return visible(f"{_SPELLINGS.get(name, name.replace('_', ' ').capitalize())} {bracket}{options}".strip())

@@ -1,0 +1,144 @@
+"""Split each model's rows into the groups of one slice, and put the keys back on the results."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+from fourfold.data.sample import Sample, collect
+from fourfold.errors import InputError
+from fourfold.inputs.spec import CROSS, MISSING_KEY
+
+OVERALL = "overall"
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One model and one slice. Row `g` of `keys` holds the `by` values and the segment of the sample's group `g`."""
+
+    model: str
+    slice: str
+    keys: pl.DataFrame
+    sample: Sample
+
+    @property
+    def by(self) -> list[str]:
+        return [column for column in self.keys.columns if column != "segment"]
+
+
+def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr | pl.Series, pl.DataFrame]:
+    """Number the combinations of `columns` in sorted order. Return each row's number and the combinations."""
+    if not columns:
+        return pl.lit(0, pl.UInt32), pl.DataFrame(height=1)
+    values = rows.lazy().select(columns)
+    keys = values.unique().collect().sort(columns, nulls_last=True)
+    if len(columns) == 1 and (numbers := _looked_up(rows[columns[0]], keys.to_series())) is not None:
+        return numbers, keys
+    numbered = keys.with_row_index("number").lazy()
+    joined = values.join(numbered, on=columns, how="left", nulls_equal=True, maintain_order="left")
+    return joined.select("number").collect().to_series(), keys
+
+
+def _looked_up(values: pl.Series, distinct: pl.Series) -> pl.Series | None:
+    """Small whole numbers, such as folds, can index a table, which is quicker than a join."""
+    if (
+        not values.dtype.is_integer()
+        or values.has_nulls()
+        or distinct.is_empty()
+        or distinct[0] < 0
+        or distinct[-1] > 10**6
+    ):
+        return None
+    if distinct[-1] - distinct[0] == len(distinct) - 1:
+        return (values - distinct[0] if distinct[0] else values).cast(pl.UInt32)
+    return distinct.search_sorted(pl.int_range(distinct[-1] + 1, eager=True).cast(values.dtype)).gather(values)
+
+
+def segment_names(keys: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:
+    if not columns:
+        return pl.lit("all")
+    texts = [as_text(column, keys.schema[column]).fill_null(MISSING_KEY) for column in columns]
+    return pl.concat_str(texts, separator=CROSS)
+
+
+def distinct_names(keys: pl.DataFrame, columns: Sequence[str], slice_name: str) -> pl.Series:
+    """The segment of each row of `keys`. A segment is known by its name alone, so no two may share one."""
+    named = keys.with_columns(segment=segment_names(keys, columns))
+    names = named.select(*columns, "segment").unique(maintain_order=True)["segment"]
+    if len(shared := names.filter(names.is_duplicated())):
+        raise InputError(
+            f"Slice {slice_name!r} has different segments that all read {shared[0]!r}, since a missing value reads "
+            f"{MISSING_KEY!r} and crossed values are joined by {CROSS!r}. Replace that text in the values."
+        )
+    return named["segment"]
+
+
+def as_text(column: str, dtype: pl.DataType) -> pl.Expr:
+    if dtype == pl.Duration:
+        return pl.col(column).dt.to_string("polars")
+    if dtype == pl.Time:
+        return pl.col(column).dt.to_string("%T%.f")
+    text = pl.col(column).cast(pl.String)
+    return text.str.replace(r"\.0+($|[+-])", "$1") if dtype == pl.Datetime else text
+
+
+def assemble(results: Iterable[tuple[Part, pl.DataFrame]], schema: pl.Schema, by: Mapping[str, str]) -> pl.DataFrame:
+    """Stack the results, each with a `group` column, in the order model, `by`, slice, segment."""
+    names = {name: internal for internal, name in by.items()}
+    tables: dict[str, list[pl.DataFrame]] = {}
+    for part, result in results:
+        keys = {"model": pl.lit(part.model), "slice": pl.lit(part.slice)} | {
+            column: pl.lit(values).gather(pl.col("group")) if len(values) > 1 else pl.lit(values).first()
+            for column, values in part.keys.to_dict().items()
+        }
+        sources = {name: names.get(name, name) for name in schema}
+        columns = [
+            (pl.col(source) if source in result.columns else keys[source]).cast(schema[name]).alias(source)
+            for name, source in sources.items()
+        ]
+        keyed = collect(result.lazy().with_columns(columns).select(sources.values()), result.height)
+        tables.setdefault(part.model, []).append(keyed)
+    if not tables:
+        return pl.DataFrame(schema=schema)
+    stacked = [
+        pl.concat(parts).sort(list(by), nulls_last=True, maintain_order=True)
+        if by and len(parts) > 1
+        else pl.concat(parts)
+        for parts in tables.values()
+    ]
+    return pl.concat(stacked).rename(by)
+
+
+def chosen_thresholds(chosen: pl.DataFrame, part: Part, by: Mapping[str, str]) -> pl.Series:
+    """Look up each group's threshold in a frame from `choose_threshold`."""
+    names = {"model": "model"} | {internal: name for internal, name in by.items() if name in chosen.columns}
+    if "slice" in chosen.columns:
+        names |= {key: key for key in ("slice", "segment") if key in chosen.columns and key not in by.values()}
+    keys = list(names)
+    wanted = part.keys.with_columns(model=pl.lit(part.model), slice=pl.lit(part.slice)).select(keys)
+    offered = pl.DataFrame({key: chosen[name] for key, name in names.items()})
+    # A frame that went through a file has lost its types. A cast could round one key into another; text cannot.
+    retyped = [key for key in keys if wanted.schema[key] != offered.schema[key]]
+    wanted, offered = (
+        each.with_columns(as_text(key, each.schema[key]) for key in retyped) for each in (wanted, offered)
+    )
+    usable = pl.col("feasible") if "feasible" in chosen.columns else pl.lit(True)
+    threshold = pl.when(usable).then(pl.col("threshold").cast(pl.Float64).fill_nan(None))
+    offered = offered.hstack(chosen.select(threshold=threshold)).with_columns(is_listed=True)
+    found = wanted.join(offered, on=keys, how="left", nulls_equal=True, maintain_order="left")
+    if found.height > wanted.height:
+        raise InputError(
+            "The frame given as `threshold` has several rows for one key. Evaluate with the same `by` columns, "
+            "or filter it to one row for each."
+        )
+    scoring, lacking = part.sample.scoring, found.filter(pl.col("threshold").is_null())
+    # A hard decision needs no threshold, and choose_threshold gives it none.
+    if lacking.height and not scoring.is_decision:
+        key = ", ".join(f"{name}={lacking[key][0]!r}" for key, name in names.items())
+        if lacking["is_listed"][0]:
+            raise InputError(f"The frame given as `threshold` has no feasible threshold for {key}. Relax the rules.")
+        raise InputError(f"The frame given as `threshold` has no row for {key}. Add one, or filter out those rows.")
+    finite = found["threshold"].filter(found["threshold"].is_finite())
+    for extreme in (finite.min(), finite.max()) if len(finite) else ():
+        scoring.checked(extreme)
+    return scoring.rounded(found["threshold"])

@@ -1,0 +1,338 @@
+"""`evaluate`, and the `Evaluation` that it returns. The layers below are imported on first use, as they load SciPy."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
+
+import polars as pl
+
+from fourfold.data.dataset import Study
+from fourfold.errors import InputError
+from fourfold.inputs.columns import Column, as_polars
+from fourfold.inputs.options import Bins, Missing, number
+from fourfold.inputs.rules import Positive
+from fourfold.inputs.scoring import Scale
+from fourfold.inputs.spec import Roles, Scores, Slices, Thresholds
+from fourfold.metrics.catalog import MetricLike, Metrics, Rules
+
+if TYPE_CHECKING:
+    from fourfold.charts.accessor import Plots
+    from fourfold.report import Report
+
+FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
+Tally: TypeAlias = pl.DataFrame | pl.LazyFrame | str | PathLike[str]
+Interval: TypeAlias = Literal["analytic", "bootstrap"] | None
+
+
+class ArrowStream(Protocol):
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any: ...
+
+
+class PandasFrame(Protocol):
+    @property
+    def iloc(self) -> Any: ...
+
+
+Table: TypeAlias = pl.DataFrame | ArrowStream | PandasFrame | Mapping[str, Any]
+
+
+class Evaluation(Generic[FrameT]):
+    """Predictions whose columns have been named. Make one with `evaluate` or `from_tally`.
+
+    Every table starts with `model`, then the `by` columns, then `slice` and `segment` if there are slices.
+    """
+
+    __slots__ = ("_study",)
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+
+    def __repr__(self) -> str:
+        roles = self._study.roles
+        models = f"model={roles.name('model')!r}" if roles.is_long else f"score={list(roles.scores)!r}"
+        keys = f"by={[roles.name(column) for column in roles.by]!r}, slices={list(roles.slices)!r}"
+        return f"<Evaluation label={roles.name('label')!r}, {models}, {keys}>"
+
+    def metrics(
+        self, metrics: Metrics | None = None, *, interval: Interval = "analytic", resamples: int = 1000, seed: int = 0
+    ) -> FrameT:
+        """`metric, estimate, lower, upper, std_error, no_skill, rows, positives, note`.
+
+        >>> ev = ff.evaluate({"y": [0, 0, 1, 1], "p": [0.1, 0.4, 0.35, 0.8]}, label="y", score="p")
+        >>> ev.metrics(["roc_auc", "recall"]).select("metric", "estimate").rows()
+        [('roc_auc', 0.75), ('recall', 0.5)]
+        """
+        from fourfold.tables.estimates import metrics_table
+        from fourfold.tables.requests import interval_method
+
+        return cast(FrameT, metrics_table(self._study, metrics, interval_method(interval, resamples, seed)))
+
+    def confusion(self) -> FrameT:
+        """`threshold, tp, fp, fn, tn`. The threshold is null for hard decisions, and when it varies between rows."""
+        from fourfold.tables.estimates import confusion_table
+
+        return cast(FrameT, confusion_table(self._study))
+
+    def sweep(
+        self,
+        thresholds: float | Iterable[float] | None = None,
+        *,
+        metrics: Metrics = ("precision", "recall", "specificity", "f1"),
+    ) -> FrameT:
+        """`threshold, tp, fp, fn, tn` and a column for each threshold metric, by falling threshold.
+
+        By default there is a row for each distinct score, and one that flags nothing
+        (with `inclusive=False`, everything).
+        """
+        from fourfold.tables.curves import sweep_table
+
+        return cast(FrameT, sweep_table(self._study, thresholds, metrics))
+
+    def roc_curve(self) -> FrameT:
+        """`threshold, fpr, tpr`."""
+        return self._curve("fpr", "tpr")
+
+    def pr_curve(self) -> FrameT:
+        """`threshold, recall, precision`. Precision is null where nothing is flagged."""
+        return self._curve("recall", "precision")
+
+    def gain_curve(self) -> FrameT:
+        """`threshold, flag_rate, recall, lift`."""
+        return self._curve("flag_rate", "recall", "lift")
+
+    def _curve(self, *names: str) -> FrameT:
+        from fourfold.tables.curves import curve_table
+
+        return cast(FrameT, curve_table(self._study, names))
+
+    def decision_curve(self, thresholds: float | Iterable[float] | None = None) -> FrameT:
+        """`threshold, net_benefit, flag_all`; by default at the probabilities 0.99, 0.98, ..., 0.01."""
+        from fourfold.tables.curves import decision_table
+
+        return cast(FrameT, decision_table(self._study, thresholds))
+
+    def calibration(
+        self, bins: Bins = 10, *, strategy: Literal["uniform", "quantile", "isotonic"] = "uniform"
+    ) -> FrameT:
+        """`bin_lower, bin_upper, rows, predicted, observed, lower, upper`. `bins` is a number or edges."""
+        from fourfold.tables.reliability import calibration_table
+
+        return cast(FrameT, calibration_table(self._study, bins, strategy))
+
+    def decomposition(self) -> FrameT:
+        """`metric, estimate, miscalibration, discrimination, uncertainty, note`, for the Brier score and log loss.
+
+        estimate = miscalibration - discrimination + uncertainty.
+        """
+        from fourfold.tables.reliability import decomposition_table
+
+        return cast(FrameT, decomposition_table(self._study))
+
+    def top_k(self, k: float | Iterable[float]) -> FrameT:
+        """`k, threshold, tp, precision, recall, lift` for the `k` highest scores.
+
+        A tie at the cut counts in proportion.
+        """
+        from fourfold.tables.curves import top_k_table
+
+        return cast(FrameT, top_k_table(self._study, k))
+
+    def choose_threshold(
+        self,
+        *,
+        maximize: MetricLike | None = None,
+        minimize: MetricLike | None = None,
+        require: Rules = (),
+        confident: bool = False,
+    ) -> FrameT:
+        """`feasible, threshold, tp, fp, fn, tn` and the metrics named. Among equals, the highest threshold.
+
+        With `confident`, the rules hold in the population with probability `level`, not only in these rows.
+
+        >>> ev = ff.evaluate({"y": [1, 0, 1, 1, 0], "p": [0.9, 0.8, 0.7, 0.6, 0.5]}, label="y", score="p")
+        >>> ev.choose_threshold(maximize="recall", require="precision >= 0.75")["threshold"].item()
+        0.6
+        """
+        from fourfold.tables.thresholds import choose_threshold_table
+
+        return cast(FrameT, choose_threshold_table(self._study, maximize, minimize, require, confident))
+
+    def compare(
+        self,
+        metrics: Metrics | None = None,
+        *,
+        reference: str | None = None,
+        interval: Literal["analytic", "bootstrap"] = "analytic",
+        resamples: int = 1000,
+        seed: int = 0,
+    ) -> FrameT:
+        """`reference, metric, difference, lower, upper, std_error, p_value, note`: each model minus the reference.
+
+        The reference is the first model unless named. Metrics without an analytic interval are bootstrapped.
+        """
+        from fourfold.tables.comparison import compare_table, paired_method
+
+        return cast(FrameT, compare_table(self._study, metrics, reference, paired_method(interval, resamples, seed)))
+
+    def gaps(self, metrics: Metrics | None = None, *, reference: Mapping[Any, object] | None = None) -> FrameT:
+        """Each segment against the rest of its slice, or against the segment that `reference` names for that slice.
+
+        `metric, estimate, reference, reference_estimate, difference, lower, upper, ratio, p_value, p_adjusted, note`.
+        """
+        from fourfold.tables.gaps import gaps_table
+
+        return cast(FrameT, gaps_table(self._study, metrics, reference))
+
+    def fairness(self, *, min_rows: int = 30) -> FrameT:
+        """`criterion, difference, lower, upper, ratio, lowest, highest, note`: the widest gap within each slice."""
+        from fourfold.tables.fairness import fairness_table
+
+        return cast(FrameT, fairness_table(self._study, min_rows))
+
+    def weak_slices(
+        self,
+        columns: Column | Sequence[Column],
+        *,
+        metric: MetricLike | None = None,
+        depth: int = 2,
+        min_rows: int = 50,
+        fdr: float = 0.05,
+    ) -> FrameT:
+        """Segments of `columns`, crossed up to `depth`, where the model is wrong; the most significant first.
+
+        `slice, segment, rows, finding, metric, estimate, reference_estimate, p_adjusted`.
+        The reference is all other rows.
+        """
+        from fourfold.tables.weak_slices import weak_slices_table
+
+        return cast(FrameT, weak_slices_table(self._study, columns, metric, depth, min_rows, fdr))
+
+    def check(self, rules: Rules, *, confident: bool = False, reference: str | None = None) -> FrameT:
+        """`rule, estimate, lower, upper, verdict, note`; the verdict is `pass`, `fail` or `undecided`.
+
+        With `confident` the whole interval must agree. With `reference`, rules bound the difference from that model.
+        """
+        from fourfold.tables.checks import check_table
+
+        return cast(FrameT, check_table(self._study, rules, confident, reference))
+
+    @property
+    def plot(self) -> "Plots":
+        """Altair charts: `ev.plot.roc()`, `ev.plot.calibration()` and so on."""
+        from fourfold.charts.accessor import Plots
+
+        return Plots(self._study)
+
+    def report(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        metrics: Metrics | None = None,
+        rules: Rules = (),
+        reference: str | None = None,
+    ) -> "Report":
+        """Build the report, which shows in a notebook. With `path`, also write it as one HTML file."""
+        from fourfold.report.reporting import build_report
+
+        report = build_report(self._study, title=title, metrics=metrics, rules=rules, reference=reference)
+        if path is not None:
+            report.save(path)
+        return report
+
+
+class _Settings(TypedDict, total=False):
+    by: Column | Sequence[Column]
+    slices: Slices
+    positive: Positive | None
+    scale: Scale
+    threshold: Thresholds | None
+    inclusive: bool
+    weight: Column | None
+    frequency: Column | None
+    cluster: Column | None
+    model: Column | None
+    row_id: Column | None
+    missing: Missing
+    level: float
+
+
+@overload
+def evaluate(
+    data: pl.LazyFrame, *, label: Column, score: Scores, **settings: Unpack[_Settings]
+) -> Evaluation[pl.LazyFrame]: ...
+@overload
+def evaluate(
+    data: Table, *, label: Column, score: Scores, **settings: Unpack[_Settings]
+) -> Evaluation[pl.DataFrame]: ...
+def evaluate(
+    data: pl.LazyFrame | Table,
+    *,
+    label: Column,
+    score: Scores,
+    by: Column | Sequence[Column] = (),
+    slices: Slices = (),
+    positive: Positive | None = None,
+    scale: Scale = "probability",
+    threshold: Thresholds | None = None,
+    inclusive: bool = True,
+    weight: Column | None = None,
+    frequency: Column | None = None,
+    cluster: Column | None = None,
+    model: Column | None = None,
+    row_id: Column | None = None,
+    missing: Missing = "raise",
+    level: float = 0.95,
+) -> Evaluation[Any]:
+    """Name the columns once, then ask for tables, charts and a report. A LazyFrame gives LazyFrames.
+
+    Args:
+        data: A Polars DataFrame or LazyFrame, a pandas DataFrame, an Arrow table or a dict of arrays.
+        label: The true class. Like every column argument, a name or an expression.
+        score: One column, several, or a mapping from model name to column. Higher means positive.
+        by: Columns that split every result, as in `group_by`.
+        slices: Columns, or tuples of them to cross, whose segments are shown beside the whole.
+        positive: The positive label, unless it is True or 1.
+        scale: What the scores are: "probability", "logit", or "raw" for any finite number.
+        threshold: A number, a column, a mapping by model, or the frame from `choose_threshold`.
+        inclusive: Whether a score equal to the threshold is flagged.
+        weight: A sampling or importance weight.
+        frequency: How many identical rows each row stands for.
+        cluster: Marks rows that are not independent, such as one patient's. Changes only intervals and p-values.
+        model: In long data, the column that names the model.
+        row_id: In long data, the column that pairs the models' rows.
+        missing: Whether a missing label, score or weight raises an error or drops its row.
+        level: The confidence level of every interval.
+    """
+    source = as_polars(data)
+    roles = Roles.resolve(
+        source.collect_schema(),
+        label=label,
+        score=score,
+        by=by,
+        slices=slices,
+        positive=positive,
+        scale=scale,
+        threshold=threshold,
+        inclusive=inclusive,
+        weight=weight,
+        frequency=frequency,
+        cluster=cluster,
+        model=model,
+        row_id=row_id,
+        missing=missing,
+    )
+    return Evaluation(Study(source, roles, number("level", level, 0, 1)))
+
+
+def from_tally(tallies: Tally | Iterable[Tally], *, level: float = 0.95) -> Evaluation[pl.DataFrame]:
+    """Merge one tally or several, as frames or paths of Parquet files, into an evaluation."""
+    from fourfold.tallies.cells import study_of
+    from fourfold.tallies.stored import opened, read
+
+    is_one = isinstance(tallies, pl.DataFrame | pl.LazyFrame | str | PathLike) or not isinstance(tallies, Iterable)
+    listed: list[Any] = [tallies] if is_one else list(tallies)  # type: ignore[arg-type]
+    if not listed:
+        raise InputError("`tallies` is empty. Check the pattern that was meant to find them.")
+    level = number("level", level, 0, 1)
+    return Evaluation(study_of(*opened([read(each, position) for position, each in enumerate(listed, 1)]), level))

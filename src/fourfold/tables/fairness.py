@@ -1,0 +1,133 @@
+"""The widest gap between the segments of a slice, under the usual criteria of group fairness."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.dataset import Data, Results, Study
+from fourfold.data.groups import Part
+from fourfold.data.sample import Floats
+from fourfold.errors import listing
+from fourfold.inference.intervals import Bounds, deviate, difference_bounds
+from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inputs.options import whole
+from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
+from fourfold.tables import outputs
+from fourfold.tables.gaps import Indices, families, require_slices
+from fourfold.tables.requests import Frame, interleaved, require_usable
+
+_CRITERIA = {
+    "demographic_parity": ("flag_rate",),
+    "equal_opportunity": ("recall",),
+    "equalized_odds": ("recall", "fpr"),
+    "predictive_parity": ("precision",),
+}
+# Only segments this near an end, by estimate or by bound, are paired for the interval.
+_EXTREMES = 200
+
+
+@dataclass(frozen=True)
+class _Rate:
+    name: str
+    estimate: Floats
+    bounds: Bounds
+
+
+def fairness_table(study: Study, min_rows: int) -> Frame:
+    require_slices(study, "fairness")
+    require_usable(study, [recall.alias("fairness")])
+    least = whole("min_rows", min_rows, 0)
+    columns = outputs.columns_of(outputs.Fairness)
+
+    def compute(data: Data) -> Results:
+        for part in (data.part(model, name) for model in data.models for name in study.roles.slices):
+            if part.sample.scoring.can_flag:
+                rows = _criteria(part, least, study.level)
+                yield part, interleaved([pl.DataFrame(rows, schema={"group": pl.UInt32, **columns})], columns)
+
+    return study.table(columns, compute, slice_keys=["slice"])
+
+
+def _criteria(part: Part, min_rows: int, level: float) -> list[dict[str, object]]:
+    measured = {
+        each.estimator.metric.name: each for each in measure(part.sample, [flag_rate, recall, fpr, precision], ANALYTIC)
+    }
+    family, segments = families(part), np.array(part.keys["segment"].to_list(), dtype=object)
+    is_large = measured["recall"].estimator.work.sums["rows"] >= min_rows
+    members = np.split(np.arange(len(family)), np.flatnonzero(np.diff(family)) + 1)
+    rows: list[dict[str, object]] = []
+    for criterion, names in _CRITERIA.items():
+        rates = []
+        for name in names:
+            compared = np.bincount(family, is_large & ~np.isnan(measured[name].estimate))[family]
+            # Bonferroni: the widest gap is picked from all pairs, so the intervals must hold for all at once.
+            pairs = np.maximum(compared * (compared - 1) / 2, 1) * len(names)
+            rates.append(_Rate(name, measured[name].estimate, measured[name].bounds(deviate((1 - level) / 2 / pairs))))
+        for groups in members:
+            small = segments[groups[~is_large[groups]]]
+            notes = [f"Left out, under {min_rows:,} rows: {listing(small)}."] if len(small) else []
+            rows.append(
+                {"group": groups[0], "criterion": criterion} | _widest(rates, groups[is_large[groups]], segments, notes)
+            )
+    return rows
+
+
+@dataclass(frozen=True)
+class _Range:
+    difference: float
+    lower: float
+    upper: float
+    ratio: float
+    lowest: str
+    highest: str
+
+
+def _widest(
+    rates: Sequence[_Rate], groups: Indices, segments: np.typing.NDArray[np.object_], notes: list[str]
+) -> dict[str, object]:
+    ranges = []
+    for rate in rates:
+        is_defined = ~np.isnan(rate.estimate[groups])
+        if not is_defined.all():
+            notes.append(f"Left out, {rate.name} undefined: {listing(segments[groups[~is_defined]])}.")
+        if is_defined.sum() < 2:
+            return {"note": " ".join([f"Undefined: fewer than two segments have a {rate.name}.", *notes])}
+        ranges.append(_range(rate, groups[is_defined], segments))
+    widest = replace(
+        max(ranges, key=lambda each: each.difference),
+        lower=float(np.max([each.lower for each in ranges])),
+        upper=float(np.max([each.upper for each in ranges])),
+        ratio=float(np.fmin.reduce([each.ratio for each in ranges])),
+    )
+    if np.isnan(widest.lower):
+        notes.append("No interval: a segment has only one cluster.")
+    return {name: None if value != value else value for name, value in vars(widest).items()} | {
+        "note": " ".join(notes) or None
+    }
+
+
+def _range(rate: _Rate, groups: Indices, segments: np.typing.NDArray[np.object_]) -> _Range:
+    estimate, lower, upper = (values[groups] for values in (rate.estimate, *rate.bounds))
+    high, low = (
+        np.unique([np.argsort(sign * values)[:_EXTREMES] for values in (estimate, lower, upper)]) for sign in (-1, 1)
+    )
+    lowers, uppers = difference_bounds(
+        estimate[high, None],
+        (lower[high, None], upper[high, None]),
+        estimate[low],
+        (lower[low], upper[low]),
+        np.zeros(1),
+    )
+    distinct = high[:, None] != low
+    order = np.argsort(estimate, kind="stable")
+    least, most = estimate[order[0]], estimate[order[-1]]
+    return _Range(
+        float(most - least),
+        float(np.maximum(lowers[distinct].max(), 0)),
+        float(uppers[distinct].max()),
+        float(least / most),
+        segments[groups[order[0]]],
+        segments[groups[order[-1]]],
+    )

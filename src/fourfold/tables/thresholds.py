@@ -1,0 +1,82 @@
+"""The best threshold that keeps to the rules."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from fourfold.counts.confusion import CELLS
+from fourfold.data.dataset import Data, Results, Study
+from fourfold.data.sample import Sample
+from fourfold.errors import InputError
+from fourfold.inference.certify import candidates, certified
+from fourfold.inference.estimator import price_columns
+from fourfold.inputs.options import flag
+from fourfold.metrics.catalog import BUILT_IN, COUNTS, Rule, parse_rules, resolve
+from fourfold.metrics.declaration import Metric, identity
+from fourfold.tables import outputs
+from fourfold.tables.curves import ranked_parts, require_sweepable, swept
+from fourfold.tables.requests import Frame, option_inputs, require_free_names
+
+
+def choose_threshold_table(study: Study, maximize: object, minimize: object, require: object, confident: bool) -> Frame:
+    rules = parse_rules(require)
+    for rule in rules:
+        rule.require_attainable()
+    goals = [resolve(goal, BUILT_IN | COUNTS) for goal in (maximize, minimize) if goal is not None]
+    if len(goals) > 1 or not (goals or rules):
+        raise InputError('Give one of `maximize` and `minimize`, or rules to `require`; for example maximize="recall".')
+    metrics = _distinct(goals + [rule.metric for rule in rules])
+    require_sweepable(study, metrics, "choose_threshold")
+    require_free_names(study, metrics, ["feasible", "threshold", "the goal"])
+    if flag("confident", confident) and any(price_columns(rule.metric) for rule in rules):
+        raise InputError(
+            "A confident rule cannot have a column as its price. Choose the threshold without it, "
+            "then test it on other data with check(..., confident=True)."
+        )
+    counts = outputs.count_columns(study.is_weighted)
+    named = {metric.name: counts["tp"] if metric.name == "flagged" else pl.Float64() for metric in metrics}
+    columns = {"feasible": pl.Boolean(), **counts} | {
+        name: dtype for name, dtype in named.items() if name not in counts
+    }
+    goal = pl.col(goals[0].name).cast(pl.Float64) * (1 if minimize is None else -1) if goals else pl.lit(0.0)
+
+    def compute(data: Data) -> Results:
+        for part in ranked_parts(data):
+            table = _allowed(part.sample, metrics, rules, 1 - study.level if confident else None)
+            yield part, _best(part.sample, table, goal)
+
+    return study.table(columns, compute, option_inputs(study, metrics))
+
+
+def _distinct(metrics: Sequence[Metric[...]]) -> list[Metric[...]]:
+    by_name: dict[str, Metric[...]] = {}
+    for metric in metrics:
+        known = by_name.setdefault(metric.name, COUNTS.get(metric.name, metric))
+        if identity(known) != identity(metric):
+            raise InputError(f"The name {metric.name!r} would stand for two columns. Rename a metric with .alias().")
+    return list(by_name.values())
+
+
+def _allowed(sample: Sample, metrics: Sequence[Metric[...]], rules: Sequence[Rule], risk: float | None) -> pl.DataFrame:
+    """The rows of the sweep that keep to the rules: in the sample, or with that `risk` in the population."""
+    is_confident = risk is not None and bool(rules)
+    carry = {"count": sample.count, "square": sample.square} if is_confident and sample.is_weighted else None
+    table, values = swept(sample, metrics, carry=carry)
+    named = [
+        value.alias(metric.name) for metric, value in zip(metrics, values, strict=True) if metric.name not in CELLS
+    ]
+    if risk is not None and rules:
+        table = candidates(sample, table)
+        table = table.filter(*(certified(sample, table, rule, risk / len(rules)) for rule in rules))
+    holds = (rule.holds(pl.col(rule.metric.name)) for rule in rules)
+    return sample.collect(table.lazy().with_columns(named).filter(pl.lit(True), *holds))
+
+
+def _best(sample: Sample, allowed: pl.DataFrame, goal: pl.Expr) -> pl.DataFrame:
+    scored = allowed.with_columns(goal.alias("the goal")).drop_nulls("the goal")
+    best = sample.within_group(pl.col("the goal").max())
+    # Thresholds fall, so the first of the equals is the highest. Equal values can differ by rounding.
+    equals = scored.filter(pl.col("the goal") >= best - 1e-13 * best.abs())
+    chosen = equals.unique("group", keep="first", maintain_order=True)
+    table = sample.each_group().join(chosen, on="group", how="left", maintain_order="left")
+    return table.with_columns(feasible=pl.col("threshold").is_not_null())

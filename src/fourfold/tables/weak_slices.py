@@ -1,0 +1,187 @@
+"""Search segments, and crossings of segments, for where the model breaks."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.dataset import Data, Results, Study
+from fourfold.data.groups import distinct_names, number_groups
+from fourfold.data.sample import Mask, Sample, floats
+from fourfold.errors import InputError
+from fourfold.inference.contrast import Contrast
+from fourfold.inference.estimator import Workspace
+from fourfold.inference.estimators import estimators_for
+from fourfold.inference.intervals import deviate
+from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inference.residuals import Residuals, score_tests
+from fourfold.inference.testing import benjamini_hochberg
+from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_PASSES, SEARCH_SLICES
+from fourfold.inputs.options import number, whole
+from fourfold.inputs.scoring import Scoring
+from fourfold.inputs.spec import CROSS, slice_inputs
+from fourfold.metrics.calibration import observed_expected
+from fourfold.metrics.catalog import resolve
+from fourfold.metrics.declaration import Metric, definition_of, higher_is_better
+from fourfold.metrics.ranking import roc_auc
+from fourfold.tables import outputs
+from fourfold.tables.gaps import against_the_rest, from_sums_alone
+from fourfold.tables.requests import Frame, option_inputs, require_usable, usable
+
+# A number with more distinct values than this is a measurement, not a code.
+_MOST_NUMERIC_LEVELS = 50
+# From the columns to cross, a row for each slice with `rows, finding, p, z`.
+Tests = Callable[[tuple[str, ...]], pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class _Search:
+    names: dict[str, str]
+    crossings: list[tuple[str, ...]]
+    metric: Metric[...] | None
+    min_rows: int
+    fdr: float
+
+
+def weak_slices_table(study: Study, columns: object, metric: object, depth: int, min_rows: int, fdr: float) -> Frame:
+    schema = study.reduction.keys if study.reduction else study.schema
+    inputs, slices = slice_inputs(schema, columns, "columns")
+    if not inputs or any(len(crossed) > 1 for crossed in slices.values()):
+        raise InputError(
+            '`columns` lists the columns to search, as in ["sex", "race"]; `depth` says how many to cross.'
+        )
+    sizes = range(1, min(whole("depth", depth, 1), len(inputs)) + 1)
+    SEARCH_COMBINATIONS.enforce(sum(math.comb(len(inputs), size) for size in sizes))
+    search = _Search(
+        {internal: each.field.name for internal, each in inputs.items()},
+        [crossed for size in sizes for crossed in combinations(inputs, size)],
+        None if metric is None else _searchable(resolve(metric)),
+        whole("min_rows", min_rows, 1),
+        number("fdr", fdr, 0, 1),
+    )
+    needed = search.metric or roc_auc.alias("Without `metric=`, weak_slices")
+    require_usable(study, [needed])
+    result = outputs.columns_of(outputs.WeakSlices)
+
+    def compute(data: Data) -> Results:
+        for part in (data.part(model) for model in data.models if usable([needed], data.scorings[model])):
+            SEARCH_PASSES.enforce(part.sample.groups * len(search.crossings))
+            rows, levels = _coded(part.sample.rows, search)
+            found = [
+                {"group": group} | finding
+                for (group,), own in sorted(rows.partition_by("group", as_dict=True).items())
+                for finding in _findings(
+                    part.sample.with_rows(own.with_columns(group=pl.lit(0, pl.UInt32)), 1), search, levels
+                )
+            ]
+            yield part, pl.DataFrame(found, schema={"group": pl.UInt32, **result}).fill_nan(None)
+
+    return study.table(result, compute, inputs | option_inputs(study, [needed]), slice_keys=[])
+
+
+def _searchable(metric: Metric[...]) -> Metric[...]:
+    definition = definition_of(metric)
+    if higher_is_better(metric) is None or (
+        definition.family in ("ranking", "calibration") and not definition.influence
+    ):
+        raise InputError(
+            f"weak_slices needs a metric that has an analytic interval and a better direction, not {metric.name}. "
+            "Leave `metric` out to search for miscalibration and poor ranking."
+        )
+    return metric
+
+
+def _coded(rows: pl.DataFrame, search: _Search) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
+    """Replace each column by the numbers of its values, and return their names."""
+    levels = {}
+    for column, name in search.names.items():
+        dtype = rows.schema[column]
+        if (dtype.is_numeric() or dtype.is_temporal()) and (distinct := rows[column].n_unique()) > _MOST_NUMERIC_LEVELS:
+            raise InputError(
+                f"Column {name!r} is continuous, with {distinct:,} distinct values. "
+                f"Search ff.bands({name!r}, 5) instead, or cast it to text if its values are codes."
+            )
+        numbers, keys = number_groups(rows, [column])
+        rows, levels[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)
+    most = rows.select(pl.col("count").sum() if "count" in rows.columns else pl.len()).item() // search.min_rows
+    SEARCH_SLICES.enforce(sum(min(math.prod(len(levels[c]) for c in crossed), most) for crossed in search.crossings))
+    return rows, levels
+
+
+def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> Iterator[dict[str, Any]]:
+    """Keep the most significant slice, set its rows aside, and keep the next only if it still stands out."""
+    residuals = None if search.metric else Residuals(sample)
+    kept = np.ones(sample.rows.height, dtype=bool)
+
+    def tests_on(kept: Mask) -> Tests:
+        if search.metric:
+            return cache(partial(_metric_tests, sample.with_rows(sample.rows.filter(kept)), search.metric))
+        assert residuals
+        return cache(partial(score_tests, residuals.terms(kept)))
+
+    tests = tests_on(kept)
+    tested = pl.concat(
+        tests(crossed)
+        .filter(pl.col("rows") >= search.min_rows, pl.col("rows") < pl.col("rows").sum(), pl.col("p").is_not_nan())
+        .select("rows", "finding", "p", "z", crossing=pl.lit(index), values=pl.concat_list(crossed))
+        for index, crossed in enumerate(search.crossings)
+    )
+    significant = tested.with_columns(p_adjusted=benjamini_hochberg(floats(tested["p"]))).filter(
+        pl.col("p_adjusted") <= search.fdr
+    )
+    # Of two slices with the same rows, the simpler comes first.
+    ranked = significant.sort(pl.col("p").round_sig_figs(9), -pl.col("z").round(9), "crossing", "values")
+    for candidate in ranked.iter_rows(named=True):
+        crossed = search.crossings[candidate["crossing"]]
+        values = dict(zip(crossed, candidate["values"], strict=True))
+        is_inside = pl.all_horizontal(pl.col(column) == value for column, value in values.items())
+        if not kept.all() and tests(crossed).filter(is_inside, pl.col("p") <= search.fdr / tested.height).is_empty():
+            continue
+        inside = sample.rows.select(is_inside).to_series().to_numpy()
+        yield {
+            "slice": CROSS.join(search.names[column] for column in crossed),
+            "segment": CROSS.join(levels[column][value] for column, value in values.items()),
+            **{name: candidate[name] for name in ("rows", "finding", "p_adjusted")},
+            **_evidence(sample, inside, search.metric, candidate["finding"], residuals),
+        }
+        kept = kept & ~inside
+        if not kept.any():
+            return
+        tests = tests_on(kept)
+
+
+def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -> pl.DataFrame:
+    numbers, keys = number_groups(sample.rows, columns)
+    (own,) = measure(sample.with_rows(sample.rows.with_columns(group=numbers), keys.height), [metric], ANALYTIC, 3)
+    everyone = np.zeros(keys.height, dtype=np.intp)
+    if from_sums_alone(own):
+        ((contrast, _),) = against_the_rest([own], everyone)
+    else:
+        # Ranking the rest anew for each slice would take too long. All rows stand in, which errs towards silence.
+        contrast = Contrast(own, measure(sample, [metric], ANALYTIC, 3)[0], everyone)
+    shortfall = -contrast.difference if higher_is_better(metric) else contrast.difference
+    # Only one direction is reported, yet the p-value stays two-sided: far tails are only approximate.
+    p = np.where(shortfall <= 0, 1, contrast.p_value(deviate(0.025)))
+    rows = own.estimator.work.sums["rows"]
+    return keys.with_columns(rows=rows.astype(np.int64), finding=pl.lit("worse"), p=p, z=shortfall * np.sqrt(rows))
+
+
+def _evidence(
+    sample: Sample, inside: Mask, metric: Metric[...] | None, finding: str, residuals: Residuals | None
+) -> dict[str, Any]:
+    """The metric that shows the finding, in the slice and in all other rows."""
+    shown = metric or (roc_auc if finding == "ranks worse" else observed_expected)
+    sides = sample.with_rows(sample.rows.with_columns(group=pl.Series(~inside).cast(pl.UInt32)), 2)
+    if residuals and not usable([shown], sample.scoring):
+        # Raw scores predict nothing until they are recalibrated.
+        rows = sides.rows.with_columns(score=residuals.recalibrated(np.ones_like(inside)))
+        sides = replace(
+            sides, rows=rows.drop("pooled probability", strict=False), scoring=Scoring.of("probability", pl.Float64())
+        )
+    (estimator,) = estimators_for(Workspace(sides, moments=1), [shown])
+    return {"metric": shown.name, "estimate": estimator.estimate[0], "reference_estimate": estimator.estimate[1]}

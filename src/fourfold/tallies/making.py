@@ -1,0 +1,70 @@
+"""`tally`: evaluate more rows than fit in memory."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from fourfold.errors import InputError
+from fourfold.inputs.columns import Column
+from fourfold.inputs.limits import DIGITS
+from fourfold.inputs.options import Missing, whole
+from fourfold.inputs.rules import Positive
+from fourfold.inputs.scoring import Scale
+from fourfold.inputs.spec import Roles, Scores, Slices
+
+
+def tally(
+    data: Any,
+    *,
+    label: Column,
+    score: Scores,
+    by: Column | Sequence[Column] = (),
+    slices: Slices = (),
+    positive: Positive | None = None,
+    scale: Scale = "probability",
+    threshold: float | Mapping[str, float] | None = None,
+    inclusive: bool = True,
+    weight: Column | None = None,
+    frequency: Column | None = None,
+    cluster: None = None,
+    model: Column | None = None,
+    row_id: None = None,
+    missing: Missing = "raise",
+    digits: int | None = None,
+) -> pl.DataFrame:
+    """Reduce rows to a small frame, inside the engine that holds them: Polars, DuckDB or Spark.
+
+    The roles are those of `evaluate`. Without `digits` the tally is exact. With them, scores that agree
+    to that many significant digits are pooled, and its size stops growing with the rows.
+
+    >>> monday = ff.tally({"y": [0, 1], "p": [0.1, 0.35]}, label="y", score="p")
+    >>> tuesday = ff.tally({"y": [0, 1], "p": [0.4, 0.8]}, label="y", score="p")
+    >>> ff.from_tally([monday, tuesday]).metrics("roc_auc")["estimate"].item()
+    0.75
+    """
+    from fourfold.tallies.cells import tally_of
+    from fourfold.tallies.engines import engine_of
+
+    needs_rows = {"cluster": cluster, "row_id": row_id}
+    needs_rows["threshold"] = threshold if isinstance(threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame) else None
+    for argument, value in needs_rows.items():
+        if value is not None:
+            raise InputError(f"A column as `{argument}` needs the rows, which a tally does not keep. Use ff.evaluate.")
+    if digits is not None:
+        digits = whole("digits", digits, 1)
+        DIGITS.enforce(digits)
+    engine = engine_of(data)
+    columns: dict[str, Any] = {"label": label, "score": score, "by": by, "slices": slices}
+    columns |= {"weight": weight, "frequency": frequency, "model": model}
+    engine.require_usable(columns)
+    roles = Roles.resolve(
+        engine.schema,
+        **columns,
+        positive=positive,
+        scale=scale,
+        threshold=threshold,
+        inclusive=inclusive,
+        missing=missing,
+    )
+    return tally_of(engine, roles, digits)

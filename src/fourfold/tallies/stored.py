@@ -1,0 +1,113 @@
+"""The stored form of a tally: its columns, its version and its settings. docs/tallies.md describes it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from os import PathLike, fspath
+from typing import Any
+
+import polars as pl
+
+from fourfold.errors import InputError, listing
+
+VERSION = 1
+MARKER = "fourfold_tally"
+KEY = "key:"
+_IDENTITY = {"label": pl.String(), "positive": pl.Boolean(), "cell": pl.Int64(), "flagged": pl.Boolean()}
+_EXTREMES = {"score_min": pl.Float64(), "score_max": pl.Float64()}
+POOLED_SUMS = ("probability", "log_loss", "brier", "hinge_loss")
+_SUMS = {"rows": pl.Int64()} | dict.fromkeys(("weight", "weight_squared", *POOLED_SUMS), pl.Float64())
+COLUMNS = _IDENTITY | _EXTREMES | _SUMS
+
+
+def is_tally(schema: Mapping[str, object]) -> bool:
+    return MARKER in schema
+
+
+def merged(cells: pl.DataFrame) -> pl.DataFrame:
+    """Add up the rows that describe one cell, and sort them."""
+    keys = ["model", *(name for name in cells.columns if name.startswith(KEY))]
+    # Without a grid, the score itself tells the cells apart.
+    identity = [*keys, *_IDENTITY, "exact"]
+    sums = (pl.when(pl.col(name).count() > 0).then(pl.col(name).sum()) for name in _SUMS)
+    return (
+        cells.lazy()
+        .with_columns(exact=pl.when(pl.col("cell").is_null()).then("score_min"))
+        .group_by(identity)
+        .agg(pl.col("score_min").min(), pl.col("score_max").max(), *sums)
+        .sort(*keys, "score_min", "positive", nulls_last=True)
+        .select(*keys, *COLUMNS)
+        .collect()
+    )
+
+
+def stamped(cells: pl.DataFrame, settings: Mapping[str, Any]) -> pl.DataFrame:
+    """Every row carries the version and the settings, so they survive filtering, stacking and any Parquet writer."""
+    return cells.with_columns(pl.lit(VERSION, pl.Int32).alias(MARKER), settings=pl.lit(json.dumps(settings)))
+
+
+def opened(tallies: Sequence[tuple[str, pl.DataFrame]]) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """Check that the named frames are tallies that agree, and merge them. Return the cells and the settings."""
+    settings: dict[str, tuple[str, dict[str, Any]]] = {}
+    for name, tally in tallies:
+        _require_format(name, tally)
+        for text in tally["settings"].unique(maintain_order=True):
+            settings.setdefault(text, (name, _parsed(name, text)))
+    if not settings:
+        raise InputError("The tallies have no rows. Check the filter or the table that made them.")
+    (first_name, first), *others = settings.values()
+    for name, other in others:
+        if unlike := [
+            f"{key} is {first.get(key)!r} and {other.get(key)!r}"
+            for key in first | other
+            if first.get(key) != other.get(key)
+        ]:
+            raise InputError(f"Tallies merge only if made alike, but in {first_name} and {name}, {'; '.join(unlike)}.")
+    columns = ["model", *(KEY + name for name in first["keys"]), *COLUMNS]
+    try:
+        cells = pl.concat(
+            (tally.select(columns).cast(pl.Schema(COLUMNS)) for _, tally in tallies if tally.height),
+            how="vertical_relaxed",
+        )
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"The tallies' columns are damaged, or their keys differ in type: {error}") from error
+    negatives = cells.filter(~pl.col("positive"))["label"].unique().sort()
+    if len(negatives) > 1:
+        raise InputError(f"Label {first['label']!r} has several values besides the positive one: {listing(negatives)}.")
+    return merged(cells), first
+
+
+def _require_format(name: str, tally: pl.DataFrame) -> None:
+    if not is_tally(tally.schema):
+        raise InputError(
+            f"{name} is not a tally: it lacks the column {MARKER!r}. For rows of predictions use ff.evaluate."
+        )
+    if unknown := [version for version in tally[MARKER].unique() if version != VERSION]:
+        raise InputError(
+            f"{name} has tally format version {unknown[0]!r}, but only {VERSION} can be read. Upgrade fourfold."
+        )
+    if absent := [column for column in ("model", "settings", *COLUMNS) if column not in tally.columns]:
+        raise InputError(f"{name} is a damaged tally: it lacks {listing(absent)}. Keep all its columns.")
+
+
+def _parsed(name: str, text: str) -> dict[str, Any]:
+    try:
+        settings = dict(json.loads(text))
+    except (TypeError, ValueError):
+        settings = {}
+    if "keys" not in settings:
+        raise InputError(f"{name} is a damaged tally: its column 'settings' cannot be read.")
+    return settings
+
+
+def read(source: object, position: int) -> tuple[str, pl.DataFrame]:
+    if isinstance(source, pl.DataFrame | pl.LazyFrame):
+        name, frame = f"frame {position}", source.lazy()
+    elif isinstance(source, str | PathLike):
+        name, frame = repr(fspath(source)), pl.scan_parquet(fspath(source), glob=False, hive_partitioning=False)
+    else:
+        raise InputError(f"A tally is a Polars frame or the path of a Parquet file, not {type(source).__name__}.")
+    try:
+        # A table of predictions is refused by its columns, without reading what may be a billion rows.
+        return name, (frame if is_tally(frame.collect_schema()) else frame.clear()).collect()
+    except (OSError, pl.exceptions.PolarsError) as error:
+        raise InputError(f"Cannot read the tally {name}: {error}") from error
