@@ -1,17 +1,83 @@
-"""The one error that bad input raises, and the phrases its messages share."""
+"""What fourfold tells its users: messages as data, and the one error that bad input raises."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from string import Formatter
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Message:
+    """A template and its arguments, to be worded for whoever reads it.
+
+    A field that is not an argument mentions an option, as Python spells it: {`by`}, {`positive=`} or {scale="raw"}.
+    An argument that is itself an option's name has the format `option`.
+
+    >>> str(say('{name:option} holds {value!r}. Pass {scale="raw"}.', name="score", value=3))
+    '`score` holds 3. Pass scale="raw".'
+    """
+
+    template: str
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+    # By the name of a wording, the template for readers who need other advice altogether.
+    variants: Mapping[str, str] = field(default_factory=dict)
+
+    def otherwise(self, **variants: str) -> Self:
+        return replace(self, variants=variants)
+
+    def __str__(self) -> str:
+        return PYTHON.of(self)
+
+
+def say(template: str, /, **arguments: object) -> Message:
+    return Message(template, arguments)
+
+
+class Wording(Formatter):
+    """Words messages for Python's users. Other readers have a subclass."""
+
+    name = "python"
+
+    def of(self, message: str | Message) -> str:
+        if isinstance(message, str):
+            return message
+        return self.vformat(message.variants.get(self.name, message.template), (), message.arguments)
+
+    def option(self, spelling: str) -> str:
+        return spelling
+
+    def get_field(self, field_name: str, _: object, arguments: Mapping[str, Any]) -> tuple[Any, str]:
+        return arguments[field_name] if field_name.isidentifier() else self.option(field_name), field_name
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec == "option":
+            return self.option(f"`{value}`")
+        return self.of(value) if isinstance(value, Message) else format(value, format_spec)
+
+
+PYTHON = Wording()
 
 
 class InputError(ValueError):
     """The data or an argument cannot be evaluated. The message names the cause and the fix."""
 
     __module__ = "fourfold"
+    _message: str | Message
 
-    def __init__(self, message: str) -> None:
+    def __init__(self, message: str | Message) -> None:
         # Polars rebuilds an error raised inside a query and appends our internal expression to it.
-        super().__init__(message.partition("\n\nThis error occurred in the following expression")[0])
+        text = str(message).partition("\n\nThis error occurred in the following expression")[0]
+        self._message = message if isinstance(message, Message) else text
+        super().__init__(text)
+
+
+def refusal(template: str, /, **arguments: object) -> InputError:
+    return InputError(Message(template, arguments))
+
+
+def message_of(error: InputError) -> str | Message:
+    return error._message
 
 
 def listing(values: Iterable[object], most: int = 8) -> str:

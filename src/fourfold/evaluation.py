@@ -1,18 +1,20 @@
 """`evaluate`, and the `Evaluation` that it returns. The layers below are imported on first use, as they load SciPy."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, TypedDict, TypeVar, Unpack, cast, overload
 
 import polars as pl
 
-from fourfold.data.dataset import Study
-from fourfold.errors import InputError
-from fourfold.inputs.columns import Column, as_polars
+from fourfold.data.dataset import Dataset
+from fourfold.errors import InputError, Wording
+from fourfold.inputs.columns import Column
 from fourfold.inputs.options import Bins, Missing, number
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Scale
-from fourfold.inputs.spec import Roles, Scores, Slices, Thresholds
+from fourfold.inputs.source import Source
+from fourfold.inputs.spec import Scores, Slices, Spec, Thresholds
 from fourfold.metrics.catalog import MetricLike, Metrics, Rules
 
 if TYPE_CHECKING:
@@ -42,16 +44,16 @@ class Evaluation(Generic[FrameT]):
     Every table starts with `model`, then the `by` columns, then `slice` and `segment` if there are slices.
     """
 
-    __slots__ = ("_study",)
+    __slots__ = ("_data",)
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
 
     def __repr__(self) -> str:
-        roles = self._study.roles
-        models = f"model={roles.name('model')!r}" if roles.is_long else f"score={list(roles.scores)!r}"
-        keys = f"by={[roles.name(column) for column in roles.by]!r}, slices={list(roles.slices)!r}"
-        return f"<Evaluation label={roles.name('label')!r}, {models}, {keys}>"
+        spec = self._data.spec
+        models = f"model={spec.name('model')!r}" if spec.is_long else f"score={list(spec.scores)!r}"
+        keys = f"by={[spec.name(column) for column in spec.by]!r}, slices={list(spec.slices)!r}"
+        return f"<Evaluation label={spec.name('label')!r}, {models}, {keys}>"
 
     def metrics(
         self, metrics: Metrics | None = None, *, interval: Interval = "analytic", resamples: int = 1000, seed: int = 0
@@ -65,13 +67,13 @@ class Evaluation(Generic[FrameT]):
         from fourfold.tables.estimates import metrics_table
         from fourfold.tables.requests import interval_method
 
-        return cast(FrameT, metrics_table(self._study, metrics, interval_method(interval, resamples, seed)))
+        return cast(FrameT, metrics_table(self._data, metrics, interval_method(interval, resamples, seed)))
 
     def confusion(self) -> FrameT:
         """`threshold, tp, fp, fn, tn`. The threshold is null for hard decisions, and when it varies between rows."""
         from fourfold.tables.estimates import confusion_table
 
-        return cast(FrameT, confusion_table(self._study))
+        return cast(FrameT, confusion_table(self._data))
 
     def sweep(
         self,
@@ -86,7 +88,7 @@ class Evaluation(Generic[FrameT]):
         """
         from fourfold.tables.curves import sweep_table
 
-        return cast(FrameT, sweep_table(self._study, thresholds, metrics))
+        return cast(FrameT, sweep_table(self._data, thresholds, metrics))
 
     def roc_curve(self) -> FrameT:
         """`threshold, fpr, tpr`."""
@@ -103,13 +105,13 @@ class Evaluation(Generic[FrameT]):
     def _curve(self, *names: str) -> FrameT:
         from fourfold.tables.curves import curve_table
 
-        return cast(FrameT, curve_table(self._study, names))
+        return cast(FrameT, curve_table(self._data, names))
 
     def decision_curve(self, thresholds: float | Iterable[float] | None = None) -> FrameT:
         """`threshold, net_benefit, flag_all`; by default at the probabilities 0.99, 0.98, ..., 0.01."""
         from fourfold.tables.curves import decision_table
 
-        return cast(FrameT, decision_table(self._study, thresholds))
+        return cast(FrameT, decision_table(self._data, thresholds))
 
     def calibration(
         self, bins: Bins = 10, *, strategy: Literal["uniform", "quantile", "isotonic"] = "uniform"
@@ -117,7 +119,7 @@ class Evaluation(Generic[FrameT]):
         """`bin_lower, bin_upper, rows, predicted, observed, lower, upper`. `bins` is a number or edges."""
         from fourfold.tables.reliability import calibration_table
 
-        return cast(FrameT, calibration_table(self._study, bins, strategy))
+        return cast(FrameT, calibration_table(self._data, bins, strategy))
 
     def decomposition(self) -> FrameT:
         """`metric, estimate, miscalibration, discrimination, uncertainty, note`, for the Brier score and log loss.
@@ -126,7 +128,7 @@ class Evaluation(Generic[FrameT]):
         """
         from fourfold.tables.reliability import decomposition_table
 
-        return cast(FrameT, decomposition_table(self._study))
+        return cast(FrameT, decomposition_table(self._data))
 
     def top_k(self, k: float | Iterable[float]) -> FrameT:
         """`k, threshold, tp, precision, recall, lift` for the `k` highest scores.
@@ -135,7 +137,7 @@ class Evaluation(Generic[FrameT]):
         """
         from fourfold.tables.curves import top_k_table
 
-        return cast(FrameT, top_k_table(self._study, k))
+        return cast(FrameT, top_k_table(self._data, k))
 
     def choose_threshold(
         self,
@@ -155,7 +157,7 @@ class Evaluation(Generic[FrameT]):
         """
         from fourfold.tables.thresholds import choose_threshold_table
 
-        return cast(FrameT, choose_threshold_table(self._study, maximize, minimize, require, confident))
+        return cast(FrameT, choose_threshold_table(self._data, maximize, minimize, require, confident))
 
     def compare(
         self,
@@ -172,7 +174,7 @@ class Evaluation(Generic[FrameT]):
         """
         from fourfold.tables.comparison import compare_table, paired_method
 
-        return cast(FrameT, compare_table(self._study, metrics, reference, paired_method(interval, resamples, seed)))
+        return cast(FrameT, compare_table(self._data, metrics, reference, paired_method(interval, resamples, seed)))
 
     def gaps(self, metrics: Metrics | None = None, *, reference: Mapping[Any, object] | None = None) -> FrameT:
         """Each segment against the rest of its slice, or against the segment that `reference` names for that slice.
@@ -181,13 +183,13 @@ class Evaluation(Generic[FrameT]):
         """
         from fourfold.tables.gaps import gaps_table
 
-        return cast(FrameT, gaps_table(self._study, metrics, reference))
+        return cast(FrameT, gaps_table(self._data, metrics, reference))
 
     def fairness(self, *, min_rows: int = 30) -> FrameT:
         """`criterion, difference, lower, upper, ratio, lowest, highest, note`: the widest gap within each slice."""
         from fourfold.tables.fairness import fairness_table
 
-        return cast(FrameT, fairness_table(self._study, min_rows))
+        return cast(FrameT, fairness_table(self._data, min_rows))
 
     def weak_slices(
         self,
@@ -205,7 +207,7 @@ class Evaluation(Generic[FrameT]):
         """
         from fourfold.tables.weak_slices import weak_slices_table
 
-        return cast(FrameT, weak_slices_table(self._study, columns, metric, depth, min_rows, fdr))
+        return cast(FrameT, weak_slices_table(self._data, columns, metric, depth, min_rows, fdr))
 
     def check(self, rules: Rules, *, confident: bool = False, reference: str | None = None) -> FrameT:
         """`rule, estimate, lower, upper, verdict, note`; the verdict is `pass`, `fail` or `undecided`.
@@ -214,14 +216,14 @@ class Evaluation(Generic[FrameT]):
         """
         from fourfold.tables.checks import check_table
 
-        return cast(FrameT, check_table(self._study, rules, confident, reference))
+        return cast(FrameT, check_table(self._data, rules, confident, reference))
 
     @property
     def plot(self) -> "Plots":
         """Altair charts: `ev.plot.roc()`, `ev.plot.calibration()` and so on."""
         from fourfold.charts.accessor import Plots
 
-        return Plots(self._study)
+        return Plots(self._data)
 
     def report(
         self,
@@ -235,7 +237,7 @@ class Evaluation(Generic[FrameT]):
         """Build the report, which shows in a notebook. With `path`, also write it as one HTML file."""
         from fourfold.report.reporting import build_report
 
-        report = build_report(self._study, title=title, metrics=metrics, rules=rules, reference=reference)
+        report = build_report(self._data, title=title, metrics=metrics, rules=rules, reference=reference)
         if path is not None:
             report.save(path)
         return report
@@ -304,9 +306,9 @@ def evaluate(
         missing: Whether a missing label, score or weight raises an error or drops its row.
         level: The confidence level of every interval.
     """
-    source = as_polars(data)
-    roles = Roles.resolve(
-        source.collect_schema(),
+    source = Source.of(data, [label, score, by, slices, threshold, weight, frequency, cluster, model, row_id])
+    spec = Spec.resolve(
+        source.frame.collect_schema(),
         label=label,
         score=score,
         by=by,
@@ -321,13 +323,19 @@ def evaluate(
         model=model,
         row_id=row_id,
         missing=missing,
+        level=level,
     )
-    return Evaluation(Study(source, roles, number("level", level, 0, 1)))
+    return Evaluation(Dataset.of(spec, source))
+
+
+def worded(evaluation: Evaluation[FrameT], wording: Wording) -> Evaluation[FrameT]:
+    """The same evaluation, with its notes in other words."""
+    return Evaluation(replace(evaluation._data, spec=replace(evaluation._data.spec, wording=wording)))
 
 
 def from_tally(tallies: Tally | Iterable[Tally], *, level: float = 0.95) -> Evaluation[pl.DataFrame]:
     """Merge one tally or several, as frames or paths of Parquet files, into an evaluation."""
-    from fourfold.tallies.cells import study_of
+    from fourfold.tallies.cells import dataset_of
     from fourfold.tallies.stored import opened, read
 
     is_one = isinstance(tallies, pl.DataFrame | pl.LazyFrame | str | PathLike) or not isinstance(tallies, Iterable)
@@ -335,4 +343,4 @@ def from_tally(tallies: Tally | Iterable[Tally], *, level: float = 0.95) -> Eval
     if not listed:
         raise InputError("`tallies` is empty. Check the pattern that was meant to find them.")
     level = number("level", level, 0, 1)
-    return Evaluation(study_of(*opened([read(each, position) for position, each in enumerate(listed, 1)]), level))
+    return Evaluation(dataset_of(*opened([read(each, position) for position, each in enumerate(listed, 1)]), level))

@@ -7,7 +7,8 @@ import re
 
 import pytest
 
-from fourfold.cli.wording import in_flags
+from fourfold.cli.wording import COMMAND
+from fourfold.errors import say
 from tests.cli.command import SPAM, refusal, rows, run
 
 STDIN = "- --label y --score p"
@@ -77,19 +78,21 @@ def test_markup_and_control_characters_stay_text():
 @pytest.mark.parametrize(
     ("library", "command"),
     [
-        ('pass scale="raw".', "pass --scale raw."),
-        ("name it with `positive=`.", "name it with --positive."),
-        ('Use fewer, or interval="analytic".', "Use fewer, or --interval analytic."),
-        ("Lower `min_rows`, or pass row_id=.", "Lower --min-rows, or pass --row-id."),
-        ("Pass confident=True or inclusive=False.", "Pass --confident or --no-inclusive."),
-        ("Band it with ff.bands, or use `slices`.", "Band it with --bands, or use --slice."),
-        ("A model's 'scale=\"raw\"' isn't \"it's `by`\".", "A model's 'scale=\"raw\"' isn't \"it's `by`\"."),
-        ("Use ff.fbeta.with_options(beta=2).", 'Use "fbeta(beta=2)".'),
-        ("Write cost(fp=1, fn=20).", "Write cost(fp=1, fn=20)."),
+        (say('pass {scale="raw"}.'), "pass --scale raw."),
+        (say("name it with {`positive=`}."), "name it with --positive."),
+        (say("Lower {name:option}, or {`k`}.", name="min_rows"), "Lower --min-rows, or `k`."),
+        (say("Pass {confident=True}."), "Pass --confident."),
+        (
+            say("{fix}", fix=say("Band it with {`ff.bands`}, or use {`slices`}.")),
+            "Band it with --bands, or use --slice.",
+        ),
+        (say("Model {name}.", name='{scale="raw"} `by`'), 'Model {scale="raw"} `by`.'),
+        (say("Use ff.fbeta.").otherwise(command="Use fbeta."), "Use fbeta."),
+        ("Plain text keeps its {braces} and `by`.", "Plain text keeps its {braces} and `by`."),
     ],
 )
 def test_messages_name_flags(library, command):
-    assert in_flags(library) == command
+    assert COMMAND.of(library) == command
 
 
 def test_a_column_named_like_an_argument_is_not_reworded():

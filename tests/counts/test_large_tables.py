@@ -24,7 +24,7 @@ def table():
 
 
 def sample_of(rows, groups):
-    return Sample(rows, groups, ff.evaluate(rows, label="label", score="score")._study.scorings[0])
+    return Sample(rows, groups, ff.evaluate(rows, label="label", score="score")._data.spec.scorings[0])
 
 
 @pytest.mark.parametrize("groups", [1, 7])

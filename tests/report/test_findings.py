@@ -51,7 +51,7 @@ def test_sound_data_with_many_segments_rarely_draws_a_complaint():
     complaints = 0
     for seed in range(10):
         ev = ff.evaluate(predictions(2000, seed), label="y", score="good", slices=pl.col("id") % 20)
-        complaints += any(each.tone == "bad" for each in findings(gather(ev._study, None, None, (), None)))
+        complaints += any(each.tone == "bad" for each in findings(gather(ev._data, None, None, (), None)))
     assert complaints <= 2
 
 

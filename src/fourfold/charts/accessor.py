@@ -11,17 +11,16 @@ from fourfold.charts.canvas import Canvas, Chart
 from fourfold.charts.labels import label_of
 from fourfold.charts.outlines import histogram_table, sweep_outline
 from fourfold.charts.palette import DASHES, DRAWN_MODELS
-from fourfold.counts.confusion import CELLS
-from fourfold.data.dataset import Study
+from fourfold.counts.cells import CELLS
+from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, suggestion
 from fourfold.inputs.options import Bins, whole
 from fourfold.metrics.catalog import MetricLike, Metrics, resolve_all
-from fourfold.metrics.declaration import Metric
+from fourfold.metrics.declaration import Metric, column_options
 from fourfold.metrics.threshold import prevalence
 from fourfold.tables.estimates import confusion_table
 from fourfold.tables.reliability import calibration_table
-from fourfold.tables.requests import chosen_metrics, option_inputs
-from fourfold.tables.views import view
+from fourfold.tables.requests import chosen_metrics
 
 MOST_PANELS, MOST_SEGMENTS, MOST_POSITIONS = 24, 40, 1000
 
@@ -32,30 +31,30 @@ class Plots:
     Each model has one colour. Each `by` group has a panel, and so has each segment of the slice that `slice` names.
     """
 
-    __slots__ = ("_study",)
+    __slots__ = ("_data",)
 
-    def __init__(self, study: Study) -> None:
-        self._study = study
+    def __init__(self, data: Dataset) -> None:
+        self._data = data
 
     def roc(self, *, slice: str | None = None) -> Chart:
         """Recall against the false positive rate. The diagonal is no skill."""
-        panels = _Panels(self._study, slice)
-        return curves.roc(*panels.of(frames.curve(panels.study, "roc", panels.columns)))
+        panels = _Panels(self._data, slice)
+        return curves.roc(*panels.of(frames.curve(panels.data, "roc", panels.columns)))
 
     def pr(self, *, slice: str | None = None) -> Chart:
         """Precision against recall, in steps. The dashed line is the prevalence."""
-        panels = _Panels(self._study, slice)
-        return curves.pr(*panels.of(frames.curve(panels.study, "pr", panels.columns)))
+        panels = _Panels(self._data, slice)
+        return curves.pr(*panels.of(frames.curve(panels.data, "pr", panels.columns)))
 
     def gain(self, *, slice: str | None = None) -> Chart:
         """The share of positives found against the share of rows flagged."""
-        panels = _Panels(self._study, slice)
-        return curves.gain(*panels.of(frames.curve(panels.study, "gain", panels.columns)))
+        panels = _Panels(self._data, slice)
+        return curves.gain(*panels.of(frames.curve(panels.data, "gain", panels.columns)))
 
     def decision(self, thresholds: float | Iterable[float] | None = None, *, slice: str | None = None) -> Chart:
         """Net benefit against the threshold as a probability, beside flagging everything and nothing."""
-        panels = _Panels(self._study, slice)
-        return curves.decision(*panels.of(frames.decision(panels.study, thresholds)))
+        panels = _Panels(self._data, slice)
+        return curves.decision(*panels.of(frames.decision(panels.data, thresholds)))
 
     def calibration(
         self,
@@ -65,14 +64,14 @@ class Plots:
         slice: str | None = None,
     ) -> Chart | alt.VConcatChart:
         """Observed against predicted rates, with intervals. A single panel has the rows of each bin below it."""
-        panels = _Panels(self._study, slice)
-        table, canvas = panels.of(frames.held(panels.study, calibration_table(panels.study, bins, strategy)))
+        panels = _Panels(self._data, slice)
+        table, canvas = panels.of(frames.held(panels.data, calibration_table(panels.data, bins, strategy)))
         return (reliability.calibration if "panel" in table else reliability.calibration_with_rows)(table, canvas)
 
     def confusion(self, *, slice: str | None = None) -> Chart:
         """The 2×2 table of each model, shaded by the share of each class."""
-        panels = _Panels(self._study, slice)
-        table = frames.held(panels.study, confusion_table(panels.study))
+        panels = _Panels(self._data, slice)
+        table = frames.held(panels.data, confusion_table(panels.data))
         totals = {"tp": "fn", "fn": "tp", "fp": "tn", "tn": "fp"}
         cells = pl.concat(
             table.with_columns(
@@ -87,30 +86,30 @@ class Plots:
         listed = resolve_all(metrics)
         if not 1 <= len(listed) <= len(DASHES):
             raise InputError(f"`metrics` must list 1 to {len(DASHES)} metrics for one chart, not {len(listed)}.")
-        panels = _Panels(self._study, slice, listed)
-        table = frames.held(panels.study, sweep_outline(panels.study, listed, max(panels.columns // len(listed), 25)))
-        return curves.thresholds(*panels.of(table), self._study.roles.inclusive)
+        panels = _Panels(self._data, slice, listed)
+        table = frames.held(panels.data, sweep_outline(panels.data, listed, max(panels.columns // len(listed), 25)))
+        return curves.thresholds(*panels.of(table), self._data.spec.inclusive)
 
     def scores(self, bins: int = 50, *, slice: str | None = None) -> Chart:
         """The scores of the positives above those of the negatives, in at most about `bins` bins with round edges."""
         if whole("bins", bins, 1) > 1000:
             raise InputError(f"`bins` must be at most 1,000 for a chart, not {bins:,}.")
-        panels = _Panels(self._study, slice)
-        return counts.scores(*panels.of(frames.held(panels.study, histogram_table(panels.study, bins)), by_model=True))
+        panels = _Panels(self._data, slice)
+        return counts.scores(*panels.of(frames.held(panels.data, histogram_table(panels.data, bins)), by_model=True))
 
     def segments(self, metric: MetricLike | None = None, *, slice: str | None = None) -> Chart:
         """A forest plot: a metric in each segment, with its interval, against the overall value.
 
         It shows every slice unless `slice` names one. Small segments are hollow. The default metric is ROC AUC.
         """
-        if not self._study.roles.slices:
+        if not self._data.spec.slices:
             raise InputError('plot.segments needs a slice. Pass one to evaluate, as in slices=["sex"].')
-        chosen = _one_metric(self._study, metric)
-        panels = _Panels(self._study, None, [chosen])
-        study = view(panels.whole, slices=_named(self._study, slice) or list(self._study.roles.slices))
-        table, is_overall = frames.estimates(study, [chosen]), pl.col("slice") == "overall"
-        overall = pl.col("estimate").filter(is_overall).first().over("model", *study.roles.by)
-        name = pl.col("segment") if len(study.roles.slices) == 1 else frames.place_of(study, table, ["segment"])
+        chosen = _one_metric(self._data, metric)
+        panels = _Panels(self._data, None, [chosen])
+        data = panels.whole.view(slices=_named(self._data, slice) or list(self._data.spec.slices))
+        table, is_overall = frames.estimates(data, [chosen]), pl.col("slice") == "overall"
+        overall = pl.col("estimate").filter(is_overall).first().over("model", *data.spec.by)
+        name = pl.col("segment") if len(data.sliced) == 1 else frames.place_of(data, table, ["segment"])
         table = table.with_columns(overall=overall, segment=name).filter(~is_overall)
         sizes = table.group_by("segment", maintain_order=True).agg(pl.col("rows").sum())
         largest = sizes.sort("rows", descending=True, maintain_order=True).head(MOST_SEGMENTS)
@@ -120,33 +119,33 @@ class Plots:
 
     def trend(self, metric: MetricLike | None = None, *, slice: str | None = None) -> Chart:
         """A metric along the first `by` column, with its interval. The default metric is ROC AUC."""
-        roles = self._study.roles
-        if not roles.by:
+        spec = self._data.spec
+        if not spec.by:
             raise InputError('plot.trend needs a `by` column. Pass one to evaluate, as in by="week".')
-        chosen = _one_metric(self._study, metric)
-        panels = _Panels(self._study, slice, [chosen], across=roles.by[0])
-        table, caption = frames.along(frames.estimates(panels.study, [chosen]), roles.by[0], MOST_POSITIONS)
+        chosen = _one_metric(self._data, metric)
+        panels = _Panels(self._data, slice, [chosen], across=spec.by[0])
+        table, caption = frames.along(frames.estimates(panels.data, [chosen]), spec.by[0], MOST_POSITIONS)
         drawn = panels.of(table.drop("note"), caption=caption)
-        return estimates.trend(*drawn, label_of(chosen), str(roles.name(roles.by[0])))
+        return estimates.trend(*drawn, label_of(chosen), str(spec.name(spec.by[0])))
 
 
 class _Panels:
     """The groups and segments that one chart shows: the largest, when there are too many."""
 
-    def __init__(self, study: Study, name: str | None, metrics: Iterable[Metric[...]] = (), across: str = "") -> None:
-        slices = _named(study, name)
-        self.whole = study.collected(each.field.expr for each in option_inputs(study, metrics).values())
-        self.study = view(self.whole, slices=slices)
-        self.models = self.study.data.models
+    def __init__(self, data: Dataset, name: str | None, metrics: Iterable[Metric[...]] = (), across: str = "") -> None:
+        slices = _named(data, name)
+        self.whole = data.held([list(column_options(metric).values()) for metric in metrics])
+        self.data = self.whole.view(slices=slices)
+        self.models = self.data.models
         DRAWN_MODELS.enforce(len(self.models))
-        self.keys = [key for key in frames.keys_of(self.study) if key != across]
+        self.keys = [key for key in frames.keys_of(self.data) if key != across]
         self.caption, self.shown = "", pl.DataFrame(height=1)
         if self.keys:
-            sizes = frames.estimates(self.study, [prevalence], None)
+            sizes = frames.estimates(self.data, [prevalence], None)
             sizes = sizes.filter(pl.col("slice") != "overall") if slices else sizes
             groups = sizes.group_by(self.keys, maintain_order=True).agg(pl.col("rows").sum()).with_row_index("order")
             largest = groups.sort("rows", descending=True, maintain_order=True).head(MOST_PANELS).sort("order")
-            self.shown = largest.select(*self.keys, panel=frames.place_of(self.study, groups, self.keys))
+            self.shown = largest.select(*self.keys, panel=frames.place_of(self.data, groups, self.keys))
             self.caption = f"The {MOST_PANELS} largest of {groups.height:,} groups." * (groups.height > MOST_PANELS)
 
     @property
@@ -163,17 +162,17 @@ class _Panels:
             )
         if by_model and len(self.models) > 1:
             table = table.with_columns(panel=pl.concat_str("model", *(["panel"] if self.keys else []), separator=", "))
-        drawn = table.drop(*self.study.roles.by, *self.keys, "slice", strict=False)
+        drawn = table.drop(*self.data.spec.by, *self.keys, "slice", strict=False)
         return drawn, Canvas(self.models, f"{caption} {self.caption}".strip())
 
 
-def _named(study: Study, name: str | None) -> list[str]:
-    slices = study.roles.slices
+def _named(data: Dataset, name: str | None) -> list[str]:
+    slices = data.spec.slices
     if name is not None and (not isinstance(name, str) or name not in slices):
         fix = suggestion(str(name), slices) if slices else f"Pass it to evaluate first, as in slices=[{name!r}]."
         raise InputError(f"`slice` names {name!r}, which is not a slice. {fix}")
     return [] if name is None else [name]
 
 
-def _one_metric(study: Study, metric: MetricLike | None) -> Metric[...]:
-    return chosen_metrics(study, None if metric is None else [metric], ("roc_auc", "accuracy"))[0]
+def _one_metric(data: Dataset, metric: MetricLike | None) -> Metric[...]:
+    return chosen_metrics(data, None if metric is None else [metric], ("roc_auc", "accuracy"))[0]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from fourfold.charts.outlines import curve_outline
-from fourfold.data.dataset import Study, by_names
+from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
 from fourfold.inference.measure import ANALYTIC, Method
 from fourfold.inputs.scoring import sigmoid
@@ -13,55 +13,53 @@ from fourfold.metrics import threshold as rates
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.curves import decision_table
 from fourfold.tables.estimates import metrics_table
-from fourfold.tables.requests import Frame
+from fourfold.tables.plan import Frame
 
 FEWEST_ROWS, FEWEST_OF_A_CLASS = 30, 10
 _AXES = {"roc": (rates.fpr, rates.tpr), "pr": (rates.recall, rates.precision), "gain": (rates.flag_rate, rates.recall)}
 
 
-def held(study: Study, table: Frame) -> pl.DataFrame:
+def held(data: Dataset, table: Frame) -> pl.DataFrame:
     """In memory, with the `by` columns under their internal names, which collide with nothing that charts add."""
-    return table.lazy().collect().rename({name: internal for internal, name in by_names(study.roles).items()})
+    return table.lazy().collect().rename({name: internal for internal, name in data.by_names.items()})
 
 
-def keys_of(study: Study) -> list[str]:
-    return [*study.roles.by, *(("slice", "segment") if study.roles.slices else ())]
+def keys_of(data: Dataset) -> list[str]:
+    return [*data.by, *(("slice", "segment") if data.sliced else ())]
 
 
-def place_of(study: Study, table: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:
+def place_of(data: Dataset, table: pl.DataFrame, keys: Sequence[str]) -> pl.Expr:
     """Each row's group and segment in words; empty for the whole population."""
-    words = [
-        pl.lit(f"{study.roles.name(key)}: ") + segment_names(table, [key]) for key in study.roles.by if key in keys
-    ]
+    words = [pl.lit(f"{data.spec.name(key)}: ") + segment_names(table, [key]) for key in data.by if key in keys]
     if "segment" in keys:
         words.append(pl.when(pl.col("slice") != "overall").then(pl.col("slice") + ": " + pl.col("segment")))
     return pl.concat_str(words, separator=", ", ignore_nulls=True) if words else pl.lit("")
 
 
-def estimates(study: Study, metrics: Sequence[Metric[...]], method: Method | None = ANALYTIC) -> pl.DataFrame:
+def estimates(data: Dataset, metrics: Sequence[Metric[...]], method: Method | None = ANALYTIC) -> pl.DataFrame:
     """The table of metrics, with `is_small` where a group has few rows, or few of one class."""
     rows, positives = pl.col("rows"), pl.col("positives")
     rarer = pl.min_horizontal(positives, rows - positives)
     is_small = (rows < FEWEST_ROWS) | ((rarer < FEWEST_OF_A_CLASS) & (rarer.max() > 0))
-    return held(study, metrics_table(study, list(metrics), method)).with_columns(is_small=is_small)
+    return held(data, metrics_table(data, list(metrics), method)).with_columns(is_small=is_small)
 
 
-def curve(study: Study, kind: str, columns: int) -> pl.DataFrame:
+def curve(data: Dataset, kind: str, columns: int) -> pl.DataFrame:
     """A `roc`, `pr` or `gain` curve that is exact to one in `columns` of its width."""
     x, y = _AXES[kind]
-    table = held(study, curve_outline(study, x, y, columns))
+    table = held(data, curve_outline(data, x, y, columns))
     if kind != "pr":
         return table
-    keys, is_first = ["model", *keys_of(study)], pl.int_range(pl.len()) == 0
+    keys, is_first = ["model", *keys_of(data)], pl.int_range(pl.len()) == 0
     # The last point flags everything, so its precision is the prevalence. The first step reaches back to no recall.
     table = table.with_columns(no_skill=pl.col("precision").last().over(keys))
     starts = table.filter(is_first.over(keys)).with_columns(recall=0.0)
     return pl.concat([starts, table]).group_by(keys, maintain_order=True).all().explode(~pl.selectors.by_name(keys))
 
 
-def decision(study: Study, thresholds: object) -> pl.DataFrame:
-    table = held(study, decision_table(study, thresholds))
-    table = table.with_columns(sigmoid("threshold").alias("threshold")) if study.roles.scale == "logit" else table
+def decision(data: Dataset, thresholds: object) -> pl.DataFrame:
+    table = held(data, decision_table(data, thresholds))
+    table = table.with_columns(sigmoid("threshold").alias("threshold")) if data.spec.scale == "logit" else table
     return table.filter(pl.col("threshold").is_between(0, 1))
 
 

@@ -6,50 +6,51 @@ from itertools import pairwise
 
 import polars as pl
 
-from fourfold.counts.sweep import THRESHOLD, running_counts
-from fourfold.data.dataset import Data, Results, Study
+from fourfold.counts.steps import THRESHOLD, running_counts
+from fourfold.data.dataset import Dataset
 from fourfold.data.sample import GROUP, LABEL, SCORE, Sample
 from fourfold.metrics.declaration import Metric
 from fourfold.metrics.threshold import precision
-from fourfold.tables.curves import ranked_parts, require_sweepable, swept
-from fourfold.tables.requests import Frame, option_inputs
+from fourfold.tables.curves import ranked_samples, require_sweepable, swept
+from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.requests import with_options
 
 
-def curve_outline(study: Study, x: Metric[...], y: Metric[...], columns: int) -> Frame:
+def curve_outline(data: Dataset, x: Metric[...], y: Metric[...], columns: int) -> Frame:
     """`threshold` and two rates, of which `x` never falls as the threshold does."""
-    require_sweepable(study, [], "A curve")
+    require_sweepable(data, [], "A curve")
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            table, (across, up) = swept(part.sample, [x, y])
-            curve = table.lazy().select("group", "threshold", across.alias(x.name), up.alias(y.name))
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
+            counts, (across, up) = swept(sample, [x, y])
+            curve = counts.lazy().select("group", "threshold", across.alias(x.name), up.alias(y.name))
             if y is precision:
-                yield part, _thinned(curve.drop_nulls(), pl.col(x.name) * columns, y.name)
+                yield sample, _thinned(curve.drop_nulls(), pl.col(x.name) * columns, y.name)
             else:
                 # A curve that only rises is measured along its length, which keeps its steep start.
-                yield part, _thinned(curve.drop_nulls(), (pl.col(x.name) + pl.col(y.name)) * columns)
+                yield sample, _thinned(curve.drop_nulls(), (pl.col(x.name) + pl.col(y.name)) * columns)
 
-    return study.table(dict.fromkeys(("threshold", x.name, y.name), pl.Float64()), compute)
+    return table(data, dict.fromkeys(("threshold", x.name, y.name), pl.Float64()), compute)
 
 
-def sweep_outline(study: Study, metrics: Sequence[Metric[...]], columns: int) -> Frame:
+def sweep_outline(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> Frame:
     """`metric, threshold, value`, at finite thresholds."""
-    require_sweepable(study, metrics, "A chart of thresholds")
+    require_sweepable(data, metrics, "A chart of thresholds")
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            table, values = swept(part.sample, metrics)
-            low, high = _score_range([part.sample])
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
+            counts, values = swept(sample, metrics)
+            low, high = _score_range([sample])
             place = (THRESHOLD / 2 - low / 2) / (high / 2 - low / 2 or 1) * columns
             for metric, value in zip(metrics, values, strict=True):
-                curve = table.lazy().filter(THRESHOLD.is_finite()).select("group", "threshold", value=value)
+                curve = counts.lazy().filter(THRESHOLD.is_finite()).select("group", "threshold", value=value)
                 yield (
-                    part,
+                    sample,
                     _thinned(curve.drop_nulls(), place, "value").with_columns(metric=pl.lit(metric.name)),
                 )
 
     schema = {"metric": pl.String(), "threshold": pl.Float64(), "value": pl.Float64()}
-    return study.table(schema, compute, option_inputs(study, metrics))
+    return table(with_options(data, metrics), schema, compute)
 
 
 def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> pl.DataFrame:
@@ -65,15 +66,14 @@ def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> 
     return table[pl.concat([first, *(first + offsets[name] for name in ("low", "high", "last"))]).unique().sort()]
 
 
-def histogram_table(study: Study, bins: int, shared: bool = True) -> Frame:
+def histogram_table(data: Dataset, bins: int, shared: bool = True) -> Frame:
     """`actual, bin_lower, bin_upper, share`: each class's weight in about `bins` round bins, `shared` by the models."""
-    require_sweepable(study, [], "A chart of scores")
+    require_sweepable(data, [], "A chart of scores")
 
-    def compute(data: Data) -> Results:
-        parts = list(ranked_parts(data))
-        for part in parts:
-            sample = part.sample
-            edges = _round_edges([each.sample for each in parts] if shared else [sample], bins)
+    def compute(data: Dataset) -> Results:
+        samples = list(ranked_samples(data))
+        for sample in samples:
+            edges = _round_edges(samples if shared else [sample], bins)
             number = pl.lit(sample.scoring.rounded(edges)[1:-1]).search_sorted(SCORE, side="right")
             masses = sample.collect(
                 sample.rows.lazy().group_by("group", "label", number.alias("bin")).agg(mass=sample.mass.sum())
@@ -85,10 +85,10 @@ def histogram_table(study: Study, bins: int, shared: bool = True) -> Frame:
                 bin_upper=edge.gather(pl.col("bin") + 1),
                 share=pl.col("mass") / pl.col("mass").sum().over("group", "label"),
             )
-            yield part, binned
+            yield sample, binned
 
     schema = {"actual": pl.String(), **dict.fromkeys(("bin_lower", "bin_upper", "share"), pl.Float64())}
-    return study.table(schema, compute)
+    return table(data, schema, compute)
 
 
 def _score_range(samples: Sequence[Sample]) -> tuple[float, float]:
@@ -117,23 +117,26 @@ def _round_edges(samples: Sequence[Sample], bins: int) -> list[float]:
     return edges[start : next((index + 1 for index, edge in enumerate(edges) if edge > high), None)]
 
 
-def stops_table(study: Study, metrics: Sequence[Metric[...]], steps: int) -> Frame:
+def stops_table(data: Dataset, metrics: Sequence[Metric[...]], steps: int) -> Frame:
     """The sweep at up to 3 × `steps` thresholds, rising, and at the evaluation's own, which `is_own` marks."""
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            sample, own = part.sample, part.sample.scoring.threshold
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
+            own = sample.scoring.threshold
             listed = _stops(sample, steps) + ([own] if isinstance(own, float) else [])
-            table, values = swept(sample, metrics, list(dict.fromkeys(listed)))
-            table = table.with_columns(
+            counts, values = swept(sample, metrics, list(dict.fromkeys(listed)))
+            counts = counts.with_columns(
                 *(value.alias(metric.name) for metric, value in zip(metrics, values, strict=True)),
                 is_own=THRESHOLD.eq_missing(own if isinstance(own, float) else None),
             )
-            yield part, table.sort(~pl.col("is_own"), "threshold").unique(["tp", "fp"], keep="first").sort("threshold")
+            yield (
+                sample,
+                counts.sort(~pl.col("is_own"), "threshold").unique(["tp", "fp"], keep="first").sort("threshold"),
+            )
 
-    cell = pl.Float64() if study.is_weighted else pl.Int64()
+    cell = pl.Float64() if data.spec.is_weighted else pl.Int64()
     schema = {"threshold": pl.Float64(), **dict.fromkeys(("tp", "fp", "fn", "tn"), cell), "is_own": pl.Boolean()}
-    return study.table(schema | {metric.name: pl.Float64() for metric in metrics}, compute)
+    return table(data, schema | {metric.name: pl.Float64() for metric in metrics}, compute)
 
 
 def _stops(sample: Sample, steps: int) -> list[float]:

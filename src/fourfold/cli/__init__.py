@@ -10,8 +10,8 @@ from cyclopts import CycloptsError
 from fourfold.cli.commands import app
 from fourfold.cli.flags import DASH
 from fourfold.cli.terminal import PipeConsole, closed_pipe_is_quiet, tell
-from fourfold.cli.wording import in_flags
-from fourfold.errors import InputError
+from fourfold.cli.wording import COMMAND
+from fourfold.errors import InputError, message_of
 
 __all__ = ["main"]
 
@@ -34,7 +34,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         error.verbose = False
         tell("Error:", f"{error} See `{' '.join(['fourfold', *(error.command_chain or ())])} --help`.")
     except InputError as error:
-        tell("Error:", in_flags(str(error)))
+        tell("Error:", COMMAND.of(message_of(error)))
     except Exception:
         # Python would exit with 1, which a pipeline would take for a model that failed its check.
         traceback.print_exc()

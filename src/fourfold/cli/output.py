@@ -13,7 +13,6 @@ from rich.text import Text
 
 from fourfold.cli.flags import TableFormat
 from fourfold.cli.terminal import closed_pipe_is_quiet, printable
-from fourfold.cli.wording import in_flags
 from fourfold.errors import InputError
 
 _ROWS_AT_A_TIME = 20_000
@@ -21,10 +20,7 @@ _VERDICT_STYLES = {"pass": "green", "fail": "bold red", "undecided": "yellow"}
 
 
 def print_table(table: pl.DataFrame, table_format: TableFormat, *, keys: Sequence[str], decimals: int = 4) -> None:
-    """`keys` are the columns that hold the user's own values, which are never rounded or reworded."""
-    if "note" in table.columns and "note" not in keys:
-        notes = {note: in_flags(note) for note in table["note"].drop_nulls().unique()}
-        table = table.with_columns(pl.col("note").replace(notes))
+    """`keys` are the columns that hold the user's own values, which are never rounded."""
     try:
         with closed_pipe_is_quiet():
             if table_format == "table":

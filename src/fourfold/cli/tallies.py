@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import polars as pl
 
@@ -13,6 +12,7 @@ from fourfold.cli.flags import Flags
 from fourfold.cli.readers import parquet_files
 from fourfold.errors import InputError
 from fourfold.tallies.stored import is_tally
+from fourfold.writing import replacing
 
 
 def tally_files(files: Sequence[str]) -> list[Path]:
@@ -47,8 +47,5 @@ def require_replaceable(output: Path) -> None:
 
 
 def save(tally: pl.DataFrame, output: Path) -> None:
-    """An interrupted write leaves an earlier tally intact."""
-    output = output.resolve()
-    with TemporaryDirectory(dir=output.parent, prefix=".") as folder:
-        tally.write_parquet(draft := Path(folder, "tally"))
-        draft.replace(output)
+    with replacing(output) as file:
+        tally.write_parquet(file)

@@ -1,33 +1,56 @@
 """Bins of predicted probability: [lower, upper), the last one closed."""
 
+import math
+
 import polars as pl
 
-from fourfold.counts.sweep import FP, THRESHOLD, TP, previous, running_counts
+from fourfold.counts.reduction import Reduction
+from fourfold.counts.steps import FP, THRESHOLD, TP, previous, running_counts
 from fourfold.data.sample import GROUP, SCORE, Sample
-from fourfold.errors import InputError
+from fourfold.errors import refusal
+from fourfold.inputs.scoring import Scoring
+from fourfold.inputs.unstable import edges_reached
 
 
 def uniform_edges(bins: int | list[float]) -> list[float]:
     if isinstance(bins, int):
         return [edge / bins for edge in range(bins + 1)]
     if len(bins) < 2:
-        raise InputError("`bins` needs at least two edges, such as [0, 0.5, 1].")
+        raise refusal("{`bins`} needs at least two edges, such as [0, 0.5, 1].")
     return bins
+
+
+def _bin_number(scoring: Scoring, edges: list[float]) -> pl.Expr:
+    """From 1; a probability outside the edges gets 0, or one more than the last bin."""
+    cuts = scoring.rounded(edges).to_list() if scoring.scale == "probability" else edges
+    return edges_reached(scoring.probability(SCORE), [*cuts[:-1], math.nextafter(cuts[-1], math.inf)])
 
 
 def bin_of(sample: Sample, edges: list[float]) -> pl.Expr:
     """The number of each row's bin. A probability outside the edges is an error, as its row would be lost."""
-    scoring = sample.scoring
-    cuts = scoring.rounded(edges) if scoring.scale == "probability" else pl.Series(edges)
-    probability = scoring.probability(SCORE)
+    number = _bin_number(sample.scoring, edges)
     if edges[0] > 0 or edges[-1] < 1:
-        outside = sample.rows.select(probability.filter(~probability.is_between(cuts[0], cuts[-1]))).to_series()
-        if len(outside):
-            raise InputError(
-                f"The edges in `bins` run from {edges[0]:g} to {edges[-1]:g}, but a probability is {outside.max()!r}. "
-                "Start them at 0 and end them at 1."
+        outside = sample.rows.filter(~number.is_between(1, len(edges) - 1))
+        if outside.height:
+            raise refusal(
+                "The edges in {`bins`} run from {span}, but a probability is {value!r}. "
+                "Start them at 0 and end them at 1.",
+                span=f"{edges[0]:g} to {edges[-1]:g}",
+                value=outside.select(sample.scoring.probability(SCORE).max()).item(),
             )
-    return pl.lit(cuts[1:-1]).search_sorted(probability, side="right")
+    return number - 1
+
+
+def in_bins(blank: Sample, edges: list[float]) -> Reduction:
+    """Keeps each bin's rows, positives and mean probability."""
+    scoring = blank.scoring
+    keys = {f"bin of {scoring.scale} {scoring.dtype}": _bin_number(scoring, edges)}
+    return Reduction(keys=keys, sums={f"expected on {scoring.scale}": expected(blank)})
+
+
+def expected(sample: Sample) -> pl.Expr:
+    """The positives that each row's probability predicts."""
+    return sample.carried(f"expected on {sample.scoring.scale}", sample.weighted(sample.probability))
 
 
 def quantile_starts(sample: Sample, bins: int) -> pl.DataFrame:

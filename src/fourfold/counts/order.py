@@ -20,12 +20,17 @@ def sorted_keys(sample: Sample, key: pl.Expr) -> pl.DataFrame:
     keys = sample.collect(sample.rows.lazy().select(key=key)).to_series()
     if sample.groups == 1:
         return pl.DataFrame({"key": sorted_values(keys)}).with_columns(group=pl.lit(0, pl.UInt32))
+    values, borders = _by_group(keys.to_numpy(), sample.rows["group"], sample.groups)
+    _sort_between(values, borders)
+    return pl.DataFrame({"key": values, "group": np.arange(sample.groups, dtype=np.uint32).repeat(np.diff(borders))})
+
+
+def _by_group(values: NDArray[Any], group: pl.Series, groups: int) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Each group's values together and in their own order, and the borders between groups."""
     # Transposing one sparse row is a counting sort by column.
-    row = keys.to_numpy(), sample.rows["group"].to_numpy().view(np.int32), np.array([0, len(keys)], np.int32)
-    grouped = scipy.sparse.csr_array(row, shape=(1, sample.groups)).tocsc()
-    _sort_between(grouped.data, grouped.indptr)
-    groups = np.arange(sample.groups, dtype=np.uint32).repeat(np.diff(grouped.indptr))
-    return pl.DataFrame({"key": grouped.data, "group": groups})
+    row = values, group.to_numpy().view(np.int32), np.array([0, len(values)], np.int32)
+    grouped = scipy.sparse.csr_array(row, shape=(1, groups)).tocsc()
+    return grouped.data, grouped.indptr
 
 
 def sorted_values(series: pl.Series) -> NDArray[Any]:
@@ -51,10 +56,17 @@ def _sort_between(values: NDArray[Any], borders: NDArray[Any]) -> None:
 
 
 def falling_order(sample: Sample) -> pl.Series:
-    """The positions of the rows, in order of group and then of falling score.
+    """The positions of the rows, in order of group and then of falling score."""
+    if sample.shared is None:
+        return sample.memo.recall("order", lambda: _sorted_positions(sample))
+    order = sample.shared.recall("order", lambda: _sorted_positions(sample.regrouped(pl.lit(0, pl.UInt32), 1)))
+    if sample.groups == 1:
+        return order
+    return pl.Series(_by_group(order.to_numpy(), sample.rows["group"].gather(order), sample.groups)[0])
 
-    A key holds the leading bits of the score, then the position. Rows that those bits cannot order are sorted again.
-    """
+
+def _sorted_positions(sample: Sample) -> pl.Series:
+    """A key is the leading bits of the score, then the position. Rows that those cannot order are sorted again."""
     low_bits = (1 << sample.rows.height.bit_length()) - 1
     # The bits of a negative float rise as it falls. Those of any other do once all but the sign are flipped.
     falling = pl.when(SCORE < 0).then(BITS).otherwise(~BITS & (2**63 - 1))

@@ -12,10 +12,14 @@ def without_repeats(sample: Sample) -> Sample:
     has_own_terms = sample.has("cluster") or isinstance(sample.scoring.threshold, pl.Expr)
     if not sample.is_plain or has_own_terms or sample.rows.height < 10 * _PEEKED_ROWS:
         return sample
+    return sample.memo.recall("without repeats", lambda: _counted(sample)) or sample
+
+
+def _counted(sample: Sample) -> Sample | None:
     rows = sample.rows.select("group", "label", "score")
     # The share of lone rows in a peek estimates the share of all rows that are like none in it (Good-Turing).
     if rows.gather_every(rows.height // _PEEKED_ROWS).is_unique().sum() > 0.05 * _PEEKED_ROWS:
-        return sample
+        return None
     keys = rows.columns if sample.groups > 1 else ["label", "score"]
     counted = sample.collect(rows.lazy().group_by(keys).agg(count=pl.len().cast(pl.Int64)))
     counted = counted if sample.groups > 1 else counted.with_columns(group=pl.lit(0, pl.UInt32))

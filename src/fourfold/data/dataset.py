@@ -1,218 +1,202 @@
-"""A table and its roles: read once, checked, renamed, and handed on in parts."""
+"""The rows of an evaluation: read once, checked, given fixed names, grouped, and handed on as samples."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
-import numpy as np
 import polars as pl
 
-from fourfold.data.groups import OVERALL, Part, as_text, assemble, chosen_thresholds, distinct_names, number_groups
-from fourfold.data.sample import Sample
+from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups
+from fourfold.data.sample import OVERALL, Memo, Sample
 from fourfold.errors import InputError
 from fourfold.inputs.limits import MODELS, SEGMENTS
 from fourfold.inputs.rules import require_squarable_weights
 from fourfold.inputs.scoring import Scoring
-from fourfold.inputs.spec import Input, Roles
+from fourfold.inputs.source import Source
+from fourfold.inputs.spec import Input, Spec
 
-Results = Iterable[tuple[Part, pl.DataFrame]]
-
-
-@dataclass(frozen=True)
-class Reduction:
-    """What a study made from tallies knows beyond its table."""
-
-    score_types: Mapping[str, pl.DataType]
-    dropped: int
-    digits: int | None
-    # The `by` and slice columns, which are all that is left of the user's table.
-    keys: pl.Schema
+NO_ROWS = "The table has no rows. Check the filter or the file that made it."
+NONE_LEFT = "No rows are left: each has a missing value, or a weight or frequency of zero."
 
 
 @dataclass(frozen=True, eq=False)
-class Data:
-    """The checked rows of each model, under internal names."""
+class Rows:
+    """Checked rows under fixed names. Models lie side by side, or below one another if there is a column `model`."""
 
-    roles: Roles
-    rows: Mapping[str, pl.DataFrame]
-    scorings: Mapping[str, Scoring]
-    dropped: int
-    keeps_parts: bool = False
-    _groupings: dict[object, tuple[pl.Expr | pl.Series, pl.DataFrame]] = field(default_factory=dict, init=False)
-    _parts: dict[tuple[str, str], Part] = field(default_factory=dict, init=False)
+    table: pl.DataFrame
+    dropped: int = 0
+    # Which rows of the source these are, if not all.
+    kept: pl.Series | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Nothing is read until a sample is asked for. Every view of a dataset shares its rows, groups and sorts."""
+
+    spec: Spec
+    source: Source
+    # What results are split by: the internal names of `by` columns, and those that each slice crosses.
+    by: Sequence[str]
+    slices: Mapping[str, Sequence[str]]
+    # Columns that only one table needs, such as a price.
+    extras: Mapping[str, Input] = field(default_factory=dict)
+    # Rows that were read elsewhere: by a lazy plan, or into a tally.
+    given: Rows | None = None
+    memo: Memo = field(default_factory=Memo, repr=False)
+
+    @classmethod
+    def of(cls, spec: Spec, source: Source, given: Rows | None = None) -> Self:
+        return cls(spec, source, spec.by, {OVERALL: [], **spec.slices}, given=given)
+
+    def view(self, *, slices: Sequence[str] = (), by: Sequence[str] | None = None, overall: bool = True) -> Self:
+        """With only these slices, and pooled over any `by` column that is left out."""
+        kept = {OVERALL: []} if overall else dict[str, Sequence[str]]()
+        kept = {**kept, **{name: self.spec.slices[name] for name in slices}}
+        return replace(self, slices=kept, by=self.by if by is None else by)
+
+    def reading(self, columns: object) -> Self:
+        """With further columns of the user's table at hand."""
+        return self._from(self.source.reading(columns))
+
+    def held(self, columns: object = ()) -> Self:
+        """In memory, with those further columns, so that many tables cost one scan."""
+        return self._from(self.source.held([columns, [each.field.expr for each in self.inputs.values()]]))
+
+    def _from(self, source: Source) -> Self:
+        return self if source is self.source else replace(self, source=source, memo=Memo())
+
+    def holding(self, rows: Rows) -> Self:
+        """With rows that a plan has read, extras and all."""
+        return replace(self, given=rows, extras={}, memo=Memo())
+
+    @property
+    def inputs(self) -> dict[str, Input]:
+        return {**self.spec.inputs, **self.extras}
+
+    @property
+    def sliced(self) -> list[str]:
+        return [name for name in self.slices if name != OVERALL]
+
+    @property
+    def by_names(self) -> dict[str, str]:
+        """The user's name for each `by` column."""
+        return {internal: self.spec.inputs[internal].field.name for internal in self.by}
+
+    def selected(self, inputs: Mapping[str, Input]) -> pl.LazyFrame:
+        return self.source.frame.lazy().select(each.field.expr.alias(internal) for internal, each in inputs.items())
+
+    @property
+    def rows(self) -> Rows:
+        def read() -> Rows:
+            return checked(self.selected(self.spec.inputs).collect(engine="in-memory"), self.spec, self.spec.inputs)
+
+        return self.given or self.memo.recall("rows", read)
+
+    @cached_property
+    def tables(self) -> dict[str, pl.DataFrame]:
+        """Each model's rows."""
+        if not self.extras:
+            return self.memo.recall("tables", lambda: _by_model(self.rows.table, self.spec))
+        rows = self.rows
+        # Selected beside the label, a constant is spread over the rows.
+        anchor = {} if self.spec.tally else {"label": self.spec.inputs["label"]}
+        more = self.selected(anchor | dict(self.extras)).collect().select(list(self.extras))
+        more = _validated(more, self.spec, self.extras)
+        return _by_model(rows.table.hstack(more if rows.kept is None else more.filter(rows.kept)), self.spec)
 
     @property
     def models(self) -> list[str]:
-        return list(self.rows)
+        return list(self.tables)
 
     @property
-    def slices(self) -> dict[str, Sequence[str]]:
-        return {OVERALL: [], **self.roles.slices}
+    def scorings(self) -> dict[str, Scoring]:
+        return {model: self.spec.scoring(model) for model in self.tables}
 
-    def parts(self) -> Iterator[Part]:
-        return (self.part(model, name) for model in self.rows for name in self.slices)
+    def samples(self) -> Iterator[Sample]:
+        return (self.sample(model, name) for model in self.tables for name in self.slices)
 
-    def part(self, model: str, name: str = OVERALL) -> Part:
-        part = self._parts.get((model, name)) or self._new_part(model, name)
-        return self._parts.setdefault((model, name), part) if self.keeps_parts else part
+    def sample(self, model: str, name: str = OVERALL) -> Sample:
+        spec, rows = self.spec, self.tables[model]
+        if (chosen := self._chosen) is not None:
+            # Also in a pooled view, each row keeps the threshold of its own group.
+            own = self._grouped(rows, model, name, spec.by)
+            cuts = own.per_row(chosen_thresholds(chosen, own, replace(self, by=spec.by).by_names))
+            rows = own.rows.with_columns(threshold=cuts)
+        return self._grouped(rows, model, name, self.by)
 
-    def _new_part(self, model: str, name: str) -> Part:
-        crossed, rows = self.slices[name], self.rows[model]
-        # The models of wide data share their rows, and so their groups.
-        shared = (model if self.roles.is_long else None, name)
-        if shared not in self._groupings:
-            numbers, keys = number_groups(rows, [*self.roles.by, *crossed])
+    def _grouped(self, rows: pl.DataFrame, model: str, name: str, by: Sequence[str]) -> Sample:
+        crossed = self.spec.slices.get(name, [])
+
+        def grouping() -> tuple[Any, pl.DataFrame]:
+            numbers, keys = number_groups(rows, [*by, *crossed])
             SEGMENTS.enforce(keys.select(crossed).n_unique() if crossed else 1)
-            segments = distinct_names(keys, crossed, name)
-            self._groupings[shared] = numbers, keys.with_columns(segments).drop(crossed)
-        numbers, keys = self._groupings[shared]
-        part = Part(model, name, keys, Sample(rows.with_columns(group=numbers), keys.height, self.scorings[model]))
-        if self._chosen is None:
-            return part
-        thresholds = part.sample.per_row(chosen_thresholds(self._chosen, part, by_names(self.roles)))
-        return replace(part, sample=part.sample.with_rows(part.sample.rows.with_columns(threshold=thresholds)))
+            return numbers, keys.with_columns(distinct_names(keys, crossed, name)).drop(crossed)
 
-    @cached_property
-    def _chosen(self) -> pl.DataFrame | None:
-        threshold = self.roles.threshold
-        return threshold.lazy().collect() if isinstance(threshold, pl.DataFrame | pl.LazyFrame) else None
-
-
-def by_names(roles: Roles) -> dict[str, str]:
-    return {internal: roles.inputs[internal].field.name for internal in roles.by}
-
-
-@dataclass(frozen=True, eq=False)
-class Study:
-    source: pl.DataFrame | pl.LazyFrame
-    roles: Roles
-    level: float
-    reduction: Reduction | None = None
-    # Keep each part, and so its sorted counts, for the next table: faster, at a price in memory.
-    keeps_parts: bool = False
-
-    @cached_property
-    def schema(self) -> pl.Schema:
-        return self.source.collect_schema()
+        # Models that lie side by side share their groups.
+        owner = model if "model" in self.rows.table.columns else None
+        numbers, keys = self.memo.recall(("groups", owner, name, *by), grouping)
+        shared = self.memo.recall(("order", model), Memo)
+        is_regrouped = bool(shared or self.spec.slices) or list(by) != list(self.spec.by)
+        # What a slice derives is cheap to derive again, and there can be many.
+        memo = Memo() if crossed else self.memo.recall(("sample", model, *by), Memo)
+        rows, scoring = rows.with_columns(group=numbers), self.spec.scoring(model)
+        return Sample(rows, keys.height, scoring, model, name, keys, memo, shared if is_regrouped else None)
 
     @property
-    def is_weighted(self) -> bool:
-        return "weight" in self.roles.inputs
-
-    @cached_property
-    def scorings(self) -> list[Scoring]:
-        """Each way of scoring that occurs, as far as is known before reading rows."""
-        if self.reduction:
-            return [self.roles.scoring(dtype, model) for model, dtype in self.reduction.score_types.items()]
-        return [
-            self.roles.scoring(self.roles.inputs[column].field.dtype, None if self.roles.is_long else model)
-            for model, column in self.roles.scores.items()
-        ]
-
-    def require_rows(self, purpose: str) -> None:
-        if self.reduction:
-            raise InputError(f"{purpose} needs the rows, which a tally does not keep. Use ff.evaluate on the rows.")
-
-    def collected(self, extras: Iterable[pl.Expr] = ()) -> Self:
-        """The same study, ready for many tables: one scan of the columns that it and `extras` use, and one sort."""
-        if self.keeps_parts:
-            return self
-        used = [each.field.expr for each in self.roles.inputs.values()] + list(extras)
-        source = self.source
-        if not any(expr.meta.has_multiple_outputs() or not expr.meta.root_names() for expr in used):
-            source = source.select(pl.selectors.by_name(*{name for expr in used for name in expr.meta.root_names()}))
-        is_lazy = isinstance(self.source, pl.LazyFrame)
-        return replace(self, source=source.lazy().collect() if is_lazy else self.source, keeps_parts=True)
-
-    @cached_property
-    def data(self) -> Data:
-        """The rows in memory, kept for the next table."""
-        return self._checked(self._selected({}).collect(engine="in-memory"), {})
-
-    def table(
-        self,
-        columns: Mapping[str, pl.DataType],
-        compute: Callable[[Data], Results],
-        extras: Mapping[str, Input] | None = None,
-        slice_keys: Sequence[str] = ("slice", "segment"),
-    ) -> pl.DataFrame | pl.LazyFrame:
-        """Put the keys before what `compute` gives: now for a frame in memory, at `collect()` for a lazy one."""
-        more, by = extras or {}, by_names(self.roles)
-        after = dict.fromkeys(slice_keys if self.roles.slices else (), pl.String()) | dict(columns)
-        for name in by.values():
-            if name == "model" or name in after:
-                raise InputError(
-                    f"The `by` column {name!r} has the name of a column of the result. "
-                    f"Rename it: by=pl.col({name!r}).alias({name + '_group'!r})."
-                )
-        by_types = {name: self.roles.inputs[internal].field.dtype for internal, name in by.items()}
-        schema = pl.Schema({"model": pl.String(), **by_types, **after})
-
-        def finish(data: Data) -> pl.DataFrame:
-            # NaN is how the statistics say "undefined"; it becomes null, with a note.
-            with np.errstate(all="ignore"):
-                return assemble(compute(data), schema, by)
-
-        if isinstance(self.source, pl.LazyFrame):
-            return self._selected(more).map_batches(lambda rows: finish(self._checked(rows, more)), schema=schema)
-        return finish(self._checked(self._selected(more).collect(), more) if more else self.data)
-
-    def _selected(self, extras: Mapping[str, Input]) -> pl.LazyFrame:
-        inputs = {**self.roles.inputs, **extras}
-        return self.source.lazy().select(each.field.expr.alias(internal) for internal, each in inputs.items())
-
-    def _checked(self, selected: pl.DataFrame, extras: Mapping[str, Input]) -> Data:
-        from fourfold.inputs.schema import validate  # pandera takes as long to import as Polars.
-
-        if selected.is_empty():
-            raise InputError("The table has no rows. Check the filter or the file that made it.")
-        roles = {name: each.role for name, each in {**self.roles.inputs, **extras}.items() if each.role}
-        validate(selected, roles)
-        dropped = self.reduction.dropped if self.reduction else 0
-        if self.roles.missing == "drop":
-            is_missing = pl.any_horizontal(role.is_missing(pl.col(name)) for name, role in roles.items())
-            if "row id" in roles:
-                is_missing = is_missing.any().over(*self.roles.by, "row id")
-            size = pl.col("count").cast(pl.Int64, strict=False).fill_null(1) if "count" in roles else 1
-            dropped += selected.select((is_missing.cast(pl.Int64) * size).sum()).item()
-            selected = selected.filter(~is_missing)
-        numeric = {name: role for name, role in roles.items() if name not in ("cluster", "model", "row id")}
-        rows = _with_mass(selected.with_columns(role.value(pl.col(name)).alias(name) for name, role in numeric.items()))
-        if rows.is_empty():
-            raise InputError("No rows are left: each has a missing value, or a weight or frequency of zero.")
-        if "mass" in rows.columns:
-            require_squarable_weights(str(self.roles.name("weight") or self.roles.name("mass")), rows["mass"])
-        return Data(self.roles, *self._by_model(rows), dropped, self.keeps_parts)
-
-    def _by_model(self, rows: pl.DataFrame) -> tuple[dict[str, pl.DataFrame], dict[str, Scoring]]:
-        scores = self.roles.scores
-        if self.roles.is_long:
-            (column,) = scores.values()
-            models = rows.select(pl.col("model").unique().sort())
-            MODELS.enforce(models.height)
-            names = models.select(as_text("model", models.schema["model"])).to_series()
-            tables = rows.partition_by("model", as_dict=True, include_key=False)
-            found = {name: (tables[key], column) for name, key in zip(names, models.iter_rows(), strict=True)}
-        else:
-            found = {model: (rows, column) for model, column in scores.items()}
-        types = self.reduction.score_types if self.reduction else {}
+    def _chosen(self) -> pl.DataFrame | None:
+        frame = self.spec.threshold
         return (
-            {model: table.with_columns(score=column).drop(scores.values()) for model, (table, column) in found.items()},
-            {
-                model: self.roles.scoring(types.get(model, self.roles.inputs[column].field.dtype), model)
-                for model, (_, column) in found.items()
-            },
+            self.memo.recall("chosen", frame.lazy().collect) if isinstance(frame, pl.DataFrame | pl.LazyFrame) else None
         )
 
 
-def _with_mass(rows: pl.DataFrame) -> pl.DataFrame:
-    """Delete rows that count for nothing, and turn weights into the mass that each row stands for."""
-    for column in ("weight", "count"):
-        if column in rows.columns and rows[column].min() == 0:
-            rows = rows.filter(pl.col(column) > 0)
-    if "count" in rows.columns:
+def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Input]) -> Rows:
+    """Validate the selected columns, and leave out the rows that count for nothing."""
+    if selected.is_empty():
+        raise InputError(NO_ROWS)
+    rows, dropped = _validated(selected, spec, inputs), 0
+    kept = [rows[name] > 0 for name in ("weight", "count") if name in inputs and rows[name].min() == 0]
+    if spec.missing == "drop":
+        is_missing = selected.select(incomplete(spec)).to_series()
+        size = rows["count"].cast(pl.Int64, strict=False).fill_null(1) if "count" in inputs else 1
+        dropped, kept = int((is_missing.cast(pl.Int64) * size).sum()), [*kept, ~is_missing]
+    mask = pl.select(pl.all_horizontal(kept)).to_series() if kept else None
+    rows = rows if mask is None else rows.filter(mask)
+    if rows.is_empty():
+        raise InputError(NONE_LEFT)
+    if "count" in inputs:
         rows = rows.with_columns(pl.col("count").cast(pl.Int64))
-    if "weight" in rows.columns:
-        rows = rows.with_columns(mass=pl.col("weight") * pl.col("count") if "count" in rows.columns else "weight")
-    return rows.drop("weight", strict=False)
+    if "weight" in inputs:
+        rows = rows.with_columns(mass=pl.col("weight") * pl.col("count") if "count" in inputs else "weight")
+    return Rows(rows.drop("weight", strict=False), dropped, mask)
+
+
+def incomplete(spec: Spec) -> pl.Expr:
+    """The rows that `missing="drop"` leaves out: those that lack a value, and their partners in other models."""
+    lacks = pl.any_horizontal(each.role.is_missing(pl.col(name)) for name, each in spec.inputs.items() if each.role)
+    return lacks.any().over(*spec.by, "row id") if "row id" in spec.inputs else lacks
+
+
+def _validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Input]) -> pl.DataFrame:
+    from fourfold.inputs.schema import validate  # pandera takes as long to import as Polars.
+
+    roles = {name: each.role for name, each in inputs.items() if each.role}
+    validate(selected, roles, spec.positive, spec.scale)
+    return selected.with_columns(role.value(pl.col(name)).alias(name) for name, role in roles.items())
+
+
+def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
+    if "mass" in rows.columns:
+        require_squarable_weights(str(spec.name("weight")), rows["mass"])
+    columns = [column for column in spec.scores.values() if column in rows.columns]
+    if "model" not in rows.columns:
+        return {model: rows.with_columns(score=column).drop(columns) for model, column in spec.scores.items()}
+    if "row id" in rows.columns:
+        # Then the same row lies in the same place for every model.
+        rows = rows.sort(*spec.by, "row id", maintain_order=True)
+    models = rows.select(pl.col("model").unique().sort())
+    MODELS.enforce(models.height)
+    names = models.select(as_text("model", models.schema["model"])).to_series()
+    tables = rows.rename(dict.fromkeys(columns, "score")).partition_by("model", as_dict=True, include_key=False)
+    return {name: tables[key] for name, key in zip(names, models.iter_rows(), strict=True)}

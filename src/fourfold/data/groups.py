@@ -1,29 +1,12 @@
-"""Split each model's rows into the groups of one slice, and put the keys back on the results."""
+"""Number the groups, name them, and put their keys back on the results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
 
 import polars as pl
 
 from fourfold.data.sample import Sample, collect
-from fourfold.errors import InputError
+from fourfold.errors import InputError, refusal
 from fourfold.inputs.spec import CROSS, MISSING_KEY
-
-OVERALL = "overall"
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """One model and one slice. Row `g` of `keys` holds the `by` values and the segment of the sample's group `g`."""
-
-    model: str
-    slice: str
-    keys: pl.DataFrame
-    sample: Sample
-
-    @property
-    def by(self) -> list[str]:
-        return [column for column in self.keys.columns if column != "segment"]
 
 
 def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr | pl.Series, pl.DataFrame]:
@@ -82,22 +65,24 @@ def as_text(column: str, dtype: pl.DataType) -> pl.Expr:
     return text.str.replace(r"\.0+($|[+-])", "$1") if dtype == pl.Datetime else text
 
 
-def assemble(results: Iterable[tuple[Part, pl.DataFrame]], schema: pl.Schema, by: Mapping[str, str]) -> pl.DataFrame:
-    """Stack the results, each with a `group` column, in the order model, `by`, slice, segment."""
+def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, by: Mapping[str, str]) -> pl.DataFrame:
+    """Stack the results, each with a `group`, in the order model, `by`, slice, segment. An absent column is null."""
     names = {name: internal for internal, name in by.items()}
     tables: dict[str, list[pl.DataFrame]] = {}
-    for part, result in results:
-        keys = {"model": pl.lit(part.model), "slice": pl.lit(part.slice)} | {
+    for sample, result in results:
+        keys = {"model": pl.lit(sample.model), "slice": pl.lit(sample.slice)} | {
             column: pl.lit(values).gather(pl.col("group")) if len(values) > 1 else pl.lit(values).first()
-            for column, values in part.keys.to_dict().items()
+            for column, values in sample.keys.to_dict().items()
         }
         sources = {name: names.get(name, name) for name in schema}
         columns = [
-            (pl.col(source) if source in result.columns else keys[source]).cast(schema[name]).alias(source)
+            (pl.col(source) if source in result.columns else keys.get(source, pl.lit(None)))
+            .cast(schema[name])
+            .alias(source)
             for name, source in sources.items()
         ]
         keyed = collect(result.lazy().with_columns(columns).select(sources.values()), result.height)
-        tables.setdefault(part.model, []).append(keyed)
+        tables.setdefault(sample.model, []).append(keyed)
     if not tables:
         return pl.DataFrame(schema=schema)
     stacked = [
@@ -109,13 +94,13 @@ def assemble(results: Iterable[tuple[Part, pl.DataFrame]], schema: pl.Schema, by
     return pl.concat(stacked).rename(by)
 
 
-def chosen_thresholds(chosen: pl.DataFrame, part: Part, by: Mapping[str, str]) -> pl.Series:
+def chosen_thresholds(chosen: pl.DataFrame, sample: Sample, by: Mapping[str, str]) -> pl.Series:
     """Look up each group's threshold in a frame from `choose_threshold`."""
     names = {"model": "model"} | {internal: name for internal, name in by.items() if name in chosen.columns}
     if "slice" in chosen.columns:
         names |= {key: key for key in ("slice", "segment") if key in chosen.columns and key not in by.values()}
     keys = list(names)
-    wanted = part.keys.with_columns(model=pl.lit(part.model), slice=pl.lit(part.slice)).select(keys)
+    wanted = sample.keys.with_columns(model=pl.lit(sample.model), slice=pl.lit(sample.slice)).select(keys)
     offered = pl.DataFrame({key: chosen[name] for key, name in names.items()})
     # A frame that went through a file has lost its types. A cast could round one key into another; text cannot.
     retyped = [key for key in keys if wanted.schema[key] != offered.schema[key]]
@@ -127,17 +112,21 @@ def chosen_thresholds(chosen: pl.DataFrame, part: Part, by: Mapping[str, str]) -
     offered = offered.hstack(chosen.select(threshold=threshold)).with_columns(is_listed=True)
     found = wanted.join(offered, on=keys, how="left", nulls_equal=True, maintain_order="left")
     if found.height > wanted.height:
-        raise InputError(
-            "The frame given as `threshold` has several rows for one key. Evaluate with the same `by` columns, "
-            "or filter it to one row for each."
+        raise refusal(
+            "The frame given as {`threshold`} has several rows for one key. Evaluate with the same {`by`} "
+            "columns, or filter it to one row for each."
         )
-    scoring, lacking = part.sample.scoring, found.filter(pl.col("threshold").is_null())
+    scoring, lacking = sample.scoring, found.filter(pl.col("threshold").is_null())
     # A hard decision needs no threshold, and choose_threshold gives it none.
     if lacking.height and not scoring.is_decision:
         key = ", ".join(f"{name}={lacking[key][0]!r}" for key, name in names.items())
         if lacking["is_listed"][0]:
-            raise InputError(f"The frame given as `threshold` has no feasible threshold for {key}. Relax the rules.")
-        raise InputError(f"The frame given as `threshold` has no row for {key}. Add one, or filter out those rows.")
+            raise refusal(
+                "The frame given as {`threshold`} has no feasible threshold for {key}. Relax the rules.", key=key
+            )
+        raise refusal(
+            "The frame given as {`threshold`} has no row for {key}. Add one, or filter out those rows.", key=key
+        )
     finite = found["threshold"].filter(found["threshold"].is_finite())
     for extreme in (finite.min(), finite.max()) if len(finite) else ():
         scoring.checked(extreme)

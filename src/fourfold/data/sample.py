@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Self, TypeAlias, TypeVar, cast
+from typing import Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -12,29 +12,80 @@ from fourfold.inputs.scoring import Scoring
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
+Indices: TypeAlias = NDArray[np.intp]
 Derived = TypeVar("Derived")
 
+OVERALL = "overall"
 GROUP, LABEL, SCORE = pl.col("group"), pl.col("label"), pl.col("score")
 # Below this many rows, starting the streaming engine costs more than it saves.
 _STREAMING_ROWS = 50_000
 
 
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows with a `group` from 0 to `groups` - 1, a Boolean `label` and a Float64 `score`.
+class Memo(dict[object, Any]):
+    """What was derived from some rows, kept for the next table. It is left out of a pickle."""
 
-    A row can stand for several: `count` says how many, `mass` is the sum of their weights and `square` the sum of
-    their squared weights. Those columns and `cluster` are there only when needed.
-    """
+    def recall(self, name: object, derive: Callable[[], Derived]) -> Derived:
+        if name not in self:
+            self[name] = derive()
+        return cast(Derived, self[name])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Memo, ()
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped:
+    """A frame whose column `group` runs from 0 to `groups` - 1."""
 
     rows: pl.DataFrame
     groups: int
-    scoring: Scoring
-    # What was derived from these rows, kept so that they are sorted only once.
-    _derived: dict[object, object] = field(default_factory=dict, init=False, repr=False)
 
     def has(self, column: str) -> bool:
         return column in self.rows.columns
+
+    def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
+        return collect(plan, self.rows.height)
+
+    def within_group(self, window: pl.Expr) -> pl.Expr:
+        return window if self.groups == 1 else window.over("group")
+
+    def reduce(self, table: pl.DataFrame | pl.LazyFrame, aggregates: Mapping[str, pl.Expr]) -> pl.DataFrame:
+        """Aggregate to one row for each group, in order; null for a group without rows."""
+        if self.groups == 1:
+            return self.collect(table.lazy().select(**aggregates))
+        reduced = self.collect(table.lazy().group_by("group").agg(**aggregates))
+        if reduced.height == self.groups:
+            return reduced.sort("group").drop("group")
+        return self.each_group().join(reduced, on="group", how="left", maintain_order="left").drop("group")
+
+    def per_group(self, aggregate: pl.Expr, table: pl.DataFrame | pl.LazyFrame | None = None) -> Floats:
+        return floats(self.reduce(self.rows if table is None else table, {"value": aggregate}).to_series())
+
+    def each_group(self) -> pl.DataFrame:
+        return pl.DataFrame({"group": np.arange(self.groups, dtype=np.uint32)})
+
+    def per_row(self, values: Floats | pl.Series) -> pl.Expr:
+        """Spread one value for each group over the rows of that group."""
+        series = pl.Series(values)
+        return pl.lit(series.item(), series.dtype) if self.groups == 1 else pl.lit(series).gather(GROUP)
+
+
+@dataclass(frozen=True, eq=False)
+class Sample(Grouped):
+    """Rows with a Boolean `label` and a Float64 `score`. Row `g` of `keys` names group `g`.
+
+    A row can stand for several: `count` says how many, `mass` is the sum of their weights and `square` the sum of
+    their squared weights. Those columns and `cluster` are there only when needed. Rows that were reduced also carry
+    whatever else was asked of the rows that they replace.
+    """
+
+    scoring: Scoring
+    model: str = ""
+    slice: str = OVERALL
+    keys: pl.DataFrame = field(default_factory=pl.DataFrame)
+    memo: Memo = field(default_factory=Memo, repr=False)
+    # Where these same rows are grouped in several ways, what all those samples share: the order of the scores.
+    shared: Memo | None = field(default=None, repr=False)
 
     @property
     def is_weighted(self) -> bool:
@@ -51,7 +102,7 @@ class Sample:
 
     @property
     def count(self) -> pl.Expr:
-        return pl.col("count") if self.has("count") else pl.repeat(1, pl.len(), dtype=pl.Int64)
+        return pl.col("count") if self.has("count") else SCORE.is_not_null().cast(pl.Int64)
 
     @property
     def mass(self) -> pl.Expr:
@@ -67,7 +118,10 @@ class Sample:
 
     @property
     def probability(self) -> pl.Expr:
-        return pl.col("pooled probability") if self.is_pooled else self.scoring.probability(SCORE)
+        return self.carried("pooled probability", self.scoring.probability(SCORE))
+
+    def carried(self, name: str, otherwise: pl.Expr) -> pl.Expr:
+        return pl.col(name) if self.has(name) else otherwise
 
     def weighted(self, term: pl.Expr) -> pl.Expr:
         return term if self.is_plain else term * self.mass
@@ -79,35 +133,11 @@ class Sample:
         return term if self.is_plain else term * self.square
 
     def with_rows(self, rows: pl.DataFrame, groups: int | None = None) -> Self:
-        return replace(self, rows=rows, groups=self.groups if groups is None else groups)
+        return replace(self, rows=rows, groups=self.groups if groups is None else groups, memo=Memo(), shared=None)
 
-    def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
-        return collect(plan, self.rows.height)
-
-    def remembered(self, name: object, derive: Callable[[], Derived]) -> Derived:
-        if name not in self._derived:
-            self._derived[name] = derive()
-        return cast(Derived, self._derived[name])
-
-    def within_group(self, window: pl.Expr) -> pl.Expr:
-        return window if self.groups == 1 else window.over("group")
-
-    def reduce(self, table: pl.DataFrame | pl.LazyFrame, aggregates: Mapping[str, pl.Expr]) -> pl.DataFrame:
-        """Aggregate to one row for each group, in order; null for a group without rows."""
-        if self.groups == 1:
-            return self.collect(table.lazy().select(**aggregates))
-        reduced = self.collect(table.lazy().group_by("group").agg(**aggregates))
-        if reduced.height == self.groups:
-            return reduced.sort("group").drop("group")
-        return self.each_group().join(reduced, on="group", how="left", maintain_order="left").drop("group")
-
-    def each_group(self) -> pl.DataFrame:
-        return pl.select(group=pl.int_range(self.groups, dtype=pl.UInt32))
-
-    def per_row(self, values: Floats | pl.Series) -> pl.Expr:
-        """Spread one value for each group over the rows of that group."""
-        series = pl.Series(values)
-        return pl.lit(series.item(), series.dtype) if self.groups == 1 else pl.lit(series).gather(GROUP)
+    def regrouped(self, numbers: pl.Expr | pl.Series, groups: int) -> Self:
+        """The same rows in other groups."""
+        return replace(self, rows=self.rows.with_columns(group=numbers), groups=groups, memo=Memo())
 
 
 def collect(plan: pl.LazyFrame, rows: int) -> pl.DataFrame:
@@ -116,7 +146,7 @@ def collect(plan: pl.LazyFrame, rows: int) -> pl.DataFrame:
 
 def floats(values: pl.Series) -> Floats:
     """Return the values with NaN for null: the form in which statistics are computed."""
-    return np.asarray(values.cast(pl.Float64).to_numpy(), dtype=np.float64)
+    return np.asarray(values.to_numpy(), dtype=np.float64)
 
 
 def nullable(values: Floats) -> pl.Series:

@@ -1,16 +1,13 @@
 """Standard errors from the spread of the estimates over resamples."""
 
-import math
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from fourfold.data.sample import Floats
-from fourfold.inference.estimator import Estimator
-from fourfold.inference.estimators import estimators_for
-from fourfold.inference.notes import Note
+from fourfold.errors import say
+from fourfold.inference.estimate import Estimate, Spread
 from fourfold.inference.resamples import Units
 from fourfold.inputs.limits import BOOTSTRAP_DRAWS, RESAMPLES
 from fourfold.inputs.options import whole
@@ -28,57 +25,37 @@ class Resampling:
         whole("seed", self.seed, 0)
 
 
-@dataclass(frozen=True)
-class Spread:
-    error: Floats
-    notes: list[Note]
-    resamples: float = math.inf
-    # How far the resamples lie above the estimate, on average.
-    bias: Floats | float = 0.0
-
-    def freedom(self, of_sample: Floats) -> Floats:
-        """An error from few resamples is itself uncertain, which costs degrees of freedom."""
-        return 1 / (1 / of_sample + 1 / np.float64(self.resamples - 1))
-
-
-def bootstrap(targets: Sequence[Sequence[Estimator]], resampling: Resampling) -> list[Spread]:
-    """Each target is one estimator, or two on the same rows whose difference is wanted."""
+def bootstrap(estimates: Sequence[Estimate], resampling: Resampling) -> list[Spread]:
     sharing: dict[tuple[str, ...], list[int]] = {}
-    for index, target in enumerate(targets):
-        sharing.setdefault(tuple(estimator.pooling for estimator in target), []).append(index)
+    for index, estimate in enumerate(estimates):
+        sharing.setdefault(tuple(leaf.pooling for leaf in estimate.leaves), []).append(index)
     spreads: dict[int, Spread] = {}
     for indices in sharing.values():
-        spreads |= dict(zip(indices, _spreads([targets[index] for index in indices], resampling), strict=True))
-    return [spreads[index] for index in range(len(targets))]
+        spreads |= dict(zip(indices, _spreads([estimates[index] for index in indices], resampling), strict=True))
+    return [spreads[index] for index in range(len(estimates))]
 
 
-def _spreads(targets: Sequence[Sequence[Estimator]], resampling: Resampling) -> Iterator[Spread]:
-    leader = targets[0][0]
-    groups, metrics = leader.sample.groups, [target[0].metric for target in targets]
-    units = Units(targets[0])
-    BOOTSTRAP_DRAWS.enforce(units.count * resampling.resamples)
-    estimates = np.array([_contrast([estimator.estimate for estimator in target]) for target in targets])
-    defined, first, second = np.zeros((3, len(targets), groups))
+def _spreads(estimates: Sequence[Estimate], resampling: Resampling) -> Iterator[Spread]:
+    """These can all be computed on the same resamples."""
+    leader, resamples = estimates[0], resampling.resamples
+    units, groups = Units(leader.leaves), leader.sample.groups
+    BOOTSTRAP_DRAWS.enforce(units.count * resamples)
+    metrics = [[leaf.metric for leaf in same] for same in zip(*(each.leaves for each in estimates), strict=True)]
+    defined, first, second = np.zeros((3, len(estimates), groups))
     generator = np.random.default_rng(resampling.seed)
-    for size in _batches(resampling.resamples, max(1, _ROWS_PER_BATCH // units.count)):
-        values = [
-            np.array([estimator.estimate for estimator in estimators_for(work, metrics)])
-            for work in units.resampled(generator, size)
-        ]
-        deviations = _contrast(values).reshape(len(targets), size, groups) - estimates[:, None, :]
+    for size in _batches(resamples, max(1, _ROWS_PER_BATCH // units.count)):
+        by_estimate = zip(estimates, *units.values(metrics, generator, size), strict=True)
+        deviations = np.array(
+            [each.from_leaves(values).reshape(size, groups) - each.value for each, *values in by_estimate]
+        )
+        deviations[np.isinf(deviations)] = np.nan
         defined += (~np.isnan(deviations)).sum(axis=1)
         first += np.nansum(deviations, axis=1)
         second += np.nansum(deviations**2, axis=1)
-    variances = np.maximum(second - first * first / defined, 0) / (defined - 1) / (1 - 1 / leader.work.clusters)
-    for variance, bias, lost, estimate in zip(
-        variances, first / defined, resampling.resamples - defined, estimates, strict=True
-    ):
-        texts = [f"{count:,.0f} of {resampling.resamples:,} resamples were undefined." for count in lost]
-        yield Spread(np.sqrt(variance), [((lost > 0) & ~np.isnan(estimate), texts)], resampling.resamples, bias)
-
-
-def _contrast(values: Sequence[Floats]) -> Floats:
-    return values[0] if len(values) == 1 else values[0] - values[1]
+    variances = np.maximum(second - first * first / defined, 0) / (defined - 1) / (1 - 1 / leader.moments.clusters)
+    for estimate, variance, bias, lost in zip(estimates, variances, first / defined, resamples - defined, strict=True):
+        note = say("{lost:,.0f} of {resamples:,} resamples were undefined.", lost=lost, resamples=resamples)
+        yield Spread(np.sqrt(variance), [((lost > 0) & ~np.isnan(estimate.value), note)], resamples, bias)
 
 
 def _batches(resamples: int, most: int) -> Iterator[int]:

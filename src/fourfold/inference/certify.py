@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from fourfold.counts.confusion import CELLS
-from fourfold.counts.sweep import THRESHOLD
+from fourfold.counts.cells import CELLS, IS_FLAGGED, IS_POSITIVE, Cells
+from fourfold.counts.steps import THRESHOLD
 from fourfold.data.sample import GROUP, SCORE, Floats, Mask, Sample, floats
-from fourfold.inference.additive import CountEstimator
-from fourfold.inference.formulas import IS_FLAGGED, IS_POSITIVE, Share, as_share
+from fourfold.inference import proportions
+from fourfold.inference.counted import CountEstimate
+from fourfold.inference.formulas import Share, as_share
 from fourfold.inference.intervals import clopper_pearson, critical, deviate
 from fourfold.inference.measure import ANALYTIC, measure
-from fourfold.inference.tables import Tables
 from fourfold.metrics.catalog import COUNTED_CELLS, COUNTS, Rule
 
 _FIRST_START = 50
@@ -38,11 +38,12 @@ def certified(sample: Sample, table: pl.DataFrame, rule: Rule, risk: float) -> p
         return np.stack([floats(table[cell + amount if sample.is_weighted else cell]) for cell in CELLS])
 
     threshold = floats(table.with_columns(sample.scoring.probability(THRESHOLD).alias("threshold"))["threshold"])
-    tables = Tables(cells(" count"), cells(""), cells(" square"), threshold)
+    tables = Cells(cells(" count"), cells(""), cells(" square"), threshold)
     test = _Test(rule, tables, _cluster_effect(sample, rule, risk)[group])
     share = test.share
     if share and _is_monotone(share):
-        # Only the threshold at which the true rate crosses the bound can be the first mistake.
+        # The true rate crosses the bound once. A wrong pass anywhere implies one at that crossing, so testing every
+        # threshold risks no more than testing that one.
         return pl.Series(test.passes(np.full(table.height, risk)))
     if share and any(((share.hits | share.misses) == side).all() for side in (IS_FLAGGED, ~IS_FLAGGED)):
         return pl.Series(_fixed_sequence(test, share, group, risk))
@@ -55,7 +56,7 @@ def certified(sample: Sample, table: pl.DataFrame, rule: Rule, risk: float) -> p
 @dataclass(frozen=True)
 class _Test:
     rule: Rule
-    tables: Tables
+    tables: Cells
     inflation: Floats
 
     @property
@@ -70,20 +71,18 @@ class _Test:
         return Share(counted, ~counted)
 
     def on(self, rows: Mask) -> "_Test":
-        tables = self.tables
-        chosen = Tables(tables.count[:, rows], tables.mass[:, rows], tables.square[:, rows], tables.threshold[rows])
-        return _Test(self.rule, chosen, self.inflation[rows])
+        return _Test(self.rule, self.tables[rows], self.inflation[rows])
 
     def passes(self, tail: Floats) -> Mask:
         if share := self.share:
-            trials = self.tables.trials(share, self.inflation)
-            bounds = self.tables.mapped(
-                self.rule.metric, share, trials, clopper_pearson(trials.hits, trials.misses, tail)
+            trials = proportions.trials(self.tables, share, self.inflation)
+            bounds = proportions.mapped(
+                self.tables, self.rule.metric, share, trials, clopper_pearson(trials.hits, trials.misses, tail)
             )
             scale = self.tables.mass.sum(axis=0) if self._is_count else 1
             bounds = bounds[0] * scale, bounds[1] * scale
         else:
-            bounds = self.tables.interval(self.rule.metric, deviate(tail), self.inflation)
+            bounds = proportions.interval(self.tables, self.rule.metric, deviate(tail), self.inflation)
         return np.asarray(self.rule.holds(bounds[0 if self.rule.is_floor else 1]) & ~np.isnan(self.inflation))
 
 
@@ -124,7 +123,7 @@ def _cluster_effect(sample: Sample, rule: Rule, risk: float) -> Floats:
         rows = sample.rows.with_columns(threshold=sample.within_group(SCORE.quantile(quantile)))
         probe = Sample(rows, sample.groups, sample.scoring.at(pl.col("threshold")))
         (measured,) = measure(probe, [rule.metric], ANALYTIC)
-        assert isinstance(measured.estimator, CountEstimator)
-        effect = np.fmax(effect, np.where(measured.error > 0, measured.estimator.inflation(measured.error), 1))
+        assert isinstance(measured, CountEstimate)
+        effect = np.fmax(effect, np.where(measured.error > 0, measured.inflation(), 1))
     z = deviate(risk)
-    return effect * (critical(z, measured.estimator.work.clusters - 1) / z) ** 2
+    return effect * (critical(z, measured.moments.clusters - 1) / z) ** 2

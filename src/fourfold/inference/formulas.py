@@ -6,14 +6,10 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
-from fourfold.counts.confusion import CELLS
+from fourfold.counts.cells import CELLS, IS_FLAGGED, IS_POSITIVE
 from fourfold.data.sample import Floats, Mask, floats
 from fourfold.metrics.declaration import Metric
 from fourfold.metrics.families import count_value
-
-# Arrays of counts have a row for each of tp, fp, fn, tn, and a column for each table.
-IS_POSITIVE = np.array([True, False, True, False])
-IS_FLAGGED = np.array([True, True, False, False])
 
 _PROBES = np.array([[31, 7, 113, 2, 59], [17, 83, 5, 41, 3], [11, 29, 47, 97, 13], [71, 3, 19, 23, 211]], dtype=float)
 _PROBE_THRESHOLDS = np.array([0.3, 0.6, 0.45, 0.1, 0.8])

@@ -1,35 +1,39 @@
-"""The sentences in the `note` column."""
+"""The sentences in the `note` column, as data until a table is written."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from fourfold.data.sample import Mask
+from fourfold.errors import Message, Wording
 
-# The groups that a note is for, and its text: one for all, or one for each group.
-Note: TypeAlias = tuple[Mask, str | list[str]]
+# The groups that a note is for, or True for all, and what it says. An array as an argument has a value for each group.
+Note: TypeAlias = tuple[Mask | bool, str | Message]
 
 
 def first_that_applies(where: Mask, causes: Iterable[Note]) -> list[Note]:
-    notes = []
+    notes: list[Note] = []
     for applies, text in causes:
         notes.append((where & applies, text))
-        where = where & ~applies
+        where = where & np.logical_not(applies)
     return notes
 
 
-def everywhere(groups: int) -> Mask:
-    return np.ones(groups, dtype=bool)
+def written(notes: Iterable[Note], groups: int, wording: Wording) -> pl.Series:
+    texts = np.full(groups, "", dtype=object)
+    for where, text in notes:
+        if not len(chosen := np.flatnonzero(np.broadcast_to(where, groups))):
+            continue
+        if isinstance(text, Message) and any(isinstance(value, np.ndarray) for value in text.arguments.values()):
+            texts[chosen] += [" " + wording.of(_for_group(text, group)) for group in chosen.tolist()]
+        else:
+            texts[chosen] += " " + wording.of(text)
+    return pl.Series([text[1:] or None for text in texts], dtype=pl.String)
 
 
-def written(notes: Iterable[Note], groups: int) -> pl.Series:
-    texts = [
-        pl.when(pl.Series(where)).then(pl.lit(text) if isinstance(text, str) else pl.Series(text))
-        for where, text in notes
-        if where.any()
-    ]
-    if not texts:
-        return pl.repeat(None, groups, dtype=pl.String, eager=True)
-    return pl.select(pl.concat_str(texts, separator=" ", ignore_nulls=True).replace("", None)).to_series()
+def _for_group(text: Message, group: int) -> Message:
+    own = {name: value[group] if isinstance(value, np.ndarray) else value for name, value in text.arguments.items()}
+    return replace(text, arguments=own)

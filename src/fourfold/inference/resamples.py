@@ -14,22 +14,27 @@ import polars as pl
 import scipy
 from numpy.typing import NDArray
 
+from fourfold.counts.moments import Moments
+from fourfold.counts.steps import Steps
 from fourfold.data.sample import GROUP, Floats, Sample, floats
-from fourfold.inference.estimator import Estimator, Workspace
-from fourfold.inference.ordered import RankingEstimator
+from fourfold.inference.estimate import MetricEstimate
+from fourfold.inference.making import estimates_of
+from fourfold.inference.ordered import RankingEstimate
+from fourfold.metrics.declaration import Metric
+from fourfold.metrics.families import ranking_value
 
 _TABLED_RATES, _QUANTILES = 64, 8192
 
 
 class Units:
-    """The units of one model's rows, or of two models on the same rows.
+    """The units of one model's rows, or of several models on the same rows.
 
     Each has a `weight`, which a resample multiplies by one of its Poisson counts: the one numbered `draw`.
     """
 
-    def __init__(self, estimators: Sequence[Estimator]) -> None:
-        sample = estimators[0].sample
-        seen = [each.sample.rows.select(**each.resampled_columns()) for each in estimators]
+    def __init__(self, estimates: Sequence[MetricEstimate]) -> None:
+        sample = estimates[0].sample
+        seen = [each.sample.rows.select(**each.resampled_columns()) for each in estimates]
         tagged = [columns.select(pl.all().name.prefix(f"{side} ")) for side, columns in enumerate(seen)]
         shared = ["group", "label", *(["cluster"] if sample.has("cluster") else [])]
         keys = shared + [name for columns in tagged for name in columns.columns]
@@ -43,21 +48,24 @@ class Units:
             self._rates = np.ones(units["cluster"].n_unique())
             units = units.with_columns(draw=pl.col("cluster").rank("dense") - 1, weight=mass)
         else:
-            # So many equal rows would have this unit's mean and variance. Rounding hides the order of summation.
+            # A unit is drawn as Kish's effective number of equal rows, which keeps the mean and variance of its weight.
+            # That number is rounded, or the order in which the rows were added up could change a draw.
             self._rates = np.round(mass * mass / square, 6)
             units = units.with_columns(draw=pl.row_index(), weight=square / mass)
         self._models = [
-            (_AsSteps if isinstance(estimator, RankingEstimator) else _AsRows)(
-                estimator.sample,
+            (_AsSteps if isinstance(estimate, RankingEstimate) else _AsRows)(
+                estimate.sample,
                 units.select("group", "label", "draw", "weight", **{name: f"{side} {name}" for name in own.columns}),
             )
-            for side, (estimator, own) in enumerate(zip(estimators, seen, strict=True))
+            for side, (estimate, own) in enumerate(zip(estimates, seen, strict=True))
         ]
 
-    def resampled(self, generator: np.random.Generator, size: int) -> list[Workspace]:
-        """For each model, `size` resamples as the groups of one sample."""
+    def values(
+        self, metrics: Sequence[Sequence[Metric[...]]], generator: np.random.Generator, size: int
+    ) -> list[list[Floats]]:
+        """For each model, the values of its metrics in `size` resamples, one resample's groups after another's."""
         draws = _poisson(generator, self._rates, size)
-        return [model.resampled(draws) for model in self._models]
+        return [model.values(own, draws) for model, own in zip(self._models, metrics, strict=True)]
 
 
 class _AsRows:
@@ -72,12 +80,12 @@ class _AsRows:
         rows = self._units.join(copies, how="cross", maintain_order="left_right")
         return rows.with_columns(GROUP + pl.col("copy") * self._sample.groups).drop("copy")
 
-    def resampled(self, draws: Floats) -> Workspace:
+    def values(self, metrics: Sequence[Metric[...]], draws: Floats) -> list[Floats]:
         sample, size = self._sample, draws.shape[1]
         amounts = (draws[self._draw] * self._weight).ravel()
         amount = pl.Series("mass", amounts) if sample.is_weighted else pl.Series("count", amounts.astype(np.int64))
         rows = self._copies(size).with_columns(amount).filter(amount > 0)
-        return Workspace(sample.with_rows(rows, size * sample.groups), moments=1)
+        return [each.value for each in estimates_of(Moments(sample.with_rows(rows, size * sample.groups), 1), metrics)]
 
 
 class _AsSteps:
@@ -95,7 +103,7 @@ class _AsSteps:
             for part in (units.filter(label=True), units.filter(label=False))
         ]
 
-    def resampled(self, draws: Floats) -> Workspace:
+    def values(self, metrics: Sequence[Metric[...]], draws: Floats) -> list[Floats]:
         size, groups = draws.shape[1], self._sample.groups
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             positives, negatives = pool.map(lambda weights: self._summed(weights @ draws), self._weights_by_class)
@@ -104,9 +112,7 @@ class _AsSteps:
             [values.ravel() for values in (group, *positives, *negatives)],
             ["group", "pos", "tp", "positives", "neg", "fp", "negatives"],
         )
-        work = Workspace(self._sample.with_rows(steps, size * groups), moments=1)
-        work.steps = steps
-        return work
+        return [ranking_value(metric, Steps(steps, size * groups)) for metric in metrics]
 
     def _summed(self, amounts: Floats) -> tuple[Floats, Floats, Floats]:
         """The amounts, their running sums within each group, and each group's total."""

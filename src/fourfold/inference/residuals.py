@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from fourfold.counts.moments import Moments
+from fourfold.counts.steps import step_of_each_row, steps
 from fourfold.data.sample import LABEL, Floats, Mask, Sample, floats
-from fourfold.inference.estimator import Workspace
 from fourfold.inference.isotonic import falling_rates
 from fourfold.inference.testing import upper_tail
 
@@ -22,11 +23,11 @@ class Residuals:
     """The rows of one group, sorted once, so that refitting on some of them is cheap."""
 
     def __init__(self, sample: Sample) -> None:
-        work = Workspace(sample, moments=1)
-        self.sample, self._steps, self._step = sample, work.steps.height, work.step_of_row.to_numpy()
+        moments, merged = Moments(sample, 1), steps(sample).rows
+        self.sample, self._steps, self._step = sample, merged.height, step_of_each_row(sample, merged)
         self._mass, self._label = (floats(sample.rows.select(value).to_series()) for value in (sample.mass, LABEL))
         # A row's weight may go with its class, as when negatives are down-sampled.
-        sizes = zip(work.by_class("mass"), work.by_class("count"), strict=True)
+        sizes = zip(moments.by_class("mass"), moments.by_class("count"), strict=True)
         self._class_weights = [float(mass[0] / count[0]) if count[0] else 1.0 for mass, count in sizes]
 
     def recalibrated(self, kept: Mask) -> Floats:

@@ -18,8 +18,19 @@ def upper_tail(z: Floats, skewness: Floats) -> Floats:
 
 def benjamini_hochberg(p: Floats) -> Floats:
     """Adjust so that keeping values up to q holds the false discovery rate at q. NaN is not a test."""
-    tested = np.flatnonzero(~np.isnan(p))
-    order = tested[np.argsort(-p[tested], kind="stable")]
-    adjusted = np.full_like(p, np.nan)
-    adjusted[order] = np.minimum.accumulate(p[order] * len(order) / np.arange(len(order), 0, -1))
-    return np.minimum(adjusted, 1)
+    adjusted, is_tested = np.full_like(p, np.nan), ~np.isnan(p)
+    adjusted[is_tested] = scipy.stats.false_discovery_control(p[is_tested].clip(0, 1))
+    return adjusted
+
+
+def pooled_p(mine: Floats, theirs: Floats) -> Floats:
+    """Two-sided, that two means are equal, from the count and the first three power sums of each side.
+
+    A small segment's own variance misleads when values are skewed, so the moments are those of both sides together.
+    """
+    mean, second, third = (mine[1:] + theirs[1:]) / (mine[0] + theirs[0])
+    spread = second - mean * mean
+    variance = spread * (1 / mine[0] + 1 / theirs[0])
+    skewness = (third - 3 * mean * second + 2 * mean**3) * (1 / mine[0] ** 2 - 1 / theirs[0] ** 2) / variance**1.5
+    z = (mine[1] / mine[0] - theirs[1] / theirs[0]) / np.sqrt(variance)
+    return np.where(spread > 1e-11 * second, np.minimum(2 * upper_tail(np.abs(z), np.sign(z) * skewness), 1), 1.0)

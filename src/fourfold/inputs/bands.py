@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import polars as pl
 
-from fourfold.errors import InputError
+from fourfold.errors import InputError, refusal
 from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Bins, count_or_edges
+from fourfold.inputs.unstable import Typed, edges_reached, with_types
 
 
 def bands(column: Column, bins: Bins) -> pl.Expr:
@@ -26,7 +27,8 @@ def bands(column: Column, bins: Bins) -> pl.Expr:
     values, edges = as_expr(column, "column"), count_or_edges(bins)
     name = name_of(column)
 
-    def banded(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    def banded(typed: list[Typed]) -> pl.Expr:
+        ((values, dtype),) = typed
         if not dtype.is_numeric():
             raise InputError(f"Only numbers can be banded, but column {name!r} has type {dtype}.")
         values = values.fill_nan(None) if dtype.is_float() else values.cast(pl.Float64)
@@ -34,16 +36,16 @@ def bands(column: Column, bins: Bins) -> pl.Expr:
             return values.map_batches(partial(_by_quantile, count=edges), pl.String)
         return _by_edges(values, [edge for edge in edges if math.isfinite(edge)], dtype)
 
-    return values.pipe_with_dtype(banded).alias(name)
+    return with_types([values], banded).alias(name)
 
 
 def _by_edges(values: pl.Expr, edges: list[float], dtype: pl.DataType) -> pl.Expr:
     if not edges:
-        raise InputError("`bins` needs at least one finite edge.")
+        raise refusal("{`bins`} needs at least one finite edge.")
     texts = [repr(edge + 0.0).removesuffix(".0") for edge in edges]
     labels = [f"< {texts[0]}", *(f"[{low}, {high})" for low, high in pairwise(texts)), f"≥ {texts[-1]}"]
     cuts = pl.Series(edges).cast(dtype if dtype.is_float() else pl.Float64)
-    band = pl.when(values.is_not_null()).then(pl.lit(cuts).search_sorted(values, side="right"))
+    band = edges_reached(values.cast(pl.Float64), cuts)
     return band.replace_strict(dict(enumerate(labels)), return_dtype=pl.Enum(labels))
 
 

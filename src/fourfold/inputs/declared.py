@@ -1,8 +1,7 @@
 """The pandera schema of a table of predictions, for users' own pipelines."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -28,26 +27,24 @@ def input_schema(
 ) -> "DataFrameSchema":
     """The pandera schema that `evaluate` holds these columns to. It checks the values of a LazyFrame too.
 
-    Its error is both an `InputError` and pandera's `SchemaError`.
+    Its error is both an `InputError` and pandera's `SchemaError`; with `lazy=True`, a `SchemaErrors` as well.
 
     >>> ff.input_schema(label="y", score="p").validate(pl.LazyFrame({"y": [0, 1], "p": [0.2, 3.0]}))
     Traceback (most recent call last):
     fourfold...: Score 'p' must be a probability in [0, 1], but holds 3. For a ranking score pass scale="raw".
     """
-    from fourfold.inputs.schema import schema_of  # pandera takes as long to import as Polars.
+    from fourfold.inputs.schema import InputSchema, column_for  # pandera takes as long to import as Polars.
 
     drop = choice("missing", missing, ("raise", "drop")) == "drop"
     Scoring.of(scale, pl.Float64())
-    roles: list[tuple[str, object, Callable[..., rules.Role]]] = [
-        ("label", label, partial(rules.label_role, positive=positive)),
-        *(("score", name, partial(rules.score_role, scale=scale)) for name in entries(score) or [score]),
-        ("weight", weight, rules.weight_role),
-        ("frequency", frequency, rules.frequency_role),
-    ]
-    columns: dict[str, tuple[str, Callable[[pl.DataType], rules.Role]]] = {}
-    for argument, name, role in roles:
+    given = [("label", label), *(("score", name) for name in entries(score) or [score])]
+    columns: dict[str, Any] = {}
+    for argument, name in (*given, ("weight", weight), ("frequency", frequency)):
         if isinstance(name, str):
-            columns[name] = (argument, partial(role, name, may_be_missing=drop))
+            column = column_for(argument, name, drop, rules.plain(positive) if argument == "label" else None, scale)
+            # A column that plays two roles keeps the rules of both.
+            column.checks = [*(columns[name].checks if name in columns else ()), *column.checks]
+            columns[name] = column
         elif name is not None or argument in ("label", "score"):
             raise InputError(f"A schema describes columns, so `{argument}` takes a name, not {type(name).__name__}.")
-    return schema_of(columns)
+    return InputSchema(columns, name="predictions")

@@ -2,28 +2,30 @@
 
 from dataclasses import dataclass
 
-from fourfold.errors import InputError
+from fourfold.errors import Message, refusal, say
 
 
 @dataclass(frozen=True)
 class Limit:
     what: str
     most: int
-    fix: str
+    fix: str | Message
 
     def enforce(self, count: int) -> None:
         if count > self.most:
-            raise InputError(f"Too many {self.what}: {count:,}, and the limit is {self.most:,}. {self.fix}")
+            raise refusal("Too many {what}: {count:,}, and the limit is {most:,}. {fix}", count=count, **vars(self))
 
 
 BINS = Limit("bins", 10_000, "Ask for fewer.")
 THRESHOLDS = Limit("thresholds", 100_000, "Ask for fewer, or leave them out to get every distinct score.")
 RESAMPLES = Limit("resamples", 100_000, "A few thousand are enough for an interval.")
-MODELS = Limit("models", 1_000, "Check that `model` is the column that names the model.")
-SEGMENTS = Limit("segments in one slice", 100_000, "Band a continuous column with ff.bands, or group with `by`.")
+MODELS = Limit("models", 1_000, say("Check that {`model`} is the column that names the model."))
+SEGMENTS = Limit(
+    "segments in one slice", 100_000, say("Band a continuous column with {`ff.bands`}, or group with {`by`}.")
+)
 TABLE_ROWS = Limit("rows in the result", 50_000_000, "Ask for fewer thresholds or fewer groups.")
 BOOTSTRAP_DRAWS = Limit(
-    "bootstrap draws (resamples × rows)", 100_000_000_000, 'Use fewer resamples, or interval="analytic".'
+    "bootstrap draws (resamples × rows)", 100_000_000_000, say('Use fewer resamples, or {interval="analytic"}.')
 )
 GAP_ROWS = Limit(
     "rows to rank for gaps (rows × segments)",
@@ -31,6 +33,10 @@ GAP_ROWS = Limit(
     "Name a reference segment, use fewer segments, or ask for threshold and loss metrics only.",
 )
 SEARCH_COMBINATIONS = Limit("combinations of columns to search", 2_000, "Pass fewer columns or a smaller depth.")
-SEARCH_PASSES = Limit("searches (groups × combinations of columns)", 50_000, "Use fewer `by` groups or fewer columns.")
-SEARCH_SLICES = Limit("slices to search", 1_000_000, "Pass fewer columns or a smaller depth, or band with ff.bands.")
-DIGITS = Limit("digits", 6, "Leave `digits` out for an exact tally.")
+SEARCH_PASSES = Limit(
+    "searches (groups × combinations of columns)", 50_000, say("Use fewer {`by`} groups or fewer columns.")
+)
+SEARCH_SLICES = Limit(
+    "slices to search", 1_000_000, say("Pass fewer columns or a smaller depth, or band with {`ff.bands`}.")
+)
+DIGITS = Limit("digits", 6, say("Leave {`digits`} out for an exact tally."))

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 from numbers import Integral, Real
 from typing import Any, Literal, TypeAlias, TypeVar
 
-from fourfold.errors import InputError, listing
+from fourfold.errors import listing, refusal
 from fourfold.inputs.limits import BINS, THRESHOLDS, Limit
 
 Missing: TypeAlias = Literal["raise", "drop"]
@@ -17,7 +17,9 @@ T = TypeVar("T")
 
 def choice(name: str, value: T, allowed: Sequence[object]) -> T:
     if not any(isinstance(value, type(option)) and value == option for option in allowed):
-        raise InputError(f"`{name}` must be one of {listing(allowed)}, not {value!r}.")
+        raise refusal(
+            "{name:option} must be one of {listed}, not {value!r}.", name=name, listed=listing(allowed), value=value
+        )
     return value
 
 
@@ -38,12 +40,17 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     ):
         return float(value)
     span = "" if (low, high) == (-math.inf, math.inf) else f" in {ends[0]}{low:g}, {high:g}{ends[1]}"
-    raise InputError(f"`{name}` must be a number{span}, not {value!r}.")
+    raise refusal("{name:option} must be a number{span}, not {value!r}.", name=name, span=span, value=value)
 
 
 def whole(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise InputError(f"`{name}` must be a whole number of at least {least}, not {value!r}.")
+        raise refusal(
+            "{name:option} must be a whole number of at least {least}, not {value!r}.",
+            name=name,
+            least=least,
+            value=value,
+        )
     return int(value)
 
 
@@ -56,7 +63,7 @@ def several(name: str, values: Any, limit: Limit = THRESHOLDS, spare: int = 0) -
     listed = list(islice(values, limit.most + spare + 1)) if is_many(values) else [values]
     limit.enforce((len(values) if is_many(values) and isinstance(values, Sized) else len(listed)) - spare)
     if not listed:
-        raise InputError(f"`{name}` is empty. Give at least one value.")
+        raise refusal("{name:option} is empty. Give at least one value.", name=name)
     return listed
 
 
@@ -68,5 +75,5 @@ def count_or_edges(bins: object, low: float = -math.inf, high: float = math.inf)
     given = several("bins", bins, BINS, spare=1)
     edges = [number("bins", edge, low, high, "[]") for edge in given]
     if any(left >= right for left, right in pairwise(edges)):
-        raise InputError(f"The edges in `bins` must rise, but are {listing(edges)}.")
+        raise refusal("The edges in {`bins`} must rise, but are {listed}.", listed=listing(edges))
     return edges

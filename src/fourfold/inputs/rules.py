@@ -1,16 +1,14 @@
-"""What each column may hold. The pandera schema, the expressions' guards and the tally all check these rules.
-
-A column is judged on a few witnesses, such as its least and greatest value: if they pass, every row does.
-"""
+"""What each column may hold. The pandera schema, lazy plans, tallies and the expressions all check these rules."""
 
 import math
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import polars as pl
 
-from fourfold.errors import InputError
+from fourfold.errors import InputError, Message, refusal, say
 from fourfold.inputs.options import is_number
 
 Positive: TypeAlias = str | int | float | bool
@@ -18,88 +16,100 @@ Positive: TypeAlias = str | int | float | bool
 
 @dataclass(frozen=True)
 class Rule:
+    """The numbers that are allowed, and what to do about others."""
+
     demand: str
-    # Written with operators alone, so that it judges an expression and a single value alike.
-    offends: Callable[[Any], Any]
-    fix: str
-    # False when a value between the least and the greatest can offend while those two pass.
-    shows_at_extremes: bool = True
+    fix: str | Message
+    low: float = -math.inf
+    high: float = math.inf
+    is_whole: bool = False
+    allows_infinity: bool = False
+
+    def offends(self, value: Any) -> Any:
+        """Written with operators alone, so that it judges a number and any engine's expression alike."""
+        outside = (value < self.low) | (value > self.high)
+        if self.is_whole:
+            outside |= value % 1 != 0
+        return outside & (value != math.inf) & (value != -math.inf) if self.allows_infinity else outside
 
 
-FINITE = Rule("be finite", lambda v: abs(v) == math.inf, "Clip or remove such rows.")
-PROBABILITY = Rule("be a probability in [0, 1]", lambda v: (v < 0) | (v > 1), 'For a ranking score pass scale="raw".')
+_IS_A_WEIGHT = say("For a sampling weight use {`weight`}.")
+FINITE = Rule("be finite", "Clip or remove such rows.", -sys.float_info.max, sys.float_info.max)
+PROBABILITY = Rule("be a probability in [0, 1]", say('For a ranking score pass {scale="raw"}.'), 0, 1)
 PROBABILITY_CUT = Rule(
-    "be a probability in [0, 1]",
-    lambda v: ((v < 0) | (v > 1)) & (abs(v) != math.inf),
-    "It is in the units of the score; inf flags nothing.",
-    shows_at_extremes=False,
+    PROBABILITY.demand, "It is in the units of the score; inf flags nothing.", 0, 1, allows_infinity=True
 )
-EXACT_AS_FLOAT = Rule("be smaller than 2**53", lambda v: abs(v) >= 2**53, "Rank the scores first.")
-NOT_NEGATIVE = Rule("not be negative", lambda v: v < 0, "Correct or remove such rows.")
-SQUARABLE = Rule("be at most 1e100", lambda v: v > 1e100, "Divide all weights by a constant.")
-COUNTABLE = Rule("be at most 1e12", lambda v: v > 1e12, "For a sampling weight use `weight`.")
-WHOLE = Rule("be a whole number", lambda v: v % 1 > 0, "For a sampling weight use `weight`.", shows_at_extremes=False)
+EXACT_AS_FLOAT = Rule("be smaller than 2**53", "Rank the scores first.", 1 - 2.0**53, 2.0**53 - 1)
+NOT_NEGATIVE = Rule("not be negative", "Correct or remove such rows.", low=0)
+SQUARABLE = Rule("be at most 1e100", "Divide all weights by a constant.", high=1e100)
+COUNTABLE = Rule("be at most 1e12", _IS_A_WEIGHT, high=1e12)
+WHOLE = Rule("be a whole number", _IS_A_WEIGHT, is_whole=True)
 USUAL_LABEL = Rule(
     "be 1 for the positive class and 0 or -1 for the other",
-    lambda v: (v != 1) & (v != 0) & (v != -1),
-    "Name the positive class with `positive=`.",
+    say("Name the positive class with {`positive=`}."),
+    low=-1,
+    high=1,
+    is_whole=True,
 )
 
 
 @dataclass(frozen=True)
 class Role:
-    """A numeric column and its rules."""
+    """A column and the rules for its values."""
 
-    kind: str
+    argument: str
     name: str
     dtype: pl.DataType
     rules: tuple[Rule, ...]
     may_be_missing: bool
 
     def __str__(self) -> str:
-        return f"{self.kind} {self.name!r}"
+        return f"{self.argument.replace('_', ' ').capitalize()} {self.name!r}"
+
+    @property
+    def is_identity(self) -> bool:
+        """The column only has to be there, whatever its type."""
+        return self.argument in ("cluster", "model", "row_id")
 
     def value(self, column: pl.Expr) -> pl.Expr:
-        return column if self.dtype == pl.Float64 else column.cast(pl.Float64)
+        return column if self.dtype == pl.Float64 or self.is_identity else column.cast(pl.Float64)
 
     def is_missing(self, column: pl.Expr) -> pl.Expr:
         return column.is_nan().fill_null(True) if self.dtype.is_float() else column.is_null()
 
-    def suspects(self, column: pl.Expr) -> pl.Expr:
-        """The values that the rules apply to."""
-        return self.value(column)
+    def breaks(self, rule: Rule, column: pl.Expr) -> pl.Expr:
+        # To Polars, NaN is the largest number.
+        offends: pl.Expr = rule.offends(column.cast(pl.Float64))
+        return offends & column.is_not_nan() if self.dtype.is_float() else offends
 
     def witnesses(self, column: pl.Expr) -> dict[str, pl.Expr]:
-        suspects = self.suspects(column)
-        found = {"low": suspects.min(), "high": suspects.max()} if self.has_rules else {}
+        """A few aggregates for `judge`: if they pass, every row does."""
+        value = self.value(column)
+        found = {"low": value.min(), "high": value.max()} if self.rules else {}
         for rule in self.rules:
-            if not rule.shows_at_extremes:
-                found["inner"] = pl.when(rule.offends(suspects)).then(suspects).max()
-        if not self.may_be_missing:
-            found["missing"] = self.is_missing(column).any()
-        return found
-
-    @property
-    def has_rules(self) -> bool:
-        return bool(self.rules)
+            if rule.is_whole or rule.allows_infinity:
+                found["inner"] = pl.when(self.breaks(rule, column)).then(value).max()
+        return found if self.may_be_missing else found | {"missing": self.is_missing(column).any()}
 
     def judge(self, witnesses: Mapping[str, Any]) -> None:
         if witnesses.get("missing"):
-            raise InputError(self.missing_complaint())
+            raise self.complaint(None)
         values = [value for key in ("low", "high", "inner") if (value := witnesses.get(key)) is not None]
         for rule in self.rules:
             for value in values:
                 if value == value and rule.offends(value):
-                    raise InputError(self.complaint(rule, value))
+                    raise self.complaint(rule, value)
 
-    def complaint(self, rule: Rule, value: object, rows: int | None = None) -> str:
-        count = f" ({rows:,} rows break this rule)" if rows and rows > 1 else ""
-        return f"{self} must {rule.demand}, but holds {_shown(value)}{count}. {rule.fix}"
-
-    def missing_complaint(self, rows: int | None = None) -> str:
-        where = "some rows" if rows is None else "1 row" if rows == 1 else f"{rows:,} rows"
-        droppable = "" if self.kind in ("Threshold", "Price") else ', or leave them out with missing="drop"'
-        return f"{self} is missing (null or NaN) in {where}. Fill them{droppable}."
+    def complaint(self, rule: Rule | None, value: object = None, rows: int | None = None) -> InputError:
+        """About a rule that `value` breaks, or without a rule about missing values."""
+        if rule is None:
+            where = "some rows" if rows is None else "1 row" if rows == 1 else f"{rows:,} rows"
+            fix = "" if self.argument in ("threshold", "price") else say(', or leave them out with {missing="drop"}')
+            return refusal(
+                "{role} is missing (null or NaN) in {where}. Fill them{fix}.", role=self, where=where, fix=fix
+            )
+        held = _shown(value) + (f" ({rows:,} rows break this rule)" if rows and rows > 1 else "")
+        return refusal("{role} must {demand}, but holds {held}. {fix}", role=self, held=held, **vars(rule))
 
 
 @dataclass(frozen=True)
@@ -118,37 +128,63 @@ class LabelRole(Role):
             return column if self.positive else ~column
         return self.comparable(column) == self.positive
 
-    def suspects(self, column: pl.Expr) -> pl.Expr:
+    def others(self, column: pl.Expr) -> pl.Expr:
         return self.comparable(column).filter(~self.value(column))
 
-    @property
-    def has_rules(self) -> bool:
-        return self.dtype != pl.Boolean
+    def witnesses(self, column: pl.Expr) -> dict[str, pl.Expr]:
+        others = self.others(column)
+        found = {} if self.dtype == pl.Boolean else {"low": others.min(), "high": others.max()}
+        return found if self.may_be_missing else found | {"missing": self.is_missing(column).any()}
 
     def judge(self, witnesses: Mapping[str, Any]) -> None:
         low, high = witnesses.get("low"), witnesses.get("high")
         if low is not None and low < high and not witnesses.get("missing"):
-            raise InputError(self.third_complaint(low, high))
+            raise self.third_complaint(low, high)
         super().judge(witnesses)
 
-    def third_complaint(self, low: object, high: object) -> str:
-        return (
-            f"{self} may hold one value besides the positive class {_shown(self.positive)}, but holds "
-            f"{_shown(low)} and {_shown(high)}. If one of those is the positive class, name it with `positive=`. "
-            f"To set one class against the rest, pass label=pl.col({self.name!r}) == {_shown(self.positive)}."
+    def third_complaint(self, low: object, high: object) -> InputError:
+        values = {"positive": _shown(self.positive), "low": _shown(low), "high": _shown(high)}
+        rest = say("label=pl.col({name!r}) == {positive}", name=self.name, **values)
+        return refusal(
+            "{role} may hold one value besides the positive class {positive}, but holds {low} and {high}. If one of "
+            "those is the positive class, name it with {`positive=`}. To set one class against the rest, pass {rest}.",
+            role=self,
+            rest=rest.otherwise(command="a --label column of two classes"),
+            **values,
         )
 
 
-def label_role(name: str, dtype: pl.DataType, positive: object, may_be_missing: bool) -> LabelRole:
+def role_of(
+    argument: str, name: str, dtype: pl.DataType, drop: bool = False, positive: object = None, scale: str = "raw"
+) -> Role:
+    """The role of a column that is given as `argument`. A type that cannot play it is refused."""
+    if argument == "label":
+        return _label_role(name, dtype, positive, drop)
+    is_probability = scale == "probability"
+    rules = {
+        "score": (FINITE, PROBABILITY) if is_probability else (EXACT_AS_FLOAT if dtype.is_integer() else FINITE,),
+        "weight": (FINITE, NOT_NEGATIVE, SQUARABLE),
+        "frequency": (NOT_NEGATIVE, COUNTABLE, WHOLE),
+        "threshold": (PROBABILITY_CUT,) if is_probability else (),
+        "price": (FINITE,),
+    }.get(argument, ())
+    role = Role(argument, name, dtype, rules, drop and argument not in ("threshold", "price"))
+    if not (role.is_identity or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
+        raise InputError(
+            f"{role} must be numeric, but its type is {dtype}. Cast it: pl.col({name!r}).cast(pl.Float64)."
+        )
+    return role
+
+
+def _label_role(name: str, dtype: pl.DataType, positive: object, may_be_missing: bool) -> LabelRole:
     is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
     if not (is_text or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
         raise InputError(f"Label {name!r} must be Boolean, numeric or text, but its type is {dtype}. Cast it first.")
     if positive is None:
         if is_text:
-            raise InputError(f"Label {name!r} holds text, so name the positive class with `positive=`.")
-        return LabelRole("Label", name, dtype, () if dtype == pl.Boolean else (USUAL_LABEL,), may_be_missing, 1)
-    # A NumPy scalar becomes the Python value it stands for.
-    value: Any = getattr(positive, "item", lambda: positive)()
+            raise refusal("Label {name!r} holds text, so name the positive class with {`positive=`}.", name=name)
+        return LabelRole("label", name, dtype, () if dtype == pl.Boolean else (USUAL_LABEL,), may_be_missing, 1)
+    value = plain(positive)
     if is_text:
         fits, example = isinstance(value, str), "text"
     elif dtype == pl.Boolean:
@@ -157,26 +193,14 @@ def label_role(name: str, dtype: pl.DataType, positive: object, may_be_missing: 
         value = int(value) if isinstance(value, bool) else value
         fits, example = is_number(value) and math.isfinite(value), "a number"
     if not fits:
-        raise InputError(f"Label {name!r} has type {dtype}, so `positive=` must be {example}, not {value!r}.")
-    return LabelRole("Label", name, dtype, (), may_be_missing, value)
+        template = "Label {name!r} has type {dtype}, so {`positive=`} must be {example}, not {value!r}."
+        raise refusal(template, name=name, dtype=dtype, example=example, value=value)
+    return LabelRole("label", name, dtype, (), may_be_missing, value)
 
 
-def numeric_role(kind: str, name: str, dtype: pl.DataType, may_be_missing: bool, *rules: Rule) -> Role:
-    if not (dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
-        raise InputError(
-            f"{kind} {name!r} must be numeric, but its type is {dtype}. Cast it: pl.col({name!r}).cast(pl.Float64)."
-        )
-    return Role(kind, name, dtype, rules, may_be_missing)
-
-
-def score_role(name: str, dtype: pl.DataType, scale: str, may_be_missing: bool) -> Role:
-    if scale == "probability":
-        return numeric_role("Score", name, dtype, may_be_missing, FINITE, PROBABILITY)
-    return numeric_role("Score", name, dtype, may_be_missing, EXACT_AS_FLOAT if dtype.is_integer() else FINITE)
-
-
-def weight_role(name: str, dtype: pl.DataType, may_be_missing: bool) -> Role:
-    return numeric_role("Weight", name, dtype, may_be_missing, FINITE, NOT_NEGATIVE, SQUARABLE)
+def plain(value: object) -> Any:
+    """A NumPy scalar becomes the Python value that it stands for."""
+    return getattr(value, "item", lambda: value)()
 
 
 def require_squarable_weights(name: str, weights: pl.Series) -> None:
@@ -186,22 +210,6 @@ def require_squarable_weights(name: str, weights: pl.Series) -> None:
             f"Weight {name!r} must reach 1e-100, but its largest value is {_shown(weights.max())}. "
             "Multiply all weights by a constant."
         )
-
-
-def frequency_role(name: str, dtype: pl.DataType, may_be_missing: bool) -> Role:
-    return numeric_role("Frequency", name, dtype, may_be_missing, NOT_NEGATIVE, COUNTABLE, WHOLE)
-
-
-def option_role(option: str, name: str, dtype: pl.DataType, scale: str = "raw") -> Role:
-    """A column that stands for a number: a threshold or a price for each row."""
-    if option == "threshold":
-        return numeric_role("Threshold", name, dtype, False, *([PROBABILITY_CUT] if scale == "probability" else []))
-    return numeric_role("Price", name, dtype, False, FINITE)
-
-
-def identity_role(kind: str, name: str, dtype: pl.DataType, may_be_missing: bool) -> Role:
-    """A column that only has to be there: a cluster, a model's name or a row's id."""
-    return Role(kind, name, dtype, (), may_be_missing)
 
 
 def _shown(value: object) -> str:

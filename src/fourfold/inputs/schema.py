@@ -1,90 +1,90 @@
-"""The input rules as a pandera schema."""
+"""The input rules as a pandera schema: one check for each rule."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from typing import Any, cast
 
 import pandera.polars as pa
 import polars as pl
 from pandera.config import ValidationDepth, config_context
-from pandera.errors import SchemaError
+from pandera.errors import SchemaError, SchemaErrors
 
-from fourfold.errors import InputError
-from fourfold.inputs.columns import as_expr, reads_as_pattern, require_column
-from fourfold.inputs.rules import LabelRole, Role, Rule
+from fourfold.errors import InputError, message_of
+from fourfold.inputs.columns import reads_as_pattern, require_column
+from fourfold.inputs.rules import LabelRole, Role, role_of
+
+_CHECK = "fourfold_rule"
+_TYPED, _PRESENT, _TWO_CLASSES = "have a usable type", "be present", "hold at most two classes"
 
 
-def validate(rows: pl.DataFrame, roles: Mapping[str, Role]) -> None:
-    """Check the columns of `rows` against their roles: one pass finds witnesses, and pandera judges those."""
-    found = rows.lazy().select(
-        witness.alias(f"{column} {key}")
-        for column, role in roles.items()
-        for key, witness in role.witnesses(pl.col(column)).items()
-    )
-    evidence = found.collect(engine="in-memory")
-    for column, role in roles.items():
-        if not role.may_be_missing and evidence[f"{column} missing"].item():
-            raise InputError(role.missing_complaint(rows.select(role.is_missing(pl.col(column)).sum()).item()))
-    judged = {column: role for column, role in roles.items() if role.has_rules}
-    witnesses = pl.DataFrame(
-        {
-            column: pl.concat(
-                evidence.get_column(f"{column} {key}", default=evidence[f"{column} low"])
-                for key in ("low", "high", "inner")
-            )
-            for column in judged
-        }
-    )
-    schema = pa.DataFrameSchema({column: _column(role) for column, role in judged.items()})
+def _check(**settings: Any) -> pa.Check:
+    error = f"must {settings['must']}"
+    return pa.Check(partial(_keeping, **settings), name=_CHECK, error=error, statistics=settings)
+
+
+# Being registered, the checks survive `to_yaml` and `to_json`. pandera's decorator for this is written for pandas.
+pa.Check.REGISTERED_CUSTOM_CHECKS[_CHECK] = _check
+
+
+def _keeping(data: pa.PolarsData, *, must: str, argument: str, **options: Any) -> pl.LazyFrame | bool:
+    """The rows that keep one rule. Which rules apply depends on the column's type, which only now is known."""
+    rows, column = data.lazyframe, pl.col(data.key)
     try:
-        # Neither pandera's default for lazy frames nor its environment switches may turn the checks off.
-        with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-            schema.validate(witnesses)
-    except SchemaError as error:
-        column = error.schema.name
-        raise InputError(_complaint(judged[column], error.check.name, witnesses[column], rows[column])) from None
+        role = role_of(argument, data.key, rows.collect_schema()[data.key], **options)
+    except InputError:
+        return must != _TYPED
+    if must == _PRESENT:
+        return rows.select(~role.is_missing(column))
+    if must == _TWO_CLASSES and isinstance(role, LabelRole):
+        return _in_two_classes(rows, role, column)
+    return next((rows.select(~role.breaks(rule, column)) for rule in role.rules if rule.demand == must), True)
 
 
-_TWO_CLASSES = "hold at most two classes"
+def _in_two_classes(rows: pl.LazyFrame, role: LabelRole, column: pl.Expr) -> pl.LazyFrame | bool:
+    """Of several negative classes the commonest stands, and 0 or -1 before any other."""
+    others = role.others(column)
+    if not rows.select(others.min() < others.max()).collect(engine="in-memory").item():
+        return True
+    usable = pl.all_horizontal(~role.is_missing(column), *(~role.breaks(rule, column) for rule in role.rules))
+    negative = role.others(column.filter(usable)).mode().max()
+    return rows.select(role.value(column) | role.is_missing(column) | role.comparable(column).eq_missing(negative))
 
 
-def _column(role: Role) -> pa.Column:
-    checks = [_check(rule) for rule in role.rules]
-    if isinstance(role, LabelRole):
-        checks.insert(0, pa.Check(_one_other_class, name=_TWO_CLASSES))
-    return pa.Column(checks=checks, nullable=True)
+def column_for(
+    argument: str, name: str, drop: bool, positive: object = None, scale: str = "raw", dtype: pl.DataType | None = None
+) -> pa.Column:
+    """Without a `dtype`, it has the rules of every type that the column could have."""
+    settings = {"argument": argument, "positive": positive, "scale": scale}
+    kinds = [dtype] if dtype else [pl.Float64(), pl.Int64()] * (positive is None)
+    roles = [role_of(argument, name, kind, drop, positive, scale) for kind in kinds]
+    demands = {_TYPED: dtype is None, _PRESENT: not drop, _TWO_CLASSES: argument == "label" and dtype != pl.Boolean}
+    demands |= {rule.demand: True for role in roles for rule in role.rules}
+    checks = [_check(must=demand, **settings) for demand, applies in demands.items() if applies]
+    return pa.Column(checks=checks, nullable=True, title=name, description=argument)
 
 
-def _check(rule: Rule) -> pa.Check:
-    def passes(data: pa.PolarsData) -> pl.LazyFrame:
-        return data.lazyframe.select(~_offends(rule, pl.col(data.key)))
-
-    return pa.Check(passes, name=rule.demand)
-
-
-def _offends(rule: Rule, values: pl.Expr) -> pl.Expr:
-    offends: pl.Expr = rule.offends(values.cast(pl.Float64).fill_nan(None))
-    return offends.fill_null(False)
-
-
-def _one_other_class(data: pa.PolarsData) -> pl.LazyFrame:
-    others = pl.col(data.key)
-    return data.lazyframe.select(others.eq_missing(others.first()))
-
-
-def _complaint(role: Role, demand: str, witnesses: pl.Series, values: pl.Series) -> str:
-    if isinstance(role, LabelRole) and demand == _TWO_CLASSES:
-        return role.third_complaint(witnesses[0], witnesses[1])
-    rule = next(rule for rule in role.rules if rule.demand == demand)
-    example = witnesses.filter(pl.select(_offends(rule, pl.lit(witnesses))).to_series())[0]
-    return role.complaint(rule, example, pl.select(_offends(rule, pl.lit(values)).sum()).item())
+def validate(rows: pl.DataFrame, roles: Mapping[str, Role], positive: object, scale: str) -> None:
+    """Hold an evaluation's rows, under their fixed names, to the schema."""
+    columns = {
+        internal: column_for(role.argument, role.name, role.may_be_missing, positive, scale, role.dtype)
+        for internal, role in roles.items()
+    }
+    try:
+        InputSchema(columns).validate(rows)
+    except InputError as error:
+        raise InputError(message_of(error)) from None
 
 
 class InvalidPredictionsError(SchemaError, InputError):
     """Raised by an input schema, so that both a pandera pipeline and a fourfold program catch it."""
 
 
+class InvalidPredictionsErrors(SchemaErrors, InvalidPredictionsError):  # noqa: N818
+    """The same for `lazy=True`, with every failure in `failure_cases`."""
+
+
 class InputSchema(pa.DataFrameSchema):
-    """A schema that checks values for lazy frames too, where pandera alone checks only names and types."""
+    """A schema that checks the values of lazy frames too, and whose errors name the fix."""
 
     @classmethod
     def get_backend(cls, *args: Any, **kwargs: Any) -> Any:
@@ -94,41 +94,42 @@ class InputSchema(pa.DataFrameSchema):
     def validate(self, check_obj: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(check_obj, pl.DataFrame | pl.LazyFrame):
             raise InputError(f"This schema validates Polars frames, not {type(check_obj)}. Convert it first.")
+        # pandera would take these names for patterns, or for a column of its own.
+        present = check_obj.collect_schema().names()
+        awkward = [name for name in present if reads_as_pattern(name) or name == "check_output"]
+        safe = {name: f"column {name!r}" for name in awkward if name in self.columns and self.columns[name].title}
+        schema, rows = (self.rename_columns(safe), check_obj.rename(safe)) if safe else (self, check_obj)
         try:
-            self._validate_roles(check_obj.lazy())
-        except InputError as error:
-            raise InvalidPredictionsError(self, check_obj, str(error)) from None  # type: ignore[no-untyped-call]
-        with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
-            return pa.DataFrameSchema.validate(self._without_patterns(), cast(Any, check_obj), *args, **kwargs)
-
-    def _without_patterns(self) -> pa.DataFrameSchema:
-        """pandera cannot select a column whose name reads as a pattern. Its role has been checked already."""
-        patterns = [name for name, column in self.columns.items() if _has_role(column) and reads_as_pattern(name)]
-        return self.remove_columns(patterns) if patterns else self
-
-    def _validate_roles(self, frame: pl.LazyFrame) -> None:
-        schema = frame.collect_schema()
-        roles: dict[str, Role] = {}
-        selected = []
-        for index, (name, column) in enumerate(self.columns.items()):
-            if _has_role(column):
-                require_column(name, column.metadata["argument"], schema.names())
-                roles[f"column {index}"] = column.metadata["role"](schema[name])
-                selected.append(as_expr(name, name).alias(f"column {index}"))
-        if roles:
-            validate(frame.select(selected).collect(), roles)
+            # Neither pandera's default for lazy frames nor its environment switches may turn the checks off.
+            with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
+                valid = pa.DataFrameSchema.validate(schema, cast(Any, rows), *args, **kwargs)
+        except SchemaErrors as errors:
+            every = InvalidPredictionsErrors.__new__(InvalidPredictionsErrors)
+            every.args, every.__dict__ = errors.args, vars(errors.schema_errors[0]) | vars(errors)
+            raise every from None
+        except SchemaError as error:
+            try:
+                _explain(error, schema, rows.collect_schema().names())
+            except InputError as complaint:
+                explained = InvalidPredictionsError.__new__(InvalidPredictionsError)
+                explained.args, explained.__dict__ = complaint.args, vars(error) | vars(complaint)
+                raise explained from None
+            raise
+        return valid.rename({new: name for name, new in safe.items()}) if safe else valid
 
 
-def _has_role(column: pa.Column) -> bool:
-    return "role" in (column.metadata or {})
-
-
-def schema_of(columns: Mapping[str, tuple[str, Callable[[pl.DataType], Role]]]) -> pa.DataFrameSchema:
-    """Build the schema from each column's argument and the function that gives its role for a dtype."""
-    return InputSchema(
-        {
-            name: pa.Column(nullable=True, description=argument, metadata={"argument": argument, "role": role})
-            for name, (argument, role) in columns.items()
-        },
-        name="predictions",
-    )
+def _explain(error: SchemaError, schema: pa.DataFrameSchema, present: list[str]) -> None:
+    """Raise our own complaint if the error is about one of our rules."""
+    if error.check == "column_in_dataframe":
+        column = schema.columns[error.failure_cases]
+        require_column(error.failure_cases, column.description or "columns", present)
+    if getattr(error.check, "name", None) != _CHECK:
+        return
+    given, name, rows = error.check.statistics, error.schema.name, error.data.lazy()
+    dtype = rows.collect_schema()[name]
+    role = role_of(given["argument"], error.schema.title or name, dtype, True, given["positive"], given["scale"])
+    if given["must"] == _TWO_CLASSES:
+        role.judge(rows.select(**role.witnesses(pl.col(name))).collect().row(0, named=True))
+    rule = next((rule for rule in role.rules if rule.demand == given["must"]), None)
+    offenders = error.failure_cases.to_series()
+    raise role.complaint(rule, rule and offenders.cast(pl.Float64).max(), len(offenders))

@@ -9,7 +9,8 @@ import polars as pl
 
 from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import choice, flag, number
-from fourfold.inputs.rules import numeric_role
+from fourfold.inputs.rules import role_of
+from fourfold.inputs.unstable import Typed, with_types
 
 Scale: TypeAlias = Literal["probability", "logit", "raw"]
 DEFAULT_THRESHOLDS: dict[str, float | None] = {"probability": 0.5, "logit": 0.0, "raw": None}
@@ -22,15 +23,15 @@ def sigmoid(logit: Column) -> pl.Expr:
     [0.5, 1.0]
     """
 
-    def checked(values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
-        numeric_role("Logit", name_of(logit), dtype, True)
-        return expit(values.cast(pl.Float64))
+    def checked(typed: list[Typed]) -> pl.Expr:
+        ((values, dtype),) = typed
+        return expit(role_of("logit", name_of(logit), dtype).value(values))
 
-    return as_expr(logit, "logit").pipe_with_dtype(checked)
+    return with_types([as_expr(logit, "logit")], checked)
 
 
 def expit(logit: pl.Expr) -> pl.Expr:
-    return ((-logit).exp() + 1).pow(-1)
+    return ((-logit).exp() + 1) ** -1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,11 +59,12 @@ class Scoring:
     def can_flag(self) -> bool:
         return self.is_decision or self.threshold is not None
 
-    def at(self, threshold: object) -> Self:
-        """Return this scoring with another threshold; None keeps the present one."""
+    def at(self, threshold: object, inclusive: object = None) -> Self:
+        """With another threshold, or another side for a score that equals it. None changes nothing."""
+        scoring = self if inclusive is None else replace(self, inclusive=flag("inclusive", inclusive))
         if threshold is None:
-            return self
-        return replace(self, threshold=threshold if isinstance(threshold, pl.Expr) else self.checked(threshold))
+            return scoring
+        return replace(scoring, threshold=threshold if isinstance(threshold, pl.Expr) else self.checked(threshold))
 
     def checked(self, threshold: object, argument: str = "threshold") -> float:
         value = number(argument, threshold, ends="[]")
@@ -73,14 +75,14 @@ class Scoring:
     def rounded(self, values: Sequence[float] | pl.Series) -> pl.Series:
         """Round to the score's own float type, so that a Float32 0.7 meets a threshold of 0.7."""
         exact = pl.Series(values, dtype=pl.Float64)
-        return exact.cast(self.dtype).cast(pl.Float64) if self.dtype.is_float() else exact
+        return exact.cast(self.dtype).cast(pl.Float64) if self.dtype in (pl.Float16, pl.Float32) else exact
 
     def flagged(self, score: pl.Expr) -> pl.Expr:
         if self.is_decision:
             return score > 0
         if self.threshold is None:
             return pl.lit(False)
-        cut = self.threshold if isinstance(self.threshold, pl.Expr) else self.rounded([self.threshold]).item()
+        cut = self.threshold if isinstance(self.threshold, pl.Expr) else self.rounded([self.threshold])[0]
         return score >= cut if self.inclusive else score > cut
 
     def probability(self, score: pl.Expr) -> pl.Expr:

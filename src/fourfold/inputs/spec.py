@@ -1,4 +1,4 @@
-"""Which column plays which part, resolved against the table before any row is read."""
+"""Which column plays which part, and the options, resolved against the table before any row is read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from typing import Any, Self, TypeAlias
 
 import polars as pl
 
-from fourfold.errors import InputError, suggestion
+from fourfold.errors import PYTHON, InputError, Message, Wording, refusal, suggestion
 from fourfold.inputs import rules
 from fourfold.inputs.columns import Column, Field, entries, find, find_key
 from fourfold.inputs.limits import MODELS
-from fourfold.inputs.options import Missing, choice
+from fourfold.inputs.options import Missing, choice, number
 from fourfold.inputs.scoring import Scale, Scoring
 
 Scores: TypeAlias = Column | Sequence[Column] | Mapping[str, Column]
@@ -29,8 +29,15 @@ class Input:
     role: rules.Role | None = None
 
 
+@dataclass(frozen=True)
+class Tallied:
+    """The rows come from tallies, which pooled their scores to `digits` if at all."""
+
+    digits: int | None
+
+
 @dataclass(frozen=True, eq=False)
-class Roles:
+class Spec:
     # By internal name: label, weight, count, cluster, model, row id, threshold, score <n>, by <n>, key <n>.
     inputs: Mapping[str, Input]
     # For each score column, its internal name; for long data, the one column that serves every model.
@@ -41,6 +48,11 @@ class Roles:
     inclusive: bool
     threshold: Any
     missing: Missing
+    positive: rules.Positive | None
+    level: float
+    tally: Tallied | None = None
+    # Who reads the notes in the tables.
+    wording: Wording = PYTHON
 
     @classmethod
     def resolve(
@@ -61,40 +73,37 @@ class Roles:
         model: Column | None = None,
         row_id: Column | None = None,
         missing: Missing = "raise",
+        level: float = 0.95,
     ) -> Self:
         drop = choice("missing", missing, ("raise", "drop")) == "drop"
         scoring = Scoring.of(scale, pl.Float64(), inclusive)
-        found = find(schema, label, "label")
-        inputs = {"label": Input(found, rules.label_role(found.name, found.dtype, positive, drop))}
-        scores = {}
-        for index, (name, found) in enumerate(_named_scores(schema, score).items()):
-            scores[name] = f"score {index}"
-            inputs[scores[name]] = Input(found, rules.score_role(found.name, found.dtype, scale, drop))
-        for internal, argument, column, role in (
-            ("weight", "weight", weight, rules.weight_role),
-            ("count", "frequency", frequency, rules.frequency_role),
-        ):
+        named = _named_scores(schema, score)
+        scores = {name: f"score {index}" for index, name in enumerate(named)}
+        found = {"label": ("label", find(schema, label, "label"))}
+        found |= {scores[name]: ("score", field) for name, field in named.items()}
+        others = {"weight": weight, "frequency": frequency, "cluster": cluster, "model": model, "row_id": row_id}
+        for argument, column in others.items():
             if column is not None:
-                found = find(schema, column, argument)
-                inputs[internal] = Input(found, role(found.name, found.dtype, drop))
-        for argument, column in (("cluster", cluster), ("model", model), ("row_id", row_id)):
-            if column is not None:
-                found = find_key(schema, column, argument)
-                kind = argument.replace("_", " ")
-                inputs[kind] = Input(found, rules.identity_role(kind.capitalize(), found.name, found.dtype, drop))
+                field = (find if argument in ("weight", "frequency") else find_key)(schema, column, argument)
+                found[{"frequency": "count", "row_id": "row id"}.get(argument, argument)] = argument, field
+        inputs = {
+            internal: Input(field, rules.role_of(argument, field.name, field.dtype, drop, positive, scale))
+            for internal, (argument, field) in found.items()
+        }
         if model is not None and len(scores) > 1:
-            raise InputError("With `model`, give one `score` column: the rows of each model lie below one another.")
+            raise refusal("With {`model`}, give one {`score`} column: the rows of each model lie below one another.")
         if model is None and row_id is not None:
-            raise InputError("`row_id` pairs the rows of long data, so it needs `model`. Leave it out for wide data.")
+            raise refusal("{`row_id`} pairs the rows of long data, so it needs {`model`}. Leave it out for wide data.")
         if isinstance(threshold, Mapping):
             threshold = {key_text(name): value for name, value in threshold.items()}
         if isinstance(threshold, str | pl.Expr):
             inputs["threshold"] = option_input(schema, "threshold", threshold, scale)
         else:
             _check_threshold(threshold, scoring, None if model is not None else list(scores))
-        groups = _by_inputs(schema, by)
+        groups = by_inputs(schema, by)
         keys, crossings = slice_inputs(schema, slices, "slices")
-        return cls(inputs | groups | keys, scores, list(groups), crossings, scale, inclusive, threshold, missing)
+        options = scale, inclusive, threshold, missing, rules.plain(positive), number("level", level, 0, 1)
+        return cls(inputs | groups | keys, scores, list(groups), crossings, *options)
 
     @property
     def is_long(self) -> bool:
@@ -104,21 +113,35 @@ class Roles:
         """What the user calls a column, if they gave it."""
         return self.inputs[internal].field.name if internal in self.inputs else None
 
-    def scoring(self, dtype: pl.DataType, model: str | None) -> Scoring:
-        """How to read one model's scores; with no `model`, what can be said of every model."""
+    @property
+    def is_weighted(self) -> bool:
+        return "weight" in self.inputs
+
+    @property
+    def scorings(self) -> list[Scoring]:
+        """Each way of scoring that occurs, as far as is known before reading rows."""
+        return [self.scoring(None if self.is_long else model) for model in self.scores]
+
+    def require_rows(self, purpose: str | Message) -> None:
+        if self.tally:
+            raise refusal("{purpose} needs the rows, which a tally does not keep. Evaluate the rows.", purpose=purpose)
+
+    def scoring(self, model: str | None) -> Scoring:
+        """How to read one model's scores; with no `model`, what can be said of every model of long data."""
+        dtype = self.inputs["score 0" if self.is_long else self.scores[str(model)]].field.dtype
         scoring = Scoring.of(self.scale, dtype, self.inclusive)
         if isinstance(self.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame):
             return scoring.at(pl.col("threshold"))
         if not isinstance(self.threshold, Mapping):
             return scoring.at(self.threshold)
         if model is not None and model not in self.threshold and not scoring.is_decision:
-            raise InputError(f"`threshold` has no entry for the model {model!r}. Give one for every model.")
+            raise refusal("{`threshold`} has no entry for the model {model!r}. Give one for every model.", model=model)
         return scoring.at(pl.col("threshold") if model is None else self.threshold.get(model))
 
 
 def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = "raw") -> Input:
-    found = find(schema, column, option)
-    return Input(found, rules.option_role(option, found.name, found.dtype, scale))
+    found, argument = find(schema, column, option), "threshold" if option == "threshold" else "price"
+    return Input(found, rules.role_of(argument, found.name, found.dtype, scale=scale))
 
 
 def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict[str, Input], dict[str, list[str]]]:
@@ -129,10 +152,16 @@ def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict
         fields = [find_key(schema, column, argument) for column in entries(entry)]
         name = CROSS.join(field.name for field in fields)
         if not fields or len({field.name for field in fields}) < len(fields):
-            raise InputError(f"Each entry of `{argument}` is a column or a tuple of different columns, not {entry!r}.")
+            raise refusal(
+                "Each entry of {argument:option} is a column or a tuple of different columns, not {entry!r}.",
+                argument=argument,
+                entry=entry,
+            )
         if name in crossings or name == "overall":
-            raise InputError(
-                f"`{argument}` would have two slices named {name!r}. Drop one, or rename it with .alias()."
+            raise refusal(
+                "{argument:option} would have two slices named {name!r}. Drop one, or rename it with .alias().",
+                argument=argument,
+                name=name,
             )
         crossings[name] = []
         for field in fields:
@@ -153,7 +182,12 @@ def key_text(value: object) -> str:
 def require_model(name: object, argument: str, models: Sequence[str]) -> str:
     text = key_text(name)
     if text not in models:
-        raise InputError(f"`{argument}` names {name!r}, which is not a model. {suggestion(text, models)}")
+        raise refusal(
+            "{argument:option} names {name!r}, which is not a model. {hint}",
+            argument=argument,
+            name=name,
+            hint=suggestion(text, models),
+        )
     return text
 
 
@@ -163,7 +197,7 @@ def _named_scores(schema: pl.Schema, score: Scores) -> dict[str, Field]:
     else:
         named = [(field.name, field) for field in (find(schema, column, "score") for column in entries(score))]
     if not named:
-        raise InputError("`score` is empty. Name at least one column.")
+        raise refusal("{`score`} is empty. Name at least one column.")
     for _, field in named:
         if field.dtype in (pl.Array, pl.List):
             pick = f"pl.col({field.name!r}).{'arr' if field.dtype == pl.Array else 'list'}.last()"
@@ -177,11 +211,13 @@ def _named_scores(schema: pl.Schema, score: Scores) -> dict[str, Field]:
     return dict(named)
 
 
-def _by_inputs(schema: pl.Schema, by: object) -> dict[str, Input]:
+def by_inputs(schema: pl.Schema, by: object) -> dict[str, Input]:
     fields = [find_key(schema, column, "by") for column in entries(by)]
     names = [field.name for field in fields]
     if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise InputError(f"`by` has two columns named {repeated!r}. Drop one, or rename it with .alias().")
+        raise refusal(
+            "{`by`} has two columns named {repeated!r}. Drop one, or rename it with .alias().", repeated=repeated
+        )
     return {f"by {index}": Input(field) for index, field in enumerate(fields)}
 
 
@@ -189,12 +225,15 @@ def _check_threshold(threshold: object, scoring: Scoring, models: Sequence[str] 
     if isinstance(threshold, pl.DataFrame | pl.LazyFrame):
         given = threshold.collect_schema()
         if not {"model", "threshold"} <= set(given):
-            raise InputError(
-                "A frame given as `threshold` needs the columns 'model' and 'threshold', as choose_threshold returns."
+            raise refusal(
+                "A frame given as {`threshold`} needs the columns 'model' and 'threshold', as from choose_threshold."
             )
-        rules.option_role("threshold", "threshold", given["threshold"])
+        rules.role_of("threshold", "threshold", given["threshold"])
         if given.get("feasible", pl.Boolean) != pl.Boolean:
-            raise InputError(f"In a frame given as `threshold`, 'feasible' must be Boolean, not {given['feasible']}.")
+            raise refusal(
+                "In a frame given as {`threshold`}, 'feasible' must be Boolean, not {feasible}.",
+                feasible=given["feasible"],
+            )
     elif isinstance(threshold, Mapping):
         for name, value in threshold.items():
             scoring.checked(value)

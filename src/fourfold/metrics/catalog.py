@@ -9,8 +9,8 @@ from typing import Any, Literal, TypeAlias
 
 import polars as pl
 
-from fourfold.counts.confusion import CELLS
-from fourfold.errors import InputError, suggestion
+from fourfold.counts.cells import CELLS
+from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inputs.columns import entries
 from fourfold.inputs.options import choice, number
 from fourfold.metrics import calibration, loss, ranking, threshold
@@ -58,8 +58,10 @@ def resolve(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[.
     own_options(metric)
     for option in shared_options(metric):
         if option not in ("threshold", "inclusive"):
-            raise InputError(
-                f"In an evaluation `{option}` holds for all metrics. Pass it to evaluate, not {metric.name}."
+            raise refusal(
+                "In an evaluation {option:option} holds for all metrics. Pass it to evaluate, not {metric}.",
+                option=option,
+                metric=metric.name,
             )
     return metric
 

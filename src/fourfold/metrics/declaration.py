@@ -10,7 +10,7 @@ from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypedDict
 import polars as pl
 
 from fourfold.data.sample import Floats
-from fourfold.errors import InputError, suggestion
+from fourfold.errors import InputError, Message, say, suggestion
 from fourfold.inputs.columns import Column, name_of
 from fourfold.inputs.options import Missing, is_many, is_number
 from fourfold.inputs.rules import Positive
@@ -84,6 +84,11 @@ class Definition:
     shortcut: Callable[[pl.Series, pl.Series], float | None] | None = None
     # From a sample and the options: how far noise alone lifts the estimate.
     noise_floor: Callable[..., Any] | None = None
+
+    @property
+    def has_influence(self) -> bool:
+        """Whether it has an analytic interval."""
+        return self.family in ("threshold", "loss") or self.influence is not None
 
     def __post_init__(self) -> None:
         low, high = self.bounds
@@ -207,16 +212,36 @@ def own_options(metric: Metric[...]) -> dict[str, Any]:
     return options
 
 
-def identity(metric: Metric[...]) -> tuple[object, str]:
-    """Equal for two metrics that compute the same, whatever their names."""
-    options = own_options(metric).items()
-    return metric._definition, repr([float(value) if is_number(value) else value for _, value in options])
+def identity(metric: Metric[...]) -> str:
+    """Equal for two metrics that compute the same, whatever their names. A built-in's is the same in every process."""
+    definition, options = metric._definition, own_options(metric).values()
+    formula = definition.formula
+    declared = formula.__name__ if formula.__module__.startswith("fourfold.") else hash(definition)
+    return f"{declared}{[float(value) if is_number(value) else value for value in options]}"
 
 
 def column_options(metric: Metric[...]) -> dict[str, Column]:
     """The options that were given a column in place of a number."""
     names = ("threshold", *metric._definition.prices)
     return {name: value for name in names if isinstance(value := metric._options.get(name), str | pl.Expr)}
+
+
+def option_column(option: str, column: Column) -> str:
+    """The internal name of a column that was given as a metric's option."""
+    return f"{option} column {column}" if isinstance(column, str) else f"{option} expression {id(column)}"
+
+
+def price_columns(metric: Metric[...]) -> dict[str, pl.Expr]:
+    columns = column_options(metric).items()
+    return {option: pl.col(option_column(option, column)) for option, column in columns if option != "threshold"}
+
+
+def scoring_for(metric: Metric[...], scoring: Scoring) -> Scoring:
+    """The sample's scoring, with the metric's own threshold if it has one."""
+    threshold = metric._options.get("threshold")
+    if isinstance(threshold, str | pl.Expr):
+        threshold = pl.col(option_column("threshold", threshold))
+    return scoring.at(threshold, metric._options.get("inclusive"))
 
 
 def attainable(metric: Metric[...]) -> tuple[float, float]:
@@ -234,13 +259,21 @@ def higher_is_better(metric: Metric[...]) -> bool | None:
     return metric.best > 0 if math.isinf(high) else None
 
 
-def obstacle(metric: Metric[...], scoring: Scoring) -> str | None:
+def obstacle(metric: Metric[...], scoring: Scoring) -> Message | None:
     """Why the metric cannot be computed from such scores, if it cannot."""
     needs = metric._definition.needs
     if needs in ("score", "probability") and scoring.is_decision:
-        return f"{metric.name} needs a numeric score. A Boolean score is a hard decision, with threshold metrics only."
+        return say(
+            "{metric} needs a numeric score. A Boolean score is a hard decision, with threshold metrics only.",
+            metric=metric.name,
+        )
     if needs in ("probability", "priced decision") and scoring.scale == "raw":
-        return f'{metric.name} needs probabilities, which scale="raw" rules out. Use scale="probability" or "logit".'
+        return say(
+            '{metric} needs probabilities, which {scale="raw"} rules out. Use {scale="probability"} or "logit".',
+            metric=metric.name,
+        )
     if needs == "decision" and not scoring.can_flag and metric._options.get("threshold") is None:
-        return f'{metric.name} needs a threshold, and scale="raw" has no default. Pass `threshold=`.'
+        return say(
+            '{metric} needs a threshold, and {scale="raw"} has no default. Pass {`threshold=`}.', metric=metric.name
+        )
     return None

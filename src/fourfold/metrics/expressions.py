@@ -1,12 +1,13 @@
 """Expressions that are not metrics: the four counts, each row's outcome, and entropies."""
 
 import math
+from dataclasses import replace
 from typing import Any, Unpack
 
 import polars as pl
 
-from fourfold.counts.confusion import CELLS, cell_masks, cell_sums
-from fourfold.errors import InputError, suggestion
+from fourfold.counts.cells import CELLS, cell_masks, cell_sums
+from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inputs import rules
 from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Missing
@@ -20,7 +21,7 @@ _OUTCOMES = pl.Enum([cell.upper() for cell in CELLS])
 
 def _flagged(columns: Columns) -> pl.Expr:
     if not columns.scoring.can_flag:
-        raise InputError('The four counts need a threshold, and scale="raw" has no default. Pass `threshold=`.')
+        raise refusal('The four counts need a threshold, and {scale="raw"} has no default. Pass {`threshold=`}.')
     return columns.scoring.flagged(columns.score)
 
 
@@ -64,7 +65,7 @@ def outcome(
         cell = pl.coalesce(pl.when(mask).then(pl.lit(name.upper(), _OUTCOMES)) for name, mask in masks.items())
         if columns.kept is not None:
             cell = pl.when(columns.kept).then(cell)
-        return Plan({"cell": cell}, lambda rows: rows["cell"], _OUTCOMES)
+        return Plan({"cell": cell}, lambda rows: rows["cell"], _OUTCOMES, is_rowwise=True)
 
     options: dict[str, Any] = {"positive": positive, "missing": missing, "scale": scale, "inclusive": inclusive}
     return guarded(label, score, options | {"threshold": threshold}, {}, plan).alias("outcome")
@@ -99,8 +100,8 @@ def _surprise(chance: pl.Expr, of_yes: pl.Expr, of_no: pl.Expr, base: float) -> 
 
 def _probability(column: Column, argument: str) -> pl.Expr:
     def checked(values: pl.Series) -> pl.Series:
-        rule = rules.Rule(rules.PROBABILITY.demand, rules.PROBABILITY.offends, "For a logit pass ff.sigmoid(...).")
-        role = rules.numeric_role("Column", name_of(column), values.dtype, True, rule)
+        rule = replace(rules.PROBABILITY, fix="For a logit pass ff.sigmoid(...).")
+        role = replace(rules.role_of("column", name_of(column), values.dtype, drop=True), rules=(rule,))
         values = values.cast(pl.Float64).fill_nan(None)
         role.judge({"low": values.min(), "high": values.max()})
         return values

@@ -8,8 +8,8 @@ from typing import Any, Concatenate, TypeAlias
 
 import polars as pl
 
-from fourfold.counts.confusion import CELLS, cell_masks, cell_sums, single_value
-from fourfold.counts.sweep import steps
+from fourfold.counts.cells import CELLS, cell_masks, cell_sums, threshold_value
+from fourfold.counts.steps import Steps, steps
 from fourfold.data.sample import Floats, Sample, defined, nullable
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Column
@@ -56,20 +56,6 @@ class Prediction:
     def p(self) -> pl.Expr:
         """The probability of the positive class."""
         return expit(self.score) if self.scale == "logit" else self.score
-
-
-class Steps:
-    """What a ranking metric is computed from: a row for each step down the scores.
-
-    A step holds `pos` positives tied with `neg` negatives, or a run of negatives. `tp` and `fp` include the step.
-    In a resample, a step can be empty.
-    """
-
-    pos, neg, tp, fp = pl.col("pos"), pl.col("neg"), pl.col("tp"), pl.col("fp")
-    positives, negatives = pl.col("positives"), pl.col("negatives")
-
-    def __init__(self, sample: Sample) -> None:
-        self.within_group = sample.within_group
 
 
 ThresholdFormula: TypeAlias = Callable[Concatenate[Counts, P], pl.Expr]
@@ -144,9 +130,8 @@ def row_loss(metric: Metric[...], label: pl.Expr, score: pl.Expr, scale: Scale) 
     return loss.cast(pl.Float64).fill_null(math.nan)
 
 
-def ranking_values(sample: Sample, merged: pl.DataFrame, metrics: Mapping[str, Metric[...]]) -> pl.DataFrame:
-    values = {name: _applied(metric, Steps(sample), {}) for name, metric in metrics.items()}
-    return sample.reduce(merged, {name: defined(value) for name, value in values.items()})
+def ranking_value(metric: Metric[...], merged: Steps) -> Floats:
+    return merged.per_group(defined(_applied(metric, merged, {})))
 
 
 def _applied(metric: Metric[...], given: object, prices: Mapping[str, pl.Expr]) -> pl.Expr:
@@ -172,12 +157,6 @@ def _expression(plan: Callable[[Metric[...], Columns], Plan]) -> Callable[[Metri
         return guarded(label, score, options, prices, checked_plan)
 
     return express
-
-
-def threshold_value(scoring: Scoring) -> pl.Expr:
-    """A group's threshold, or null when it has none or several."""
-    threshold = scoring.threshold
-    return single_value(threshold) if isinstance(threshold, pl.Expr) else pl.lit(threshold, pl.Float64)
 
 
 def _threshold_plan(metric: Metric[...], columns: Columns) -> Plan:
@@ -229,5 +208,5 @@ def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFr
         return pl.repeat(None, groups.height, dtype=pl.Float64, eager=True)
     sample = Sample(rows, groups.height, scoring)
     if definition_of(metric).family == "ranking":
-        return ranking_values(sample, steps(sample), {"value": metric}).to_series()
+        return nullable(ranking_value(metric, steps(sample)))
     return nullable(definition_of(metric).formula(sample, **own_options(metric)))

@@ -10,6 +10,7 @@ from fourfold.inputs import rules
 from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import choice
 from fourfold.inputs.scoring import Scoring
+from fourfold.inputs.unstable import Typed, with_types
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +44,8 @@ class Plan:
     aggregates: Mapping[str, pl.Expr]
     finish: Callable[[pl.DataFrame], pl.Series]
     dtype: pl.DataType
+    # The `aggregates` are in fact one value for each row.
+    is_rowwise: bool = False
 
 
 def guarded(
@@ -63,16 +66,10 @@ def guarded(
     Scoring.of(scale, pl.Float64(), options.get("inclusive", True)).at(threshold)
 
     def role_of(argument: str, dtype: pl.DataType) -> rules.Role:
-        name = name_of(given[argument])
-        if argument == "label":
-            return rules.label_role(name, dtype, options.get("positive"), drop)
-        if argument == "score":
-            return rules.score_role(name, dtype, scale, drop)
-        if argument == "weight":
-            return rules.weight_role(name, dtype, drop)
-        return rules.option_role(argument, name, dtype, scale)
+        kind = "price" if argument in prices else argument
+        return rules.role_of(kind, name_of(given[argument]), dtype, drop, options.get("positive"), scale)
 
-    def build(typed: list[tuple[pl.Expr, pl.DataType]]) -> pl.Expr:
+    def build(typed: list[Typed]) -> pl.Expr:
         raw = {argument: column for argument, (column, _) in zip(given, typed, strict=True)}
         roles = {argument: role_of(argument, dtype) for argument, (_, dtype) in zip(given, typed, strict=True)}
         values = {argument: role.value(raw[argument]) for argument, role in roles.items()}
@@ -86,9 +83,10 @@ def guarded(
             kept,
             scoring.at(values.get("threshold", threshold)),
         )
-        return _checked(plan(columns), roles, raw)
+        made = plan(columns)
+        return (_checked_by_batch if made.is_rowwise else _checked)(made, roles, raw)
 
-    return pl.pipe_with_dtype([as_expr(column, argument) for argument, column in given.items()], build)
+    return with_types([as_expr(column, argument) for argument, column in given.items()], build)
 
 
 def _checked(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.Expr]) -> pl.Expr:
@@ -102,6 +100,20 @@ def _checked(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.E
         return plan.finish(groups)
 
     packed = pl.struct(each.alias(name) for name, each in {**plan.aggregates, **fields}.items())
+    return packed.map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
+
+
+def _checked_by_batch(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.Expr]) -> pl.Expr:
+    """An aggregate would keep the query from streaming, and later filters from reaching the scan."""
+
+    def judge_and_finish(batch: pl.Series) -> pl.Series:
+        rows = batch.struct.unnest()
+        for argument, role in roles.items():
+            if witnesses := role.witnesses(pl.col(argument)):
+                role.judge(rows.select(**witnesses).row(0, named=True))
+        return plan.finish(rows)
+
+    packed = pl.struct(each.alias(name) for name, each in {**plan.aggregates, **raw}.items())
     return packed.map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
 
 

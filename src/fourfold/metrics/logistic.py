@@ -23,7 +23,7 @@ class Fit:
 def recalibrate(sample: Sample, with_slope: bool) -> Fit:
     """Fit logit P(y) = a + b logit(score) and return b; or hold b at 1 and return a."""
     # The estimate and its interval both need the fit, which is the slow part of either.
-    return sample.remembered(("fit", with_slope), lambda: _fitted(sample, with_slope))
+    return sample.memo.recall(("fit", with_slope), lambda: _fitted(sample, with_slope))
 
 
 def _fitted(sample: Sample, with_slope: bool) -> Fit:

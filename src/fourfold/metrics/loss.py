@@ -1,4 +1,7 @@
-"""Metrics that are the mean of a loss for each row."""
+"""Metrics that are the mean of a loss for each row.
+
+A tally runs these same formulas in DuckDB and Spark, so they keep to the methods that narwhals shares with Polars.
+"""
 
 import math
 from functools import partial
@@ -9,7 +12,7 @@ import polars as pl
 
 from fourfold.inputs.options import number
 from fourfold.inputs.scoring import expit
-from fourfold.metrics.declaration import LossOptions, Options, identity
+from fourfold.metrics.declaration import LossOptions, Options
 from fourfold.metrics.families import Prediction, declare_loss
 
 EPS = 2**-52
@@ -22,6 +25,11 @@ def _margin(row: Prediction) -> pl.Expr:
 
 def _of_true_class(row: Prediction) -> pl.Expr:
     return (1 - row.y - row.p).abs()
+
+
+def _log1p(x: pl.Expr) -> pl.Expr:
+    """narwhals lacks it. Two terms of its series bound it from below and three from above, which keeps a tiny one."""
+    return x.log1p() if isinstance(x, pl.Expr) else (1 + x).log().clip(x - x**2 / 2, x - x**2 / 2 + x**3 / 3)
 
 
 def _clipped(row: Prediction, *, eps: float, **_: object) -> tuple[pl.Expr, str]:
@@ -41,7 +49,7 @@ def log_loss(row: Prediction, *, base: float = math.e, eps: float = EPS, **_: Un
     1.5
     """
     if row.scale == "logit":
-        loss = (-_margin(row)).clip(0) + (-row.score.abs()).exp().log1p()
+        loss = (-_margin(row)).clip(0.0) + _log1p((-row.score.abs()).exp())
     else:
         loss = -_of_true_class(row).clip(eps, 1 - eps).log()
     return loss if base == math.e else loss / math.log(base)
@@ -50,7 +58,7 @@ def log_loss(row: Prediction, *, base: float = math.e, eps: float = EPS, **_: Un
 @declare_loss(bounds=(0, 1))
 def brier(row: Prediction, **_: Unpack[LossOptions]) -> pl.Expr:
     """Mean squared difference between the probability and the label."""
-    return (expit(-_margin(row)) if row.scale == "logit" else row.y - row.p).pow(2)
+    return (expit(-_margin(row)) if row.scale == "logit" else row.y - row.p) ** 2
 
 
 @declare_loss(
@@ -58,8 +66,4 @@ def brier(row: Prediction, **_: Unpack[LossOptions]) -> pl.Expr:
 )
 def hinge_loss(row: Prediction, **_: Unpack[Options]) -> pl.Expr:
     """Mean of max(0, 1 - margin), where the margin is the score of a positive and minus that of a negative."""
-    return (1 - _margin(row)).clip(0)
-
-
-# A tally that pools scores keeps these exactly, under these names.
-STORED_LOSSES = {identity(loss): loss.name for loss in (log_loss, log_loss.with_options(base=2), brier, hinge_loss)}
+    return (1 - _margin(row)).clip(0.0)

@@ -11,10 +11,11 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.order import sorted_values
+from fourfold.counts.steps import Steps
 from fourfold.data.sample import Floats
 from fourfold.inputs.options import flag, number
 from fourfold.metrics.declaration import Options
-from fourfold.metrics.families import Steps, declare_ranking
+from fourfold.metrics.families import declare_ranking
 
 Influence = tuple[pl.Expr, pl.Expr]
 

@@ -1,13 +1,12 @@
 """A finished report, and the ways to hand it on."""
 
 import os
-import secrets
-import shutil
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 
 from fourfold.errors import InputError
+from fourfold.writing import replacing
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,6 @@ class Report:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"`path` must name a file, such as 'report.html', not {path!r}.")
         given = Path(path).expanduser()
-        # Renaming over a link would replace the link and leave the file it points to stale.
         target = given.resolve()
         if target.exists() and not target.is_file():
             raise InputError(f"{str(given)!r} is not a regular file. Give the name of one, such as 'report.html'.")
@@ -32,17 +30,8 @@ class Report:
             )
         if target.exists() and target.stat().st_size and target.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"{str(given)!r} exists, and only an .html file is replaced. Choose another path.")
-        draft = target.with_name(f".fourfold-{secrets.token_hex(8)}.tmp")
-        try:
-            with draft.open("xb") as file:
-                if target.exists():
-                    shutil.copymode(target, draft)
-                file.write(self.html.encode())
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+        with replacing(given) as file:
+            file.write(self.html.encode())
         return given
 
     def _repr_html_(self) -> str:

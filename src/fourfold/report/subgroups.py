@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from fourfold.charts import frames
-from fourfold.data.dataset import Study
+from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError
 from fourfold.metrics.declaration import Metric, definition_of, higher_is_better
 from fourfold.metrics.loss import brier
@@ -16,7 +16,6 @@ from fourfold.tables.fairness import fairness_table
 from fourfold.tables.gaps import gaps_table
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.requests import usable
-from fourfold.tables.views import view
 from fourfold.tables.weak_slices import weak_slices_table
 
 MOST_SLICES, MOST_SEGMENTS = 24, 24
@@ -29,26 +28,26 @@ _CURVE_COLUMNS = 1600
 
 
 def subgroups(
-    study: Study, metrics: Sequence[Metric[...]], contrasted: Sequence[Metric[...]], strategy: str
+    data: Dataset, metrics: Sequence[Metric[...]], contrasted: Sequence[Metric[...]], strategy: str
 ) -> Subgroups | None:
-    names = list(study.roles.slices)
+    names = data.sliced
     if not names:
         return None
-    shown, models = names[:MOST_SLICES], study.data.models
+    shown, models = names[:MOST_SLICES], data.models
     most = max(2, min(MOST_SEGMENTS, _MOST_SERIES // (len(shown) * len(models))))
-    sliced = view(study, slices=shown, overall=False)
+    sliced = data.view(slices=shown, overall=False)
     estimates = frames.estimates(sliced, metrics)
     gaps = _gaps(sliced, contrasted, estimates)
-    fairness = frames.held(sliced, fairness_table(sliced, frames.FEWEST_ROWS)) if applies(study, recall) else None
+    fairness = frames.held(sliced, fairness_table(sliced, frames.FEWEST_ROWS)) if applies(data, recall) else None
     series = estimates.group_by("slice").agg(pl.col("segment").n_unique().clip(0, most))["segment"].sum() * len(models)
     columns = max(20, min(120, _CURVE_COLUMNS // int(series)))
-    curves = {kind: frames.curve(sliced, kind, columns) for kind in ("roc", "pr") if applies(study, roc_auc)}
-    if applies(study, brier):
+    curves = {kind: frames.curve(sliced, kind, columns) for kind in ("roc", "pr") if applies(data, roc_auc)}
+    if applies(data, brier):
         curves["calibration"] = frames.held(sliced, calibration_table(sliced, 10, strategy))
     slices = []
     for name in shown:
         own, own_gaps = estimates.filter(slice=name), None if gaps is None else gaps.filter(slice=name)
-        ranked = _by_priority(own, own_gaps, most, 1 - study.level)
+        ranked = _by_priority(own, own_gaps, most, 1 - data.spec.level)
         is_kept = (pl.col("slice") == name) & pl.col("segment").is_in(ranked[:most])
         slices.append(
             Slice(
@@ -66,27 +65,22 @@ def subgroups(
     return Subgroups(slices, len(names) - len(shown), gaps, *_weak_slices(sliced))
 
 
-def applies(study: Study, metric: Metric[...]) -> bool:
-    return any(usable([metric], scoring) for scoring in study.data.scorings.values())
+def applies(data: Dataset, metric: Metric[...]) -> bool:
+    return any(usable([metric], scoring) for scoring in data.scorings.values())
 
 
-def is_analytic(metric: Metric[...]) -> bool:
-    """Other metrics would be bootstrapped, which takes too long to do unasked."""
-    definition = definition_of(metric)
-    return definition.family in ("threshold", "loss") or definition.influence is not None
-
-
-def _gaps(study: Study, metrics: Sequence[Metric[...]], estimates: pl.DataFrame) -> pl.DataFrame | None:
-    rows = sum(table.height for table in study.data.rows.values())
+def _gaps(data: Dataset, metrics: Sequence[Metric[...]], estimates: pl.DataFrame) -> pl.DataFrame | None:
+    rows = sum(table.height for table in data.tables.values())
     can_stack = rows * estimates.select("slice", "segment").n_unique() <= _MOST_STACKED_ROWS
-    is_clustered = "cluster" in study.roles.inputs
-    if study.reduction and study.reduction.digits is not None:
+    is_clustered = "cluster" in data.spec.inputs
+    if data.spec.tally and data.spec.tally.digits is not None:
         # Pooling could pass for a gap in ranking.
         metrics = [metric for metric in metrics if definition_of(metric).family != "ranking"]
+    # Other metrics would be bootstrapped, which takes too long to do unasked.
     affordable = [
         metric
         for metric in metrics
-        if is_analytic(metric)
+        if definition_of(metric).has_influence
         and (can_stack or (not is_clustered and definition_of(metric).family in ("threshold", "loss")))
     ]
     if not affordable:
@@ -95,7 +89,7 @@ def _gaps(study: Study, metrics: Sequence[Metric[...]], estimates: pl.DataFrame)
         ["model", "slice", "segment"],
         {m.name: {True: 1, False: -1, None: 0}[higher_is_better(m)] for m in affordable},
     )
-    gaps = frames.held(study, gaps_table(study, affordable, None))
+    gaps = frames.held(data, gaps_table(data, affordable, None))
     gaps = gaps.join(estimates.select(*keys, "is_small").unique(keys), on=keys, how="left", maintain_order="left")
     # The harm that the data vouch for: the end of the interval that is kindest to the model.
     sign = pl.col("metric").replace_strict(signs, return_dtype=pl.Int64)
@@ -114,13 +108,15 @@ def _by_priority(estimates: pl.DataFrame, gaps: pl.DataFrame | None, most: int, 
     return list(dict.fromkeys([*(name for pair in zip(worst, largest, strict=False) for name in pair), *largest]))
 
 
-def _weak_slices(study: Study) -> tuple[pl.DataFrame | None, str | None]:
-    if not applies(study, roc_auc):
+def _weak_slices(data: Dataset) -> tuple[pl.DataFrame | None, str | None]:
+    if not applies(data, roc_auc):
         return None, None
-    fields = (study.roles.inputs[key].field for crossed in study.roles.slices.values() for key in crossed)
-    columns = {field.name: field.name if study.reduction else field.expr for field in fields}
+    fields = (data.spec.inputs[key].field for crossed in data.slices.values() for key in crossed)
+    columns = {field.name: field.name if data.spec.tally else field.expr for field in fields}
     try:
-        return frames.held(study, weak_slices_table(study, list(columns.values()), None, 2, 50, 1 - study.level)), None
+        return frames.held(
+            data, weak_slices_table(data, list(columns.values()), None, 2, 50, 1 - data.spec.level)
+        ), None
     except InputError as refusal:
         # The rows passed their checks above, so this is a continuous column or an oversized search.
         return None, str(refusal)

@@ -46,8 +46,7 @@ class Notes:
 
 
 def for_readers(note: str) -> str:
-    """Without advice on arguments, which a reader of the page cannot act on."""
-    return textwrap.shorten(note.replace('; use interval="bootstrap"', ""), 400, placeholder="…")
+    return textwrap.shorten(note, 400, placeholder="…")
 
 
 def facts(contents: Contents) -> list[tuple[str, str, str]]:

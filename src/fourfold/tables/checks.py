@@ -1,51 +1,62 @@
 """Pass, fail or undecided, for each rule."""
 
+from dataclasses import replace
+
 import polars as pl
 
-from fourfold.data.dataset import Data, Results, Study
-from fourfold.errors import InputError
+from fourfold.data.dataset import Dataset
+from fourfold.errors import InputError, say
 from fourfold.inference.measure import ANALYTIC, ANALYTIC_OR_BOOTSTRAP
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import Rule, parse_rules
 from fourfold.tables import outputs
-from fourfold.tables.comparison import compared, paired_parts, require_pairs
-from fourfold.tables.estimates import estimates
-from fourfold.tables.requests import Frame, interleaved, option_inputs, require_usable
+from fourfold.tables.comparison import compared, paired_samples, require_pairs
+from fourfold.tables.estimates import estimated
+from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.requests import is_resampled, per_group, require_usable, summed, with_options
 
 # `check` has no `interval`; it resamples when a verdict depends on the interval.
-_NOTE = pl.col("note").str.replace('interval="bootstrap"', "confident=True", literal=True)
+_ON_ESTIMATES = replace(ANALYTIC, remedy=say("{confident=True}"))
 
 
-def check_table(study: Study, listed: object, confident: bool, reference: str | None) -> Frame:
+def check_table(data: Dataset, listed: object, confident: bool, reference: str | None) -> Frame:
     rules = parse_rules(listed)
     if not rules:
         raise InputError('There is no rule to check. Give one such as "recall >= 0.8".')
     for rule in rules:
         rule.require_attainable(of_difference=reference is not None)
     metrics = [rule.metric for rule in rules]
-    require_usable(study, metrics)
+    require_usable(data, metrics)
     if reference is not None:
-        require_pairs(study, reference)
-    method = ANALYTIC_OR_BOOTSTRAP if flag("confident", confident) else ANALYTIC
-    columns = outputs.columns_of(outputs.Verdicts)
+        require_pairs(data, reference)
+    method = ANALYTIC_OR_BOOTSTRAP if flag("confident", confident) else _ON_ESTIMATES
+    verdict = pl.coalesce(pl.when(place=place).then(_verdict(rule, confident)) for place, rule in enumerate(rules))
 
-    def judged(tables: list[pl.DataFrame]) -> pl.DataFrame:
-        stated = (
-            interleaved([table.rename({"difference": "estimate"}, strict=False)], columns).with_columns(
-                rule=pl.lit(str(rule)), verdict=_verdict(rule, confident), note=_NOTE
-            )
-            for rule, table in zip(rules, tables, strict=True)
-        )
-        return interleaved(list(stated), columns)
-
-    def compute(data: Data) -> Results:
+    def compute(data: Dataset) -> Results:
         if reference is None:
-            tail = (1 - study.level) / 2
-            return ((part, judged(estimates(part.sample, metrics, method, tail))) for part in data.parts())
-        pairs = paired_parts(data, reference)
-        return ((part, judged(compared(part, base, metrics, method, study.level))) for part, base in pairs)
+            found = ((sample, estimated(sample, metrics, method, data.spec.level)) for sample in data.samples())
+        else:
+            pairs = paired_samples(data, reference)
+            found = ((sample, compared(sample, base, metrics, method, data.spec.level)) for sample, base in pairs)
+        for sample, rows in found:
+            stated = [
+                {
+                    "estimate": row.get("difference"),
+                    "lower": None,
+                    "upper": None,
+                    **row,
+                    "rule": str(rule),
+                    "place": place,
+                }
+                for place, (rule, row) in enumerate(zip(rules, rows, strict=True))
+            ]
+            yield sample, per_group(data, sample.groups, stated).with_columns(verdict=verdict)
 
-    return study.table(columns, compute, option_inputs(study, metrics))
+    needs = summed(metrics, method, 2) if reference is None else None
+    couples = is_resampled(metrics, method) or (reference is not None and data.spec.is_long)
+    return table(
+        with_options(data, metrics), outputs.columns_of(outputs.Verdicts), compute, needs, couples_groups=couples
+    )
 
 
 def _verdict(rule: Rule, confident: bool) -> pl.Expr:

@@ -1,42 +1,47 @@
 """Each model minus a reference model, paired on rows."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from typing import Any
 
+import numpy as np
 import polars as pl
 
-from fourfold.data.dataset import Data, Results, Study
-from fourfold.data.groups import Part
-from fourfold.errors import InputError
+from fourfold.counts.moments import Moments
+from fourfold.data.dataset import Dataset
+from fourfold.data.sample import Sample
+from fourfold.errors import InputError, refusal
 from fourfold.inference.bootstrap import Resampling
-from fourfold.inference.estimator import Workspace
-from fourfold.inference.estimators import estimators_for
+from fourfold.inference.combination import Combination
 from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import Method
-from fourfold.inference.notes import written
-from fourfold.inference.paired import differences
+from fourfold.inference.making import estimates_of
+from fourfold.inference.measure import Method, with_errors
 from fourfold.inputs.options import choice
 from fourfold.inputs.spec import require_model
 from fourfold.metrics.catalog import DEFAULTS
-from fourfold.metrics.declaration import Metric, obstacle
+from fourfold.metrics.declaration import Metric
 from fourfold.tables import outputs
-from fourfold.tables.requests import Frame, chosen_metrics, interleaved, option_inputs, per_group, usable
+from fourfold.tables.estimates import interval_of
+from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, usable, with_options
 
 _DEFAULTS = [name for name in DEFAULTS if name != "prevalence"]
 
 
-def compare_table(study: Study, listed: object, reference: str | None, method: Method) -> Frame:
-    require_pairs(study, reference)
-    metrics = chosen_metrics(study, listed, _DEFAULTS)
-    columns = outputs.columns_of(outputs.Comparison)
+def compare_table(data: Dataset, listed: object, reference: str | None, method: Method) -> Frame:
+    require_pairs(data, reference)
+    metrics = chosen_metrics(data, listed, _DEFAULTS)
 
-    def compute(data: Data) -> Results:
-        for part, base in paired_parts(data, reference):
-            own = usable(metrics, part.sample.scoring, base.sample.scoring) if listed is None else metrics
+    def compute(data: Dataset) -> Results:
+        for sample, base in paired_samples(data, reference):
+            own = usable(metrics, sample.scoring, base.scoring) if listed is None else metrics
             # Two models with no metric in common get rows that say so.
-            yield part, interleaved(compared(part, base, own or metrics, method, study.level), columns)
+            yield (
+                sample,
+                per_group(data, sample.groups, compared(sample, base, own or metrics, method, data.spec.level)),
+            )
 
-    return study.table(columns, compute, option_inputs(study, metrics))
+    couples = is_resampled(metrics, method) or data.spec.is_long
+    return table(with_options(data, metrics), outputs.columns_of(outputs.Comparison), compute, couples_groups=couples)
 
 
 def paired_method(interval: object, resamples: int, seed: int) -> Method:
@@ -44,43 +49,46 @@ def paired_method(interval: object, resamples: int, seed: int) -> Method:
     return Method(Resampling(resamples, seed), prefers_analytic)
 
 
-def require_pairs(study: Study, reference: str | None) -> None:
-    study.require_rows("A paired comparison")
-    if not study.roles.is_long:
-        _reference_among(list(study.roles.scores), reference)
-    elif "row id" not in study.roles.inputs:
-        raise InputError("To compare models in long data, say which rows belong together with `row_id=`.")
+def require_pairs(data: Dataset, reference: str | None) -> None:
+    data.spec.require_rows("A paired comparison")
+    if not data.spec.is_long:
+        _reference_among(list(data.spec.scores), reference)
+    elif "row id" not in data.spec.inputs:
+        raise refusal("To compare models in long data, say which rows belong together with {`row_id=`}.")
 
 
 def _reference_among(models: list[str], reference: str | None) -> str:
     if len(models) < 2:
-        raise InputError(
-            f"A comparison needs two models, but there is only {models[0]!r}. Give `score` several columns."
+        raise refusal(
+            "A comparison needs two models, but there is only {model!r}. Give {`score`} several columns.",
+            model=models[0],
         )
     return models[0] if reference is None else require_model(reference, "reference", models)
 
 
-def paired_parts(data: Data, reference: str | None) -> Iterator[tuple[Part, Part]]:
+def paired_samples(data: Dataset, reference: str | None) -> Iterator[tuple[Sample, Sample]]:
     name = _reference_among(data.models, reference)
-    data = _aligned(data, name) if data.roles.is_long else data
-    bases = {each: data.part(name, each) for each in data.slices}
-    return ((data.part(model, each), base) for model in data.models if model != name for each, base in bases.items())
+    if data.spec.is_long:
+        _require_same_rows(data, name)
+    bases = {each: data.sample(name, each) for each in data.slices}
+    return ((data.sample(model, each), base) for model in data.models if model != name for each, base in bases.items())
 
 
-def _aligned(data: Data, reference: str) -> Data:
-    """Put every model's rows in the same order, and make sure that they are the same rows."""
-    keys = [*data.roles.by, "row id"]
-    rows = {model: table.sort(keys) for model, table in data.rows.items()}
-    identifier = data.roles.name("row id")
-    for model, table in rows.items():
-        if repeats := table.height - table.select(keys).n_unique():
-            raise InputError(
-                f"Row id {identifier!r} repeats in {repeats:,} rows of the model {model!r}. "
-                "It must name each row once for each model and `by` group."
+def _require_same_rows(data: Dataset, reference: str) -> None:
+    keys, rows = [*data.spec.by, "row id"], data.tables
+    identifier = data.spec.name("row id")
+    for model, own in rows.items():
+        if repeats := own.height - own.select(keys).n_unique():
+            raise refusal(
+                "Row id {identifier!r} repeats in {repeats:,} rows of the model {model!r}. It must name each row "
+                "once for each model and {`by`} group.",
+                identifier=identifier,
+                repeats=repeats,
+                model=model,
             )
     base = rows[reference]
-    for model, table in rows.items():
-        alone = [a.join(b, on=keys, how="anti", nulls_equal=True) for a, b in ((table, base), (base, table))]
+    for model, own in rows.items():
+        alone = [a.join(b, on=keys, how="anti", nulls_equal=True) for a, b in ((own, base), (base, own))]
         if unpaired := alone[0].height + alone[1].height:
             raise InputError(
                 f"{unpaired:,} rows do not pair up on {identifier!r}: {alone[0].height:,} are only in {model!r} and "
@@ -88,40 +96,23 @@ def _aligned(data: Data, reference: str) -> Data:
                 "Keep the rows that both models scored."
             )
         for column in ("label", "mass", "count", "cluster", *(key for keys in data.slices.values() for key in keys)):
-            if column in table.columns and (unequal := table[column].ne_missing(base[column]).sum()):
-                name = data.roles.name("weight" if column == "mass" else column)
+            if column in own.columns and (unequal := own[column].ne_missing(base[column]).sum()):
+                name = data.spec.name("weight" if column == "mass" else column)
                 raise InputError(
                     f"{unequal:,} rows pair up on {identifier!r} but differ in {name!r} between {model!r} and "
                     f"{reference!r}. Check that the ids mean the same for every model."
                 )
-    return replace(data, rows=rows)
 
 
 def compared(
-    part: Part, base: Part, metrics: Sequence[Metric[...]], method: Method, level: float
-) -> list[pl.DataFrame]:
-    """A table for each metric."""
-    groups, scorings = part.sample.groups, (part.sample.scoring, base.sample.scoring)
-    models, references = (
-        estimators_for(Workspace(each.sample, 2), usable(metrics, *scorings)) for each in (part, base)
-    )
-    rows: list[dict[str, object]] = [
-        {
-            "difference": d.estimate,
-            "lower": d.lower,
-            "upper": d.upper,
-            "std_error": d.error,
-            "p_value": d.p_value,
-            "note": written(d.notes, groups),
-        }
-        for d in differences(models, references, method, deviate((1 - level) / 2))
-    ]
-    found = {id(model.metric): row for model, row in zip(models, rows, strict=True)}
-    return [
-        per_group(
-            groups,
-            {"reference": base.model, "metric": metric.name}
-            | found.get(id(metric), {"note": obstacle(metric, scorings[0]) or obstacle(metric, scorings[1])}),
-        )
-        for metric in metrics
-    ]
+    sample: Sample, base: Sample, metrics: Sequence[Metric[...]], method: Method, level: float
+) -> list[dict[str, Any]]:
+    scorings, z = (sample.scoring, base.scoring), deviate((1 - level) / 2)
+    models, references = (estimates_of(Moments(each, 2), usable(metrics, *scorings)) for each in (sample, base))
+
+    def row(difference: Combination) -> dict[str, Any]:
+        found = {"difference": difference.value, "p_value": difference.p_value(z), **interval_of(difference, z)}
+        return found | {"std_error": np.where(difference.is_trivial, 0, found["std_error"])}
+
+    differences = with_errors([model - reference for model, reference in zip(models, references, strict=True)], method)
+    return [each | {"reference": base.model} for each in for_each(metrics, map(row, differences), *scorings)]

@@ -5,39 +5,41 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 
-from fourfold.counts.confusion import CELLS
-from fourfold.counts.sweep import FP, THRESHOLD, TP, running_counts, steps, sweep
-from fourfold.data.dataset import Data, Results, Study
-from fourfold.data.groups import Part
-from fourfold.data.sample import LABEL, Sample, defined
+from fourfold.counts.cells import CELLS, at_cuts
+from fourfold.counts.moments import Moments
+from fourfold.counts.reduction import Reduction
+from fourfold.counts.steps import EVERY_SCORE, FP, THRESHOLD, TP, Steps, running_counts, steps, sweep
+from fourfold.data.dataset import Dataset
+from fourfold.data.sample import Sample, defined
 from fourfold.errors import InputError
-from fourfold.inference.estimator import price_columns
+from fourfold.inference.means import price_terms
 from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS
 from fourfold.inputs.options import number, several
 from fourfold.metrics import threshold as rates
 from fourfold.metrics.catalog import resolve_all
-from fourfold.metrics.declaration import Metric, definition_of, shared_options
-from fourfold.metrics.families import Steps, count_value, row_price
+from fourfold.metrics.declaration import Metric, definition_of, price_columns, shared_options
+from fourfold.metrics.families import count_value
 from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import hits_in_top, roc_auc
 from fourfold.tables import outputs
-from fourfold.tables.requests import Frame, interleaved, option_inputs, require_free_names, require_usable
+from fourfold.tables.plan import Frame, Needs, Results, table
+from fourfold.tables.requests import require_free_names, require_usable, with_options
 
 
-def require_sweepable(study: Study, metrics: Sequence[Metric[...]], purpose: str) -> None:
-    require_usable(study, [roc_auc.alias(purpose)])
+def require_sweepable(data: Dataset, metrics: Sequence[Metric[...]], purpose: str) -> None:
+    require_usable(data, [roc_auc.alias(purpose)])
     for metric in metrics:
         if definition_of(metric).family != "threshold" or shared_options(metric):
             raise InputError(
                 f"{purpose} varies the threshold, so it takes threshold metrics without one of their own, "
                 f"such as precision or cost; not {metric.name}."
             )
-    require_usable(study, [metric for metric in metrics if definition_of(metric).needs == "priced decision"])
+    require_usable(data, [metric for metric in metrics if definition_of(metric).needs == "priced decision"])
 
 
-def ranked_parts(data: Data) -> Iterator[Part]:
+def ranked_samples(data: Dataset) -> Iterator[Sample]:
     """Hard decisions have no curve, and are left out beside models that do."""
-    return (part for part in data.parts() if not part.sample.scoring.is_decision)
+    return (sample for sample in data.samples() if not sample.scoring.is_decision)
 
 
 def swept(
@@ -47,12 +49,10 @@ def swept(
     carry: Mapping[str, pl.Expr] | None = None,
 ) -> tuple[pl.DataFrame, list[pl.Expr]]:
     """The counts at each threshold, and for each metric the expression that computes it from them."""
-    carried, values = dict(carry or {}), []
+    carried, values = dict(carry or {}) | _prices(Moments(sample, 1), metrics), []
     cells = {cell: pl.col(cell) for cell in CELLS}
     for index, metric in enumerate(metrics):
-        if prices := price_columns(metric):
-            for decision in (True, False):
-                carried[f"{index} {decision}"] = sample.weighted(row_price(metric, LABEL, pl.lit(decision), prices))
+        if price_columns(metric):
             paid = pl.sum_horizontal(f"{cell} {index} {cell in ('tp', 'fp')}" for cell in CELLS)
             values.append(defined(paid / pl.sum_horizontal(CELLS)))
         else:
@@ -62,74 +62,91 @@ def swept(
     return sweep(sample, running_counts(sample, carried), thresholds), values
 
 
-def _checked_thresholds(study: Study, thresholds: object) -> list[float] | None:
+def _prices(moments: Moments, metrics: Sequence[Metric[...]]) -> dict[str, pl.Expr]:
+    return {
+        f"{index} {decision}": term
+        for index, metric in enumerate(metrics)
+        if price_columns(metric)
+        for decision, term in price_terms(metric, moments, "sum", moments.sample.weighted).items()
+    }
+
+
+def _at(thresholds: list[float] | None, metrics: Sequence[Metric[...]] = ()) -> Needs:
+    def needs(blank: Sample) -> Reduction:
+        _prices(moments := Moments(blank, 1), metrics)
+        return moments.reduction | (EVERY_SCORE if thresholds is None else at_cuts(blank.scoring, thresholds))
+
+    return needs
+
+
+def _checked_thresholds(data: Dataset, thresholds: object) -> list[float] | None:
     if thresholds is None:
         return None
     listed = several("thresholds", thresholds, THRESHOLDS)
-    return list(dict.fromkeys(study.scorings[0].checked(threshold, "thresholds") for threshold in listed))
+    return list(dict.fromkeys(data.spec.scorings[0].checked(threshold, "thresholds") for threshold in listed))
 
 
 def _curve(
-    study: Study, columns: Mapping[str, pl.DataType], metrics: Sequence[Metric[...]], thresholds: object
+    data: Dataset, columns: Mapping[str, pl.DataType], metrics: Sequence[Metric[...]], thresholds: object
 ) -> Frame:
-    listed = _checked_thresholds(study, thresholds)
-    require_free_names(study, metrics, [*columns, *CELLS])
+    listed = _checked_thresholds(data, thresholds)
+    require_free_names(data, metrics, [*columns, *CELLS])
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            table, values = swept(part.sample, metrics, listed)
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
+            counts, values = swept(sample, metrics, listed)
             named = (value.alias(metric.name) for metric, value in zip(metrics, values, strict=True))
-            yield part, part.sample.collect(table.lazy().with_columns(named))
+            yield sample, sample.collect(counts.lazy().with_columns(named))
 
     schema = dict(columns) | {metric.name: pl.Float64() for metric in metrics}
-    return study.table(schema, compute, option_inputs(study, metrics))
+    return table(with_options(data, metrics), schema, compute, _at(listed, metrics))
 
 
-def sweep_table(study: Study, thresholds: object, listed: object) -> Frame:
+def sweep_table(data: Dataset, thresholds: object, listed: object) -> Frame:
     metrics = resolve_all(listed)
-    require_sweepable(study, metrics, "A sweep")
-    return _curve(study, outputs.count_columns(study.is_weighted), metrics, thresholds)
+    require_sweepable(data, metrics, "A sweep")
+    return _curve(data, outputs.count_columns(data.spec.is_weighted), metrics, thresholds)
 
 
-def curve_table(study: Study, names: Sequence[str]) -> Frame:
-    require_sweepable(study, [], "A curve")
-    return _curve(study, {"threshold": pl.Float64()}, resolve_all(list(names)), None)
+def curve_table(data: Dataset, names: Sequence[str]) -> Frame:
+    require_sweepable(data, [], "A curve")
+    return _curve(data, {"threshold": pl.Float64()}, resolve_all(list(names)), None)
 
 
-def decision_table(study: Study, thresholds: object) -> Frame:
-    require_usable(study, [brier.alias("A decision curve")])
+def decision_table(data: Dataset, thresholds: object) -> Frame:
+    require_usable(data, [brier.alias("A decision curve")])
     if thresholds is None:
-        is_logit = study.roles.scale == "logit"
+        is_logit = data.spec.scale == "logit"
         thresholds = [math.log(percent / (100 - percent)) if is_logit else percent / 100 for percent in range(1, 100)]
-    listed = _checked_thresholds(study, thresholds)
+    listed = _checked_thresholds(data, thresholds)
     nothing = pl.lit(0.0)
     everything = {"tp": TP + pl.col("fn"), "fp": FP + pl.col("tn"), "fn": nothing, "tn": nothing}
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            table, (benefit,) = swept(part.sample, [rates.net_benefit], listed)
-            flag_all = count_value(rates.net_benefit, everything, part.sample.scoring.probability(THRESHOLD))
-            yield part, table.with_columns(net_benefit=benefit, flag_all=flag_all)
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
+            counts, (benefit,) = swept(sample, [rates.net_benefit], listed)
+            flag_all = count_value(rates.net_benefit, everything, sample.scoring.probability(THRESHOLD))
+            yield sample, counts.with_columns(net_benefit=benefit, flag_all=flag_all)
 
-    return study.table(dict.fromkeys(("threshold", "net_benefit", "flag_all"), pl.Float64()), compute)
+    return table(data, dict.fromkeys(("threshold", "net_benefit", "flag_all"), pl.Float64()), compute, _at(listed))
 
 
-def top_k_table(study: Study, k: object) -> Frame:
-    require_sweepable(study, [], "top_k")
+def top_k_table(data: Dataset, k: object) -> Frame:
+    require_sweepable(data, [], "top_k")
     depths = [number("k", depth, low=0) for depth in several("k", k, THRESHOLDS)]
     columns = outputs.columns_of(outputs.TopK)
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            TABLE_ROWS.enforce(len(depths) * part.sample.groups)
-            yield part, interleaved([_top(part.sample, depths)], columns)
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
+            TABLE_ROWS.enforce(len(depths) * sample.groups)
+            yield sample, _top(sample, depths)
 
-    return study.table(columns, compute)
+    return table(data, columns, compute)
 
 
 def _top(sample: Sample, depths: list[float]) -> pl.DataFrame:
     """For each depth, the tie that the cut falls in, of which only a part may be above the cut."""
-    ties = steps(sample, merge=False).with_columns(reach=Steps.tp + Steps.fp)
+    ties = (merged := steps(sample, merge=False)).rows.with_columns(reach=Steps.tp + Steps.fp)
     totals = sample.reduce(ties, {"total": pl.col("reach").max()}).with_row_index("group")
     wanted = totals.join(pl.DataFrame({"k": depths}), how="cross", maintain_order="left_right").with_row_index("order")
     taken = pl.col("taken")
@@ -141,7 +158,7 @@ def _top(sample: Sample, depths: list[float]) -> pl.DataFrame:
         .join_asof(ties, left_on="sought", right_on="reach", by="group", strategy="forward", check_sortedness=False)
         .sort("order")
     )
-    hits = Steps.tp - Steps.pos + hits_in_top(Steps(sample), taken)
+    hits = Steps.tp - Steps.pos + hits_in_top(merged, taken)
     recall = defined(hits / Steps.positives)
     return cut.select(
         "group", "k", "threshold", tp=hits, precision=hits / taken, recall=recall, lift=recall * pl.col("total") / taken

@@ -1,82 +1,85 @@
 """The tables of metrics and of the four counts."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fourfold.counts.confusion import cell_sums
+from fourfold.counts.cells import at_threshold, cell_sums, flagged, threshold_value
+from fourfold.counts.moments import Moments
 from fourfold.counts.repeats import without_repeats
-from fourfold.data.dataset import Data, Results, Study
-from fourfold.data.sample import LABEL, SCORE, Sample
-from fourfold.inference.estimator import Workspace
-from fourfold.inference.estimators import estimators_for
+from fourfold.data.dataset import Dataset
+from fourfold.data.sample import LABEL, Floats, Sample
+from fourfold.inference.estimate import Estimate
 from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import Method, estimate_notes, with_errors
-from fourfold.inference.notes import written
-from fourfold.metrics.declaration import Metric, column_options, obstacle
-from fourfold.metrics.families import threshold_value
+from fourfold.inference.making import estimates_of
+from fourfold.inference.measure import Method, with_errors
+from fourfold.metrics.declaration import Metric, column_options
 from fourfold.metrics.threshold import accuracy
 from fourfold.tables import outputs
+from fourfold.tables.plan import Frame, Results, table
 from fourfold.tables.requests import (
-    Frame,
     chosen_metrics,
-    interleaved,
-    option_inputs,
+    for_each,
+    is_resampled,
     per_group,
     require_usable,
+    summed,
     usable,
+    with_options,
 )
 
 
-def metrics_table(study: Study, listed: object, method: Method | None) -> Frame:
-    metrics = chosen_metrics(study, listed)
-    columns = outputs.columns_of(outputs.Estimates)
+def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame:
+    metrics = chosen_metrics(data, listed)
 
-    def compute(data: Data) -> Results:
-        for part in data.parts():
-            own = usable(metrics, part.sample.scoring) if listed is None else metrics
-            yield part, interleaved(estimates(part.sample, own, method, (1 - study.level) / 2), columns)
+    def compute(data: Dataset) -> Results:
+        for sample in data.samples():
+            own = usable(metrics, sample.scoring) if listed is None else metrics
+            if own:
+                yield sample, per_group(data, sample.groups, estimated(sample, own, method, data.spec.level))
 
-    return study.table(columns, compute, option_inputs(study, metrics))
+    needs, columns = summed(metrics, method, 2 if method else 1), outputs.columns_of(outputs.Estimates)
+    return table(with_options(data, metrics), columns, compute, needs, couples_groups=is_resampled(metrics, method))
 
 
-def estimates(sample: Sample, metrics: Sequence[Metric[...]], method: Method | None, tail: float) -> list[pl.DataFrame]:
-    """A table for each metric, with intervals that leave `tail` on either side."""
+def estimated(
+    sample: Sample, metrics: Sequence[Metric[...]], method: Method | None, level: float
+) -> list[dict[str, Any]]:
     if not any(column_options(metric) for metric in metrics):
         sample = without_repeats(sample)
-    work = Workspace(sample, moments=2 if method else 1)
-    estimators = estimators_for(work, usable(metrics, sample.scoring))
-    found: dict[int, dict[str, object]] = {}
-    measurements = with_errors(estimators, method) if method else [None] * len(estimators)
-    for estimator, measurement in zip(estimators, measurements, strict=True):
-        row: dict[str, object] = {"estimate": estimator.estimate, "no_skill": estimator.no_skill()}
-        notes = estimate_notes(estimator)
-        if measurement:
-            lower, upper = measurement.bounds(deviate(tail))
-            error = np.where((measurement.error > 0) & ~np.isnan(lower), measurement.error, np.nan)
-            row |= {"lower": lower, "upper": upper, "std_error": error}
-            notes += measurement.interval_notes(lower)
-        found[id(estimator.metric)] = row | {"note": written(notes, sample.groups)}
-    sizes = {name: work.sums[name].astype(np.int64) for name in ("rows", "positives")}
-    return [
-        per_group(
-            sample.groups,
-            {"metric": metric.name} | sizes | found.get(id(metric), {"note": obstacle(metric, sample.scoring)}),
-        )
-        for metric in metrics
-    ]
+    moments = Moments(sample, 2 if method else 1)
+    estimates = estimates_of(moments, usable(metrics, sample.scoring))
+    rows = (
+        {"estimate": each.value, "no_skill": each.no_skill()}
+        | (interval_of(each, deviate((1 - level) / 2)) if method else {"note": each.notes()})
+        for each in (with_errors(estimates, method) if method else estimates)
+    )
+    sizes = {name: moments.sums[name].astype(np.int64) for name in ("rows", "positives")}
+    return [row | sizes for row in for_each(metrics, rows, sample.scoring)]
 
 
-def confusion_table(study: Study) -> Frame:
-    require_usable(study, [accuracy.alias("The confusion table")])
+def interval_of(estimate: Estimate, z: Floats) -> dict[str, Any]:
+    lower, upper = estimate.bounds(z)
+    error = np.where((estimate.error > 0) & ~np.isnan(lower), estimate.error, np.nan)
+    return {
+        "lower": lower,
+        "upper": upper,
+        "std_error": error,
+        "note": estimate.notes() + estimate.interval_notes(lower),
+    }
 
-    def compute(data: Data) -> Results:
-        for part in data.parts():
-            sample, scoring = part.sample, part.sample.scoring
-            if scoring.can_flag:
-                threshold = pl.lit(None, pl.Float64) if scoring.is_decision else threshold_value(scoring)
-                sums = cell_sums(LABEL, scoring.flagged(SCORE), sample.weighted) | {"threshold": threshold}
-                yield part, sample.reduce(sample.rows, sums).with_row_index("group")
 
-    return study.table(outputs.count_columns(study.is_weighted), compute)
+def confusion_table(data: Dataset) -> Frame:
+    require_usable(data, [accuracy.alias("The confusion table")])
+
+    def compute(data: Dataset) -> Results:
+        for sample in data.samples():
+            if (scoring := sample.scoring).can_flag:
+                threshold = pl.lit(None, pl.Float64) if scoring.is_decision else threshold_value(scoring, sample)
+                sums = cell_sums(LABEL, flagged(sample, scoring), sample.weighted) | {"threshold": threshold}
+                yield sample, sample.reduce(sample.rows, sums).with_row_index("group")
+
+    columns = outputs.count_columns(data.spec.is_weighted)
+    return table(data, columns, compute, lambda blank: at_threshold(blank, blank.scoring))

@@ -6,17 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fourfold.data.dataset import Data, Results, Study
-from fourfold.data.groups import Part
-from fourfold.data.sample import Floats
+from fourfold.data.dataset import Dataset
+from fourfold.data.sample import Floats, Indices, Sample
 from fourfold.errors import listing
 from fourfold.inference.intervals import Bounds, deviate, difference_bounds
 from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
 from fourfold.tables import outputs
-from fourfold.tables.gaps import Indices, families, require_slices
-from fourfold.tables.requests import Frame, interleaved, require_usable
+from fourfold.tables.gaps import families, require_slices
+from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.requests import require_usable, summed
 
 _CRITERIA = {
     "demographic_parity": ("flag_rate",),
@@ -24,6 +24,7 @@ _CRITERIA = {
     "equalized_odds": ("recall", "fpr"),
     "predictive_parity": ("precision",),
 }
+_RATES = (flag_rate, recall, fpr, precision)
 # Only segments this near an end, by estimate or by bound, are paired for the interval.
 _EXTREMES = 200
 
@@ -35,36 +36,37 @@ class _Rate:
     bounds: Bounds
 
 
-def fairness_table(study: Study, min_rows: int) -> Frame:
-    require_slices(study, "fairness")
-    require_usable(study, [recall.alias("fairness")])
+def fairness_table(data: Dataset, min_rows: int) -> Frame:
+    require_slices(data, "fairness")
+    require_usable(data, [recall.alias("fairness")])
     least = whole("min_rows", min_rows, 0)
     columns = outputs.columns_of(outputs.Fairness)
 
-    def compute(data: Data) -> Results:
-        for part in (data.part(model, name) for model in data.models for name in study.roles.slices):
-            if part.sample.scoring.can_flag:
-                rows = _criteria(part, least, study.level)
-                yield part, interleaved([pl.DataFrame(rows, schema={"group": pl.UInt32, **columns})], columns)
+    def compute(data: Dataset) -> Results:
+        for sample in (data.sample(model, name) for model in data.models for name in data.sliced):
+            if sample.scoring.can_flag:
+                rows = _criteria(sample, least, data.spec.level)
+                yield (
+                    sample,
+                    pl.DataFrame(rows, schema={"group": pl.UInt32, **columns}).sort("group", maintain_order=True),
+                )
 
-    return study.table(columns, compute, slice_keys=["slice"])
+    return table(data, columns, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"])
 
 
-def _criteria(part: Part, min_rows: int, level: float) -> list[dict[str, object]]:
-    measured = {
-        each.estimator.metric.name: each for each in measure(part.sample, [flag_rate, recall, fpr, precision], ANALYTIC)
-    }
-    family, segments = families(part), np.array(part.keys["segment"].to_list(), dtype=object)
-    is_large = measured["recall"].estimator.work.sums["rows"] >= min_rows
+def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, object]]:
+    measured = {each.metric.name: each for each in measure(sample, _RATES, ANALYTIC)}
+    family, segments = families(sample), np.array(sample.keys["segment"].to_list(), dtype=object)
+    is_large = measured["recall"].moments.sums["rows"] >= min_rows
     members = np.split(np.arange(len(family)), np.flatnonzero(np.diff(family)) + 1)
     rows: list[dict[str, object]] = []
     for criterion, names in _CRITERIA.items():
         rates = []
         for name in names:
-            compared = np.bincount(family, is_large & ~np.isnan(measured[name].estimate))[family]
+            compared = np.bincount(family, is_large & ~np.isnan(measured[name].value))[family]
             # Bonferroni: the widest gap is picked from all pairs, so the intervals must hold for all at once.
             pairs = np.maximum(compared * (compared - 1) / 2, 1) * len(names)
-            rates.append(_Rate(name, measured[name].estimate, measured[name].bounds(deviate((1 - level) / 2 / pairs))))
+            rates.append(_Rate(name, measured[name].value, measured[name].bounds(deviate((1 - level) / 2 / pairs))))
         for groups in members:
             small = segments[groups[~is_large[groups]]]
             notes = [f"Left out, under {min_rows:,} rows: {listing(small)}."] if len(small) else []

@@ -6,133 +6,134 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
-from fourfold.data.dataset import Data, Results, Study
-from fourfold.data.groups import Part, number_groups
-from fourfold.data.sample import Floats, Mask, floats, nullable
-from fourfold.errors import InputError, suggestion
-from fourfold.inference.contrast import Contrast
-from fourfold.inference.estimators import estimators_for
+from fourfold.data.dataset import Dataset
+from fourfold.data.groups import number_groups
+from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, nullable
+from fourfold.errors import InputError, refusal, suggestion
+from fourfold.inference.combination import Elsewhere
+from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, Measurement, estimate_notes, measure, with_errors
-from fourfold.inference.notes import Note, first_that_applies, written
+from fourfold.inference.making import estimates_of
+from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, measure
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.spec import key_text
-from fourfold.metrics.declaration import Metric, obstacle
+from fourfold.metrics.declaration import Metric
 from fourfold.tables import outputs
-from fourfold.tables.requests import Frame, chosen_metrics, interleaved, option_inputs, per_group, usable
+from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, summed, usable, with_options
 
-Indices = NDArray[np.intp]
 _STACKED_ROWS = 5_000_000
 
 
-def require_slices(study: Study, purpose: str) -> None:
-    if not study.roles.slices:
-        raise InputError(f'{purpose} compares the segments of a slice. Pass one to evaluate, as in slices=["sex"].')
+def require_slices(data: Dataset, purpose: str) -> None:
+    if not data.spec.slices:
+        raise refusal('{purpose} compares the segments of a slice. Name one, as in {slices="sex"}.', purpose=purpose)
 
 
-def gaps_table(study: Study, listed: object, reference: Mapping[Any, object] | None) -> Frame:
-    require_slices(study, "gaps")
+def gaps_table(data: Dataset, listed: object, reference: Mapping[Any, object] | None) -> Frame:
+    require_slices(data, "gaps")
     if reference is not None and not isinstance(reference, Mapping):
-        raise InputError(
-            f'`reference` maps a slice to one of its segments, as in {{"sex": "Male"}}; not {reference!r}.'
+        raise refusal(
+            '{`reference`} maps a slice to one of its segments, as in {{"sex": "Male"}}; not {reference!r}.',
+            reference=reference,
         )
     named = {key_text(name): key_text(value) for name, value in (reference or {}).items()}
     for name in named:
-        if name not in study.roles.slices:
-            raise InputError(
-                f"`reference` names {name!r}, which is not a slice. {suggestion(name, study.roles.slices)}"
+        if name not in data.spec.slices:
+            raise refusal(
+                "{`reference`} names {name!r}, which is not a slice. {hint}",
+                name=name,
+                hint=suggestion(name, data.spec.slices),
             )
-    metrics = chosen_metrics(study, listed)
-    columns = outputs.columns_of(outputs.Gaps)
+    metrics = chosen_metrics(data, listed)
 
-    def compute(data: Data) -> Results:
-        for model in data.models:
-            own = usable(metrics, data.scorings[model]) if listed is None else metrics
-            parts = [data.part(model, name) for name in study.roles.slices]
-            tables = [interleaved(_gaps(part, own, named.get(part.slice), study.level), columns) for part in parts]
-            yield from zip(parts, _adjusted(parts, tables), strict=True)
+    def compute(data: Dataset) -> Results:
+        for model, scoring in data.scorings.items():
+            if own := usable(metrics, scoring) if listed is None else metrics:
+                samples = [data.sample(model, name) for name in data.sliced]
+                tables = [_gaps(data, sample, own, named.get(sample.slice)) for sample in samples]
+                yield from zip(samples, _adjusted(samples, tables), strict=True)
 
-    return study.table(columns, compute, option_inputs(study, metrics))
+    needs, couples = (
+        summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3),
+        is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP) or bool(named),
+    )
+    return table(with_options(data, metrics), outputs.columns_of(outputs.Gaps), compute, needs, couples_groups=couples)
 
 
-def families(part: Part) -> Indices:
+def families(sample: Sample) -> Indices:
     """For each group, the number of its `by` group. The segments of one family lie side by side."""
-    return part.keys.with_columns(family=number_groups(part.keys, part.by)[0])["family"].to_numpy().astype(np.intp)
+    return (
+        sample.keys.with_columns(family=number_groups(sample.keys, sample.keys.columns[:-1])[0])["family"]
+        .to_numpy()
+        .astype(np.intp)
+    )
 
 
-def _adjusted(parts: Sequence[Part], tables: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+def _adjusted(samples: Sequence[Sample], tables: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Adjust over all slices and metrics of one model and `by` group."""
-    family = np.concatenate([families(part)[table["group"]] for part, table in zip(parts, tables, strict=True)])
-    tests = pl.DataFrame({"family": family, "p": pl.concat(table["p_value"] for table in tables)})
+    family = np.concatenate([families(sample)[each["group"]] for sample, each in zip(samples, tables, strict=True)])
+    tests = pl.DataFrame({"family": family, "p": pl.concat(each["p_value"] for each in tables)})
     adjust = pl.col("p").map_batches(lambda p: nullable(benjamini_hochberg(floats(p))), pl.Float64)
     adjusted, start = tests.select(adjust.over("family")).to_series(), 0
-    for table in tables:
-        yield table.with_columns(p_adjusted=adjusted.slice(start, table.height))
-        start += table.height
+    for each in tables:
+        yield each.with_columns(p_adjusted=adjusted.slice(start, each.height))
+        start += each.height
 
 
-def _gaps(part: Part, metrics: Sequence[Metric[...]], named: str | None, level: float) -> list[pl.DataFrame]:
-    sample, family = part.sample, families(part)
-    own = measure(sample, usable(metrics, sample.scoring), ANALYTIC_OR_BOOTSTRAP, moments=3)
+def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None) -> pl.DataFrame:
+    family, z = families(sample), deviate((1 - data.spec.level) / 2)
+    own = measure(sample, usable(metrics, sample.scoring), ANALYTIC_OR_BOOTSTRAP, order=3)
     shown = np.ones(sample.groups, dtype=bool)
     if named is None:
-        contrasts = against_the_rest(own, family)
+        references = the_rest(own, family)
     else:
-        shown = (part.keys["segment"] != named).to_numpy()
+        shown = (sample.keys["segment"] != named).to_numpy()
         if shown.all():
-            segments = part.keys["segment"].unique(maintain_order=True)
-            raise InputError(f"The slice {part.slice!r} has no segment {named!r}. {suggestion(named, segments)}")
+            segments = sample.keys["segment"].unique(maintain_order=True)
+            raise InputError(f"The slice {sample.slice!r} has no segment {named!r}. {suggestion(named, segments)}")
         of_family = np.full(family.max() + 1, -1)
         of_family[family[~shown]] = np.flatnonzero(~shown)
-        contrasts = ((Contrast(each, each, of_family[family]), shown) for each in own)
-    found: dict[int, list[pl.DataFrame]] = {}
-    for contrast, covered in contrasts:
-        table = per_group(sample.groups, _columns(contrast, deviate((1 - level) / 2))).filter(covered)
-        found.setdefault(id(contrast.own.estimator.metric), []).append(table)
-    return [
-        table.with_columns(metric=pl.lit(metric.name), reference=pl.lit("(rest)" if named is None else named))
-        for metric in metrics
-        for table in found.get(id(metric))
-        or [per_group(sample.groups, {"note": obstacle(metric, sample.scoring)}).filter(shown)]
-    ]
+        references = iter([([Elsewhere(each, of_family[family]) for each in own], shown)])
+    tables = []
+    for others, covered in references:
+        rows = for_each(metrics, (_row(*pair, z) for pair in zip(own, others, strict=True)), sample.scoring)
+        tables.append(
+            per_group(data, sample.groups, [{"p_value": np.nan * family} | row for row in rows]).filter(
+                covered.repeat(len(rows))
+            )
+        )
+    return pl.concat(tables).with_columns(reference=pl.lit("(rest)" if named is None else named))
 
 
-def _columns(contrast: Contrast, z: Floats) -> dict[str, object]:
-    estimate, reference = contrast.own.estimate, contrast.reference
-    lower, upper = contrast.bounds(z)
-    causes: list[Note] = [
-        (np.isnan(reference), "The reference is undefined, or has no rows."),
-        (np.isnan(lower), "No interval: one side has too few rows, or no variation."),
-    ]
-    notes = estimate_notes(contrast.own.estimator) + first_that_applies(~np.isnan(estimate), causes)
+def _row(own: Estimate, reference: Estimate, z: Floats) -> dict[str, Any]:
+    gap = own - reference
+    lower, upper = gap.bounds(z)
     return {
-        "estimate": estimate,
-        "reference_estimate": reference,
-        "difference": contrast.difference,
+        "estimate": own.value,
+        "reference_estimate": reference.value,
+        "difference": gap.value,
         "lower": lower,
         "upper": upper,
-        "ratio": estimate / reference,
-        "p_value": contrast.p_value(z),
-        "note": written(notes, len(estimate)),
+        "ratio": (own / reference).value,
+        "p_value": gap.p_value(z),
+        "note": gap.notes() + gap.interval_notes(lower),
     }
 
 
-def from_sums_alone(measurement: Measurement) -> bool:
-    return measurement.estimator.is_additive and not measurement.estimator.sample.has("cluster")
+def from_sums_alone(estimate: MetricEstimate) -> bool:
+    return estimate.is_additive and not estimate.sample.has("cluster")
 
 
-def against_the_rest(own: Sequence[Measurement], family: Indices) -> Iterator[tuple[Contrast, Mask]]:
-    """Contrast each group with the others of its family. Each contrast comes with the groups that it covers."""
-    if summed := [each for each in own if from_sums_alone(each)]:
-        work = summed[0].estimator.work.combined(partial(_of_the_others, family))
-        rest = with_errors(estimators_for(work, [each.estimator.metric for each in summed]), ANALYTIC_OR_BOOTSTRAP)
-        for mine, theirs in zip(summed, rest, strict=True):
-            yield Contrast(mine, theirs, np.arange(len(family))), family >= 0
-    if stacked := [each for each in own if not from_sums_alone(each)]:
-        yield from _against_stacked_rows(stacked, family)
+def the_rest(own: Sequence[MetricEstimate], family: Indices) -> Iterator[tuple[list[Elsewhere], Mask]]:
+    """For each estimate, that of the other groups in each group's family. They come in batches of groups."""
+    added = [each.metric for each in own if from_sums_alone(each)]
+    rest = estimates_of(own[0].moments.merged(partial(_of_the_others, family)), added) if added else []
+    for stacked, covered in _stacked([each for each in own if not from_sums_alone(each)], family):
+        by_sums, by_rows = (Elsewhere(each, np.arange(len(family))) for each in rest), iter(stacked)
+        yield [next(by_sums if from_sums_alone(each) else by_rows) for each in own], covered
 
 
 def _of_the_others(family: Indices, values: Floats) -> Floats:
@@ -143,9 +144,12 @@ def _of_the_others(family: Indices, values: Floats) -> Floats:
     return floats(pl.DataFrame({"family": family, "value": values}).select((before + after).over("family")).to_series())
 
 
-def _against_stacked_rows(own: Sequence[Measurement], family: Indices) -> Iterator[tuple[Contrast, Mask]]:
+def _stacked(own: Sequence[MetricEstimate], family: Indices) -> Iterator[tuple[list[Elsewhere], Mask]]:
     """The rest must be ranked anew for each segment; do a bounded number of rows at a time."""
-    sample = own[0].estimator.sample
+    if not own:
+        yield [], family >= 0
+        return
+    sample = own[0].sample
     copied = np.bincount(family[sample.rows["group"]])[family]
     GAP_ROWS.enforce(int(copied.sum()))
     batch = np.cumsum(copied) // _STACKED_ROWS
@@ -157,9 +161,9 @@ def _against_stacked_rows(own: Sequence[Measurement], family: Indices) -> Iterat
         )
         rows = sample.rows.join(pairs, on="group").with_columns(group="partner").drop("partner")
         if rows.is_empty():
-            yield from ((Contrast(each, each, np.full(len(family), -1)), covered) for each in own)
+            yield [Elsewhere(each, np.full(len(family), -1)) for each in own], covered
             continue
-        metrics = [each.estimator.metric for each in own]
-        rest = measure(sample.with_rows(rows, targets.height), metrics, ANALYTIC_OR_BOOTSTRAP, moments=3)
+        metrics = [each.metric for each in own]
+        rest = measure(sample.with_rows(rows, targets.height), metrics, ANALYTIC_OR_BOOTSTRAP, order=3)
         partner = np.where(covered, np.cumsum(covered) - 1, -1)
-        yield from ((Contrast(mine, theirs, partner), covered) for mine, theirs in zip(own, rest, strict=True))
+        yield [Elsewhere(each, partner) for each in rest], covered

@@ -1,51 +1,55 @@
 """Calibration in bins, and the split of a loss into miscalibration, discrimination and uncertainty."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fourfold.counts.bins import bin_of, quantile_starts
-from fourfold.counts.sweep import step_of_each_row, steps
-from fourfold.data.dataset import Data, Results, Study
+from fourfold.counts.bins import bin_of, expected, in_bins, quantile_starts
+from fourfold.counts.moments import Moments
+from fourfold.counts.steps import step_of_each_row, steps
+from fourfold.data.dataset import Dataset
 from fourfold.data.groups import number_groups
 from fourfold.data.sample import LABEL, SCORE, Sample, nullable
-from fourfold.errors import InputError
-from fourfold.inference.estimator import Workspace
-from fourfold.inference.estimators import estimators_for
+from fourfold.errors import refusal
 from fourfold.inference.intervals import deviate
 from fourfold.inference.isotonic import isotonic_blocks
-from fourfold.inference.measure import ANALYTIC, estimate_notes, measure
-from fourfold.inference.notes import written
+from fourfold.inference.making import estimates_of
+from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inputs.options import choice, count_or_edges
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.calibration import probability_edges
 from fourfold.metrics.loss import brier, log_loss
 from fourfold.metrics.threshold import prevalence
 from fourfold.tables import outputs
-from fourfold.tables.curves import ranked_parts
-from fourfold.tables.requests import Frame, interleaved, per_group, require_usable
+from fourfold.tables.curves import ranked_samples
+from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.requests import by_cluster, per_group, require_usable
 
 
-def calibration_table(study: Study, bins: object, strategy: object) -> Frame:
-    require_usable(study, [brier.alias("Calibration")])
+def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
+    require_usable(data, [brier.alias("Calibration")])
     choice("strategy", strategy, ("uniform", "quantile", "isotonic"))
     asked = count_or_edges(bins, 0, 1)
     if strategy != "uniform" and not isinstance(asked, int):
-        raise InputError(f'Edges in `bins` leave nothing for strategy="{strategy}" to choose. Give one or the other.')
+        raise refusal(
+            'Edges in {`bins`} leave nothing for strategy="{strategy}" to choose. Give one or the other.',
+            strategy=strategy,
+        )
     edges = probability_edges(asked)
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            sample = part.sample
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
             if strategy == "uniform":
-                yield part, _between_edges(sample, edges, study.level)
+                yield sample, _between_edges(sample, edges, data.spec.level)
             elif strategy == "quantile":
-                yield part, _from_starts(sample, quantile_starts(sample, len(edges) - 1), study.level)
+                yield sample, _from_starts(sample, quantile_starts(sample, len(edges) - 1), data.spec.level)
             else:
-                yield part, _from_starts(sample, isotonic_blocks(steps(sample)), study.level)
+                yield sample, _from_starts(sample, isotonic_blocks(steps(sample).rows), data.spec.level)
 
-    return study.table(outputs.columns_of(outputs.Calibration), compute)
+    needs = (lambda blank: in_bins(blank, edges) | by_cluster(blank)) if strategy == "uniform" else None
+    return table(data, outputs.columns_of(outputs.Calibration), compute, needs)
 
 
 def _between_edges(sample: Sample, edges: list[float], level: float) -> pl.DataFrame:
@@ -56,7 +60,7 @@ def _between_edges(sample: Sample, edges: list[float], level: float) -> pl.DataF
 
 def _from_starts(sample: Sample, starts: pl.DataFrame, level: float) -> pl.DataFrame:
     """Each bin runs from its lowest score to the next bin's, and the last to the highest score."""
-    numbered = sample.rows.with_columns(bin=-step_of_each_row(sample, starts).cast(pl.Int64))
+    numbered = sample.rows.with_columns(bin=-step_of_each_row(sample, starts))
     table = _observed_rates(sample.with_rows(numbered), level)
     upper = pl.coalesce(sample.within_group(pl.col("lowest").shift(-1)), "highest")
     return table.with_columns(
@@ -70,44 +74,42 @@ def _observed_rates(sample: Sample, level: float) -> pl.DataFrame:
     binned = sample.with_rows(sample.rows.with_columns(group=numbers), keys.height)
     (observed,) = measure(replace(binned, scoring=replace(binned.scoring, threshold=None)), [prevalence], ANALYTIC)
     lower, upper = observed.bounds(deviate((1 - level) / 2))
-    predicted = binned.weighted(binned.probability).sum() / binned.mass.sum()
+    predicted = expected(binned).sum() / binned.mass.sum()
     summary = binned.reduce(binned.rows, {"predicted": predicted, "lowest": SCORE.min(), "highest": SCORE.max()})
     return keys.hstack(summary).with_columns(
-        rows=observed.estimator.work.sums["rows"],
-        observed=observed.estimate,
+        rows=observed.moments.sums["rows"],
+        observed=observed.value,
         lower=nullable(lower),
         upper=nullable(upper),
     )
 
 
-def decomposition_table(study: Study) -> Frame:
-    require_usable(study, [brier.alias("The decomposition")])
+def decomposition_table(data: Dataset) -> Frame:
+    require_usable(data, [brier.alias("The decomposition")])
     columns = outputs.columns_of(outputs.Decomposition)
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            yield part, interleaved(_decomposed(part.sample), columns)
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
+            yield sample, per_group(data, sample.groups, _decomposed(sample))
 
-    return study.table(columns, compute)
+    return table(data, columns, compute)
 
 
-def _decomposed(sample: Sample) -> list[pl.DataFrame]:
+def _decomposed(sample: Sample) -> list[dict[str, Any]]:
     """Dimitriadis, Gneiting and Jordan (2021): compare each loss with that of the isotonic fit and of a constant."""
-    work = Workspace(sample, moments=1)
-    losses = estimators_for(work, [brier, log_loss])
-    blocks = isotonic_blocks(work.steps).select("group", "pos", "neg", score="rate")
+    losses = estimates_of(Moments(sample, 1), [brier, log_loss])
+    blocks = isotonic_blocks(steps(sample).rows).select("group", "pos", "neg", score="rate")
     rows = blocks.unpivot(["pos", "neg"], index=["group", "score"], variable_name="label", value_name="mass")
     fitted = Sample(rows.with_columns(LABEL == "pos"), sample.groups, Scoring.of("probability", pl.Float64()))
     tables = []
-    for loss, best in zip(losses, estimators_for(Workspace(fitted, moments=1), [brier, log_loss]), strict=True):
+    for loss, best in zip(losses, estimates_of(Moments(fitted, 1), [brier, log_loss]), strict=True):
         uncertainty = loss.no_skill()
         terms = {
-            "estimate": loss.estimate,
-            "miscalibration": np.maximum(loss.estimate - best.estimate, 0),
-            "discrimination": np.maximum(uncertainty - best.estimate, 0),
+            "estimate": loss.value,
+            "miscalibration": np.maximum(loss.value - best.value, 0),
+            "discrimination": np.maximum(uncertainty - best.value, 0),
             "uncertainty": uncertainty,
         }
-        approximate = (np.full(sample.groups, sample.is_pooled), "The split is approximate: nearby scores were pooled.")
-        note = written([*estimate_notes(loss), approximate], sample.groups)
-        tables.append(per_group(sample.groups, {"metric": loss.metric.name, **terms, "note": note}))
+        approximate = (sample.is_pooled, "The split is approximate: nearby scores were pooled.")
+        tables.append({"metric": loss.metric.name, **terms, "note": [*loss.notes(), approximate]})
     return tables

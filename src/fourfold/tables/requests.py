@@ -1,65 +1,99 @@
 """What the tables share: which metrics are asked for, which columns those read, and the shape of a result."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TypeAlias
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fourfold.data.dataset import Study
-from fourfold.data.sample import nullable
-from fourfold.errors import InputError
+from fourfold.counts.moments import Moments
+from fourfold.counts.reduction import Reduction
+from fourfold.data.dataset import Dataset
+from fourfold.data.sample import Sample, nullable
+from fourfold.errors import InputError, refusal
 from fourfold.inference.bootstrap import Resampling
-from fourfold.inference.estimator import option_column, scoring_for
+from fourfold.inference.making import estimates_of
 from fourfold.inference.measure import ANALYTIC, Method
+from fourfold.inference.notes import written
 from fourfold.inputs.columns import reads_as_pattern
 from fourfold.inputs.options import choice
 from fourfold.inputs.scoring import Scoring
-from fourfold.inputs.spec import Input, option_input
+from fourfold.inputs.spec import option_input
 from fourfold.metrics.catalog import BUILT_IN, DEFAULTS, resolve_all
-from fourfold.metrics.declaration import Metric, column_options, obstacle
+from fourfold.metrics.declaration import (
+    Metric,
+    column_options,
+    definition_of,
+    obstacle,
+    option_column,
+    scoring_for,
+)
+from fourfold.tables.plan import Needs
 
-Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 
-
-def chosen_metrics(study: Study, listed: object, defaults: Sequence[str] = DEFAULTS) -> list[Metric[...]]:
+def chosen_metrics(data: Dataset, listed: object, defaults: Sequence[str] = DEFAULTS) -> list[Metric[...]]:
     """The metrics listed, each of which must suit some model; or else the defaults that do."""
     if listed is None:
         usable = [
-            BUILT_IN[name] for name in defaults if any(not obstacle(BUILT_IN[name], each) for each in study.scorings)
+            BUILT_IN[name]
+            for name in defaults
+            if any(not obstacle(BUILT_IN[name], each) for each in data.spec.scorings)
         ]
-        return usable or chosen_metrics(study, defaults)
+        return usable or chosen_metrics(data, defaults)
     metrics = resolve_all(listed)
     if not metrics:
-        raise InputError("`metrics` is empty. List at least one, or leave it out for the defaults.")
-    require_usable(study, metrics)
+        raise refusal("{`metrics`} is empty. List at least one, or leave it out for the defaults.")
+    require_usable(data, metrics)
     return metrics
 
 
-def require_usable(study: Study, metrics: Iterable[Metric[...]]) -> None:
+def require_usable(data: Dataset, metrics: Iterable[Metric[...]]) -> None:
     for metric in metrics:
-        reasons = [obstacle(metric, scoring_for(metric, scoring)) for scoring in study.scorings]
+        reasons = [obstacle(metric, scoring_for(metric, scoring)) for scoring in data.spec.scorings]
         if all(reasons):
-            raise InputError(str(reasons[0]))
+            raise InputError(reasons[0] or "")
 
 
 def usable(metrics: Iterable[Metric[...]], *scorings: Scoring) -> list[Metric[...]]:
     return [metric for metric in metrics if not any(obstacle(metric, scoring) for scoring in scorings)]
 
 
-def option_inputs(study: Study, metrics: Iterable[Metric[...]]) -> dict[str, Input]:
-    """The further columns to read for options such as a price."""
-    inputs = {}
-    for metric in metrics:
-        for option, column in column_options(metric).items():
-            study.require_rows(f"A column as the option `{option}`")
-            inputs[option_column(option, column)] = option_input(study.schema, option, column, study.roles.scale)
-    return inputs
+def with_options(data: Dataset, metrics: Iterable[Metric[...]]) -> Dataset:
+    """With the further columns that options such as a price name."""
+    wanted = [pair for metric in metrics for pair in column_options(metric).items()]
+    for option, _ in wanted:
+        data.spec.require_rows(f"A column as the option `{option}`")
+    data = data.reading([column for _, column in wanted])
+    schema = data.source.frame.collect_schema() if wanted else pl.Schema()
+    inputs = {option_column(*pair): option_input(schema, *pair, data.spec.scale) for pair in wanted}
+    return replace(data, extras={**data.extras, **inputs}) if inputs else data
 
 
-def require_free_names(study: Study, metrics: Iterable[Metric[...]], taken: Iterable[str]) -> None:
+def summed(metrics: Sequence[Metric[...]], method: Method | None, order: int) -> Needs:
+    """What these metrics need of the rows, if that is only Cells and Moments."""
+
+    def needs(blank: Sample) -> Reduction | None:
+        if is_resampled(metrics, method) or any(definition_of(m).family not in ("threshold", "loss") for m in metrics):
+            return None
+        estimates_of(moments := Moments(blank, order), usable(metrics, blank.scoring))
+        return moments.reduction | by_cluster(blank) if method else moments.reduction
+
+    return needs
+
+
+def by_cluster(blank: Sample) -> Reduction:
+    return Reduction(keys={"cluster": pl.col("cluster")} if blank.has("cluster") else {})
+
+
+def is_resampled(metrics: Iterable[Metric[...]], method: Method | None) -> bool:
+    """Then a group's random draws depend on which other groups there are."""
+    return method is not None and any(method.resamples(definition_of(metric).has_influence) for metric in metrics)
+
+
+def require_free_names(data: Dataset, metrics: Iterable[Metric[...]], taken: Iterable[str]) -> None:
     """For tables in which each metric is a column."""
-    reserved = {"model", "slice", "segment", "group", *study.roles.by, *taken}
+    reserved = {"model", "slice", "segment", "group", *data.spec.by, *taken}
     for metric in metrics:
         if metric.name in reserved or reads_as_pattern(metric.name):
             raise InputError(f"The metric {metric.name!r} cannot be a column of that name. Rename it with .alias().")
@@ -73,19 +107,38 @@ def interval_method(interval: object, resamples: int, seed: int) -> Method | Non
     return Method(resampling, prefers_analytic=False) if interval == "bootstrap" else ANALYTIC
 
 
-def per_group(groups: int, columns: Mapping[str, object]) -> pl.DataFrame:
-    """A row for each group. Arrays of floats get null for NaN; a single value is repeated."""
+def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
+    """Each group's version of these rows, side by side. A value is one for all groups, or an array; NaN is null.
 
-    def column(value: object) -> pl.Expr | pl.Series:
+    A `note` is a list of notes. A column that a row leaves out is null there.
+    """
+
+    def column(name: str, value: Any) -> pl.Series:
+        if name == "note":
+            return written(value or [], groups, data.spec.wording)
         if isinstance(value, np.ndarray):
             return nullable(value) if value.dtype.kind == "f" else pl.Series(value)
-        return value if isinstance(value, pl.Series) else pl.lit(value)
+        return pl.Series([value]).new_from_index(0, groups)
 
-    numbered = pl.select(group=pl.int_range(groups, dtype=pl.UInt32))
-    return numbered.with_columns(**{name: column(value) for name, value in columns.items()})
+    def stacked(name: str) -> pl.Series:
+        parts = [column(name, row.get(name)) for row in rows]
+        dtype = next((part.dtype for part in parts if part.dtype != pl.Null), pl.Null())
+        return pl.concat([part if part.dtype == dtype else part.cast(dtype) for part in parts])
+
+    order = np.arange(groups * len(rows)).reshape(len(rows), groups).T.ravel()
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pl.DataFrame({name: stacked(name) for name in names})[order].with_columns(
+        group=(order % groups).astype(np.uint32)
+    )
 
 
-def interleaved(tables: Sequence[pl.DataFrame], columns: Mapping[str, pl.DataType]) -> pl.DataFrame:
-    """Stack tables so that each group's rows lie together, in the order given. A column left out is null."""
-    empty = pl.DataFrame(schema={"group": pl.UInt32(), **columns})
-    return pl.concat([empty, *tables], how="diagonal_relaxed").sort("group", maintain_order=True)
+def for_each(
+    metrics: Sequence[Metric[...]], rows: Iterable[Mapping[str, Any]], *scorings: Scoring
+) -> list[dict[str, Any]]:
+    """A row for each metric: those given for the usable ones, and for the others a note that says why not."""
+    given = iter(rows)
+    obstacles = [next(filter(None, (obstacle(metric, each) for each in scorings)), None) for metric in metrics]
+    return [
+        {"metric": metric.name, **({"note": [(True, reason)]} if reason else next(given))}
+        for metric, reason in zip(metrics, obstacles, strict=True)
+    ]

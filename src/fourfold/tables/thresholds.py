@@ -4,48 +4,52 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fourfold.counts.confusion import CELLS
-from fourfold.data.dataset import Data, Results, Study
+from fourfold.counts.cells import CELLS
+from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample
-from fourfold.errors import InputError
+from fourfold.errors import InputError, refusal
 from fourfold.inference.certify import candidates, certified
-from fourfold.inference.estimator import price_columns
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, Rule, parse_rules, resolve
-from fourfold.metrics.declaration import Metric, identity
+from fourfold.metrics.declaration import Metric, identity, price_columns
 from fourfold.tables import outputs
-from fourfold.tables.curves import ranked_parts, require_sweepable, swept
-from fourfold.tables.requests import Frame, option_inputs, require_free_names
+from fourfold.tables.curves import ranked_samples, require_sweepable, swept
+from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.requests import require_free_names, with_options
 
 
-def choose_threshold_table(study: Study, maximize: object, minimize: object, require: object, confident: bool) -> Frame:
+def choose_threshold_table(
+    data: Dataset, maximize: object, minimize: object, require: object, confident: bool
+) -> Frame:
     rules = parse_rules(require)
     for rule in rules:
         rule.require_attainable()
     goals = [resolve(goal, BUILT_IN | COUNTS) for goal in (maximize, minimize) if goal is not None]
     if len(goals) > 1 or not (goals or rules):
-        raise InputError('Give one of `maximize` and `minimize`, or rules to `require`; for example maximize="recall".')
-    metrics = _distinct(goals + [rule.metric for rule in rules])
-    require_sweepable(study, metrics, "choose_threshold")
-    require_free_names(study, metrics, ["feasible", "threshold", "the goal"])
-    if flag("confident", confident) and any(price_columns(rule.metric) for rule in rules):
-        raise InputError(
-            "A confident rule cannot have a column as its price. Choose the threshold without it, "
-            "then test it on other data with check(..., confident=True)."
+        raise refusal(
+            'Give one of {`maximize`} and {`minimize`}, or rules to {`require`}; for example {maximize="recall"}.'
         )
-    counts = outputs.count_columns(study.is_weighted)
+    metrics = _distinct(goals + [rule.metric for rule in rules])
+    require_sweepable(data, metrics, "choose_threshold")
+    require_free_names(data, metrics, ["feasible", "threshold", "the goal"])
+    if flag("confident", confident) and any(price_columns(rule.metric) for rule in rules):
+        raise refusal(
+            "A confident rule cannot have a column as its price. Choose the threshold without it, then test "
+            "it on other data with `check` and {confident=True}."
+        )
+    counts = outputs.count_columns(data.spec.is_weighted)
     named = {metric.name: counts["tp"] if metric.name == "flagged" else pl.Float64() for metric in metrics}
     columns = {"feasible": pl.Boolean(), **counts} | {
         name: dtype for name, dtype in named.items() if name not in counts
     }
     goal = pl.col(goals[0].name).cast(pl.Float64) * (1 if minimize is None else -1) if goals else pl.lit(0.0)
 
-    def compute(data: Data) -> Results:
-        for part in ranked_parts(data):
-            table = _allowed(part.sample, metrics, rules, 1 - study.level if confident else None)
-            yield part, _best(part.sample, table, goal)
+    def compute(data: Dataset) -> Results:
+        for sample in ranked_samples(data):
+            allowed = _allowed(sample, metrics, rules, 1 - data.spec.level if confident else None)
+            yield sample, _best(sample, allowed, goal)
 
-    return study.table(columns, compute, option_inputs(study, metrics))
+    return table(with_options(data, metrics), columns, compute)
 
 
 def _distinct(metrics: Sequence[Metric[...]]) -> list[Metric[...]]:

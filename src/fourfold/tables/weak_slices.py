@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fourfold.data.dataset import Data, Results, Study
+from fourfold.counts.moments import Moments
+from fourfold.data.dataset import Dataset
 from fourfold.data.groups import distinct_names, number_groups
 from fourfold.data.sample import Mask, Sample, floats
-from fourfold.errors import InputError
-from fourfold.inference.contrast import Contrast
-from fourfold.inference.estimator import Workspace
-from fourfold.inference.estimators import estimators_for
+from fourfold.errors import refusal, say
+from fourfold.inference.combination import Elsewhere
 from fourfold.inference.intervals import deviate
+from fourfold.inference.making import estimates_of
 from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inference.residuals import Residuals, score_tests
 from fourfold.inference.testing import benjamini_hochberg
@@ -27,11 +27,12 @@ from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import CROSS, slice_inputs
 from fourfold.metrics.calibration import observed_expected
 from fourfold.metrics.catalog import resolve
-from fourfold.metrics.declaration import Metric, definition_of, higher_is_better
+from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better
 from fourfold.metrics.ranking import roc_auc
 from fourfold.tables import outputs
-from fourfold.tables.gaps import against_the_rest, from_sums_alone
-from fourfold.tables.requests import Frame, option_inputs, require_usable, usable
+from fourfold.tables.gaps import from_sums_alone, the_rest
+from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.requests import require_usable, usable, with_options
 
 # A number with more distinct values than this is a measurement, not a code.
 _MOST_NUMERIC_LEVELS = 50
@@ -48,13 +49,11 @@ class _Search:
     fdr: float
 
 
-def weak_slices_table(study: Study, columns: object, metric: object, depth: int, min_rows: int, fdr: float) -> Frame:
-    schema = study.reduction.keys if study.reduction else study.schema
-    inputs, slices = slice_inputs(schema, columns, "columns")
+def weak_slices_table(data: Dataset, columns: object, metric: object, depth: int, min_rows: int, fdr: float) -> Frame:
+    data = data.reading([columns, [] if metric is None else list(column_options(resolve(metric)).values())])
+    inputs, slices = slice_inputs(data.source.frame.collect_schema(), columns, "columns")
     if not inputs or any(len(crossed) > 1 for crossed in slices.values()):
-        raise InputError(
-            '`columns` lists the columns to search, as in ["sex", "race"]; `depth` says how many to cross.'
-        )
+        raise refusal('`columns` lists the columns to search, as in ["sex", "race"]; {`depth`} says how many to cross.')
     sizes = range(1, min(whole("depth", depth, 1), len(inputs)) + 1)
     SEARCH_COMBINATIONS.enforce(sum(math.comb(len(inputs), size) for size in sizes))
     search = _Search(
@@ -65,33 +64,36 @@ def weak_slices_table(study: Study, columns: object, metric: object, depth: int,
         number("fdr", fdr, 0, 1),
     )
     needed = search.metric or roc_auc.alias("Without `metric=`, weak_slices")
-    require_usable(study, [needed])
+    require_usable(data, [needed])
     result = outputs.columns_of(outputs.WeakSlices)
 
-    def compute(data: Data) -> Results:
-        for part in (data.part(model) for model in data.models if usable([needed], data.scorings[model])):
-            SEARCH_PASSES.enforce(part.sample.groups * len(search.crossings))
-            rows, levels = _coded(part.sample.rows, search)
+    def compute(data: Dataset) -> Results:
+        for sample in (data.sample(model) for model in data.models if usable([needed], data.scorings[model])):
+            SEARCH_PASSES.enforce(sample.groups * len(search.crossings))
+            rows, levels = _coded(sample.rows, search)
             found = [
                 {"group": group} | finding
-                for (group,), own in sorted(rows.partition_by("group", as_dict=True).items())
-                for finding in _findings(
-                    part.sample.with_rows(own.with_columns(group=pl.lit(0, pl.UInt32)), 1), search, levels
-                )
+                for group, own in enumerate(_each_group(sample, rows))
+                for finding in _findings(own, search, levels)
             ]
-            yield part, pl.DataFrame(found, schema={"group": pl.UInt32, **result}).fill_nan(None)
+            yield sample, pl.DataFrame(found, schema={"group": pl.UInt32, **result}).fill_nan(None)
 
-    return study.table(result, compute, inputs | option_inputs(study, [needed]), slice_keys=[])
+    return table(with_options(replace(data, extras=inputs), [needed]), result, compute, slice_keys=[])
+
+
+def _each_group(sample: Sample, rows: pl.DataFrame) -> list[Sample]:
+    if sample.groups == 1:
+        return [replace(sample, rows=rows)]
+    by_group = sorted(rows.partition_by("group", as_dict=True).items())
+    return [sample.with_rows(own.with_columns(group=pl.lit(0, pl.UInt32)), 1) for _, own in by_group]
 
 
 def _searchable(metric: Metric[...]) -> Metric[...]:
-    definition = definition_of(metric)
-    if higher_is_better(metric) is None or (
-        definition.family in ("ranking", "calibration") and not definition.influence
-    ):
-        raise InputError(
-            f"weak_slices needs a metric that has an analytic interval and a better direction, not {metric.name}. "
-            "Leave `metric` out to search for miscalibration and poor ranking."
+    if higher_is_better(metric) is None or not definition_of(metric).has_influence:
+        raise refusal(
+            "weak_slices needs a metric that has an analytic interval and a better direction, not {metric}. "
+            "Leave {`metric`} out to search for miscalibration and poor ranking.",
+            metric=metric.name,
         )
     return metric
 
@@ -102,9 +104,13 @@ def _coded(rows: pl.DataFrame, search: _Search) -> tuple[pl.DataFrame, dict[str,
     for column, name in search.names.items():
         dtype = rows.schema[column]
         if (dtype.is_numeric() or dtype.is_temporal()) and (distinct := rows[column].n_unique()) > _MOST_NUMERIC_LEVELS:
-            raise InputError(
-                f"Column {name!r} is continuous, with {distinct:,} distinct values. "
-                f"Search ff.bands({name!r}, 5) instead, or cast it to text if its values are codes."
+            raise refusal(
+                "Column {name!r} is continuous, with {distinct:,} distinct values. {fix}",
+                name=name,
+                distinct=distinct,
+                fix=say(
+                    "Search ff.bands({name!r}, 5) instead, or cast it to text if its values are codes.", name=name
+                ).otherwise(command="Band it with --bands {name}=5."),
             )
         numbers, keys = number_groups(rows, [column])
         rows, levels[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)
@@ -157,17 +163,18 @@ def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> 
 
 def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -> pl.DataFrame:
     numbers, keys = number_groups(sample.rows, columns)
-    (own,) = measure(sample.with_rows(sample.rows.with_columns(group=numbers), keys.height), [metric], ANALYTIC, 3)
+    (own,) = measure(sample.regrouped(numbers, keys.height), [metric], ANALYTIC, 3)
     everyone = np.zeros(keys.height, dtype=np.intp)
     if from_sums_alone(own):
-        ((contrast, _),) = against_the_rest([own], everyone)
+        (((others,), _),) = the_rest([own], everyone)
     else:
         # Ranking the rest anew for each slice would take too long. All rows stand in, which errs towards silence.
-        contrast = Contrast(own, measure(sample, [metric], ANALYTIC, 3)[0], everyone)
-    shortfall = -contrast.difference if higher_is_better(metric) else contrast.difference
+        others = Elsewhere(measure(sample, [metric], ANALYTIC, 3)[0], everyone)
+    contrast = own - others
+    shortfall = -contrast.value if higher_is_better(metric) else contrast.value
     # Only one direction is reported, yet the p-value stays two-sided: far tails are only approximate.
     p = np.where(shortfall <= 0, 1, contrast.p_value(deviate(0.025)))
-    rows = own.estimator.work.sums["rows"]
+    rows = own.moments.sums["rows"]
     return keys.with_columns(rows=rows.astype(np.int64), finding=pl.lit("worse"), p=p, z=shortfall * np.sqrt(rows))
 
 
@@ -176,12 +183,10 @@ def _evidence(
 ) -> dict[str, Any]:
     """The metric that shows the finding, in the slice and in all other rows."""
     shown = metric or (roc_auc if finding == "ranks worse" else observed_expected)
-    sides = sample.with_rows(sample.rows.with_columns(group=pl.Series(~inside).cast(pl.UInt32)), 2)
+    sides = sample.regrouped(pl.Series(~inside).cast(pl.UInt32), 2)
     if residuals and not usable([shown], sample.scoring):
         # Raw scores predict nothing until they are recalibrated.
         rows = sides.rows.with_columns(score=residuals.recalibrated(np.ones_like(inside)))
-        sides = replace(
-            sides, rows=rows.drop("pooled probability", strict=False), scoring=Scoring.of("probability", pl.Float64())
-        )
-    (estimator,) = estimators_for(Workspace(sides, moments=1), [shown])
-    return {"metric": shown.name, "estimate": estimator.estimate[0], "reference_estimate": estimator.estimate[1]}
+        sides = Sample(rows.drop("pooled probability", strict=False), 2, Scoring.of("probability", pl.Float64()))
+    (estimate,) = estimates_of(Moments(sides, 1), [shown])
+    return {"metric": shown.name, "estimate": estimate.value[0], "reference_estimate": estimate.value[1]}

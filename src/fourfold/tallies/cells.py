@@ -1,59 +1,60 @@
-"""From a table and its roles to a tally, and from a tally's cells back to a study."""
+"""From a table and its roles to a tally, and from a tally's cells back to a dataset."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
-from fourfold.data.dataset import Reduction, Study
-from fourfold.data.groups import as_text
+from fourfold.counts.reduction import KEPT
+from fourfold.data.dataset import NONE_LEFT, Dataset, Rows
 from fourfold.data.sample import unsigned_zero
 from fourfold.errors import InputError
-from fourfold.inputs.columns import find, find_key
+from fourfold.inputs.columns import Field, find_key
 from fourfold.inputs.rules import LabelRole
-from fourfold.inputs.spec import Input, Roles
+from fourfold.inputs.source import Source
+from fourfold.inputs.spec import Input, Spec, Tallied, by_inputs, slice_inputs
+from fourfold.metrics.declaration import identity
+from fourfold.metrics.loss import log_loss
 from fourfold.tallies.engines import Engine
-from fourfold.tallies.reduction import KEPT, WEIGHTLESS, reduced
-from fourfold.tallies.stored import COLUMNS, KEY, POOLED_SUMS, merged, stamped
+from fourfold.tallies.reduction import STORED_LOSSES, reduced
+from fourfold.tallies.stored import COLUMNS, KEY, merged, stamped
 
 _SCORE_TYPES = {"Boolean": pl.Boolean(), "Float16": pl.Float16(), "Float32": pl.Float32(), "Float64": pl.Float64()}
 
 
-def tally_of(engine: Engine, roles: Roles, digits: int | None) -> pl.DataFrame:
-    keys = _keys(roles)
-    tables = [_stored(reduced(engine, roles, model, digits), roles, keys, model) for model in roles.scores]
-    if tables[0].is_empty():
+def tally_of(engine: Engine, spec: Spec, digits: int | None) -> pl.DataFrame:
+    keys, cells = _keys(spec), reduced(engine, spec, digits)
+    if cells.is_empty():
         raise InputError("The table has no rows, or none with a weight. Check the filter or the file that made it.")
-    return stamped(merged(pl.concat(tables)), _settings(roles, list(keys), digits))
+    return stamped(merged(_stored(cells, spec, keys)), _settings(spec, list(keys), digits))
 
 
-def _keys(roles: Roles) -> dict[str, str]:
+def _keys(spec: Spec) -> dict[str, str]:
     """The internal column of each `by` and slice column, by the user's name."""
     keys: dict[str, str] = {}
-    for internal in (*roles.by, *(column for crossed in roles.slices.values() for column in crossed)):
-        field = roles.inputs[internal].field
-        if not roles.inputs[keys.setdefault(field.name, internal)].field.expr.meta.eq(field.expr):
+    for internal in (*spec.by, *(column for crossed in spec.slices.values() for column in crossed)):
+        field = spec.inputs[internal].field
+        if not spec.inputs[keys.setdefault(field.name, internal)].field.expr.meta.eq(field.expr):
             raise InputError(f"Two different keys are named {field.name!r}. Rename one with .alias().")
     return keys
 
 
-def _stored(cells: pl.DataFrame, roles: Roles, keys: Mapping[str, str], model: str) -> pl.DataFrame:
+def _stored(cells: pl.DataFrame, spec: Spec, keys: Mapping[str, str]) -> pl.DataFrame:
     """Give every engine's cells the same columns and types. Dropped rows leave only their number."""
 
     def key(internal: str) -> pl.Expr:
-        return find_key(cells.schema, internal, "by").expr.cast(roles.inputs[internal].field.dtype)
+        return find_key(cells.schema, internal, "by").expr.cast(spec.inputs[internal].field.dtype)
 
-    is_text = cells.schema["label"] in (pl.String, pl.Categorical, pl.Enum)
-    known = {name: pl.col(name) for name in cells.columns} | {
-        "label": pl.col("label") if is_text else unsigned_zero(pl.col("label").cast(pl.Float64))
-    }
-    known.setdefault("weight", pl.col("rows"))
-    known.setdefault("weight_squared", pl.col("rows"))
+    sources = {"rows": "count", "weight": "mass", "weight_squared": "square", "score_min": "score"}
+    known = {name: pl.col(name) for name in cells.columns}
+    known |= {name: known.get(source, pl.col("count")) for name, source in sources.items()}
+    known["score_max"] = known.get("highest score", pl.col("score"))
+    if cells.schema["label"].is_numeric():
+        known["label"] = unsigned_zero(pl.col("label").cast(pl.Float64))
     is_kept = pl.col("state") == KEPT
-    return cells.filter(pl.col("state") != WEIGHTLESS).select(
-        (key("model") if roles.is_long else pl.lit(model)).alias("model"),
+    return cells.select(
+        (key("model") if spec.is_long else pl.col("model").cast(pl.String)).alias("model"),
         *(key(internal).alias(KEY + name) for name, internal in keys.items()),
         *(
             pl.when(is_kept | (name == "rows")).then(known.get(name, pl.lit(None)).cast(dtype)).alias(name)
@@ -62,81 +63,74 @@ def _stored(cells: pl.DataFrame, roles: Roles, keys: Mapping[str, str], model: s
     )
 
 
-def _settings(roles: Roles, keys: list[str], digits: int | None) -> dict[str, Any]:
-    label, threshold = roles.inputs["label"].role, roles.threshold
+def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]:
+    label, threshold = spec.inputs["label"].role, spec.threshold
     assert isinstance(label, LabelRole)
-    types = {model: str(roles.inputs[column].field.dtype) for model, column in roles.scores.items()}
+    types = {model: str(spec.inputs[column].field.dtype) for model, column in spec.scores.items()}
     if isinstance(threshold, Mapping):
         threshold = {model: float(value) for model, value in threshold.items()}
     else:
-        threshold = roles.scoring(pl.Float64(), None).threshold
+        threshold = spec.scorings[0].threshold
     return {
         "label": label.name,
         "positive": label.positive,
         "score": {model: dtype if dtype in _SCORE_TYPES else "Float64" for model, dtype in types.items()},
-        "model": roles.name("model"),
+        "model": spec.name("model"),
         "keys": keys,
-        "by": [roles.name(column) for column in roles.by],
-        "slices": [[roles.name(column) for column in crossed] for crossed in roles.slices.values()],
-        "scale": roles.scale,
+        "by": [spec.name(column) for column in spec.by],
+        "slices": [[spec.name(column) for column in crossed] for crossed in spec.slices.values()],
+        "scale": spec.scale,
         "threshold": threshold,
-        "inclusive": roles.inclusive,
-        "weight": roles.name("weight"),
-        "frequency": roles.name("count"),
-        "missing": roles.missing,
+        "inclusive": spec.inclusive,
+        "weight": spec.name("weight"),
+        "frequency": spec.name("count"),
+        "missing": spec.missing,
         "digits": digits,
     }
 
 
-def study_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -> Study:
-    """A cell is a row with a frequency, so everything that works on rows works on cells."""
+def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -> Dataset:
+    """A cell is a row that stands for several, as are the rows that a lazy plan leaves."""
     is_long = settings["model"] is not None
-    lost = cells.filter(pl.col("positive").is_null())
-    dropped = int(lost["rows"].sum()) // (1 if is_long else len(settings["score"]))
-    cells = cells.filter(pl.col("positive").is_not_null())
+    lost, cells = cells.filter(pl.col("positive").is_null()), cells.filter(pl.col("positive").is_not_null())
     if cells.is_empty():
-        raise InputError("No rows are left: each has a missing value, or a weight or frequency of zero.")
+        raise InputError(NONE_LEFT)
+    # The `by` and slice columns are all that is left of the user's table.
+    keys = pl.DataFrame([column.alias(column.name[len(KEY) :]) for column in cells if column.name.startswith(KEY)])
+    spec = _spec(settings, keys.schema, level)
     model = pl.col("model") if is_long else pl.col("model").cast(pl.Enum(list(settings["score"])))
     own = {"model": model, "label": pl.col("positive"), "count": pl.col("rows"), "score": pl.col("score_min")}
-    carried = {}
-    if settings["weight"] is not None:
-        own["weight"], carried["square"] = pl.col("weight") / pl.col("rows"), pl.col("weight_squared")
+    if spec.is_weighted:
+        own |= {"mass": pl.col("weight"), "square": pl.col("weight_squared")}
     if settings["digits"] is not None:
-        own["score"], pooled = _pooled(settings["inclusive"])
-        carried |= pooled
-    # The keys get the user's names back, so the other columns hide behind a prefix that none of those has.
-    prefix = "_" * (1 + max(map(len, settings["keys"]), default=0))
-    keys = cells.select(pl.selectors.starts_with(KEY).name.map(lambda name: name.removeprefix(KEY)))
-    source = cells.select(value.alias(prefix + name) for name, value in (own | carried).items()).with_columns(keys)
+        own |= _pooled(settings["inclusive"])
+    groups = {name: each.field.expr for name, each in spec.inputs.items() if name.startswith(("by", "slices"))}
+    rows = cells.select(**own).hstack(keys.select(**groups).get_columns())
+    return Dataset.of(spec, Source(keys), Rows(rows, int(lost["rows"].sum()) // len(spec.scores)))
 
-    def column(name: str, called: str) -> pl.Expr:
-        return pl.col(prefix + name).alias(called)
 
-    roles = Roles.resolve(
-        source.schema,
-        label=column("label", settings["label"]),
-        score=column("score", "score"),
-        model=column("model", settings["model"] or "model"),
-        frequency=column("count", settings["frequency"] or "rows"),
-        weight=column("weight", settings["weight"]) if "weight" in own else None,
-        slices=[tuple(crossed) for crossed in settings["slices"]],
-        **{name: settings[name] for name in ("by", "scale", "threshold", "inclusive")},
+def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
+    def named(name: str, dtype: pl.DataType | None = None) -> Input:
+        return Input(Field(name, pl.lit(None), dtype or pl.Null()))
+
+    scores = {model: f"score {index}" for index, model in enumerate(settings["score"])}
+    inputs = {role: named(settings[role]) for role in ("label", "model", "weight") if settings[role] is not None}
+    inputs |= {scores[model]: named(model, _SCORE_TYPES[dtype]) for model, dtype in settings["score"].items()}
+    by = by_inputs(keys, settings["by"])
+    sliced, slices = slice_inputs(keys, [tuple(crossed) for crossed in settings["slices"]], "slices")
+    options = {name: settings[name] for name in ("scale", "inclusive", "threshold", "missing", "positive")}
+    return Spec(
+        inputs | by | sliced, scores, list(by), slices, **options, level=level, tally=Tallied(settings["digits"])
     )
-    extras = {name: Input(find(source.schema, prefix + name, name)) for name in carried}
-    roles = replace(roles, inputs={**roles.inputs, **extras})
-    types = {name: _SCORE_TYPES[dtype] for name, dtype in settings["score"].items()}
-    if is_long:
-        names = cells.select(as_text("model", cells.schema["model"]).unique()).to_series()
-        types = dict.fromkeys(names, *types.values())
-    return Study(source, roles, level, Reduction(types, dropped, settings["digits"], keys.schema))
 
 
-def _pooled(inclusive: bool) -> tuple[pl.Expr, dict[str, pl.Expr]]:
+def _pooled(inclusive: bool) -> dict[str, pl.Expr]:
     """The score that stands for a cell, and what else is known of the cell's rows.
 
     The cell's lowest score (its highest, for `>`) is a real threshold at which the counts are exact.
     """
     lowest, highest = (edge.over("model", "cell", "flagged") for edge in (pl.min("score_min"), pl.max("score_max")))
-    means = {f"pooled {name}": pl.col(name) / pl.col("weight") for name in POOLED_SUMS}
-    in_bits = {"pooled log_loss(base=2)": means["pooled log_loss"] / math.log(2)}
-    return lowest if inclusive else highest, means | in_bits | {"pooled spread": lowest < highest}
+    sums = {"probability": pl.col("probability"), **{identity(loss): pl.col(loss.name) for loss in STORED_LOSSES}}
+    sums[identity(log_loss.with_options(base=2))] = pl.col("log_loss") / math.log(2)
+    means = {f"pooled {name}": total / pl.col("weight") for name, total in sums.items()}
+    return {"score": lowest if inclusive else highest, **means, "pooled spread": lowest < highest}

@@ -7,8 +7,9 @@ from typing import Any, TypeAlias
 import narwhals as nw
 import polars as pl
 
-from fourfold.errors import InputError
-from fourfold.inputs.columns import Field, as_polars
+from fourfold.errors import refusal
+from fourfold.inputs.columns import Field
+from fourfold.inputs.source import Source
 
 Remote: TypeAlias = nw.LazyFrame[Any]
 
@@ -23,23 +24,24 @@ class Engine:
     def require_usable(self, arguments: Mapping[str, object]) -> None:
         for argument, value in arguments.items():
             if not self.is_polars and _has_expression(value):
-                raise InputError(
-                    f"Outside Polars, `{argument}` takes names, not expressions. Add the column in your query."
+                raise refusal(
+                    "Outside Polars, {argument:option} takes names, not expressions. Add the column in your query.",
+                    argument=argument,
                 )
 
 
-def engine_of(data: Any) -> Engine:
+def engine_of(data: Any, columns: object) -> Engine:
     if nw.dependencies.is_pyspark_dataframe(data) or nw.dependencies.is_pyspark_connect_dataframe(data):
         # Spark reads a dot in a name as a path and ignores letter case, so its columns go by position.
         return _foreign(data.columns, nw.from_native(data.toDF(*(f"c{n}" for n in range(len(data.columns))))))
     if nw.dependencies.is_duckdb_relation(data):
         # DuckDB trusts Parquet statistics, which omit NaN. It cannot see that nextafter(x, x) is x, so it has to look.
-        columns = (
+        looked_at = (
             f"nextafter(#{n}, #{n}) AS c{n - 1}" if str(dtype) in ("FLOAT", "DOUBLE") else f"#{n} AS c{n - 1}"
             for n, dtype in enumerate(data.dtypes, 1)
         )
-        return _foreign(data.columns, nw.from_native(data.project(", ".join(columns))))
-    frame = as_polars(data).lazy()
+        return _foreign(data.columns, nw.from_native(data.project(", ".join(looked_at))))
+    frame = Source.of(data, columns).frame.lazy()
     return Engine(
         frame.collect_schema(),
         lambda fields: nw.from_native(frame.select(field.expr.alias(name) for name, field in fields.items())),

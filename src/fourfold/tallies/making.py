@@ -5,13 +5,13 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.errors import InputError
+from fourfold.errors import refusal
 from fourfold.inputs.columns import Column
 from fourfold.inputs.limits import DIGITS
 from fourfold.inputs.options import Missing, whole
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Scale
-from fourfold.inputs.spec import Roles, Scores, Slices
+from fourfold.inputs.spec import Scores, Slices, Spec
 
 
 def tally(
@@ -50,15 +50,18 @@ def tally(
     needs_rows["threshold"] = threshold if isinstance(threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame) else None
     for argument, value in needs_rows.items():
         if value is not None:
-            raise InputError(f"A column as `{argument}` needs the rows, which a tally does not keep. Use ff.evaluate.")
+            raise refusal(
+                "A column as {argument:option} needs the rows, which a tally does not keep. Use ff.evaluate.",
+                argument=argument,
+            )
     if digits is not None:
         digits = whole("digits", digits, 1)
         DIGITS.enforce(digits)
-    engine = engine_of(data)
     columns: dict[str, Any] = {"label": label, "score": score, "by": by, "slices": slices}
     columns |= {"weight": weight, "frequency": frequency, "model": model}
+    engine = engine_of(data, columns)
     engine.require_usable(columns)
-    roles = Roles.resolve(
+    spec = Spec.resolve(
         engine.schema,
         **columns,
         positive=positive,
@@ -67,4 +70,4 @@ def tally(
         inclusive=inclusive,
         missing=missing,
     )
-    return tally_of(engine, roles, digits)
+    return tally_of(engine, spec, digits)

@@ -1,6 +1,7 @@
 """The stored form of a tally: its columns, its version and its settings. docs/tallies.md describes it."""
 
 import json
+import math
 from collections.abc import Mapping, Sequence
 from os import PathLike, fspath
 from typing import Any
@@ -14,8 +15,8 @@ MARKER = "fourfold_tally"
 KEY = "key:"
 _IDENTITY = {"label": pl.String(), "positive": pl.Boolean(), "cell": pl.Int64(), "flagged": pl.Boolean()}
 _EXTREMES = {"score_min": pl.Float64(), "score_max": pl.Float64()}
-POOLED_SUMS = ("probability", "log_loss", "brier", "hinge_loss")
-_SUMS = {"rows": pl.Int64()} | dict.fromkeys(("weight", "weight_squared", *POOLED_SUMS), pl.Float64())
+_POOLED_SUMS = ("probability", "log_loss", "brier", "hinge_loss")
+_SUMS = {"rows": pl.Int64()} | dict.fromkeys(("weight", "weight_squared", *_POOLED_SUMS), pl.Float64())
 COLUMNS = _IDENTITY | _EXTREMES | _SUMS
 
 
@@ -70,6 +71,10 @@ def opened(tallies: Sequence[tuple[str, pl.DataFrame]]) -> tuple[pl.DataFrame, d
         )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The tallies' columns are damaged, or their keys differ in type: {error}") from error
+    amounts = pl.col("rows", "weight", "weight_squared")
+    is_sound = pl.all_horizontal(amounts >= 0, amounts < math.inf, pl.col("score_min", "score_max").is_finite())
+    if cells.filter(pl.col("positive").is_not_null(), ~is_sound.fill_null(False)).height:
+        raise InputError("A tally is damaged: it has a count or a score that is missing, negative or not finite.")
     negatives = cells.filter(~pl.col("positive"))["label"].unique().sort()
     if len(negatives) > 1:
         raise InputError(f"Label {first['label']!r} has several values besides the positive one: {listing(negatives)}.")

@@ -1,16 +1,31 @@
-"""Counts at every distinct score. All curves and ranking metrics start here, so ties are settled once."""
+"""Steps: the counts at every distinct score. All curves and ranking metrics start here, so ties are settled once."""
 
 import math
 from collections.abc import Mapping
 from itertools import chain, pairwise
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fourfold.counts.order import BITS, KEY, falling_order, sorted_keys
-from fourfold.data.sample import GROUP, LABEL, SCORE, Sample, unsigned_zero
+from fourfold.counts.reduction import Reduction
+from fourfold.data.sample import GROUP, LABEL, SCORE, Grouped, Indices, Sample, unsigned_zero
 
 THRESHOLD, TP, FP = pl.col("threshold"), pl.col("tp"), pl.col("fp")
 _ROWS_WORTH_A_SLICE = 10_000
+EVERY_SCORE = Reduction(cuts=None)
+
+
+class Steps(Grouped):
+    """What a ranking metric is computed from: a row for each step down the scores.
+
+    A step holds `pos` positives tied with `neg` negatives, or a run of negatives. `tp` and `fp` include the step.
+    In a resample, a step can be empty.
+    """
+
+    pos, neg, tp, fp = pl.col("pos"), pl.col("neg"), TP, FP
+    positives, negatives = pl.col("positives"), pl.col("negatives")
 
 
 def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, thin: bool = False) -> pl.DataFrame:
@@ -20,10 +35,10 @@ def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, t
     With `thin`, scores in the middle of a run of negatives may be left out.
     """
     amounts = {"": sample.mass} | {f" {name}": term for name, term in (carry or {}).items()}
-    if sample.is_plain and not carry and _can_pack(sample):
+    if sample.is_plain and not carry and sample.shared is None and _can_pack(sample):
         return _from_packed_keys(sample, thin)
     rows = sample.rows.select("group", "label", threshold=SCORE, **{f"amount{k}": v for k, v in amounts.items()})
-    rows = rows[sample.remembered("order", lambda: falling_order(sample))]
+    rows = rows[falling_order(sample)]
     sums, exact = {}, []
     for name in amounts:
         for cell, of_class in (("tp", LABEL), ("fp", ~LABEL)):
@@ -49,7 +64,7 @@ def _from_packed_keys(sample: Sample, thin: bool) -> pl.DataFrame:
     The bits of a float that is not negative sort as the float does. Doubling them drops the sign of -0.0 and frees the
     last bit for the label. Flipping them all puts the highest score first.
     """
-    ordered = sample.remembered("sorted keys", lambda: sorted_keys(sample, ~(BITS * 2 + LABEL.cast(pl.UInt64))))
+    ordered = sample.memo.recall("sorted keys", lambda: sorted_keys(sample, ~(BITS * 2 + LABEL.cast(pl.UInt64))))
     running = (
         ordered.lazy()
         .with_columns(~KEY)
@@ -96,7 +111,7 @@ def _last_rows(sample: Sample, counts: pl.DataFrame) -> pl.DataFrame:
     return counts.select(pl.all().gather((end - 1).set(end == start, None)))
 
 
-def steps(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, merge: bool = True) -> pl.DataFrame:
+def steps(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, merge: bool = True) -> Steps:
     """The running counts with runs of negatives merged, which changes no ranking metric and leaves far fewer rows.
 
     Adds each step's own amounts (`pos`, `neg`, and so on for those carried) and the totals `positives`, `negatives`.
@@ -112,13 +127,8 @@ def steps(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, merge: boo
         if name.startswith(("tp", "fp"))
     }
     merged = counts.lazy().filter(turns if merge else True).with_columns(pl.col("tp", "fp").cast(pl.Float64))
-    return sample.collect(
-        merged.with_columns(
-            **own,
-            positives=sample.per_row(totals["tp"].cast(pl.Float64)),
-            negatives=sample.per_row(totals["fp"].cast(pl.Float64)),
-        )
-    )
+    positives, negatives = (sample.per_row(totals[cell].cast(pl.Float64)) for cell in ("tp", "fp"))
+    return Steps(sample.collect(merged.with_columns(**own, positives=positives, negatives=negatives)), sample.groups)
 
 
 def previous(sample: Sample, running: pl.Expr) -> pl.Expr:
@@ -127,31 +137,20 @@ def previous(sample: Sample, running: pl.Expr) -> pl.Expr:
     return earlier if sample.groups == 1 else earlier * GROUP.eq_missing(GROUP.shift())
 
 
-def step_of_each_row(sample: Sample, merged: pl.DataFrame) -> pl.Series:
+def step_of_each_row(sample: Sample, merged: pl.DataFrame) -> Indices:
     """The position in `merged` of the step that holds each row of the sample."""
-    rows = sample.rows.select("group", threshold=unsigned_zero(SCORE))
-    return _nearest_row(sample, merged, rows, above=False, strict=False)
+    places, sought = _places(merged), _places(sample.rows.select("group", threshold=SCORE))
+    if sample.shared is None and "order" not in sample.memo:
+        return places.searchsorted(sought)
+    # A search is several times quicker for values that come in order.
+    order, found = falling_order(sample).to_numpy(), np.empty(len(sought), np.intp)
+    found[order] = places.searchsorted(sought[order])
+    return found
 
 
-def _nearest_row(sample: Sample, counts: pl.DataFrame, wanted: pl.DataFrame, above: bool, strict: bool) -> pl.Series:
-    """For each wanted threshold, the position of its group's nearest row above it, or below it."""
-    known = counts.lazy().select("group", "threshold").with_row_index("position").reverse()
-    found = (
-        wanted.lazy()
-        .with_row_index("order")
-        .sort("threshold")
-        .join_asof(
-            known,
-            on="threshold",
-            by="group" if sample.groups > 1 else None,
-            strategy="forward" if above else "backward",
-            allow_exact_matches=not strict,
-            check_sortedness=False,
-        )
-        .select("order", "position")
-        .collect(engine="in-memory")
-    )
-    return found["position"].clone().scatter(found["order"], found["position"])
+def _places(table: pl.DataFrame) -> NDArray[np.complex128]:
+    """Group and falling threshold as one number: NumPy orders complex numbers by one part and then the other."""
+    return table.select(GROUP.cast(pl.Float64), -THRESHOLD).to_numpy(order="c").view(np.complex128).ravel()
 
 
 def sweep(sample: Sample, counts: pl.DataFrame, thresholds: list[float] | None = None) -> pl.DataFrame:
@@ -190,6 +189,8 @@ def _each_group(sample: Sample, table: pl.DataFrame) -> list[pl.DataFrame]:
 def _at(sample: Sample, counts: pl.DataFrame, running: list[str], thresholds: list[float]) -> pl.DataFrame:
     given = pl.DataFrame({"given": thresholds, "threshold": sample.scoring.rounded(thresholds)})
     grid = sample.each_group().join(given.sort("given", descending=True), how="cross", maintain_order="left_right")
-    position = _nearest_row(sample, counts, grid, above=True, strict=not sample.scoring.inclusive)
-    found = counts.select(pl.col(running).gather(position).fill_null(0))
+    # The last row above the threshold, unless that row belongs to the group before.
+    last = _places(counts).searchsorted(_places(grid), "right" if sample.scoring.inclusive else "left") - 1
+    is_own = (last >= 0) & (counts["group"].to_numpy()[last] == grid["group"].to_numpy())
+    found = counts.select(running)[last].select(pl.all() * pl.Series(is_own))
     return grid.select("group", threshold="given").hstack(found)

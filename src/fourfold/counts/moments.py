@@ -1,0 +1,87 @@
+"""Moments: sums of per-row terms. All that the metrics of one sample ask for is added up in one pass."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from fourfold.counts.reduction import Reduction
+from fourfold.data.sample import LABEL, Floats, Sample
+
+
+class Moments:
+    """`order` is 1 for estimates alone, 2 for their standard errors as well, and 3 for skewness too."""
+
+    def __init__(self, sample: Sample, order: int) -> None:
+        self.sample, self.order = sample, order
+        # What must be kept of the rows for these sums to be had from a reduced table.
+        self.reduction = Reduction()
+        self._terms = {"rows": pl.len() if not sample.has("count") else sample.count.sum()}
+        self._terms["positives"] = sample.counted(LABEL).sum()
+        if sample.is_weighted:
+            for name, of_class in (("positive", LABEL), ("negative", ~LABEL)):
+                self._terms[f"{name} mass"] = sample.weighted(of_class).sum()
+                self._terms[f"{name} square"] = sample.squared(of_class).sum()
+
+    def request(self, sums: Mapping[str, pl.Expr]) -> None:
+        self._terms |= sums
+
+    def shared(self, name: str, value: pl.Expr) -> pl.Expr:
+        """A column that several terms can use, computed once."""
+        self.reduction |= Reduction(shared={name: value})
+        return pl.col(name)
+
+    def carried(self, name: str, term: pl.Expr) -> pl.Expr:
+        """A term that reduced rows could not supply afterwards, and so bring along."""
+        self.reduction |= Reduction(sums={name: term})
+        return self.sample.carried(name, term)
+
+    @cached_property
+    def sums(self) -> dict[str, Floats]:
+        reduced = self.sample.reduce(self.sample.rows.lazy().with_columns(**self.reduction.shared), self._terms)
+        table = reduced.cast(pl.Float64).fill_null(0).to_numpy()
+        return dict(zip(reduced.columns, np.ascontiguousarray(table.T), strict=True))
+
+    def merged(self, add: Callable[[Floats], Floats]) -> Self:
+        """The moments of unions of these groups. They serve only metrics that need nothing but sums."""
+        other = type(self)(self.sample, self.order)
+        other.sums = {name: add(values) for name, values in self.sums.items()}
+        return other
+
+    def by_class(self, amount: str) -> tuple[Floats, Floats]:
+        """The `count`, `mass` or `square` of the positives and of the negatives."""
+        sums = self.sums
+        if amount == "count" or not self.sample.is_weighted:
+            return sums["positives"], sums["rows"] - sums["positives"]
+        return sums[f"positive {amount}"], sums[f"negative {amount}"]
+
+    def total(self, amount: str) -> Floats:
+        positives, negatives = self.by_class(amount)
+        return positives + negatives
+
+    @property
+    def prevalence(self) -> Floats:
+        return self.by_class("mass")[0] / self.total("mass")
+
+    @property
+    def effective_rows(self) -> Floats:
+        """Kish's size: how many equally weighted rows would be as informative."""
+        return self.total("mass") ** 2 / self.total("square")
+
+    @property
+    def effective_classes(self) -> tuple[Floats, Floats]:
+        mass, square = self.by_class("mass"), self.by_class("square")
+        return np.nan_to_num(mass[0] ** 2 / square[0]), np.nan_to_num(mass[1] ** 2 / square[1])
+
+    @property
+    def weight_effect(self) -> Floats:
+        """Kish's design effect of the weights' spread within each class."""
+        return self.total("count") / np.add(*self.effective_classes)
+
+    @cached_property
+    def clusters(self) -> Floats:
+        if not self.sample.has("cluster"):
+            return np.full(self.sample.groups, np.inf)
+        return self.sample.per_group(pl.col("cluster").n_unique())

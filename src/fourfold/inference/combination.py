@@ -1,0 +1,219 @@
+"""Differences, ratios and means of estimates, on the same rows or on different ones."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import combinations
+
+import numpy as np
+import polars as pl
+import scipy
+
+from fourfold.data.sample import SCORE, Floats, Indices, Mask
+from fourfold.errors import say
+from fourfold.inference.estimate import Estimate, MetricEstimate, significant
+from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
+from fourfold.inference.notes import Note, first_that_applies
+from fourfold.inference.testing import pooled_p
+
+_DEVIATES = np.concatenate([np.arange(0.25, 4, 0.25), np.arange(4, 8, 0.5), [8, 10, 12, 16, 24, 36]])
+
+
+def mean(parts: Sequence[Estimate]) -> "Combination":
+    return combined(parts, [1 / len(parts)] * len(parts))
+
+
+def combined(parts: Sequence[Estimate], weights: Sequence[float], of_logs: bool = False) -> "Combination":
+    is_paired = not any(isinstance(part, Elsewhere) for part in parts)
+    return (Combination if is_paired else _Unpaired)(parts, weights, of_logs)
+
+
+class Combination(Estimate):
+    """A weighted sum of estimates, or of their logarithms. On the same rows, their influences add up likewise."""
+
+    def __init__(self, parts: Sequence[Estimate], weights: Sequence[float], of_logs: bool) -> None:
+        self.parts, self.weights, self.of_logs = parts, weights, of_logs
+        self.moments, self.has_influence = parts[0].moments, all(part.has_influence for part in parts)
+        self.range = (0, math.inf) if of_logs else parts[0].range if min(weights) > 0 else (-math.inf, math.inf)
+        # The value that says the parts do not differ.
+        self.null = float(of_logs)
+
+    def _applied(self, values: Sequence[Floats]) -> Floats:
+        pairs = zip(values, self.weights, strict=True)
+        return np.asarray(math.prod(v**w for v, w in pairs) if self.of_logs else sum(v * w for v, w in pairs))
+
+    def _value(self) -> Floats:
+        value = self._applied([part.value for part in self.parts])
+        return np.where(np.abs(value - self.null) < 1e-14 * self.size, self.null, value)
+
+    @property
+    def size(self) -> Floats:
+        return np.asarray(sum(np.abs(part.value) for part in self.parts)) if not self.of_logs else np.ones(1)
+
+    def _slopes(self) -> list[Floats]:
+        pairs = zip(self.parts, self.weights, strict=True)
+        return [
+            weight * (self.value / part.value if self.of_logs else np.ones_like(self.value)) for part, weight in pairs
+        ]
+
+    def influence(self) -> Floats:
+        group = self.sample.rows["group"].to_numpy() if self.of_logs else 0
+        return np.asarray(
+            sum(slope[group] * part.influence() for part, slope in zip(self.parts, self._slopes(), strict=True))
+        )
+
+    @property
+    def leaves(self) -> Sequence[MetricEstimate]:
+        return [leaf for part in self.parts for leaf in part.leaves]
+
+    def from_leaves(self, values: Sequence[Floats]) -> Floats:
+        left = iter(values)
+        return self._applied([part.from_leaves([next(left) for _ in part.leaves]) for part in self.parts])
+
+    def small_sample_factor(self) -> Floats:
+        return self.parts[0].small_sample_factor()
+
+    def row_freedom(self) -> Floats:
+        freedom = self.parts[0].row_freedom()
+        if self.leaves[0].definition.counts_pairs and not self.sample.is_weighted:
+            # DeLong's test is a z-test.
+            return np.where(freedom > 0, np.inf, 0)
+        return freedom
+
+    @cached_property
+    def is_trivial(self) -> Mask:
+        """Where a model is set against one that scores and flags every row alike."""
+        if sum(self.weights):
+            return np.zeros(self.sample.groups, dtype=bool)
+        samples = [part.sample for part in self.parts]
+        one, other = (each.rows.select(SCORE, flagged=each.scoring.flagged(SCORE)).to_struct() for each in samples)
+        equal = self.sample.rows.select("group", equal=one == other)
+        return np.asarray((self.sample.per_group(pl.col("equal").all(), equal) == 1) & (self.value == self.null))
+
+    @property
+    def _padded_error(self) -> Floats:
+        """Two models often disagree on only a few rows. One more keeps the test honest (after Agresti and Min)."""
+        padded = np.hypot(self.error, significant(self._slopes()[0] * self.leaves[0].least_change(), self.size))
+        return np.where((padded > 0) & np.isfinite(padded), padded, np.nan)
+
+    def bounds(self, z: Floats) -> Bounds:
+        reach = np.where(self.is_trivial, 0, critical(z, self.freedom) * self._padded_error)
+        return within_bounds(self.value, reach, *self.range)
+
+    def p_value(self, _z: Floats, /) -> Floats:
+        """Two-sided, that the parts do not differ."""
+        distance = self.value * np.log(self.value) if self.of_logs else self.value
+        return np.where(self.value == self.null, 1, two_sided_p(distance / self._padded_error, self.freedom))
+
+    def notes(self) -> list[Note]:
+        first, *others = self.leaves
+        causes = [(where & np.isnan(first.value), text) for where, text in first.notes()]
+        causes += [
+            (where & np.isnan(other.value), say("Reference: {cause}", cause=text))
+            for other in others
+            for where, text in other.why_undefined()
+        ]
+        same = (self.is_trivial, "The two models are the same on these rows.")
+        return [*first_that_applies(np.isnan(self.value), causes), same]
+
+    def _why_no_interval(self) -> Sequence[Note]:
+        return [(True, "No interval: too few rows, or no variation to estimate one from.")]
+
+
+class Elsewhere(Estimate):
+    """An estimate from other rows: for each group, that of the group which `partner` names, or none for -1."""
+
+    def __init__(self, estimate: Estimate, partner: Indices) -> None:
+        self.estimate, self.partner = estimate, partner
+        self.moments, self.has_influence, self.range = estimate.moments, estimate.has_influence, estimate.range
+
+    def _aligned(self, values: Floats) -> Floats:
+        return np.where(self.partner >= 0, values[..., self.partner], np.nan)
+
+    def _value(self) -> Floats:
+        return self._aligned(self.estimate.value)
+
+    def influence(self) -> Floats:
+        return self.estimate.influence()
+
+    def notes(self) -> list[Note]:
+        return [(np.isnan(self.value), "The reference is undefined, or has no rows.")]
+
+    def bounds(self, z: Floats) -> Bounds:
+        lower, upper = self.estimate.bounds(z)
+        return self._aligned(lower), self._aligned(upper)
+
+    @cached_property
+    def cluster_totals(self) -> pl.DataFrame:
+        partners = pl.DataFrame({"partner": self.partner}).with_row_index("group")
+        totals = self.estimate.cluster_totals.rename({"group": "partner"}).cast({"partner": pl.Int64})
+        return partners.join(totals, on="partner").drop("partner")
+
+    def power_sums(self) -> Floats | None:
+        sums = self.estimate.power_sums()
+        return None if sums is None else self._aligned(sums)
+
+
+class _Unpaired(Combination):
+    """On different rows, the interval is put together from each part's own (Newcombe; Zou and Donner)."""
+
+    def bounds(self, z: Floats) -> Bounds:
+        link, back = (np.log, np.exp) if self.of_logs else (np.asarray, np.asarray)
+        # How far each part can pull the whole down, and up.
+        pulls = []
+        for part, weight in zip(self.parts, self.weights, strict=True):
+            ends = [weight * (link(bound) - link(part.value)) for bound in part.bounds(z)]
+            pulls.append(ends if weight > 0 else ends[::-1])
+
+        def reach(side: int) -> Floats:
+            shared = sum(2 * r * pulls[i][side] * pulls[j][side] for (i, j), r in self._correlations.items())
+            return np.asarray(np.sqrt(np.maximum(sum(pull[side] ** 2 for pull in pulls) + shared, 0)))
+
+        return back(link(self.value) - reach(0)), back(link(self.value) + reach(1))
+
+    @cached_property
+    def _correlations(self) -> dict[tuple[int, int], Floats]:
+        """A cluster with rows in two parts ties their contributions together."""
+        if not self.sample.has("cluster") or not self.has_influence:
+            return {}
+        total, totals, found = pl.col("total"), [part.cluster_totals for part in self.parts], {}
+        squares = [self.sample.per_group(total.pow(2).sum(), each) for each in totals]
+        for i, j in combinations(range(len(totals)), 2):
+            both = totals[i].join(totals[j], on=["group", "cluster"])
+            r = self.sample.per_group((total * pl.col("total_right")).sum(), both) / np.sqrt(squares[i] * squares[j])
+            found[i, j] = np.nan_to_num(r, posinf=0, neginf=0) * np.sign(self.weights[i] * self.weights[j])
+        return found
+
+    def p_value(self, z: Floats, /) -> Floats:
+        """`z` is that of the interval shown, with which an inverted p-value then agrees exactly."""
+        mine, theirs = (part.power_sums() for part in self.parts)
+        if mine is None or theirs is None:
+            return self._inverted(np.unique(np.append(_DEVIATES, z))) + 0 * self.value
+        return pooled_p(mine, theirs) + 0 * self.value
+
+    def _inverted(self, deviates: Floats) -> Floats:
+        """The level at which the interval just reaches the value of no difference."""
+        margin, last = np.abs(self.value - self.null), 0.0
+        crossing = np.where(margin == 0, 0, np.nan)
+        reached = np.full_like(margin, np.nan)
+        for z in deviates:
+            lower, upper = self.bounds(np.asarray(z))
+            left = np.where(self.value > self.null, lower - self.null, self.null - upper)
+            is_crossing = np.isnan(crossing) & (left <= 0)
+            crossing = np.where(is_crossing, last + (z - last) * margin / (margin - left), crossing)
+            reached = np.where(left > 0, z, reached)
+            if not (np.isnan(crossing) & (left > 0)).any():
+                break
+            margin, last = left, z
+        return np.asarray(2 * scipy.special.ndtr(-np.where(np.isnan(crossing), reached, crossing)))
+
+    def notes(self) -> list[Note]:
+        first, *others = self.parts
+        theirs = [note for other in others for note in other.notes()]
+        return first.notes() + first_that_applies(~np.isnan(first.value), theirs)
+
+    def _why_no_interval(self) -> Sequence[Note]:
+        return [(True, "No interval: one side has too few rows, or no variation.")]
+
+    def interval_notes(self, lower: Floats) -> list[Note]:
+        return first_that_applies(np.isnan(lower) & ~np.isnan(self.value), self._why_no_interval())

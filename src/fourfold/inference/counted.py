@@ -1,0 +1,136 @@
+"""Estimates of the formulas of the four counts."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from fourfold.counts.cells import (
+    CELLS,
+    IS_FLAGGED,
+    IS_POSITIVE,
+    Cells,
+    at_threshold,
+    cell_sums,
+    cut_name,
+    flagged,
+    threshold_value,
+)
+from fourfold.counts.moments import Moments
+from fourfold.data.sample import LABEL, SCORE, Floats, floats
+from fourfold.inference import proportions
+from fourfold.inference.estimate import MetricEstimate
+from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
+from fourfold.inference.intervals import Bounds, critical
+from fourfold.inference.notes import Note
+from fourfold.inputs.scoring import Scoring
+from fourfold.metrics.declaration import Metric, scoring_for
+
+
+def decision_columns(scoring: Scoring, prices: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
+    """For resampling: of a score, only its side of the threshold matters."""
+    used = [*prices.values(), *([scoring.threshold] if isinstance(scoring.threshold, pl.Expr) else [])]
+    side = pl.when(scoring.flagged(SCORE)).then(math.inf).otherwise(-math.inf)
+    return {"score": side} | {column.meta.output_name(): column for column in used}
+
+
+class CountEstimate(MetricEstimate):
+    def __init__(self, metric: Metric[...], moments: Moments) -> None:
+        super().__init__(metric, moments)
+        sample = self.sample
+        self.scoring = scoring_for(metric, sample.scoring)
+        self.pooling = cut_name(self.scoring)
+        self._amounts = {"mass": sample.weighted}
+        if sample.is_weighted and moments.order > 1:
+            self._amounts |= {"count": sample.counted, "square": sample.squared}
+        for name, amount in self._amounts.items():
+            sums = cell_sums(LABEL, flagged(sample, self.scoring), amount)
+            moments.request({f"{self.pooling} {name} {cell}": total for cell, total in sums.items()})
+        moments.reduction |= at_threshold(sample, self.scoring)
+        # Sums of unions of groups would need the threshold of each union.
+        self._has_own_thresholds = isinstance(self.scoring.threshold, pl.Expr)
+        self.is_additive = not (self._has_own_thresholds and self.definition.needs == "priced decision")
+
+    @cached_property
+    def cells(self) -> Cells:
+        def sums(amount: str) -> Floats:
+            name = amount if amount in self._amounts else "mass"
+            return np.stack([self.moments.sums[f"{self.pooling} {name} {cell}"] for cell in CELLS])
+
+        value = self.scoring.probability(threshold_value(self.scoring, self.sample))
+        threshold = self.sample.per_group(value) if self._has_own_thresholds else floats(pl.select(value).to_series())
+        return Cells(sums("count"), sums("mass"), sums("square"), np.broadcast_to(threshold, self.sample.groups).copy())
+
+    def _value(self) -> Floats:
+        return evaluated(self.metric, self.cells.mass, self.cells.threshold)
+
+    def _without_skill(self) -> Floats:
+        mass = self.cells.mass
+        of_class = np.where(IS_POSITIVE[:, None], mass[IS_POSITIVE].sum(axis=0), mass[~IS_POSITIVE].sum(axis=0))
+        of_decision = np.where(IS_FLAGGED[:, None], mass[IS_FLAGGED].sum(axis=0), mass[~IS_FLAGGED].sum(axis=0))
+        return evaluated(self.metric, of_class * of_decision / mass.sum(axis=0), self.cells.threshold)
+
+    def why_undefined(self) -> list[Note]:
+        causes: list[Note] = [
+            ((self.cells.mass[cells] == 0).all(axis=0), f"Undefined: {cause}.")
+            for cause, cells in fatal_gaps(self.metric).items()
+        ]
+        is_priced = self.definition.needs == "priced decision"
+        return [*causes, (is_priced, "Undefined: it needs one threshold, below 1, for all rows.")]
+
+    def influence(self) -> Floats:
+        cell = (~LABEL).cast(pl.Int64) + 2 * (~flagged(self.sample, self.scoring)).cast(pl.Int64)
+        rows, of_cell = self.sample.rows.select("group", cell=cell), proportions.influence(self.cells, self.metric)
+        return np.asarray(of_cell[rows["cell"].to_numpy(), rows["group"].to_numpy()])
+
+    def independent_variance(self) -> Floats:
+        return self._variance
+
+    @cached_property
+    def _variance(self) -> Floats:
+        return proportions.variance(self.cells, self.metric)
+
+    def row_freedom(self) -> Floats:
+        """With equal weights, a rate gives its own variance. With unequal ones that variance is itself estimated.
+
+        So the degrees of freedom fall from infinity, towards the size of the rarer outcome, as the design effect grows.
+        """
+        share = as_share(self.metric)
+        if not self.sample.is_weighted:
+            return np.full(self.sample.groups, np.inf)
+        if share is None:
+            size, effect = np.minimum(*self.moments.effective_classes), self.moments.weight_effect
+        else:
+            trials = proportions.trials(self.cells, share, np.ones(1))
+            size = np.minimum(trials.hits, trials.misses)
+            effect = self.cells.count[share.hits | share.misses].sum(axis=0) / (trials.hits + trials.misses)
+        return np.where(effect > 1 + 1e-9, (size + 1) / (1 - 1 / effect), np.inf)
+
+    def _bounds(self, z: Floats) -> Bounds:
+        return proportions.interval(self.cells, self.metric, critical(z, self.freedom), self.inflation())
+
+    def inflation(self) -> Floats:
+        """How many times the variance exceeds that of independent rows."""
+        ratio = self.error**2 / self._variance
+        if not self.sample.has("cluster"):
+            return np.where((self._variance > 0) & (self.error > 0), ratio, 1)
+        # With no variation to go by, assume that a cluster's rows are all alike.
+        share = as_share(self.metric)
+        rows = self.cells.count[share.hits | share.misses if share else slice(None)].sum(axis=0)
+        return np.maximum(np.where(self._variance > 0, ratio, rows / self.moments.clusters), 1)
+
+    def least_change(self) -> Floats:
+        return proportions.one_flip(self.cells, self.metric)
+
+    def power_sums(self) -> Floats | None:
+        if self.sample.is_weighted or self.sample.has("cluster") or not (share := as_share(self.metric)):
+            return None
+        hits, misses = (self.cells.count[cells].sum(axis=0) for cells in (share.hits, share.misses))
+        return np.stack([hits + misses, hits, hits, hits])
+
+    def caveats(self) -> list[Note]:
+        return super().caveats() if self.pooling != cut_name(self.sample.scoring) else []
+
+    def resampled_columns(self) -> dict[str, pl.Expr]:
+        return decision_columns(self.scoring, {})

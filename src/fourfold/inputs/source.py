@@ -1,0 +1,143 @@
+"""The user's table as a Polars frame. Of another library's table, only the columns in use are converted."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import polars as pl
+
+from fourfold.errors import InputError, listing
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    # A column that has not been read is there by its name, with nothing in it.
+    frame: pl.DataFrame | pl.LazyFrame
+    unread: frozenset[str] = frozenset()
+    foreign: Any = None
+
+    @classmethod
+    def of(cls, data: Any, columns: object) -> Self:
+        """`columns` holds the names and expressions in use, in any nesting of lists and mappings."""
+        if isinstance(data, pl.DataFrame | pl.LazyFrame):
+            return cls(data.clone())
+        if _is(data, "pandas", "DataFrame"):
+            names, data = [str(name) for name in data.columns], data.copy(deep=False)
+        elif _is(data, "duckdb", "DuckDBPyRelation"):
+            names = data.columns
+        elif _is(data, "pyarrow", "Table") or _is(data, "pyarrow", "RecordBatch"):
+            names = data.column_names
+        elif isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
+            # A stream can be read only once.
+            return cls(_framed(data))
+        else:
+            raise InputError(
+                "The data must be a Polars or pandas DataFrame, a LazyFrame, an Arrow table or a dict of arrays, not "
+                f'{type(data).__name__}. For two arrays pass {{"y": labels, "p": scores}}; '
+                "for a file, pl.scan_csv(path)."
+            )
+        blank = _framed([pl.Series(name, dtype=pl.Null) for name in names])
+        return cls(blank, frozenset(names), data).reading(columns)
+
+    def reading(self, columns: object) -> Self:
+        """With these columns read too. All are read afresh, since a query need not repeat the order of its rows."""
+        if not self.unread or not (wanted := self.unread & set(used_names(columns, self.names))):
+            return self
+        if self.foreign is None:
+            raise InputError(
+                f"The column {listing(sorted(wanted))} had not been read from DuckDB when this evaluation was pickled. "
+                "Evaluate relation.pl() instead."
+            )
+        unread = self.unread - wanted
+        read = _columns_of(self.foreign, {name: place for place, name in enumerate(self.names) if name not in unread})
+        frame = read.with_columns(pl.lit(None).alias(name) for name in unread)
+        return replace(self, frame=pl.DataFrame([frame[name] for name in self.names]), unread=unread)
+
+    def held(self, columns: object) -> Self:
+        """In memory. A scan is read once, for these columns alone."""
+        if isinstance(self.frame, pl.DataFrame):
+            return self.reading(columns)
+        used = set(used_names(columns, self.names)) & set(self.names)
+        kept = [pl.nth(place) if name in used else pl.lit(None).alias(name) for place, name in enumerate(self.names)]
+        return replace(self, frame=self.frame.select(kept).collect())
+
+    @property
+    def names(self) -> list[str]:
+        return self.frame.collect_schema().names()
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A relation belongs to its connection.
+        return vars(self) | ({"foreign": None} if _is(self.foreign, "duckdb", "DuckDBPyRelation") else {})
+
+
+def used_names(columns: object, known: Sequence[str]) -> Iterator[str]:
+    if isinstance(columns, Mapping | list | tuple):
+        for each in columns.values() if isinstance(columns, Mapping) else columns:
+            yield from used_names(each, known)
+    elif isinstance(columns, pl.Expr):
+        # A selector, or a column by its position, could mean any.
+        yield from known if columns.meta.has_multiple_outputs() else columns.meta.root_names() or known
+    elif isinstance(columns, str):
+        yield columns
+
+
+def _is(value: object, library: str, kind: str) -> bool:
+    """Without importing a library that the user has not."""
+    return isinstance(value, getattr(sys.modules.get(library), kind, ()))
+
+
+def _columns_of(table: Any, places: Mapping[str, int]) -> pl.DataFrame:
+    if _is(table, "pandas", "DataFrame"):
+        return _framed([_from_pandas(name, table.iloc[:, place]) for name, place in places.items()])
+    if not _is(table, "duckdb", "DuckDBPyRelation"):
+        return _framed(table.select(list(places.values())))
+    try:
+        return _framed(table.project(", ".join(f"#{place + 1}" for place in places.values())))
+    except sys.modules["duckdb"].ConnectionException:
+        raise InputError("The DuckDB connection is closed. Keep it open, or evaluate relation.pl().") from None
+
+
+def _framed(data: Any) -> pl.DataFrame:
+    try:
+        if isinstance(data, Mapping):
+            data = {name: _column(name, values) for name, values in data.items()}
+        return pl.DataFrame(data)
+    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise InputError(
+            f"The data does not form a table of equally long, distinctly named columns: {error}"
+        ) from error
+
+
+def _column(name: str, values: Any) -> Any:
+    if _is(values, "pandas", "Series"):
+        return _from_pandas(name, values)
+    if isinstance(values, np.ndarray) and values.dtype == object:
+        values = values.tolist()
+    if not isinstance(values, list | tuple):
+        return values
+    # A list such as [0, 0.5] is floats, although it starts with an integer.
+    kinds = set(map(type, values))
+    whole = {kind for kind in kinds if issubclass(kind, int | np.integer) and kind is not bool}
+    if whole and any(issubclass(kind, float | np.floating) for kind in kinds):
+        return [float(value) if type(value) in whole else value for value in values]
+    return values
+
+
+def _from_pandas(name: str, values: Any) -> pl.Series:
+    pandas, dtype = sys.modules["pandas"], values.dtype
+    # Arrow would turn a period into a count of months or days, and an interval into a pair.
+    needs_text = pandas.PeriodDtype | pandas.IntervalDtype
+    if isinstance(dtype, needs_text):
+        values = values.astype(pandas.CategoricalDtype(ordered=True))
+    if isinstance(values.dtype, pandas.CategoricalDtype):
+        levels = values.cat.categories
+        if isinstance(levels.dtype, needs_text) or (values.cat.ordered and levels.inferred_type == "string"):
+            texts, codes = [str(level) for level in levels], pl.Series(values.cat.codes.to_numpy())
+            return pl.Series(name, texts, pl.Enum(texts)).gather(codes.set(codes < 0, None))
+    try:
+        return pl.Series(name, values, nan_to_null=True)
+    except (TypeError, ValueError, NotImplementedError, OverflowError):
+        # Arrow refuses mixed objects, complex numbers and huge integers. Such a column is an error only if used.
+        return pl.Series(name, values.tolist(), dtype=pl.Object)

@@ -1,0 +1,25 @@
+"""Every use of a Polars API that is marked unstable or experimental. A test keeps them here."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import polars as pl
+
+Typed = tuple[pl.Expr, pl.DataType]
+
+
+def with_types(columns: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr]) -> pl.Expr:
+    """Build an expression once the query is planned and the types of `columns` are known."""
+    return pl.pipe_with_dtype(list(columns), build)
+
+
+def edges_reached(values: pl.Expr, edges: Iterable[float]) -> pl.Expr:
+    """How many of `edges` each Float64 value equals or exceeds. Unlike `search_sorted`, it streams."""
+    distinct, repeats = np.unique([edge for edge in edges if edge < math.inf], return_counts=True)
+    if not len(distinct):
+        return values.is_null().cast(pl.UInt32)
+    reached = values.bin_intervals(distinct.tolist(), labels=False)
+    if repeats.max() == 1:
+        return reached
+    return reached.replace_strict(dict(enumerate([0, *repeats.cumsum().tolist()])), return_dtype=pl.UInt32)

@@ -1,0 +1,133 @@
+"""From what a table computes for each sample to the table itself: now for a frame, or as a Polars plan for a scan."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import reduce
+from operator import or_
+from typing import TypeAlias, cast
+
+import numpy as np
+import polars as pl
+
+from fourfold.counts.cells import at_cuts
+from fourfold.counts.reduction import KEPT, Reduction, Screen
+from fourfold.data.dataset import NO_ROWS, NONE_LEFT, Dataset, Rows, checked, incomplete
+from fourfold.data.groups import assemble
+from fourfold.data.sample import SCORE, Sample
+from fourfold.errors import InputError, refusal
+from fourfold.inputs.unstable import edges_reached
+
+Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
+Results: TypeAlias = Iterable[tuple[Sample, pl.DataFrame]]
+# From a sample without rows, what must be kept of the real ones; None if that is all of them.
+Needs: TypeAlias = Callable[[Sample], Reduction | None]
+
+
+def table(
+    data: Dataset,
+    columns: Mapping[str, pl.DataType],
+    compute: Callable[[Dataset], Results],
+    needs: Needs | None = None,
+    *,
+    slice_keys: Sequence[str] = ("slice", "segment"),
+    couples_groups: bool = False,
+) -> Frame:
+    """Put the keys before what `compute` gives. `couples_groups` says that a `by` group's result depends on others."""
+    by = data.by_names
+    after = dict.fromkeys(slice_keys if data.sliced else (), pl.String()) | dict(columns)
+    for name in by.values():
+        if name == "model" or name in after:
+            template = "The {`by`} column {name!r} has the name of a column of the result. Rename it: {fix}."
+            raise refusal(template, name=name, fix=f"by=pl.col({name!r}).alias({name + '_group'!r})")
+    types = {name: data.spec.inputs[internal].field.dtype for internal, name in by.items()}
+    schema = pl.Schema({"model": pl.String(), **types, **after})
+
+    def finish(data: Dataset) -> pl.DataFrame:
+        # NaN is how the statistics say "undefined"; it becomes null, with a note.
+        with np.errstate(all="ignore"):
+            return assemble(compute(data), schema, by)
+
+    if isinstance(data.source.frame, pl.DataFrame):
+        return finish(data)
+    return _planned(data, needs and _reduction(data, needs), finish, schema, bool(by) and not couples_groups)
+
+
+def _planned(
+    data: Dataset, kept: Reduction | None, finish: Callable[[Dataset], pl.DataFrame], schema: pl.Schema, by_group: bool
+) -> pl.LazyFrame:
+    """Polars reads and reduces the rows, and Python finishes what is left.
+
+    That step hands on all but the `by` columns inside a struct. So a filter on those, and no other, can pass below it.
+    """
+    by, screen = data.by_names, Screen(data.spec, data.inputs)
+    inner = {name: dtype for name, dtype in schema.items() if name not in by.values()}
+    packed = pl.Schema({internal: schema[name] for internal, name in by.items()} | {"result": pl.Struct(inner)})
+
+    def read(rows: pl.DataFrame) -> Rows:
+        return checked(rows, data.spec, data.inputs) if kept is None else _as_rows(screen, rows)
+
+    def finish_packed(rows: pl.DataFrame) -> pl.DataFrame:
+        try:
+            result = finish(data.holding(read(rows)))
+        except InputError as error:
+            if not (by_group and str(error) in (NO_ROWS, NONE_LEFT)):
+                raise
+            # Either the source has no usable row, which this repeats, or a filter on the result has left none.
+            _as_rows(screen, _reduced(data, screen, Reduction()).collect())
+            result = schema.to_frame()
+        keys = {internal: result[name] for internal, name in by.items()}
+        return pl.DataFrame(keys | {"result": result.drop(by.values(), strict=False).to_struct()})
+
+    rows = data.selected(data.inputs) if kept is None else _reduced(data, screen, kept)
+    finished = rows.map_batches(finish_packed, schema=packed, predicate_pushdown=by_group)
+    sources = {name: pl.col(internal) for internal, name in by.items()}
+    fields = {name: pl.col("result").struct[place] for place, name in enumerate(inner)}
+    return finished.select((sources | fields)[name].alias(name) for name in schema)
+
+
+def _reduction(data: Dataset, needs: Needs) -> Reduction | None:
+    """What all the models need together."""
+    spec, inputs = data.spec, data.inputs
+    columns = [*(name for name in inputs if name != "weight"), "score", *["mass"] * ("weight" in inputs)]
+    blank = pl.DataFrame(schema=dict.fromkeys(columns, pl.Float64))
+    wanted = [needs(Sample(blank, 1, scoring)) for scoring in spec.scorings]
+    if None in wanted:
+        return None
+    found = [each for each in wanted if each]
+    if isinstance(spec.threshold, pl.LazyFrame):
+        # Its thresholds are not known before the query runs, so every score stays apart.
+        found.append(Reduction(cuts=None))
+    elif isinstance(spec.threshold, pl.DataFrame | Mapping):
+        frame = spec.threshold
+        cuts = (
+            frame["threshold"].cast(pl.Float64).fill_nan(None).drop_nulls()
+            if isinstance(frame, pl.DataFrame)
+            else frame.values()
+        )
+        # A metric may read the evaluation's threshold either way.
+        found += [at_cuts(scoring.at(None, way), cuts) for scoring in spec.scorings for way in (True, False)]
+    return reduce(or_, found)
+
+
+def _reduced(data: Dataset, screen: Screen, kept: Reduction) -> pl.LazyFrame:
+    import narwhals as nw
+
+    rows = data.selected(data.inputs)
+    if "row id" in data.inputs and data.spec.missing == "drop":
+        rows = rows.with_columns(pl.when(~incomplete(data.spec)).then("row id").alias("row id"))
+    rows = screen.applied(nw.from_native(rows)).to_native()
+    keys = {**kept.keys, **({"score": SCORE} if kept.cuts is None else {"cell": edges_reached(SCORE, kept.cuts)})}
+    # Terms read the Boolean label, and the screen goes on to judge the label as it was given.
+    rows = rows.with_columns(given="label", label="positive").with_columns(**kept.shared)
+    rows = rows.with_columns(**keys, **{name: term.cast(pl.Float64) for name, term in kept.sums.items()}, label="given")
+    cells = screen.added(nw.from_native(rows), list(keys), list(kept.sums), ["score", *kept.ranges])
+    return cast(pl.LazyFrame, cells.to_native())
+
+
+def _as_rows(screen: Screen, cells: pl.DataFrame) -> Rows:
+    """A cell is a row that stands for several. Its score is the lowest of theirs."""
+    if cells.is_empty():
+        raise InputError(NO_ROWS)
+    rows = screen.judged(cells).filter(state=KEPT)
+    if rows.is_empty():
+        raise InputError(NONE_LEFT)
+    return Rows(rows.with_columns(pl.col("count").cast(pl.Int64), label="positive"))
