@@ -14,9 +14,10 @@ from fourfold.errors import say
 from fourfold.inference.estimate import Estimate, MetricEstimate, significant
 from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
 from fourfold.inference.notes import Note, first_that_applies
+from fourfold.inference.paired import Discordance
 from fourfold.inference.testing import pooled_p
 
-_DEVIATES = np.concatenate([np.arange(0.25, 4, 0.25), np.arange(4, 8, 0.5), [8, 10, 12, 16, 24, 36]])
+_DEVIATES = np.array([0.5, 1, 1.5, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 16, 24, 36])
 
 
 def mean(parts: Sequence[Estimate]) -> "Combination":
@@ -90,20 +91,29 @@ class Combination(Estimate):
         equal = self.sample.rows.select("group", equal=one == other)
         return np.asarray((self.sample.per_group(pl.col("equal").all(), equal) == 1) & (self.value == self.null))
 
+    def informing_rows(self) -> list[pl.Expr]:
+        return [rows for part in self.parts for rows in part.informing_rows()]
+
+    def doubts(self) -> list[Note]:
+        return [(where & ~self.is_trivial, why) for part in self.parts for where, why in part.doubts()]
+
     @property
-    def _padded_error(self) -> Floats:
-        """Two models often disagree on only a few rows. One more keeps the test honest (after Agresti and Min)."""
-        padded = np.hypot(self.error, significant(self._slopes()[0] * self.leaves[0].least_change(), self.size))
-        return np.where((padded > 0) & np.isfinite(padded), padded, np.nan)
+    def _discordance(self) -> Discordance:
+        step = significant(np.abs(self._slopes()[0]) * self.leaves[0].least_change(), self.size)
+        low, high = self.parts[0].range
+        difference = np.zeros_like(step) if self.of_logs or sum(self.weights) else self.value
+        return Discordance(difference, self.interval_error, np.where(np.isfinite(step), step, np.nan), high - low)
 
     def bounds(self, z: Floats) -> Bounds:
-        reach = np.where(self.is_trivial, 0, critical(z, self.freedom) * self._padded_error)
-        return within_bounds(self.value, reach, *self.range)
+        discordance, factor = self._discordance, critical(z, self.freedom)
+        down, up = (np.where(self.is_trivial, 0, discordance.reach(factor, direction)) for direction in (-1, 1))
+        return within_bounds(self.value, down, *self.range)[0], within_bounds(self.value, up, *self.range)[1]
 
     def p_value(self, _z: Floats, /) -> Floats:
         """Two-sided, that the parts do not differ."""
-        distance = self.value * np.log(self.value) if self.of_logs else self.value
-        return np.where(self.value == self.null, 1, two_sided_p(distance / self._padded_error, self.freedom))
+        ratio = self._discordance.ratio(-(self.value * np.log(self.value) if self.of_logs else self.value))
+        p = two_sided_p(np.where(np.isfinite(ratio), ratio, np.nan), self.freedom)
+        return np.where(self.value == self.null, 1, p)
 
     def notes(self) -> list[Note]:
         first, *others = self.leaves
@@ -138,6 +148,10 @@ class Elsewhere(Estimate):
 
     def notes(self) -> list[Note]:
         return [(np.isnan(self.value), "The reference is undefined, or has no rows.")]
+
+    def doubts(self) -> list[Note]:
+        flags = ((np.broadcast_to(where, self.estimate.sample.groups), why) for where, why in self.estimate.doubts())
+        return [(where[self.partner] & (self.partner >= 0), why) for where, why in flags]
 
     def bounds(self, z: Floats) -> Bounds:
         lower, upper = self.estimate.bounds(z)
@@ -212,8 +226,12 @@ class _Unpaired(Combination):
         theirs = [note for other in others for note in other.notes()]
         return first.notes() + first_that_applies(~np.isnan(first.value), theirs)
 
+    def doubts(self) -> list[Note]:
+        return [doubt for part in self.parts for doubt in part.doubts()]
+
     def _why_no_interval(self) -> Sequence[Note]:
         return [(True, "No interval: one side has too few rows, or no variation.")]
 
     def interval_notes(self, lower: Floats) -> list[Note]:
-        return first_that_applies(np.isnan(lower) & ~np.isnan(self.value), self._why_no_interval())
+        absent = first_that_applies(np.isnan(lower) & ~np.isnan(self.value), self._why_no_interval())
+        return absent + self._doubt_notes(lower)

@@ -1,6 +1,7 @@
 """Estimates of the formulas of the four counts."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -12,13 +13,14 @@ from fourfold.counts.cells import (
     IS_POSITIVE,
     Cells,
     at_threshold,
+    cell_masks,
     cell_sums,
     cut_name,
     flagged,
     threshold_value,
 )
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import LABEL, SCORE, Floats, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Mask, floats
 from fourfold.inference import proportions
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
@@ -107,18 +109,46 @@ class CountEstimate(MetricEstimate):
             effect = self.cells.count[share.hits | share.misses].sum(axis=0) / (trials.hits + trials.misses)
         return np.where(effect > 1 + 1e-9, (size + 1) / (1 - 1 / effect), np.inf)
 
+    def informing_rows(self) -> list[pl.Expr]:
+        if not (share := as_share(self.metric)):
+            return super().informing_rows()
+        masks = cell_masks(LABEL, flagged(self.sample, self.scoring)).values()
+        return [pl.any_horizontal(mask for mask, used in zip(masks, share.hits | share.misses, strict=True) if used)]
+
+    def effective_sizes(self) -> Sequence[Floats]:
+        if not (share := as_share(self.metric)):
+            return super().effective_sizes()
+        used = share.hits | share.misses
+        return [self.cells.mass[used].sum(axis=0) ** 2 / self.cells.square[used].sum(axis=0)]
+
+    @cached_property
+    def _infinity(self) -> Floats:
+        """The sign of the value where it is infinite, as `lr_positive` is without false positives."""
+        undefined, sign = np.isnan(self.value), np.zeros(self.sample.groups)
+        if undefined.any():
+            sign[undefined] = proportions.endless(self.cells[undefined], self.metric)
+        return sign
+
+    @property
+    def _has_place(self) -> Mask:
+        return np.asarray(super()._has_place | (self._infinity != 0))
+
     def _bounds(self, z: Floats) -> Bounds:
-        return proportions.interval(self.cells, self.metric, critical(z, self.freedom), self.inflation())
+        lower, upper = proportions.interval(self.cells, self.metric, critical(z, self.freedom), self.inflation())
+        return np.where(self._infinity < 0, -np.inf, lower), np.where(self._infinity > 0, np.inf, upper)
 
     def inflation(self) -> Floats:
         """How many times the variance exceeds that of independent rows."""
-        ratio = self.error**2 / self._variance
+        ratio = self.interval_error**2 / self._variance
         if not self.sample.has("cluster"):
             return np.where((self._variance > 0) & (self.error > 0), ratio, 1)
-        # With no variation to go by, assume that a cluster's rows are all alike.
-        share = as_share(self.metric)
-        rows = self.cells.count[share.hits | share.misses if share else slice(None)].sum(axis=0)
-        return np.maximum(np.where(self._variance > 0, ratio, rows / self.moments.clusters), 1)
+        # A few misses cannot show how misses bunch. With none to go by, assume that a cluster's rows are all alike.
+        share, count = as_share(self.metric), self.cells.count
+        rows = count[share.hits | share.misses].sum(axis=0) if share else np.minimum(*self.moments.by_class("count"))
+        seen = np.minimum(count[share.hits].sum(axis=0), count[share.misses].sum(axis=0)) if share else count.min(axis=0)
+        alike = rows / self.informants.count
+        found = np.where(self._variance > 0, ratio, alike)
+        return np.asarray(np.fmax(found + np.maximum(alike - found, 0) / (1 + seen / alike) ** 2, 1))
 
     def least_change(self) -> Floats:
         return proportions.one_flip(self.cells, self.metric)

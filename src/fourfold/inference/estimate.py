@@ -12,14 +12,19 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import SCORE, Floats, Sample
+from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample
 from fourfold.errors import Message
+from fourfold.inference.clusters import Informants, informants
 from fourfold.inference.intervals import Bounds, critical, within_bounds
 from fourfold.inference.notes import Note, first_that_applies
+from fourfold.inference.unseen import Unseen
 from fourfold.metrics.declaration import Metric, attainable, definition_of, own_options
 
 if TYPE_CHECKING:
     from fourfold.inference.combination import Combination
+
+# With fewer clusters or effective rows than this, a variance is little more than a guess.
+_FEWEST = 5
 
 
 @dataclass(frozen=True)
@@ -46,6 +51,7 @@ class Estimate(ABC):
     # The least and greatest possible value. They set the link: logit between two ends, log beyond one.
     range: tuple[float, float]
     spread: Spread | None = None
+    _latest: tuple[Floats, Bounds] | None = None
 
     @property
     def sample(self) -> Sample:
@@ -79,7 +85,7 @@ class Estimate(ABC):
 
     def with_spread(self, spread: Spread) -> Self:
         other = copy(self)
-        other.spread = spread
+        other.spread, other._latest = spread, None
         vars(other).pop("error", None)
         return other
 
@@ -118,29 +124,90 @@ class Estimate(ABC):
         """The degrees of freedom if the rows were independent."""
         return freedom_of(self.moments.effective_rows, self.moments)
 
+    def informing_rows(self) -> list[pl.Expr]:
+        """The sets of rows that it needs enough of, each on its own."""
+        return [LABEL, ~LABEL]
+
+    @cached_property
+    def informants(self) -> Informants:
+        """Those of the scarcest set."""
+        found = [informants(self.sample, rows) for rows in self.informing_rows()]
+        return Informants(np.fmin.reduce([e.count for e in found]), np.fmax.reduce([e.leverage for e in found]))
+
+    @property
+    def interval_error(self) -> Floats:
+        """`error` allows for the leverage of equal clusters. This allows for theirs (after Bell and McCaffrey)."""
+        leverage = np.fmin(self.informants.leverage, 0.5)
+        return np.asarray(self.error * np.sqrt((1 - 1 / self.moments.clusters) / (1 - leverage)))
+
     @property
     def freedom(self) -> Floats:
         """An error from few resamples is itself uncertain, which costs some more."""
         resamples = self.spread.resamples if self.spread else math.inf
-        return 1 / (1 / np.minimum(self.row_freedom(), self.moments.clusters - 1) + 1 / np.float64(resamples - 1))
+        of_clusters = np.minimum(np.fmax(self.informants.count - 1, 1), self.moments.clusters - 1)
+        return 1 / (1 / np.minimum(self.row_freedom(), of_clusters) + 1 / np.float64(resamples - 1))
 
     def bounds(self, z: Floats) -> Bounds:
         """The interval that leaves, on each side, what a normal distribution leaves beyond `z`."""
-        lower, upper = self._bounds(z)
+        # A gap asks twice in a row, for the segment and for its reference.
+        if self._latest is None or not np.array_equal(self._latest[0], z):
+            self._latest = z, self._bounds(z)
+        lower, upper = self._latest[1]
         has_method = not (self.spread and self.spread.excuse)
-        is_honest = has_method & ~np.isnan(self.value + lower) & ~np.isnan(upper) & (self.moments.clusters > 1)
+        is_honest = has_method & self._has_place & ~np.isnan(lower) & ~np.isnan(upper) & (self.moments.clusters > 1)
         return np.where(is_honest, lower, np.nan), np.where(is_honest, upper, np.nan)
 
+    @property
+    def _has_place(self) -> Mask:
+        return ~np.isnan(self.value)
+
     def _bounds(self, z: Floats) -> Bounds:
-        return within_bounds(self.value, self.reach(z), *self.range)
+        ends, error, factor = self._ends(), self.interval_error, critical(z, self.freedom)
+        bounds = within_bounds(self.value, self.reach(z), *ends)
+        for row in self.unseen():
+            bounds = row.widened(bounds, self.value, error, factor, ends)
+        return bounds
+
+    def _ends(self) -> tuple[float | Floats, float]:
+        return self.range
+
+    def unseen(self) -> list[Unseen]:
+        """The rows that the sample may lack, and that would move it most."""
+        return []
 
     def reach(self, z: Floats) -> Floats:
-        return np.where(self.error > 0, critical(z, self.freedom) * self.error, np.nan)
+        return np.where(self.error > 0, critical(z, self.freedom) * self.interval_error, np.nan)
+
+    def doubts(self) -> list[Note]:
+        """Why its interval cannot be trusted, where it cannot."""
+        few_rows = np.min(self.effective_sizes(), axis=0) < _FEWEST
+        return [
+            (self.informants.count < _FEWEST - 1e-9, "too few clusters hold the rows that it rests on"),
+            (few_rows & (self.moments.weight_effect > 1.5), "a few heavy weights dominate it"),
+        ]
+
+    def effective_sizes(self) -> Sequence[Floats]:
+        """Kish's size of each set of informing rows."""
+        return self.moments.effective_classes
+
+    @property
+    def is_doubtful(self) -> Mask:
+        """Where no confident rule may rest on its interval."""
+        return np.asarray(sum((where for where, _ in self.doubts()), np.zeros(self.sample.groups)) > 0)
+
+    def pooling_error(self) -> Floats:
+        """How far the pooling of nearby scores in a tally is known to be able to move it."""
+        return np.zeros(self.sample.groups)
 
     def interval_notes(self, lower: Floats) -> list[Note]:
         spread = self.spread or Spread(self.error)
         causes = [(True, spread.excuse)] if spread.excuse else self._why_no_interval()
-        return [*first_that_applies(np.isnan(lower) & ~np.isnan(self.value), causes), *spread.notes]
+        absent = first_that_applies(np.isnan(lower) & ~np.isnan(self.value), causes)
+        return [*absent, *self._doubt_notes(lower), *spread.notes]
+
+    def _doubt_notes(self, lower: Floats) -> list[Note]:
+        worded = ((where, f"The interval cannot be trusted: {why}.") for where, why in self.doubts())
+        return first_that_applies(~np.isnan(lower), worded)
 
     def _why_no_interval(self) -> Sequence[Note]:
         return [
@@ -196,6 +263,11 @@ class MetricEstimate(Estimate):
 
     def _without_skill(self) -> Floats:
         return np.full(self.sample.groups, np.nan)
+
+    def class_sizes(self) -> Floats:
+        """How many independent rows each class is worth at the least."""
+        clusters = [informants(self.sample, rows).count for rows in (LABEL, ~LABEL)]
+        return np.asarray(np.fmin(self.moments.effective_classes, clusters))
 
     def least_change(self) -> Floats | float:
         """How far one row can move the value, if it moves in steps."""

@@ -8,6 +8,8 @@ import scipy
 from fourfold.data.sample import Floats
 
 Bounds = tuple[Floats, Floats]
+# One side of an interval for a count may miss this many times its share: 4% in place of 2.5%.
+_TOLERANCE = 1.6
 
 
 def deviate(tail: float | Floats) -> Floats:
@@ -54,11 +56,27 @@ def within_bounds(estimate: Floats, reach: Floats, low: float | Floats, high: fl
     )
 
 
-def wilson(hits: Floats, misses: Floats, z: Floats) -> Bounds:
+def wilson(hits: Floats, misses: Floats, z: Floats) -> Floats:
+    """The upper bound, or the lower one for a negative `z`."""
     size = hits + misses
-    reach = z * np.sqrt(hits * misses / size + z * z / 4)
-    lower, upper = (hits + z * z / 2 - reach) / (size + z * z), (hits + z * z / 2 + reach) / (size + z * z)
-    return np.where((hits == 0) & (z > 0), 0.0, lower), np.where((misses == 0) & (z > 0), 1.0, upper)
+    bound = (hits + z * z / 2 + z * np.sqrt(hits * misses / size + z * z / 4)) / (size + z * z)
+    return np.where(np.where(z < 0, hits, misses) == 0, hits / size, bound)
+
+
+def binomial(hits: Floats, misses: Floats, z: Floats) -> Bounds:
+    """Wilson's interval. With few hits or misses one side of it errs far too often, and gives way to an exact bound."""
+    lower, upper = clopper_pearson(hits, misses, _tolerated(z))
+    return np.minimum(wilson(hits, misses, -z), lower), np.maximum(wilson(hits, misses, z), upper)
+
+
+def poisson(events: Floats, z: Floats) -> Bounds:
+    """Garwood's exact bounds for a count, with the same tolerance."""
+    lower = np.where(events > 0, scipy.special.gammaincinv(events, _tolerated(z)), 0.0)
+    return lower, scipy.special.gammainccinv(events + 1, _tolerated(z))
+
+
+def _tolerated(z: Floats) -> Floats:
+    return np.asarray(np.minimum(_TOLERANCE * scipy.special.ndtr(-z), 0.5))
 
 
 def clopper_pearson(hits: Floats, misses: Floats, tail: float | Floats) -> Bounds:

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -12,13 +13,14 @@ from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, floats
 from fourfold.inference.counted import decision_columns
 from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.intervals import Bounds, within_bounds
 from fourfold.inference.notes import Note
+from fourfold.inference.unseen import Unseen, unseen_weights
 from fourfold.metrics.declaration import Metric, identity, price_columns, scoring_for
 from fourfold.metrics.families import Prediction, row_loss, row_price
 
 # From a row's value, what it adds to a sum.
 Term = Callable[[pl.Expr], pl.Expr]
+K = {"dom": 0.3, "err": 0.3, "skew": 0.5}
 
 
 class MeanEstimate(MetricEstimate):
@@ -32,12 +34,12 @@ class MeanEstimate(MetricEstimate):
         terms: dict[str, Term] = {"sum": sample.weighted}
         if order > 1:
             terms["second"] = lambda value: sample.squared(value * value)
+            terms["third"] = lambda value: sample.squared(value * value * value)
             if sample.is_weighted:
                 terms["first"] = sample.squared
+                terms["weighted second"] = lambda value: sample.weighted(value * value)
             if math.isinf(self.range[0]):
                 terms["negative"] = lambda value: value < 0
-        if order > 2:
-            terms["third"] = lambda value: sample.weighted(value * value * value)
         for name, term in terms.items():
             self._request(name, self._term(name, term))
 
@@ -66,11 +68,30 @@ class MeanEstimate(MetricEstimate):
         squares = np.where(squares > 1e-11 * self.sum("second"), squares, 0)
         return squares / self.moments.total("mass") ** 2 * self.small_sample_factor()
 
-    def _bounds(self, z: Floats) -> Bounds:
+    def _ends(self) -> tuple[float | Floats, float]:
         low, high = self.range
         # Values that are never negative are skewed, which the log scale allows for.
-        floor = np.where(self.sum("negative") > 0, low, 0) if math.isinf(low) and math.isinf(high) else low
-        return within_bounds(self.value, self.reach(z), floor, high)
+        return np.where(self.sum("negative") > 0, low, 0) if math.isinf(low) and math.isinf(high) else low, high
+
+    @abstractmethod
+    def _of_errors(self) -> Floats:
+        """For each class, the value of a row that the model gets wrong."""
+
+    def _dominant_step(self) -> Floats:
+        """How far one of the rows that dominate the variance moves the mean: the third moment over the second."""
+        mean, square, second = self.value, self.moments.total("square"), self.sum("second")
+        first = self.sum("first" if self.sample.is_weighted else "sum")
+        cubes = self.sum("third") - 3 * mean * second + 3 * mean**2 * first - mean**3 * square
+        # Tallies keep no cubed weights, so the typical weight of those rows stands in for the third.
+        weight = second / self.sum("weighted second") if self.sample.is_weighted else 1
+        return np.asarray(cubes * weight / self.moments.total("mass") ** 3 / self.independent_variance())
+
+    def unseen(self) -> list[Unseen]:
+        prevalence, heavier = self.moments.prevalence, unseen_weights(self.moments)
+        steps = (self._of_errors() - self.value) * [prevalence, 1 - prevalence] / self.class_sizes() * heavier
+        dominant = self._dominant_step() * self.interval_error**2 / self.independent_variance()
+        rows = [(dominant, K["dom"]), *zip(steps, np.where(heavier > 1, 1, K["err"]), strict=True)]
+        return [Unseen(step, share * step, share * step**2) for step, share in rows]
 
     def power_sums(self) -> Floats | None:
         if self.sample.is_weighted or self.sample.has("cluster"):
@@ -94,14 +115,21 @@ class LossEstimate(MeanEstimate):
     def _term(self, name: str, term: Term) -> pl.Expr:
         return self.moments.carried(f"{self._key} {name}", term(self._loss))
 
-    def _without_skill(self) -> Floats:
+    @cached_property
+    def _at_prevalence(self) -> Floats:
+        """The loss of a positive and of a negative, for a model without skill."""
         scale, rate = self.sample.scoring.scale, pl.col("rate")
         score = rate.log() - (-rate).log1p() if scale == "logit" else rate
-        mean = sum(
-            pl.when(share > 0).then(share * row_loss(self.metric, pl.lit(label), score, scale)).otherwise(0)
-            for label, share in ((True, rate), (False, 1 - rate))
-        )
-        return floats(pl.DataFrame({"rate": self.moments.prevalence}).select(mean).to_series())
+        losses = {str(label): row_loss(self.metric, pl.lit(label), score, scale) for label in (True, False)}
+        table = pl.DataFrame({"rate": self.moments.prevalence}).with_columns(**losses)
+        return np.array([floats(table[name]) for name in losses])
+
+    def _of_errors(self) -> Floats:
+        return self._at_prevalence
+
+    def _without_skill(self) -> Floats:
+        shares = np.array([self.moments.prevalence, 1 - self.moments.prevalence])
+        return np.asarray(np.where(shares > 0, shares * self._at_prevalence, 0).sum(axis=0))
 
     def caveats(self) -> list[Note]:
         own: list[Note] = [(self.sum("caveat") > 0, self._caveat)] if self.definition.caveat else []
@@ -136,6 +164,13 @@ class PriceEstimate(MeanEstimate):
         mass = self.moments.total("mass")
         rate = self.sum("flagged") / mass
         return (rate * self.sum("if True") + (1 - rate) * self.sum("if False")) / mass
+
+    def _of_errors(self) -> Floats:
+        return np.asarray(np.divide([self.sum("if False"), self.sum("if True")], self.moments.by_class("mass")))
+
+    def doubts(self) -> list[Note]:
+        skewness = np.abs(self._dominant_step()) / np.sqrt(self.independent_variance())
+        return [*super().doubts(), (skewness > K["skew"], "a few rows with high prices dominate it")]
 
     def resampled_columns(self) -> dict[str, pl.Expr]:
         return decision_columns(self.scoring, price_columns(self.metric))

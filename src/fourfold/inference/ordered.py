@@ -9,10 +9,13 @@ import scipy
 from fourfold.counts.steps import FP, THRESHOLD, TP, Steps, step_of_each_row, steps
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, floats
 from fourfold.errors import say
-from fourfold.inference.estimate import MetricEstimate, freedom_of
-from fourfold.inference.intervals import Bounds, simultaneous
+from fourfold.inference.estimate import MetricEstimate
+from fourfold.inference.intervals import Bounds, binomial, clopper_pearson, critical, poisson, simultaneous
 from fourfold.inference.notes import Note
+from fourfold.inference.unseen import Unseen, unseen_weights
 from fourfold.metrics.families import ranking_value
+
+K = {"row": 0.1, "tie": 0.5}
 
 
 class RankingEstimate(MetricEstimate):
@@ -71,34 +74,72 @@ class RankingEstimate(MetricEstimate):
         return np.ones(self.sample.groups)
 
     def row_freedom(self) -> Floats:
-        return freedom_of(self._smaller_class, self.moments)
+        return self._smaller_class - 1
+
+    def unseen(self) -> list[Unseen]:
+        """A tenth of a randomly ranked row in each class; more where ties or strata make the errors come in lumps."""
+        heavier = unseen_weights(self.moments)
+        sizes = self.class_sizes() / heavier
+        share = np.where(heavier > 1, 1, K["row"] + K["tie"] * self._ties)
+        distance, span = self._skill, self.range[1] - self.range[0]
+        return [
+            Unseen(
+                -distance / sizes.min(axis=0),
+                -distance * (share / (sizes + share)).sum(axis=0),
+                (distance**2 + span**2 / 12) * (share / sizes**2).sum(axis=0),
+            )
+        ]
+
+    @cached_property
+    def _skill(self) -> Floats:
+        return self.value - self.no_skill()
+
+    @cached_property
+    def _ties(self) -> Floats:
+        """The chance that two positives have the same score."""
+        same = self.steps.per_group((Steps.pos / Steps.positives).pow(2).sum())
+        return np.asarray(np.maximum(same - 1 / self.moments.effective_classes[0], 0))
 
     def _bounds(self, z: Floats) -> Bounds:
-        low, high = self.metric.bounds
-        is_lowest, is_highest = (np.abs(self.value - end) < 1e-12 for end in (low, high))
+        low, high = self.range
         lower, upper = super()._bounds(z)
         if self.definition.is_maximum:
             lower = np.minimum(lower, self.value - self.reach(simultaneous(z)))
         if self.spread and not self.has_influence:
             # Choosing the best threshold on the same rows flatters the estimate, as it does the resamples.
             lower = np.maximum(lower - np.maximum(self.spread.bias, 0), low)
-        # At an end of the range there is no variance to go by, but independent trials bound the share.
-        trials = self._independent_trials()
-        reach = (high - low) * (1 - scipy.special.ndtr(-z) ** (1 / np.where(trials > 2 - 1e-9, trials, np.nan)))
-        return (
-            np.select([is_highest, is_lowest], [high - reach, low], lower),
-            np.select([is_highest, is_lowest], [high, low + reach], upper),
-        )
+        # Without variation to go by, as at an end of the range, independent trials still bound a share.
+        share, trials = ((self.value - low) / (high - low)).clip(0, 1), self._independent_trials()
+        is_end = np.minimum(share, 1 - share) < 1e-12
+        exact = clopper_pearson(*(trials * np.where(is_end, each.round(), each) for each in (share, 1 - share)), scipy.special.ndtr(-z))
+        least, most = (low + (high - low) * bound + 0 * trials for bound in exact)
+        is_flat = is_end | (self.error == 0)
+        lower, upper = np.where(is_flat, least, lower), np.where(is_flat, most, upper)
+        if self.definition.counts_pairs:
+            # No share of pairs varies more than a share of that many trials (Birnbaum and Klose).
+            lower = np.where(lower < least, least, lower)
+            upper = np.where(upper > most, most, upper)
+        return self._across_ties((lower, upper), z)
 
     def _independent_trials(self) -> Floats:
-        if self.definition.counts_pairs:
-            return np.minimum(self._smaller_class, self.moments.clusters)
-        # The top rows may all come from a few clusters, however many there are.
-        if self.definition.trials is None or self.sample.has("cluster"):
-            return np.full(self.sample.groups, np.nan)
-        # The heavier class sets the weight of a row, since the class that is absent might have come up.
-        row_weight = np.fmax(*np.divide(self.moments.by_class("square"), self.moments.by_class("mass")))
-        return self.definition.trials(*self.moments.effective_classes, row_weight, **self.options)
+        sizes = self.class_sizes() / unseen_weights(self.moments)
+        trials = sizes.min(axis=0)
+        if self.definition.trials:
+            # The heavier class sets the weight of a row, since the class that is absent might have come up.
+            row_weight = np.fmax(*np.divide(self.moments.by_class("mass"), sizes))
+            trials = self.definition.trials(*sizes, row_weight, **self.options)
+        return np.where(trials > 2 - 1e-9, trials, np.nan)
+
+    def _across_ties(self, bounds: Bounds, z: Floats) -> Bounds:
+        """A recall at a chosen threshold has the interval of every step that the threshold may truly fall on."""
+        if not self.definition.jumps:
+            return bounds
+        positives, negatives = self.class_sizes()
+        given = (self.sample.per_row(np.broadcast_to(each, len(positives)).copy()) for each in (z, negatives))
+        fall, rise = map(self.steps.per_group, self.definition.jumps(self.steps, *given, **self.options))
+        worst, best = (self.value - fall).clip(0, 1), (self.value + rise).clip(0, 1)
+        lower, upper = (binomial(positives * each, positives * (1 - each), z)[side] for side, each in enumerate((worst, best)))
+        return np.minimum(bounds[0], lower), np.maximum(bounds[1], upper)
 
     def caveats(self) -> list[Note]:
         if not self.sample.is_pooled:
@@ -110,6 +151,8 @@ class RankingEstimate(MetricEstimate):
 
     def pooling_error(self) -> Floats:
         """How far the estimate moves when, within each pool, the positives all come first, or all last."""
+        if not self.sample.is_pooled:
+            return super().pooling_error()
         errors = []
         for nudge in (1, -1):
             order = 3 * SCORE.rank("dense").cast(pl.Float64) + nudge * (LABEL & pl.col("pooled spread")).cast(pl.Int64)
@@ -148,12 +191,36 @@ class CalibrationEstimate(MetricEstimate):
         declared = self.definition.noise_floor
         return declared(self.sample, **self.options) if declared else None
 
+    def row_freedom(self) -> Floats:
+        if not self.has_influence or self.definition.divisor:
+            return super().row_freedom()
+        return np.minimum(super().row_freedom(), self._freedom_of_fit)
+
+    @cached_property
+    def _freedom_of_fit(self) -> Floats:
+        """Satterthwaite's. Where the classes barely overlap, a few rows make up the whole sandwich."""
+        sample, squared = self.sample, pl.col("influence").pow(2)
+        terms = {"second": sample.squared(squared), "fourth": sample.squared(squared**2), "plain": sample.weighted(squared)}
+        rows = sample.rows.with_columns(influence=self.influence())
+        second, fourth, plain = map(floats, sample.reduce(rows, {name: term.sum() for name, term in terms.items()}))
+        # Tallies keep no higher powers of the weights, so the typical weight of those rows stands in for two more.
+        return np.asarray(np.fmax(plain**2 / fourth, 1))
+
     def _bounds(self, z: Floats) -> Bounds:
+        if self.definition.divisor:
+            return self._of_events(super()._bounds(z), self.definition.divisor(self.sample), z)
         if self._noise_floor is None:
             return super()._bounds(z)
         # Noise lifts the estimate, by at most about the floor.
         reach = self.reach(z)
         return np.maximum(self.value - self._noise_floor - reach, 0), np.minimum(self.value + reach, 1)
+
+    def _of_events(self, bounds: Bounds, divisor: Floats, z: Floats) -> Bounds:
+        """No narrower than Poisson bounds for as many events as would give this error (Fay and Feuer)."""
+        usual = self.moments.total("mass") / np.minimum(self.moments.effective_rows, self.moments.clusters) / divisor
+        unit = np.where(self.value > 0, self.interval_error**2 / self.value, usual)
+        lower, upper = (unit * bound for bound in poisson(self.value / unit, critical(z, self.freedom)))
+        return np.fmin(bounds[0], lower), np.fmax(bounds[1], upper)
 
     def caveats(self) -> list[Note]:
         if self._noise_floor is None:

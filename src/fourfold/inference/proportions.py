@@ -7,8 +7,16 @@ import numpy as np
 from fourfold.counts.cells import IS_FLAGGED, IS_POSITIVE, Cells
 from fourfold.data.sample import Floats, Mask
 from fourfold.inference.formulas import Share, as_share, evaluated, gradient
-from fourfold.inference.intervals import Bounds, wilson, within_bounds
+from fourfold.inference.intervals import Bounds, binomial, wilson
 from fourfold.metrics.declaration import Metric, attainable
+
+# A table is three independent shares: of the positives that are flagged, of the negatives, and of the positives.
+_FACTORS = (
+    Share(IS_POSITIVE & IS_FLAGGED, IS_POSITIVE & ~IS_FLAGGED),
+    Share(~IS_POSITIVE & IS_FLAGGED, ~IS_POSITIVE & ~IS_FLAGGED),
+    Share(IS_POSITIVE, ~IS_POSITIVE),
+)
+_AXES = np.concatenate([np.eye(3), -np.eye(3)], axis=1)[:, :, None, None]
 
 
 @dataclass(frozen=True)
@@ -39,13 +47,63 @@ def interval(cells: Cells, metric: Metric[...], critical: Floats, inflation: Flo
     estimate = evaluated(metric, cells.mass, cells.threshold)
     if share := as_share(metric):
         counted = trials(cells, share, inflation)
-        lower, upper = mapped(cells, metric, share, counted, wilson(counted.hits, counted.misses, critical))
+        lower, upper = mapped(cells, metric, share, counted, binomial(counted.hits, counted.misses, critical))
     else:
-        padded = _padded(cells)
-        reach = critical * np.sqrt(variance(padded, metric) * inflation)
-        centre = evaluated(metric, padded.mass, cells.threshold)
-        lower, upper = within_bounds(centre, np.where(reach > 0, reach, np.nan), *attainable(metric))
-    return np.minimum(lower, estimate), np.maximum(upper, estimate)
+        lower, upper = _score_interval(cells, metric, critical, inflation)
+    return np.where(estimate < lower, estimate, lower), np.where(estimate > upper, estimate, upper)
+
+
+def _score_interval(cells: Cells, metric: Metric[...], critical: Floats, inflation: Floats) -> Bounds:
+    """The extremes of the formula over the tables that a score test accepts, as Koopman's is for a ratio.
+
+    Those lie in a ball, along whose axes each share goes from one of its own bounds to the other.
+    """
+    factors = [trials(cells, share, inflation) for share in _FACTORS]
+    deviates = [_deviates(each, critical) for each in factors]
+
+    def values(points: Floats) -> Floats:
+        recall, fpr, prevalence = (
+            # A class without rows could have any rate.
+            np.where(each.hits + each.misses > 0, each.weighted(wilson(each.hits, each.misses, t * np.where(t < 0, *z))), (1 + t) / 2)
+            for each, z, t in zip(factors, deviates, points, strict=True)
+        )
+        shares = [prevalence * recall, (1 - prevalence) * fpr, prevalence * (1 - recall), (1 - prevalence) * (1 - fpr)]
+        mass = np.reshape(shares * cells.mass.sum(axis=0), (4, -1))
+        found = evaluated(metric, mass, np.broadcast_to(cells.threshold, recall.shape).ravel())
+        return found.reshape(recall.shape)
+
+    # Both bounds are sought at once: from the best axis, uphill along the surface.
+    sign = np.array([-1, 1])[:, None]
+    on_axes = sign * values(_AXES * np.ones(len(cells.threshold)))
+    best, point = np.fmax.reduce(on_axes), _AXES[:, np.nan_to_num(on_axes, nan=-np.inf).argmax(axis=0), 0, 0]
+    for inertia in (0.3, 0.5):
+        around = sign * values(point[:, None] + 0.02 * _AXES)
+        point = _unit(inertia * point + _unit(np.nan_to_num(around[:3] - around[3:])))
+    lower, upper = sign * np.fmax(best, sign * values(point))
+    is_usable = (lower < upper) & ~np.isnan(critical + inflation)
+    lower, upper = np.where(is_usable, np.clip([lower, upper], *attainable(metric)), np.nan)
+    return lower, upper
+
+
+def _unit(vectors: Floats) -> Floats:
+    return np.asarray(np.nan_to_num(vectors / np.linalg.norm(vectors, axis=0)))
+
+
+def _deviates(counted: Trials, critical: Floats) -> list[Floats]:
+    """The deviates at which Wilson's formula gives the lower and the upper bound of `binomial`."""
+    size = counted.hits + counted.misses
+    bounds = binomial(counted.hits, counted.misses, critical)
+    found = (np.abs(bound - counted.hits / size) * np.sqrt(size / (bound * (1 - bound))) for bound in bounds)
+    return [np.where(np.isfinite(each), each, critical) for each in found]
+
+
+def endless(cells: Cells, metric: Metric[...]) -> Floats:
+    """1 or -1 where an empty cell sends the formula to that infinity, and 0 elsewhere."""
+    nearer, near = (
+        evaluated(metric, cells.mass + tiny * cells.mass.sum(axis=0), cells.threshold) for tiny in (1e-60, 1e-30)
+    )
+    grows = (np.abs(nearer) > 1.5 * np.abs(near)) & (np.abs(near) > 1)
+    return np.where(grows, np.sign(near), 0)
 
 
 def one_flip(cells: Cells, metric: Metric[...]) -> Floats:
@@ -91,7 +149,10 @@ def _class_weights(cells: Cells) -> Floats:
 
 
 def _unseen_weight(cells: Cells, chosen: Mask) -> Floats:
-    return np.asarray(np.fmax.reduce(_class_weights(cells)[chosen], axis=0))
+    """That of its class, times what the decision does to weights in the other class, as when sampled by score."""
+    mean = cells.mass / cells.count
+    by_decision = np.fmax(mean[[1, 0, 3, 2]] / mean[[3, 2, 1, 0]], 1)
+    return np.asarray(np.fmax.reduce((_class_weights(cells) * by_decision)[chosen], axis=0))
 
 
 def _padded(cells: Cells) -> Cells:

@@ -78,6 +78,11 @@ class Definition:
     # From the effective positives and negatives, the weight of a row and the options: how many independent trials
     # stand behind an estimate at either end of the range.
     trials: Callable[..., Floats] | None = None
+    # From the steps, a normal deviate and the options: how far the metric would fall, and rise, if its threshold
+    # crossed a tie that the sample cannot place on either side of it.
+    jumps: Callable[..., tuple[pl.Expr, pl.Expr]] | None = None
+    # The metric is the weight of the positives, divided by what this gives for a sample.
+    divisor: Callable[..., Floats] | None = None
     # The metric is the largest of its values at all thresholds.
     is_maximum: bool = False
     # From the labels and scores of one unweighted group: the same value, without building the steps.

@@ -137,10 +137,19 @@ def _trials_at_fpr(positives: Floats, negatives: Floats, _row_weight: Floats, *,
     return np.minimum(positives, negatives * min(max_fpr, 1 - max_fpr))
 
 
+def _jumps_at_fpr(s: Steps, z: pl.Expr, negatives: pl.Expr, *, max_fpr: float) -> tuple[pl.Expr, pl.Expr]:
+    """A tie is in doubt if a score test on that many `negatives` cannot tell its rate from the limit."""
+    excess = s.fp / s.negatives - max_fpr * (1 + 1e-12)
+    is_in_doubt = excess.abs() <= z * (max_fpr * (1 - max_fpr) / negatives).sqrt() + 0.5 / negatives
+    gain = s.pos / s.positives * ((s.neg > 0) & is_in_doubt)
+    return (gain * (excess <= 0)).max(), (gain * (excess > 0)).max()
+
+
 @declare_ranking(
     checks={"max_fpr": partial(_RATE, ends="[]")},
     no_skill=lambda prevalence, max_fpr: max_fpr + 0 * prevalence,
     trials=_trials_at_fpr,
+    jumps=_jumps_at_fpr,
 )
 def recall_at_fpr(s: Steps, *, max_fpr: float, **_: Unpack[Options]) -> pl.Expr:
     """Highest recall among thresholds whose false positive rate is at most `max_fpr`."""

@@ -1,0 +1,44 @@
+"""Allow for rows that a sample can lack.
+
+Where a few rows hold most of a variance, a sample without them has a flattering estimate and a small error as well.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fourfold.counts.moments import Moments
+from fourfold.data.sample import Floats
+from fourfold.inference.intervals import Bounds, within_bounds
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """A fraction of such a row adds `shift` to the estimate and `variance` to its own. A whole one adds `step`."""
+
+    step: Floats
+    shift: Floats
+    variance: Floats
+
+    def widened(self, bounds: Bounds, value: Floats, error: Floats, critical: Floats, ends: tuple[float | Floats, float]) -> Bounds:
+        """Move the bound that lies in the row's direction to where it would be with that fraction added."""
+        lower, upper = within_bounds(value + self.shift, critical * np.sqrt(error**2 + self.variance), *ends)
+        # Near an end of the range that is far too far. A score interval takes all the variance to come in such steps.
+        half = critical**2 * np.abs(self.step) / 2
+        most = half + np.hypot(half, critical * error)
+        lower, upper = np.fmax(lower, np.maximum(value - most, ends[0])), np.fmin(upper, np.minimum(value + most, ends[1]))
+        return (
+            np.where((self.step < 0) & (lower < bounds[0]), lower, bounds[0]),
+            np.where((self.step > 0) & (upper > bounds[1]), upper, bounds[1]),
+        )
+
+
+def unseen_weights(moments: Moments) -> Floats:
+    """For each class, how many times heavier than its usual rows an unseen one may be.
+
+    Where rows were sampled by score, a rare class can lack the heavy stratum altogether. The other class shows it.
+    """
+    count, mass, square = (np.array(moments.by_class(amount)) for amount in ("count", "mass", "square"))
+    usual = square / mass
+    varies = usual * count > mass * (1 + 1e-6)
+    return np.where(~varies & varies[::-1], np.fmax(usual[::-1] / usual, 1), 1)
