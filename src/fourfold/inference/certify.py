@@ -39,7 +39,7 @@ def certified(sample: Sample, table: pl.DataFrame, rule: Rule, risk: float) -> p
 
     threshold = floats(table.with_columns(sample.scoring.probability(THRESHOLD).alias("threshold"))["threshold"])
     tables = Cells(cells(" count"), cells(""), cells(" square"), threshold)
-    test = _Test(rule, tables, _cluster_effect(sample, rule, risk)[group])
+    test = _Test(rule, tables, _design_effect(sample, rule, risk)[group])
     share = test.share
     if share and _is_monotone(share):
         # The true rate crosses the bound once. A wrong pass anywhere implies one at that crossing, so testing every
@@ -50,7 +50,9 @@ def certified(sample: Sample, table: pl.DataFrame, rule: Rule, risk: float) -> p
     flagged = tables.count[IS_FLAGGED].sum(axis=0) / tables.count.sum(axis=0)
     mark = group * (_GRID + 1) + np.floor(flagged * (_GRID - 1))
     on_grid = np.diff(mark, prepend=-1) != 0
-    return pl.Series(on_grid & test.passes(risk / np.bincount(group, on_grid)[group]))
+    passed = np.zeros_like(on_grid)
+    passed[on_grid] = test.on(on_grid).passes(risk / np.bincount(group, on_grid)[group[on_grid]])
+    return pl.Series(passed)
 
 
 @dataclass(frozen=True)
@@ -114,16 +116,19 @@ def _fixed_sequence(test: _Test, share: Share, group: np.typing.NDArray[np.uint3
     return passed
 
 
-def _cluster_effect(sample: Sample, rule: Rule, risk: float) -> Floats:
-    """The largest design effect at five thresholds, widened as Student's t widens the normal."""
-    effect = np.ones(sample.groups)
-    if not sample.has("cluster"):
-        return effect
+def _design_effect(sample: Sample, rule: Rule, risk: float) -> Floats:
+    """The clusters' largest design effect at five thresholds, widened as Student's t widens the normal.
+
+    Thresholds at which the interval cannot be trusted are left out. NaN, which passes nothing, if that is all five.
+    """
+    if not sample.has("cluster") and not sample.is_weighted:
+        return np.ones(sample.groups)
+    effect, z = np.full(sample.groups, np.nan), deviate(risk)
     for quantile in (0.1, 0.3, 0.5, 0.7, 0.9):
         rows = sample.rows.with_columns(threshold=sample.within_group(SCORE.quantile(quantile)))
         probe = Sample(rows, sample.groups, sample.scoring.at(pl.col("threshold")))
         (measured,) = measure(probe, [rule.metric], ANALYTIC)
         assert isinstance(measured, CountEstimate)
-        effect = np.fmax(effect, np.where(measured.error > 0, measured.inflation(), 1))
-    z = deviate(risk)
-    return effect * (critical(z, measured.moments.clusters - 1) / z) ** 2
+        found = np.where(measured.error > 0, measured.inflation(), 1) * (critical(z, measured.cluster_freedom) / z) ** 2
+        effect = np.fmax(effect, np.where(measured.is_doubtful, np.nan, found))
+    return effect

@@ -10,13 +10,11 @@ from fourfold.data.sample import Floats, Sample, floats
 
 @dataclass(frozen=True)
 class Informants:
-    """The clusters that hold some rows. With h for a cluster's share of their weight, `count` is 1 / Σh².
+    """The clusters that hold some rows. NaN for a group without such rows."""
 
-    Both are NaN for a group without such rows.
-    """
-
+    # Between their number and Kish's effective one, 1 / Σh², where h is a cluster's share of those rows' weight.
     count: Floats
-    # The h of the clusters that dominate a variance. Being part of the mean, each hides that much of its own.
+    # Σh². Being part of the mean, a cluster hides that share of its own variance.
     leverage: Floats
 
 
@@ -26,8 +24,8 @@ def informants(sample: Sample, chosen: pl.Expr) -> Informants:
 
     def derive() -> Informants:
         masses = sample.rows.lazy().filter(chosen).group_by("group", "cluster").agg(mass=sample.mass.sum())
-        powers = {str(power): pl.col("mass").cast(pl.Float64).pow(power).sum() for power in (1, 2, 3)}
-        first, second, third = map(floats, sample.reduce(masses, powers))
-        return Informants(first * first / second, third / second / first)
+        powers = {str(power): pl.col("mass").cast(pl.Float64).pow(power).sum() for power in (0, 1, 2)}
+        number, first, second = map(floats, sample.reduce(masses, powers))
+        return Informants(first * np.sqrt(number / second), second / first**2)
 
     return sample.memo.recall(("informants", chosen.meta.serialize()), derive)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
 
 import numpy as np
@@ -17,6 +17,7 @@ from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inference.paired import Discordance
 from fourfold.inference.testing import pooled_p
 
+_LARGE_CLASS = 50
 _DEVIATES = np.array([0.5, 1, 1.5, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 16, 24, 36])
 
 
@@ -77,8 +78,8 @@ class Combination(Estimate):
     def row_freedom(self) -> Floats:
         freedom = self.parts[0].row_freedom()
         if self.leaves[0].definition.counts_pairs and not self.sample.is_weighted:
-            # DeLong's test is a z-test.
-            return np.where(freedom > 0, np.inf, 0)
+            # DeLong's test is a z-test. In small classes it rejects too often, so Student's t fades in.
+            return freedom / np.maximum(1 - (freedom + 1) / _LARGE_CLASS, 0)
         return freedom
 
     @cached_property
@@ -99,14 +100,21 @@ class Combination(Estimate):
 
     @property
     def _discordance(self) -> Discordance:
-        step = significant(np.abs(self._slopes()[0]) * self.leaves[0].least_change(), self.size)
+        least = reduce(np.maximum, (leaf.least_change() for leaf in self.leaves))
+        step = significant(np.abs(self._slopes()[0]) * least, self.size)
         low, high = self.parts[0].range
         difference = np.zeros_like(step) if self.of_logs or sum(self.weights) else self.value
         return Discordance(difference, self.interval_error, np.where(np.isfinite(step), step, np.nan), high - low)
 
     def bounds(self, z: Floats) -> Bounds:
         discordance, factor = self._discordance, critical(z, self.freedom)
-        down, up = (np.where(self.is_trivial, 0, discordance.reach(factor, direction)) for direction in (-1, 1))
+        down, up = (discordance.reach(factor, direction) for direction in (-1, 1))
+        allowance = factor * np.abs(self._slopes()[0]) * np.sqrt(self.leaves[0].paired_allowance())
+        # A bound that excludes the null is the test's own, so that the two agree.
+        down, up = (
+            np.select([self.is_trivial, reach < room], [0, reach], np.hypot(reach, allowance))
+            for reach, room in ((down, self.value - self.null), (up, self.null - self.value))
+        )
         return within_bounds(self.value, down, *self.range)[0], within_bounds(self.value, up, *self.range)[1]
 
     def p_value(self, _z: Floats, /) -> Floats:

@@ -1,7 +1,6 @@
 """Estimates of the formulas of the four counts."""
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -22,7 +21,7 @@ from fourfold.counts.cells import (
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, floats
 from fourfold.inference import proportions
-from fourfold.inference.estimate import MetricEstimate
+from fourfold.inference.estimate import FEWEST, HEAVY_WEIGHTS, MetricEstimate
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
 from fourfold.inference.intervals import Bounds, critical
 from fourfold.inference.notes import Note
@@ -115,11 +114,15 @@ class CountEstimate(MetricEstimate):
         masks = cell_masks(LABEL, flagged(self.sample, self.scoring)).values()
         return [pl.any_horizontal(mask for mask, used in zip(masks, share.hits | share.misses, strict=True) if used)]
 
-    def effective_sizes(self) -> Sequence[Floats]:
+    def _few_rows(self) -> list[Note]:
+        """A rate's interval holds for any number of equal rows."""
         if not (share := as_share(self.metric)):
-            return super().effective_sizes()
-        used = share.hits | share.misses
-        return [self.cells.mass[used].sum(axis=0) ** 2 / self.cells.square[used].sum(axis=0)]
+            return super()._few_rows()
+        count, mass, square = (
+            each[share.hits | share.misses].sum(axis=0)
+            for each in (self.cells.count, self.cells.mass, self.cells.square)
+        )
+        return [(mass * mass / square < np.minimum(FEWEST, count / 2) - 1e-9, HEAVY_WEIGHTS)]
 
     @cached_property
     def _infinity(self) -> Floats:
@@ -145,12 +148,18 @@ class CountEstimate(MetricEstimate):
         # A few misses cannot show how misses bunch. With none to go by, assume that a cluster's rows are all alike.
         share, count = as_share(self.metric), self.cells.count
         rows = count[share.hits | share.misses].sum(axis=0) if share else np.minimum(*self.moments.by_class("count"))
-        seen = np.minimum(count[share.hits].sum(axis=0), count[share.misses].sum(axis=0)) if share else count.min(axis=0)
+        seen = (
+            np.minimum(count[share.hits].sum(axis=0), count[share.misses].sum(axis=0)) if share else count.min(axis=0)
+        )
         alike = rows / self.informants.count
         found = np.where(self._variance > 0, ratio, alike)
         return np.asarray(np.fmax(found + np.maximum(alike - found, 0) / (1 + seen / alike) ** 2, 1))
 
     def least_change(self) -> Floats:
+        return self._one_flip
+
+    @cached_property
+    def _one_flip(self) -> Floats:
         return proportions.one_flip(self.cells, self.metric)
 
     def power_sums(self) -> Floats | None:

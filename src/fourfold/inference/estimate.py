@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from fourfold.inference.combination import Combination
 
 # With fewer clusters or effective rows than this, a variance is little more than a guess.
-_FEWEST = 5
+FEWEST = 5
+HEAVY_WEIGHTS = "a few heavy weights dominate it"
 
 
 @dataclass(frozen=True)
@@ -144,8 +145,13 @@ class Estimate(ABC):
     def freedom(self) -> Floats:
         """An error from few resamples is itself uncertain, which costs some more."""
         resamples = self.spread.resamples if self.spread else math.inf
-        of_clusters = np.minimum(np.fmax(self.informants.count - 1, 1), self.moments.clusters - 1)
-        return 1 / (1 / np.minimum(self.row_freedom(), of_clusters) + 1 / np.float64(resamples - 1))
+        return 1 / (1 / np.minimum(self.row_freedom(), self.cluster_freedom) + 1 / np.float64(resamples - 1))
+
+    @property
+    def cluster_freedom(self) -> Floats:
+        # The scarcest set seldom holds all of the variance. With this allowance, simulated coverage is nearest 95%.
+        scarce = self.informants.count - 1
+        return np.asarray(np.minimum(np.fmax(scarce * (1 + scarce / 20), 1), self.moments.clusters - 1))
 
     def bounds(self, z: Floats) -> Bounds:
         """The interval that leaves, on each side, what a normal distribution leaves beyond `z`."""
@@ -180,15 +186,16 @@ class Estimate(ABC):
 
     def doubts(self) -> list[Note]:
         """Why its interval cannot be trusted, where it cannot."""
-        few_rows = np.min(self.effective_sizes(), axis=0) < _FEWEST
         return [
-            (self.informants.count < _FEWEST - 1e-9, "too few clusters hold the rows that it rests on"),
-            (few_rows & (self.moments.weight_effect > 1.5), "a few heavy weights dominate it"),
+            (self.informants.count < FEWEST - 1e-9, "too few clusters hold the rows that it rests on"),
+            *self._few_rows(),
         ]
 
-    def effective_sizes(self) -> Sequence[Floats]:
-        """Kish's size of each set of informing rows."""
-        return self.moments.effective_classes
+    def _few_rows(self) -> list[Note]:
+        return [
+            (np.minimum(*self.moments.by_class("count")) < FEWEST, "there are too few positives or negatives"),
+            (np.minimum(*self.moments.effective_classes) < FEWEST - 1e-9, HEAVY_WEIGHTS),
+        ]
 
     @property
     def is_doubtful(self) -> Mask:
@@ -268,6 +275,10 @@ class MetricEstimate(Estimate):
         """How many independent rows each class is worth at the least."""
         clusters = [informants(self.sample, rows).count for rows in (LABEL, ~LABEL)]
         return np.asarray(np.fmin(self.moments.effective_classes, clusters))
+
+    def paired_allowance(self) -> Floats | float:
+        """A variance for unseen rows, on which another model may do much better or worse."""
+        return 0.0
 
     def least_change(self) -> Floats | float:
         """How far one row can move the value, if it moves in steps."""

@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -20,7 +20,7 @@ from fourfold.metrics.families import Prediction, row_loss, row_price
 
 # From a row's value, what it adds to a sum.
 Term = Callable[[pl.Expr], pl.Expr]
-K = {"dom": 0.3, "err": 0.3, "skew": 0.5}
+K = {"dom": 0.6, "err": 0.3, "skew": 0.35, "uneven": 2.6, "price": 1}
 
 
 class MeanEstimate(MetricEstimate):
@@ -86,12 +86,16 @@ class MeanEstimate(MetricEstimate):
         weight = second / self.sum("weighted second") if self.sample.is_weighted else 1
         return np.asarray(cubes * weight / self.moments.total("mass") ** 3 / self.independent_variance())
 
+    def _error_steps(self) -> Floats:
+        prevalence = self.moments.prevalence
+        return np.asarray((self._of_errors() - self.value) * [prevalence, 1 - prevalence] / self.class_sizes())
+
     def unseen(self) -> list[Unseen]:
-        prevalence, heavier = self.moments.prevalence, unseen_weights(self.moments)
-        steps = (self._of_errors() - self.value) * [prevalence, 1 - prevalence] / self.class_sizes() * heavier
+        heavier = unseen_weights(self.moments)
+        steps = self._error_steps() * heavier
         dominant = self._dominant_step() * self.interval_error**2 / self.independent_variance()
-        rows = [(dominant, K["dom"]), *zip(steps, np.where(heavier > 1, 1, K["err"]), strict=True)]
-        return [Unseen(step, share * step, share * step**2) for step, share in rows]
+        shares = np.where(heavier > 1, 1, K["err" if isinstance(self, LossEstimate) else "price"])
+        return [Unseen.part(dominant, K["dom"]), *map(Unseen.part, steps, shares)]
 
     def power_sums(self) -> Floats | None:
         if self.sample.is_weighted or self.sample.has("cluster"):
@@ -155,6 +159,18 @@ class PriceEstimate(MeanEstimate):
         self._request("flagged", self.sample.weighted(self._flagged.cast(pl.Int64)))
         for decision, term in price_terms(metric, moments, "sum", self.sample.weighted).items():
             self._request(f"if {decision}", term)
+        for power in (2, 3) if moments.order > 1 else ():
+            powers = price_terms(metric, moments, f"power {power}", partial(self._weighted_power, power))
+            for decision, term in powers.items():
+                self._request(f"power {power} if {decision}", term)
+
+    def _weighted_power(self, power: int, value: pl.Expr) -> pl.Expr:
+        return self.sample.weighted(value.pow(power))
+
+    def _prices(self, power: int) -> Floats:
+        """The mean of that power of the price, over all positives and over all negatives."""
+        sums = [self.sum(f"power {power} if {each}" if power > 1 else f"if {each}") for each in (False, True)]
+        return np.asarray(np.divide(sums, self.moments.by_class("mass")))
 
     def _term(self, name: str, term: Term) -> pl.Expr:
         terms = price_terms(self.metric, self.moments, name, term)
@@ -166,11 +182,14 @@ class PriceEstimate(MeanEstimate):
         return (rate * self.sum("if True") + (1 - rate) * self.sum("if False")) / mass
 
     def _of_errors(self) -> Floats:
-        return np.asarray(np.divide([self.sum("if False"), self.sum("if True")], self.moments.by_class("mass")))
+        """The rows that were classified correctly also show how high a price can be."""
+        return self._prices(3) / self._prices(2)
 
     def doubts(self) -> list[Note]:
-        skewness = np.abs(self._dominant_step()) / np.sqrt(self.independent_variance())
-        return [*super().doubts(), (skewness > K["skew"], "a few rows with high prices dominate it")]
+        unevenness = self._prices(2) / self._prices(1) ** 2
+        steps = np.abs(self._error_steps()) / self.error
+        dominated = ((unevenness > K["uneven"]) & (steps > K["skew"])).any(axis=0)
+        return [*super().doubts(), (dominated, "a few rows with high prices dominate it")]
 
     def resampled_columns(self) -> dict[str, pl.Expr]:
         return decision_columns(self.scoring, price_columns(self.metric))

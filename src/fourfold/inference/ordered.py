@@ -15,7 +15,7 @@ from fourfold.inference.notes import Note
 from fourfold.inference.unseen import Unseen, unseen_weights
 from fourfold.metrics.families import ranking_value
 
-K = {"row": 0.1, "tie": 0.5}
+K = {"row": 0.1, "tie": 0.5, "cut": 0.4, "fit": 1.5}
 
 
 class RankingEstimate(MetricEstimate):
@@ -80,15 +80,26 @@ class RankingEstimate(MetricEstimate):
         """A tenth of a randomly ranked row in each class; more where ties or strata make the errors come in lumps."""
         heavier = unseen_weights(self.moments)
         sizes = self.class_sizes() / heavier
-        share = np.where(heavier > 1, 1, K["row"] + K["tie"] * self._ties)
+        share = np.where(heavier > 1, 1, (K["row"] if self.has_influence else K["cut"]) + K["tie"] * self._ties)
         distance, span = self._skill, self.range[1] - self.range[0]
         return [
             Unseen(
                 -distance / sizes.min(axis=0),
                 -distance * (share / (sizes + share)).sum(axis=0),
                 (distance**2 + span**2 / 12) * (share / sizes**2).sum(axis=0),
-            )
+            ),
+            *([Unseen.part(self._heavy_false_alarm, 0.5)] if self.sample.is_weighted else []),
         ]
+
+    @cached_property
+    def _heavy_false_alarm(self) -> Floats:
+        """What a negative above all other rows would do, by the weight that negatives have over positives."""
+        positive, negative = np.divide(self.moments.by_class("mass"), self.moments.by_class("count"))
+        excess = self.sample.per_row(np.fmax(negative - positive, 0))
+        return self._values(self.steps.rows.with_columns(pl.col("fp", "negatives") + excess)) - self.value
+
+    def paired_allowance(self) -> Floats:
+        return np.asarray(sum(np.nan_to_num(row.variance) for row in self.unseen()))
 
     @cached_property
     def _skill(self) -> Floats:
@@ -106,12 +117,15 @@ class RankingEstimate(MetricEstimate):
         if self.definition.is_maximum:
             lower = np.minimum(lower, self.value - self.reach(simultaneous(z)))
         if self.spread and not self.has_influence:
-            # Choosing the best threshold on the same rows flatters the estimate, as it does the resamples.
+            # Choosing the best threshold on the same rows biases the estimate, as it does the resamples.
             lower = np.maximum(lower - np.maximum(self.spread.bias, 0), low)
+            upper = np.minimum(upper - np.minimum(self.spread.bias, 0), high)
         # Without variation to go by, as at an end of the range, independent trials still bound a share.
         share, trials = ((self.value - low) / (high - low)).clip(0, 1), self._independent_trials()
         is_end = np.minimum(share, 1 - share) < 1e-12
-        exact = clopper_pearson(*(trials * np.where(is_end, each.round(), each) for each in (share, 1 - share)), scipy.special.ndtr(-z))
+        exact = clopper_pearson(
+            *(trials * np.where(is_end, each.round(), each) for each in (share, 1 - share)), scipy.special.ndtr(-z)
+        )
         least, most = (low + (high - low) * bound + 0 * trials for bound in exact)
         is_flat = is_end | (self.error == 0)
         lower, upper = np.where(is_flat, least, lower), np.where(is_flat, most, upper)
@@ -138,7 +152,9 @@ class RankingEstimate(MetricEstimate):
         given = (self.sample.per_row(np.broadcast_to(each, len(positives)).copy()) for each in (z, negatives))
         fall, rise = map(self.steps.per_group, self.definition.jumps(self.steps, *given, **self.options))
         worst, best = (self.value - fall).clip(0, 1), (self.value + rise).clip(0, 1)
-        lower, upper = (binomial(positives * each, positives * (1 - each), z)[side] for side, each in enumerate((worst, best)))
+        lower, upper = (
+            binomial(positives * each, positives * (1 - each), z)[side] for side, each in enumerate((worst, best))
+        )
         return np.minimum(bounds[0], lower), np.maximum(bounds[1], upper)
 
     def caveats(self) -> list[Note]:
@@ -150,9 +166,11 @@ class RankingEstimate(MetricEstimate):
         return [(bound > 0, say(template, bound=np.ceil(bound / unit) * unit))]
 
     def pooling_error(self) -> Floats:
+        return self._pooling_error if self.sample.is_pooled else super().pooling_error()
+
+    @cached_property
+    def _pooling_error(self) -> Floats:
         """How far the estimate moves when, within each pool, the positives all come first, or all last."""
-        if not self.sample.is_pooled:
-            return super().pooling_error()
         errors = []
         for nudge in (1, -1):
             order = 3 * SCORE.rank("dense").cast(pl.Float64) + nudge * (LABEL & pl.col("pooled spread")).cast(pl.Int64)
@@ -196,15 +214,30 @@ class CalibrationEstimate(MetricEstimate):
             return super().row_freedom()
         return np.minimum(super().row_freedom(), self._freedom_of_fit)
 
+    def unseen(self) -> list[Unseen]:
+        """A row of a stratum that its class lacks, with the largest influence in that class, either way."""
+        heavier = unseen_weights(self.moments)
+        if not (heavier > 1).any():
+            return []
+        rows = self.sample.rows.with_columns(size=np.abs(self.influence()))
+        sizes = [self.sample.per_group(pl.col("size").filter(of_class).max(), rows) for of_class in (LABEL, ~LABEL)]
+        weights = np.divide(self.moments.by_class("square"), self.moments.by_class("mass")) * heavier
+        step = np.where(heavier > 1, weights * sizes, 0).max(axis=0)
+        return [Unseen.part(sign * step, 1) for sign in (-1, 1)]
+
     @cached_property
     def _freedom_of_fit(self) -> Floats:
         """Satterthwaite's. Where the classes barely overlap, a few rows make up the whole sandwich."""
         sample, squared = self.sample, pl.col("influence").pow(2)
-        terms = {"second": sample.squared(squared), "fourth": sample.squared(squared**2), "plain": sample.weighted(squared)}
-        rows = sample.rows.with_columns(influence=self.influence())
-        second, fourth, plain = map(floats, sample.reduce(rows, {name: term.sum() for name, term in terms.items()}))
-        # Tallies keep no higher powers of the weights, so the typical weight of those rows stands in for two more.
-        return np.asarray(np.fmax(plain**2 / fourth, 1))
+        rows = sample.rows.lazy().select(
+            "group", "label", "score", influence=self.influence(), mass=sample.mass, square=sample.square
+        )
+        if sample.is_weighted:
+            # A tally keeps no fourth powers of the weights, so rows that it would merge count as equally heavy.
+            rows = rows.group_by("group", "label", "score").agg(pl.col("mass", "square").sum(), pl.first("influence"))
+        variance, weight = pl.col("square") * squared, pl.col("square") / pl.col("mass")
+        found = sample.per_group(variance.sum() ** 2 / (variance * weight**2 * squared).sum(), rows)
+        return np.asarray(np.fmax(K["fit"] * found, 1))
 
     def _bounds(self, z: Floats) -> Bounds:
         if self.definition.divisor:

@@ -7,6 +7,8 @@ import numpy as np
 from fourfold.data.sample import Floats
 
 _HALVINGS = 36
+P2 = 2
+_LEAST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -27,10 +29,14 @@ class Discordance:
         balance = np.where(total > 0, self.step * self.difference / total, 0).clip(-1, 1)
         moved = self.step * offset
         # The likeliest number of disagreements, if that were the true difference, gives the variance.
-        variance = total / 2 + np.sqrt(np.maximum(total**2 / 4 + moved * (moved + balance * total), 0))
+        # Taken in full that is far too cautious once there are several, so its effect fades to a share.
+        share = _LEAST_SHARE + (1 - _LEAST_SHARE) * np.fmax(
+            np.exp(-total / self.step**2), np.minimum(P2 * balance**2, 1)
+        )
+        variance = total / 2 + np.sqrt(np.maximum(total**2 / 4 + share * moved * (moved + balance * total), 0))
         variance -= crowding * (self.difference + offset) ** 2
         # Five rows against none are not significant by the sign test, and would be without this continuity correction.
-        correction = self.step * np.maximum(-np.sign(offset) * balance, 0)
+        correction = self.step * np.maximum(-np.sign(offset) * balance, 0) ** 2
         distance = np.maximum(np.abs(offset) - np.minimum(correction, np.abs(self.difference)), 0)
         return np.asarray(distance / np.sqrt(np.maximum(variance, 0)))
 

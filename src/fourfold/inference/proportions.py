@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fourfold.counts.cells import IS_FLAGGED, IS_POSITIVE, Cells
-from fourfold.data.sample import Floats, Mask
+from fourfold.data.sample import Floats
 from fourfold.inference.formulas import Share, as_share, evaluated, gradient
 from fourfold.inference.intervals import Bounds, binomial, wilson
 from fourfold.metrics.declaration import Metric, attainable
@@ -64,7 +64,11 @@ def _score_interval(cells: Cells, metric: Metric[...], critical: Floats, inflati
     def values(points: Floats) -> Floats:
         recall, fpr, prevalence = (
             # A class without rows could have any rate.
-            np.where(each.hits + each.misses > 0, each.weighted(wilson(each.hits, each.misses, t * np.where(t < 0, *z))), (1 + t) / 2)
+            np.where(
+                each.hits + each.misses > 0,
+                each.weighted(wilson(each.hits, each.misses, t * np.where(t < 0, *z))),
+                (1 + t) / 2,
+            )
             for each, z, t in zip(factors, deviates, points, strict=True)
         )
         shares = [prevalence * recall, (1 - prevalence) * fpr, prevalence * (1 - recall), (1 - prevalence) * (1 - fpr)]
@@ -109,7 +113,10 @@ def endless(cells: Cells, metric: Metric[...]) -> Floats:
 def one_flip(cells: Cells, metric: Metric[...]) -> Floats:
     """How far the metric moves when one row's decision changes, for the class where that matters most."""
     slopes = gradient(metric, _padded(cells).mass, cells.threshold)
-    moves = np.abs(slopes[IS_FLAGGED] - slopes[~IS_FLAGGED]) * _class_weights(cells)[IS_FLAGGED]
+    padded = _padded(cells)
+    # Where rows were sampled by score, those on one side of the threshold are the heavier.
+    weight = np.fmax(padded.mass / padded.count, np.where(cells.count > 0, np.nan, _unseen_weights(cells)))
+    moves = np.abs(slopes[IS_FLAGGED] - slopes[~IS_FLAGGED]) * np.maximum(weight[IS_FLAGGED], weight[~IS_FLAGGED])
     return np.asarray(np.fmax.reduce(moves, axis=0))
 
 
@@ -133,7 +140,8 @@ def trials(cells: Cells, share: Share, inflation: Floats) -> Trials:
     rows, mass, square = (
         [each[side].sum(axis=0) for side in sides] for each in (cells.count, cells.mass, cells.square)
     )
-    unit = [np.where(n > 0, m / n, _unseen_weight(cells, side)) for n, m, side in zip(rows, mass, sides, strict=True)]
+    unseen = [np.fmax.reduce(_unseen_weights(cells)[side]) for side in sides]
+    unit = [np.where(n > 0, m / n, other) for n, m, other in zip(rows, mass, unseen, strict=True)]
     unit = [np.where(np.isnan(own), other, own) for own, other in zip(unit, unit[::-1], strict=True)]
     spread = [q / (u * u) for q, u in zip(square, unit, strict=True)]
     kish = (spread[0] + spread[1]) / (rows[0] + rows[1])
@@ -148,11 +156,11 @@ def _class_weights(cells: Cells) -> Floats:
     return np.asarray(np.where(IS_POSITIVE[:, None], positive, negative))
 
 
-def _unseen_weight(cells: Cells, chosen: Mask) -> Floats:
-    """That of its class, times what the decision does to weights in the other class, as when sampled by score."""
+def _unseen_weights(cells: Cells) -> Floats:
+    """For each cell, that of its class, times what the decision does to weights in the other class, as when sampled by score."""
     mean = cells.mass / cells.count
     by_decision = np.fmax(mean[[1, 0, 3, 2]] / mean[[3, 2, 1, 0]], 1)
-    return np.asarray(np.fmax.reduce((_class_weights(cells) * by_decision)[chosen], axis=0))
+    return np.asarray(_class_weights(cells) * by_decision)
 
 
 def _padded(cells: Cells) -> Cells:

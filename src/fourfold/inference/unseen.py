@@ -20,13 +20,22 @@ class Unseen:
     shift: Floats
     variance: Floats
 
-    def widened(self, bounds: Bounds, value: Floats, error: Floats, critical: Floats, ends: tuple[float | Floats, float]) -> Bounds:
+    @classmethod
+    def part(cls, step: Floats, share: Floats | float) -> "Unseen":
+        return cls(step, share * step, share * step**2)
+
+    def widened(
+        self, bounds: Bounds, value: Floats, error: Floats, critical: Floats, ends: tuple[float | Floats, float]
+    ) -> Bounds:
         """Move the bound that lies in the row's direction to where it would be with that fraction added."""
         lower, upper = within_bounds(value + self.shift, critical * np.sqrt(error**2 + self.variance), *ends)
         # Near an end of the range that is far too far. A score interval takes all the variance to come in such steps.
         half = critical**2 * np.abs(self.step) / 2
         most = half + np.hypot(half, critical * error)
-        lower, upper = np.fmax(lower, np.maximum(value - most, ends[0])), np.fmin(upper, np.minimum(value + most, ends[1]))
+        lower, upper = (
+            np.fmax(lower, np.maximum(value - most, ends[0])),
+            np.fmin(upper, np.minimum(value + most, ends[1])),
+        )
         return (
             np.where((self.step < 0) & (lower < bounds[0]), lower, bounds[0]),
             np.where((self.step > 0) & (upper > bounds[1]), upper, bounds[1]),

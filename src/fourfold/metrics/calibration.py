@@ -60,7 +60,13 @@ def _ratio_influence(sample: Sample) -> Floats:
     return floats(sample.rows.select((LABEL - observed / expected * sample.probability) / expected).to_series())
 
 
-@declare_calibration(best=1, bounds=(0, math.inf), influence=_ratio_influence, no_skill=np.ones_like, divisor=lambda sample: _observed_and_expected(sample)[1])
+@declare_calibration(
+    best=1,
+    bounds=(0, math.inf),
+    influence=_ratio_influence,
+    no_skill=np.ones_like,
+    divisor=lambda sample: _observed_and_expected(sample)[1],
+)
 def observed_expected(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     """Positives observed for each one predicted. Above 1, the probabilities are too low."""
     observed, expected = _observed_and_expected(sample)

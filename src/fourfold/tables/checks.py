@@ -44,6 +44,8 @@ def check_table(data: Dataset, listed: object, confident: bool, reference: str |
                     "estimate": row.get("difference"),
                     "lower": None,
                     "upper": None,
+                    "pooling error": 0.0,
+                    "is doubtful": False,
                     **row,
                     "rule": str(rule),
                     "place": place,
@@ -61,5 +63,15 @@ def check_table(data: Dataset, listed: object, confident: bool, reference: str |
 
 def _verdict(rule: Rule, confident: bool) -> pl.Expr:
     lower, upper = (pl.col("lower"), pl.col("upper")) if confident else (pl.col("estimate"), pl.col("estimate"))
-    passes, fails = rule.holds(lower) & rule.holds(upper), ~rule.holds(lower) & ~rule.holds(upper)
-    return pl.when(passes).then(pl.lit("pass")).when(fails).then(pl.lit("fail")).otherwise(pl.lit("undecided"))
+    lower, upper = lower - pl.col("pooling error"), upper + pl.col("pooling error")
+    # One bound can decide alone, as where the other is infinite.
+    worst, best = (lower, upper) if rule.is_floor else (upper, lower)
+    return (
+        pl.when(pl.col("is doubtful") & confident)
+        .then(pl.lit("undecided"))
+        .when(rule.holds(worst))
+        .then(pl.lit("pass"))
+        .when(~rule.holds(best))
+        .then(pl.lit("fail"))
+        .otherwise(pl.lit("undecided"))
+    )

@@ -52,7 +52,7 @@ def estimated(
     moments = Moments(sample, 2 if method else 1)
     estimates = estimates_of(moments, usable(metrics, sample.scoring))
     rows = (
-        {"estimate": each.value, "no_skill": each.no_skill()}
+        {"estimate": each.value, "no_skill": each.no_skill(), "pooling error": each.pooling_error()}
         | (interval_of(each, deviate((1 - level) / 2)) if method else {"note": each.notes()})
         for each in (with_errors(estimates, method) if method else estimates)
     )
@@ -67,6 +67,7 @@ def interval_of(estimate: Estimate, z: Floats) -> dict[str, Any]:
         "lower": lower,
         "upper": upper,
         "std_error": error,
+        "is doubtful": estimate.is_doubtful,
         "note": estimate.notes() + estimate.interval_notes(lower),
     }
 

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Floats, Indices, Sample
+from fourfold.data.sample import Floats, Indices, Mask, Sample
 from fourfold.errors import listing
 from fourfold.inference.intervals import Bounds, deviate, difference_bounds
 from fourfold.inference.measure import ANALYTIC, measure
@@ -34,6 +34,7 @@ class _Rate:
     name: str
     estimate: Floats
     bounds: Bounds
+    is_doubtful: Mask
 
 
 def fairness_table(data: Dataset, min_rows: int) -> Frame:
@@ -66,7 +67,8 @@ def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, obj
             compared = np.bincount(family, is_large & ~np.isnan(measured[name].value))[family]
             # Bonferroni: the widest gap is picked from all pairs, so the intervals must hold for all at once.
             pairs = np.maximum(compared * (compared - 1) / 2, 1) * len(names)
-            rates.append(_Rate(name, measured[name].value, measured[name].bounds(deviate((1 - level) / 2 / pairs))))
+            bounds = measured[name].bounds(deviate((1 - level) / 2 / pairs))
+            rates.append(_Rate(name, measured[name].value, bounds, measured[name].is_doubtful))
         for groups in members:
             small = segments[groups[~is_large[groups]]]
             notes = [f"Left out, under {min_rows:,} rows: {listing(small)}."] if len(small) else []
@@ -105,6 +107,9 @@ def _widest(
     )
     if np.isnan(widest.lower):
         notes.append("No interval: a segment has only one cluster.")
+    elif len(doubtful := [g for g in groups if any(r.is_doubtful[g] and not np.isnan(r.estimate[g]) for r in rates)]):
+        why = f"too few clusters, or a few heavy weights, in {listing(segments[doubtful])}"
+        notes.append(f"The interval cannot be trusted: {why}.")
     return {name: None if value != value else value for name, value in vars(widest).items()} | {
         "note": " ".join(notes) or None
     }
