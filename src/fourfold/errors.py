@@ -1,6 +1,6 @@
 """What fourfold tells its users: messages as data, and the one error that bad input raises."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from string import Formatter
@@ -9,16 +9,17 @@ from typing import Any, Self
 
 @dataclass(frozen=True)
 class Message:
-    """A template and its arguments, to be worded for whoever reads it.
+    """A template with its values, in order or by name, to be worded for whoever reads it.
 
-    A field that is not an argument mentions an option, as Python spells it: {`by`}, {`positive=`} or {scale="raw"}.
-    An argument that is itself an option's name has the format `option`.
+    Any other field mentions an option, as Python spells it: {`by`}, {`positive=`} or {scale="raw"}.
+    A value that is itself an option's name has the format `option`.
 
-    >>> str(say('{name:option} holds {value!r}. Pass {scale="raw"}.', name="score", value=3))
+    >>> str(say('{:option} holds {!r}. Pass {scale="raw"}.', "score", 3))
     '`score` holds 3. Pass scale="raw".'
     """
 
     template: str
+    values: Sequence[Any] = ()
     arguments: Mapping[str, Any] = field(default_factory=dict)
     # By the name of a wording, the template for readers who need other advice altogether.
     variants: Mapping[str, str] = field(default_factory=dict)
@@ -30,8 +31,8 @@ class Message:
         return PYTHON.of(self)
 
 
-def say(template: str, /, **arguments: object) -> Message:
-    return Message(template, arguments)
+def say(template: str, /, *values: object, **arguments: object) -> Message:
+    return Message(template, values, arguments)
 
 
 class Wording(Formatter):
@@ -42,13 +43,14 @@ class Wording(Formatter):
     def of(self, message: str | Message) -> str:
         if isinstance(message, str):
             return message
-        return self.vformat(message.variants.get(self.name, message.template), (), message.arguments)
+        return self.vformat(message.variants.get(self.name, message.template), message.values, message.arguments)
 
     def option(self, spelling: str) -> str:
         return spelling
 
-    def get_field(self, field_name: str, _: object, arguments: Mapping[str, Any]) -> tuple[Any, str]:
-        return arguments[field_name] if field_name.isidentifier() else self.option(field_name), field_name
+    def get_field(self, name: str, values: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
+        is_value = name.isidentifier() or name.isdigit()
+        return super().get_field(name, values, arguments) if is_value else (self.option(name), name)
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if format_spec == "option":
@@ -72,8 +74,8 @@ class InputError(ValueError):
         super().__init__(text)
 
 
-def refusal(template: str, /, **arguments: object) -> InputError:
-    return InputError(Message(template, arguments))
+def refusal(template: str, /, *values: object, **arguments: object) -> InputError:
+    return InputError(Message(template, values, arguments))
 
 
 def message_of(error: InputError) -> str | Message:

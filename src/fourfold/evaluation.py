@@ -1,4 +1,4 @@
-"""`evaluate`, and the `Evaluation` that it returns. The layers below are imported on first use, as they load SciPy."""
+"""`evaluate`, and the `Evaluation` that it returns. Whatever loads Altair or narwhals waits for its first use."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,14 +8,24 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, Ty
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.errors import InputError, Wording
+from fourfold.errors import Wording
+from fourfold.inference.measure import ANALYTIC, Method
 from fourfold.inputs.columns import Column
-from fourfold.inputs.options import Bins, Missing, number
+from fourfold.inputs.options import Bins, Missing, choice, number
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Scale
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import Scores, Slices, Spec, Thresholds
+from fourfold.inputs.spec import COLUMN_ARGUMENTS, Scores, Slices, Spec, Thresholds
 from fourfold.metrics.catalog import MetricLike, Metrics, Rules
+from fourfold.tables.checks import check_table
+from fourfold.tables.comparison import compare_table
+from fourfold.tables.curves import curve_table, decision_table, sweep_table, top_k_table
+from fourfold.tables.estimates import confusion_table, metrics_table
+from fourfold.tables.fairness import fairness_table
+from fourfold.tables.gaps import gaps_table
+from fourfold.tables.reliability import calibration_table, decomposition_table
+from fourfold.tables.thresholds import choose_threshold_table
+from fourfold.tables.weak_slices import weak_slices_table
 
 if TYPE_CHECKING:
     from fourfold.charts.accessor import Plots
@@ -64,15 +74,13 @@ class Evaluation(Generic[FrameT]):
         >>> ev.metrics(["roc_auc", "recall"]).select("metric", "estimate").rows()
         [('roc_auc', 0.75), ('recall', 0.5)]
         """
-        from fourfold.tables.estimates import metrics_table
-        from fourfold.tables.requests import interval_method
-
-        return cast(FrameT, metrics_table(self._data, metrics, interval_method(interval, resamples, seed)))
+        asked = Method.of(choice("interval", interval, ("analytic", "bootstrap", None)) or "analytic", resamples, seed)
+        return cast(
+            FrameT, metrics_table(self._data, metrics, {"analytic": ANALYTIC, "bootstrap": asked}.get(str(interval)))
+        )
 
     def confusion(self) -> FrameT:
         """`threshold, tp, fp, fn, tn`. The threshold is null for hard decisions, and when it varies between rows."""
-        from fourfold.tables.estimates import confusion_table
-
         return cast(FrameT, confusion_table(self._data))
 
     def sweep(
@@ -86,39 +94,28 @@ class Evaluation(Generic[FrameT]):
         By default there is a row for each distinct score, and one that flags nothing
         (with `inclusive=False`, everything).
         """
-        from fourfold.tables.curves import sweep_table
-
         return cast(FrameT, sweep_table(self._data, thresholds, metrics))
 
     def roc_curve(self) -> FrameT:
         """`threshold, fpr, tpr`."""
-        return self._curve("fpr", "tpr")
+        return cast(FrameT, curve_table(self._data, "fpr", "tpr"))
 
     def pr_curve(self) -> FrameT:
         """`threshold, recall, precision`. Precision is null where nothing is flagged."""
-        return self._curve("recall", "precision")
+        return cast(FrameT, curve_table(self._data, "recall", "precision"))
 
     def gain_curve(self) -> FrameT:
         """`threshold, flag_rate, recall, lift`."""
-        return self._curve("flag_rate", "recall", "lift")
-
-    def _curve(self, *names: str) -> FrameT:
-        from fourfold.tables.curves import curve_table
-
-        return cast(FrameT, curve_table(self._data, names))
+        return cast(FrameT, curve_table(self._data, "flag_rate", "recall", "lift"))
 
     def decision_curve(self, thresholds: float | Iterable[float] | None = None) -> FrameT:
         """`threshold, net_benefit, flag_all`; by default at the probabilities 0.99, 0.98, ..., 0.01."""
-        from fourfold.tables.curves import decision_table
-
         return cast(FrameT, decision_table(self._data, thresholds))
 
     def calibration(
         self, bins: Bins = 10, *, strategy: Literal["uniform", "quantile", "isotonic"] = "uniform"
     ) -> FrameT:
         """`bin_lower, bin_upper, rows, predicted, observed, lower, upper`. `bins` is a number or edges."""
-        from fourfold.tables.reliability import calibration_table
-
         return cast(FrameT, calibration_table(self._data, bins, strategy))
 
     def decomposition(self) -> FrameT:
@@ -126,8 +123,6 @@ class Evaluation(Generic[FrameT]):
 
         estimate = miscalibration - discrimination + uncertainty.
         """
-        from fourfold.tables.reliability import decomposition_table
-
         return cast(FrameT, decomposition_table(self._data))
 
     def top_k(self, k: float | Iterable[float]) -> FrameT:
@@ -135,8 +130,6 @@ class Evaluation(Generic[FrameT]):
 
         A tie at the cut counts in proportion.
         """
-        from fourfold.tables.curves import top_k_table
-
         return cast(FrameT, top_k_table(self._data, k))
 
     def choose_threshold(
@@ -155,8 +148,6 @@ class Evaluation(Generic[FrameT]):
         >>> ev.choose_threshold(maximize="recall", require="precision >= 0.75")["threshold"].item()
         0.6
         """
-        from fourfold.tables.thresholds import choose_threshold_table
-
         return cast(FrameT, choose_threshold_table(self._data, maximize, minimize, require, confident))
 
     def compare(
@@ -172,23 +163,17 @@ class Evaluation(Generic[FrameT]):
 
         The reference is the first model unless named. Metrics without an analytic interval are bootstrapped.
         """
-        from fourfold.tables.comparison import compare_table, paired_method
-
-        return cast(FrameT, compare_table(self._data, metrics, reference, paired_method(interval, resamples, seed)))
+        return cast(FrameT, compare_table(self._data, metrics, reference, Method.of(interval, resamples, seed)))
 
     def gaps(self, metrics: Metrics | None = None, *, reference: Mapping[Any, object] | None = None) -> FrameT:
         """Each segment against the rest of its slice, or against the segment that `reference` names for that slice.
 
         `metric, estimate, reference, reference_estimate, difference, lower, upper, ratio, p_value, p_adjusted, note`.
         """
-        from fourfold.tables.gaps import gaps_table
-
         return cast(FrameT, gaps_table(self._data, metrics, reference))
 
     def fairness(self, *, min_rows: int = 30) -> FrameT:
         """`criterion, difference, lower, upper, ratio, lowest, highest, note`: the widest gap within each slice."""
-        from fourfold.tables.fairness import fairness_table
-
         return cast(FrameT, fairness_table(self._data, min_rows))
 
     def weak_slices(
@@ -205,8 +190,6 @@ class Evaluation(Generic[FrameT]):
         `slice, segment, rows, finding, metric, estimate, reference_estimate, p_adjusted`.
         The reference is all other rows.
         """
-        from fourfold.tables.weak_slices import weak_slices_table
-
         return cast(FrameT, weak_slices_table(self._data, columns, metric, depth, min_rows, fdr))
 
     def check(self, rules: Rules, *, confident: bool = False, reference: str | None = None) -> FrameT:
@@ -214,8 +197,6 @@ class Evaluation(Generic[FrameT]):
 
         With `confident` the whole interval must agree. With `reference`, rules bound the difference from that model.
         """
-        from fourfold.tables.checks import check_table
-
         return cast(FrameT, check_table(self._data, rules, confident, reference))
 
     @property
@@ -306,26 +287,9 @@ def evaluate(
         missing: Whether a missing label, score or weight raises an error or drops its row.
         level: The confidence level of every interval.
     """
-    source = Source.of(data, [label, score, by, slices, threshold, weight, frequency, cluster, model, row_id])
-    spec = Spec.resolve(
-        source.frame.collect_schema(),
-        label=label,
-        score=score,
-        by=by,
-        slices=slices,
-        positive=positive,
-        scale=scale,
-        threshold=threshold,
-        inclusive=inclusive,
-        weight=weight,
-        frequency=frequency,
-        cluster=cluster,
-        model=model,
-        row_id=row_id,
-        missing=missing,
-        level=level,
-    )
-    return Evaluation(Dataset.of(spec, source))
+    given = dict(locals())
+    source = Source.of(data, [given[name] for name in COLUMN_ARGUMENTS])
+    return Evaluation(Dataset.of(Spec.resolve(source.frame.collect_schema(), given), source))
 
 
 def worded(evaluation: Evaluation[FrameT], wording: Wording) -> Evaluation[FrameT]:
@@ -336,11 +300,6 @@ def worded(evaluation: Evaluation[FrameT], wording: Wording) -> Evaluation[Frame
 def from_tally(tallies: Tally | Iterable[Tally], *, level: float = 0.95) -> Evaluation[pl.DataFrame]:
     """Merge one tally or several, as frames or paths of Parquet files, into an evaluation."""
     from fourfold.tallies.cells import dataset_of
-    from fourfold.tallies.stored import opened, read
+    from fourfold.tallies.stored import opened
 
-    is_one = isinstance(tallies, pl.DataFrame | pl.LazyFrame | str | PathLike) or not isinstance(tallies, Iterable)
-    listed: list[Any] = [tallies] if is_one else list(tallies)  # type: ignore[arg-type]
-    if not listed:
-        raise InputError("`tallies` is empty. Check the pattern that was meant to find them.")
-    level = number("level", level, 0, 1)
-    return Evaluation(dataset_of(*opened([read(each, position) for position, each in enumerate(listed, 1)]), level))
+    return Evaluation(dataset_of(*opened(tallies), number("level", level, 0, 1)))

@@ -73,6 +73,32 @@ def tally():
     print(f"Largest AUC bound {bound}, largest true error {error:.1e}")
 
 
+_LAZY_TABLES = {
+    "confusion()": lambda ev: ev.confusion(),
+    "metrics() of precision, recall, log loss and Brier score": lambda ev: ev.metrics(
+        ["precision", "recall", "log_loss", "brier"]
+    ),
+    "calibration()": lambda ev: ev.calibration(),
+    "decision_curve()": lambda ev: ev.decision_curve(),
+    "sweep()": lambda ev: ev.sweep(),
+}
+
+
+def _lazy(name, path, copies):
+    ev = ff.evaluate(pl.scan_parquet([path] * copies), label="y", score="s", by="g")
+    return lambda: _LAZY_TABLES[name](ev).collect().height
+
+
+def lazy():
+    """The peak memory of the whole process, for tables of a Parquet scan in 20 groups."""
+    with TemporaryDirectory() as folder:
+        predictions(40_000_000, groups=20).write_parquet(path := Path(folder, "rows.parquet"))
+        for name in _LAZY_TABLES:
+            for copies in (1,) if name == "sweep()" else (1, 4):
+                timing = timed(_lazy, name, path, copies, runs=1)
+                print(f"{name} on {40 * copies}M rows: {timing.first_seconds:.1f} s, {timing.peak_mb:,.0f} MB peak")
+
+
 def startup():
     commands = {
         "import polars": ["-c", "import polars"],
@@ -88,4 +114,4 @@ def startup():
         print(f"{name}: {min(times):.2f} s")
 
 
-SUITES = {suite.__name__: suite for suite in (growth, search, report, tally, startup)}
+SUITES = {suite.__name__: suite for suite in (growth, search, report, tally, lazy, startup)}

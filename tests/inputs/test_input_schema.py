@@ -1,10 +1,13 @@
 """The pandera schema for users' own pipelines."""
 
+import pickle
+from copy import deepcopy
+
 import pandera.polars as pa
 import polars as pl
 import pytest
 from pandera.config import config_context
-from pandera.errors import SchemaError
+from pandera.errors import SchemaError, SchemaErrors
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
@@ -61,3 +64,66 @@ def test_misuse_is_refused():
     for score in (pl.col("p"), [], None):
         with pytest.raises(ff.InputError, match="takes a name"):
             ff.input_schema(label="y", score=score)
+
+
+BAD = pl.DataFrame({"y": [1, 0, 2, 0, 1], "p": [0.5, 0.2, 0.4, 1.5, None], "w": 1.0, "n": [1, 1, 1, 1, -1]})
+
+
+@pytest.mark.parametrize("frame", [BAD, BAD.lazy()], ids=["eager", "lazy"])
+def test_lazy_validation_names_every_row_at_fault(frame):
+    with pytest.raises(SchemaErrors) as caught:
+        SCHEMA.validate(frame, lazy=True)
+    cases = set(caught.value.failure_cases.select("column", "index", "failure_case").rows())
+    assert cases == {("y", 2, "2"), ("p", 3, "1.5"), ("p", 4, None), ("n", 4, "-1")}
+    assert isinstance(caught.value, ff.InputError)
+    assert isinstance(caught.value, SchemaError)
+
+
+def test_the_rarer_of_two_negative_classes_is_at_fault():
+    rows = pl.DataFrame({"y": ["ill", "well", "wel", "well"], "p": 0.5})
+    with pytest.raises(SchemaErrors) as caught:
+        ff.input_schema(label="y", score="p", positive="ill").validate(rows, lazy=True)
+    assert caught.value.failure_cases["index"].to_list() == [2]
+
+
+def test_panderas_own_options_work():
+    assert_frame_equal(SCHEMA.validate(BAD, head=2), BAD)
+    with pytest.raises(ff.InputError, match="holds 0 and 2"):
+        SCHEMA.validate(BAD, head=3)
+    assert_frame_equal(SCHEMA.update_column("w", required=False).validate(GOOD.drop("w")), GOOD.drop("w"))
+    coercing = SCHEMA.update_column("p", dtype=pl.Float64, coerce=True)
+    assert_frame_equal(coercing.validate(GOOD.cast({"p": pl.String})), GOOD)
+    with pytest.raises(ff.InputError, match="holds 3"):
+        coercing.validate(GOOD.with_columns(p=pl.lit("3")))
+    dropping = deepcopy(SCHEMA)
+    dropping.drop_invalid_rows = True
+    assert_frame_equal(dropping.validate(BAD, lazy=True), BAD.head(2))
+    with pytest.raises(ff.InputError, match="must be numeric"):
+        dropping.validate(GOOD.cast({"p": pl.String}), lazy=True)
+
+
+@pytest.mark.parametrize(
+    "saved_and_loaded",
+    [
+        lambda schema: pa.DataFrameSchema.from_json(schema.to_json()),
+        lambda schema: pa.DataFrameSchema.from_yaml(schema.to_yaml()),
+        lambda schema: pickle.loads(pickle.dumps(schema)),
+    ],
+    ids=["json", "yaml", "pickle"],
+)
+def test_a_saved_schema_keeps_its_rules(saved_and_loaded):
+    loaded = saved_and_loaded(SCHEMA)
+    assert_frame_equal(loaded.validate(GOOD), GOOD)
+    with pytest.raises(SchemaErrors) as caught:
+        loaded.validate(BAD, lazy=True)
+    assert set(caught.value.failure_cases.select("column", "index").rows()) == {("y", 2), ("p", 3), ("p", 4), ("n", 4)}
+
+
+def test_an_eager_evaluation_runs_the_schema_once_on_all_its_rows(monkeypatch):
+    heights, validate = [], pa.DataFrameSchema.validate
+    monkeypatch.setattr(
+        pa.DataFrameSchema, "validate", lambda *given: heights.append(given[1].height) or validate(*given)
+    )
+    ev = ff.evaluate(pl.concat([GOOD] * 4), label="y", score="p")
+    ev.metrics(), ev.confusion()
+    assert heights == [12]

@@ -151,6 +151,18 @@ def test_limits_refuse_before_any_work(ask):
         ask(ff.evaluate(pl.LazyFrame(COLUMNS), label="y", score="s"))
 
 
-def test_importing_loads_no_heavy_library():
-    code = "import sys, fourfold; print({'altair', 'scipy', 'pandera', 'pandas'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+def test_a_heavy_library_loads_only_when_it_is_needed():
+    code = """
+import sys
+def loaded(): print(*sorted({"altair", "narwhals", "pandera", "scipy.special", "scipy.stats"} & set(sys.modules)))
+from fourfold import *
+import polars as pl
+rows = pl.DataFrame({"y": [1, 0], "s": [0.9, 0.1]})
+rows.select(recall("y", "s"), roc_auc("y", "s"))
+loaded()
+evaluate(rows, label="y", score="s").metrics()
+loaded()
+"""
+    after_expressions, after_a_table = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
+    assert after_expressions == ""
+    assert {"pandera", "scipy.special"} <= set(after_a_table.split()) <= {"narwhals", "pandera", "scipy.special"}

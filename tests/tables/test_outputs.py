@@ -6,8 +6,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
-from fourfold.tables import outputs
 from tests.support import METRICS, binormal, close, expanded
+from tests.tables import outputs
 from tests.tables.predictions import ROWS, evaluation
 
 TABLES = {
@@ -38,7 +38,18 @@ def test_a_table_fits_its_model_even_on_degenerate_groups(name):
     )
     result = table(evaluation(pl.concat([ROWS, awkward], how="diagonal"), by="fold", **SETTINGS))
     keys = {"fairness": ["slice"], "weak_slices": []}.get(name, ["slice", "segment"])
-    assert result.height > 0
+    # The search is of the label itself, which stands out wherever there are rows enough.
+    folds = (0, 1) if name == "weak_slices" else (0, 1, 2, 3)
+    models = ["t"] if name == "compare" else ["s", "t"]
+    assert result["model", "fold"].unique(maintain_order=True).rows() == [(m, fold) for m in models for fold in folds]
+    if "segment" in keys:
+        segments = set(result.filter(slice="g").select("fold", "segment").rows())
+        assert segments == {(fold, g) for fold in (0, 1) for g in "abc"} | {
+            (0, "(missing)"),
+            (2, "a"),
+            (3, "a"),
+            (3, "b"),
+        }
     assert result.columns == ["model", "fold", *keys, *model.to_schema().columns]
     model.validate(result)
     assert not any(column.is_nan().any() for column in result.select(pl.selectors.float()))

@@ -8,16 +8,18 @@ from fourfold.counts.reduction import Reduction
 from fourfold.counts.steps import FP, THRESHOLD, TP, previous, running_counts
 from fourfold.data.sample import GROUP, SCORE, Sample
 from fourfold.errors import refusal
+from fourfold.inputs.options import count_or_edges
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.unstable import edges_reached
 
 
-def uniform_edges(bins: int | list[float]) -> list[float]:
-    if isinstance(bins, int):
-        return [edge / bins for edge in range(bins + 1)]
-    if len(bins) < 2:
+def probability_edges(bins: object) -> list[float]:
+    asked = count_or_edges(bins, 0, 1)
+    if isinstance(asked, int):
+        return [edge / asked for edge in range(asked + 1)]
+    if len(asked) < 2:
         raise refusal("{`bins`} needs at least two edges, such as [0, 0.5, 1].")
-    return bins
+    return asked
 
 
 def _bin_number(scoring: Scoring, edges: list[float]) -> pl.Expr:
@@ -33,10 +35,9 @@ def bin_of(sample: Sample, edges: list[float]) -> pl.Expr:
         outside = sample.rows.filter(~number.is_between(1, len(edges) - 1))
         if outside.height:
             raise refusal(
-                "The edges in {`bins`} run from {span}, but a probability is {value!r}. "
-                "Start them at 0 and end them at 1.",
-                span=f"{edges[0]:g} to {edges[-1]:g}",
-                value=outside.select(sample.scoring.probability(SCORE).max()).item(),
+                "The edges in {`bins`} run from {}, but a probability is {!r}. Start them at 0 and end them at 1.",
+                f"{edges[0]:g} to {edges[-1]:g}",
+                outside.select(sample.scoring.probability(SCORE).max()).item(),
             )
     return number - 1
 

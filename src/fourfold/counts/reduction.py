@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from fourfold.inputs.columns import Field
 from fourfold.inputs.rules import LabelRole, Role, Rule
-from fourfold.inputs.spec import Input, Spec
+from fourfold.inputs.spec import Spec
 
 if TYPE_CHECKING:
     from narwhals import Expr, LazyFrame
@@ -47,7 +48,7 @@ class Screen:
     """The input rules as part of a query. Each row gets a `state`, which the reduced table is then judged by."""
 
     spec: Spec
-    inputs: Mapping[str, Input]
+    inputs: Mapping[str, Field]
 
     @property
     def keys(self) -> list[str]:

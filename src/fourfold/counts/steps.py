@@ -35,7 +35,7 @@ def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, t
     With `thin`, scores in the middle of a run of negatives may be left out.
     """
     amounts = {"": sample.mass} | {f" {name}": term for name, term in (carry or {}).items()}
-    if sample.is_plain and not carry and sample.shared is None and _can_pack(sample):
+    if sample.is_plain and not carry and sample.shared is None and sample.rows.select(SCORE.min() >= 0).item():
         return _from_packed_keys(sample, thin)
     rows = sample.rows.select("group", "label", threshold=SCORE, **{f"amount{k}": v for k, v in amounts.items()})
     rows = rows[falling_order(sample)]
@@ -51,11 +51,6 @@ def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, t
             sums[cell + name] = running
     counts = _last_of_each_tie(sample, rows.lazy().select("group", "label", "threshold", **sums), thin)
     return _restarted(sample, sample.collect(counts.with_columns(unsigned_zero(THRESHOLD))), exact)
-
-
-def _can_pack(sample: Sample) -> bool:
-    lowest = sample.rows["score"].min()
-    return isinstance(lowest, float) and lowest >= 0
 
 
 def _from_packed_keys(sample: Sample, thin: bool) -> pl.DataFrame:
@@ -139,18 +134,18 @@ def previous(sample: Sample, running: pl.Expr) -> pl.Expr:
 
 def step_of_each_row(sample: Sample, merged: pl.DataFrame) -> Indices:
     """The position in `merged` of the step that holds each row of the sample."""
-    places, sought = _places(merged), _places(sample.rows.select("group", threshold=SCORE))
+    known, sought = places(merged), places(sample.rows, -SCORE)
     if sample.shared is None and "order" not in sample.memo:
-        return places.searchsorted(sought)
+        return known.searchsorted(sought)
     # A search is several times quicker for values that come in order.
     order, found = falling_order(sample).to_numpy(), np.empty(len(sought), np.intp)
-    found[order] = places.searchsorted(sought[order])
+    found[order] = known.searchsorted(sought[order])
     return found
 
 
-def _places(table: pl.DataFrame) -> NDArray[np.complex128]:
-    """Group and falling threshold as one number: NumPy orders complex numbers by one part and then the other."""
-    return table.select(GROUP.cast(pl.Float64), -THRESHOLD).to_numpy(order="c").view(np.complex128).ravel()
+def places(table: pl.DataFrame, value: pl.Expr = -THRESHOLD) -> NDArray[np.complex128]:
+    """Group and value as one number: NumPy orders complex numbers by one part and then the other."""
+    return table.select(GROUP.cast(pl.Float64), value).to_numpy(order="c").view(np.complex128).ravel()
 
 
 def sweep(sample: Sample, counts: pl.DataFrame, thresholds: list[float] | None = None) -> pl.DataFrame:
@@ -190,7 +185,7 @@ def _at(sample: Sample, counts: pl.DataFrame, running: list[str], thresholds: li
     given = pl.DataFrame({"given": thresholds, "threshold": sample.scoring.rounded(thresholds)})
     grid = sample.each_group().join(given.sort("given", descending=True), how="cross", maintain_order="left_right")
     # The last row above the threshold, unless that row belongs to the group before.
-    last = _places(counts).searchsorted(_places(grid), "right" if sample.scoring.inclusive else "left") - 1
+    last = places(counts).searchsorted(places(grid), "right" if sample.scoring.inclusive else "left") - 1
     is_own = (last >= 0) & (counts["group"].to_numpy()[last] == grid["group"].to_numpy())
     found = counts.select(running)[last].select(pl.all() * pl.Series(is_own))
     return grid.select("group", threshold="given").hstack(found)

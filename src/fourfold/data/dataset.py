@@ -10,11 +10,12 @@ import polars as pl
 from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups
 from fourfold.data.sample import OVERALL, Memo, Sample
 from fourfold.errors import InputError
+from fourfold.inputs.columns import Field
 from fourfold.inputs.limits import MODELS, SEGMENTS
 from fourfold.inputs.rules import require_squarable_weights
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import Input, Spec
+from fourfold.inputs.spec import Spec
 
 NO_ROWS = "The table has no rows. Check the filter or the file that made it."
 NONE_LEFT = "No rows are left: each has a missing value, or a weight or frequency of zero."
@@ -40,7 +41,7 @@ class Dataset:
     by: Sequence[str]
     slices: Mapping[str, Sequence[str]]
     # Columns that only one table needs, such as a price.
-    extras: Mapping[str, Input] = field(default_factory=dict)
+    extras: Mapping[str, Field] = field(default_factory=dict)
     # Rows that were read elsewhere: by a lazy plan, or into a tally.
     given: Rows | None = None
     memo: Memo = field(default_factory=Memo, repr=False)
@@ -61,7 +62,7 @@ class Dataset:
 
     def held(self, columns: object = ()) -> Self:
         """In memory, with those further columns, so that many tables cost one scan."""
-        return self._from(self.source.held([columns, [each.field.expr for each in self.inputs.values()]]))
+        return self._from(self.source.held([columns, [each.expr for each in self.inputs.values()]]))
 
     def _from(self, source: Source) -> Self:
         return self if source is self.source else replace(self, source=source, memo=Memo())
@@ -71,7 +72,7 @@ class Dataset:
         return replace(self, given=rows, extras={}, memo=Memo())
 
     @property
-    def inputs(self) -> dict[str, Input]:
+    def inputs(self) -> dict[str, Field]:
         return {**self.spec.inputs, **self.extras}
 
     @property
@@ -81,10 +82,10 @@ class Dataset:
     @property
     def by_names(self) -> dict[str, str]:
         """The user's name for each `by` column."""
-        return {internal: self.spec.inputs[internal].field.name for internal in self.by}
+        return {internal: self.spec.inputs[internal].name for internal in self.by}
 
-    def selected(self, inputs: Mapping[str, Input]) -> pl.LazyFrame:
-        return self.source.frame.lazy().select(each.field.expr.alias(internal) for internal, each in inputs.items())
+    def selected(self, inputs: Mapping[str, Field]) -> pl.LazyFrame:
+        return self.source.frame.lazy().select(each.expr.alias(internal) for internal, each in inputs.items())
 
     @property
     def rows(self) -> Rows:
@@ -93,11 +94,15 @@ class Dataset:
 
         return self.given or self.memo.recall("rows", read)
 
-    @cached_property
+    @property
     def tables(self) -> dict[str, pl.DataFrame]:
         """Each model's rows."""
-        if not self.extras:
-            return self.memo.recall("tables", lambda: _by_model(self.rows.table, self.spec))
+        if self.extras:
+            return self._tables_with_extras
+        return self.memo.recall("tables", lambda: _by_model(self.rows.table, self.spec))
+
+    @cached_property
+    def _tables_with_extras(self) -> dict[str, pl.DataFrame]:
         rows = self.rows
         # Selected beside the label, a constant is spread over the rows.
         anchor = {} if self.spec.tally else {"label": self.spec.inputs["label"]}
@@ -151,7 +156,7 @@ class Dataset:
         )
 
 
-def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Input]) -> Rows:
+def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> Rows:
     """Validate the selected columns, and leave out the rows that count for nothing."""
     if selected.is_empty():
         raise InputError(NO_ROWS)
@@ -178,7 +183,7 @@ def incomplete(spec: Spec) -> pl.Expr:
     return lacks.any().over(*spec.by, "row id") if "row id" in spec.inputs else lacks
 
 
-def _validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Input]) -> pl.DataFrame:
+def _validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> pl.DataFrame:
     from fourfold.inputs.schema import validate  # pandera takes as long to import as Polars.
 
     roles = {name: each.role for name, each in inputs.items() if each.role}

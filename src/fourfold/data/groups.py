@@ -121,12 +121,8 @@ def chosen_thresholds(chosen: pl.DataFrame, sample: Sample, by: Mapping[str, str
     if lacking.height and not scoring.is_decision:
         key = ", ".join(f"{name}={lacking[key][0]!r}" for key, name in names.items())
         if lacking["is_listed"][0]:
-            raise refusal(
-                "The frame given as {`threshold`} has no feasible threshold for {key}. Relax the rules.", key=key
-            )
-        raise refusal(
-            "The frame given as {`threshold`} has no row for {key}. Add one, or filter out those rows.", key=key
-        )
+            raise refusal("The frame given as {`threshold`} has no feasible threshold for {}. Relax the rules.", key)
+        raise refusal("The frame given as {`threshold`} has no row for {}. Add one, or filter out those rows.", key)
     finite = found["threshold"].filter(found["threshold"].is_finite())
     for extreme in (finite.min(), finite.max()) if len(finite) else ():
         scoring.checked(extreme)

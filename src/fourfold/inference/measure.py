@@ -12,6 +12,7 @@ from fourfold.errors import Message, say
 from fourfold.inference.bootstrap import Resampling, bootstrap
 from fourfold.inference.estimate import Estimate, MetricEstimate, Spread
 from fourfold.inference.making import estimates_of
+from fourfold.inputs.options import choice
 from fourfold.metrics.declaration import Metric
 
 AnyEstimate = TypeVar("AnyEstimate", bound=Estimate)
@@ -26,6 +27,11 @@ class Method:
     prefers_analytic: bool = True
     # How the user can ask for resampling.
     remedy: Message = _USE_THE_BOOTSTRAP
+
+    @classmethod
+    def of(cls, interval: object, resamples: int, seed: int) -> "Method":
+        prefers_analytic = choice("interval", interval, ("analytic", "bootstrap")) == "analytic"
+        return cls(Resampling(resamples, seed), prefers_analytic)
 
     def resamples(self, has_influence: bool) -> bool:
         return self.resampling is not None and not (self.prefers_analytic and has_influence)

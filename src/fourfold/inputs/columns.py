@@ -1,22 +1,25 @@
 """Resolve the names and expressions that the user passed against their table."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import polars as pl
 
 from fourfold.errors import refusal, suggestion
+from fourfold.inputs.rules import Role
 
 Column: TypeAlias = str | pl.Expr
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """A column of the user's table: the name they know it by, how to compute it, and its type."""
+    """A column of the user's table: the name they know it by, how to compute it, its type and its rules."""
 
     name: str
     expr: pl.Expr
     dtype: pl.DataType
+    role: Role | None = None
 
 
 def as_expr(column: object, argument: str) -> pl.Expr:
@@ -24,10 +27,10 @@ def as_expr(column: object, argument: str) -> pl.Expr:
         return column
     if not isinstance(column, str):
         raise refusal(
-            "{argument:option} takes a column name or a Polars expression, not {kind}. Put the values in a "
+            "{:option} takes a column name or a Polars expression, not {}. Put the values in a "
             "table and pass the name of their column.",
-            argument=argument,
-            kind=type(column).__name__,
+            argument,
+            type(column).__name__,
         )
     return pl.selectors.by_name(column).as_expr() if reads_as_pattern(column) else pl.col(column)
 
@@ -43,10 +46,7 @@ def name_of(column: Column) -> str:
 def require_column(name: str, argument: str, known: list[str]) -> None:
     if name not in known:
         raise refusal(
-            "{argument:option} names the column {name!r}, which the table lacks. {hint}",
-            argument=argument,
-            name=name,
-            hint=suggestion(name, known),
+            "{:option} names the column {!r}, which the table lacks. {}", argument, name, suggestion(name, known)
         )
 
 
@@ -60,15 +60,9 @@ def find(schema: pl.Schema, column: object, argument: str) -> Field:
     try:
         result = pl.LazyFrame(schema=schema).select(expr).collect_schema()
     except pl.exceptions.PolarsError as error:
-        raise refusal(
-            "The expression given as {argument:option} does not fit the table: {error}", argument=argument, error=error
-        ) from error
+        raise refusal("The expression given as {:option} does not fit the table: {}", argument, error) from error
     if len(result) != 1:
-        raise refusal(
-            "{argument:option} must give one column, but its expression gives {count}.",
-            argument=argument,
-            count=len(result),
-        )
+        raise refusal("{:option} must give one column, but its expression gives {}.", argument, len(result))
     return Field(result.names()[0], expr, result.dtypes()[0])
 
 
@@ -77,11 +71,11 @@ def find_key(schema: pl.Schema, column: object, argument: str) -> Field:
     key = find(schema, column, argument)
     if key.dtype.is_nested() or key.dtype in (pl.Object, pl.Binary):
         raise refusal(
-            "Column {key!r} in {argument:option} must hold plain values such as text, numbers or dates, but "
-            "its type is {dtype}. Cast it first.",
-            key=key.name,
-            argument=argument,
-            dtype=key.dtype,
+            "Column {!r} in {:option} must hold plain values such as text, numbers or dates, but "
+            "its type is {}. Cast it first.",
+            key.name,
+            argument,
+            key.dtype,
         )
     if key.dtype == pl.Null:
         return Field(key.name, key.expr.cast(pl.String), pl.String())
@@ -96,3 +90,12 @@ def entries(columns: object) -> list[Any]:
     if columns is None:
         return []
     return list(columns) if isinstance(columns, list | tuple) else [columns]
+
+
+def flattened(columns: object) -> list[Any]:
+    """The names and expressions in any nesting of lists and mappings."""
+    if not isinstance(columns, Mapping | list | tuple):
+        return [columns]
+    return [
+        leaf for each in (columns.values() if isinstance(columns, Mapping) else columns) for leaf in flattened(each)
+    ]

@@ -17,9 +17,7 @@ T = TypeVar("T")
 
 def choice(name: str, value: T, allowed: Sequence[object]) -> T:
     if not any(isinstance(value, type(option)) and value == option for option in allowed):
-        raise refusal(
-            "{name:option} must be one of {listed}, not {value!r}.", name=name, listed=listing(allowed), value=value
-        )
+        raise refusal("{:option} must be one of {}, not {!r}.", name, listing(allowed), value)
     return value
 
 
@@ -40,17 +38,12 @@ def number(name: str, value: Any, low: float = -math.inf, high: float = math.inf
     ):
         return float(value)
     span = "" if (low, high) == (-math.inf, math.inf) else f" in {ends[0]}{low:g}, {high:g}{ends[1]}"
-    raise refusal("{name:option} must be a number{span}, not {value!r}.", name=name, span=span, value=value)
+    raise refusal("{:option} must be a number{}, not {!r}.", name, span, value)
 
 
 def whole(name: str, value: object, least: int) -> int:
     if not isinstance(value, Integral) or isinstance(value, bool) or int(value) < least:
-        raise refusal(
-            "{name:option} must be a whole number of at least {least}, not {value!r}.",
-            name=name,
-            least=least,
-            value=value,
-        )
+        raise refusal("{:option} must be a whole number of at least {}, not {!r}.", name, least, value)
     return int(value)
 
 
@@ -63,7 +56,7 @@ def several(name: str, values: Any, limit: Limit = THRESHOLDS, spare: int = 0) -
     listed = list(islice(values, limit.most + spare + 1)) if is_many(values) else [values]
     limit.enforce((len(values) if is_many(values) and isinstance(values, Sized) else len(listed)) - spare)
     if not listed:
-        raise refusal("{name:option} is empty. Give at least one value.", name=name)
+        raise refusal("{:option} is empty. Give at least one value.", name)
     return listed
 
 
@@ -75,5 +68,5 @@ def count_or_edges(bins: object, low: float = -math.inf, high: float = math.inf)
     given = several("bins", bins, BINS, spare=1)
     edges = [number("bins", edge, low, high, "[]") for edge in given]
     if any(left >= right for left, right in pairwise(edges)):
-        raise refusal("The edges in {`bins`} must rise, but are {listed}.", listed=listing(edges))
+        raise refusal("The edges in {`bins`} must rise, but are {}.", listing(edges))
     return edges

@@ -105,9 +105,7 @@ class Role:
         if rule is None:
             where = "some rows" if rows is None else "1 row" if rows == 1 else f"{rows:,} rows"
             fix = "" if self.argument in ("threshold", "price") else say(', or leave them out with {missing="drop"}')
-            return refusal(
-                "{role} is missing (null or NaN) in {where}. Fill them{fix}.", role=self, where=where, fix=fix
-            )
+            return refusal("{} is missing (null or NaN) in {}. Fill them{}.", self, where, fix)
         held = _shown(value) + (f" ({rows:,} rows break this rule)" if rows and rows > 1 else "")
         return refusal("{role} must {demand}, but holds {held}. {fix}", role=self, held=held, **vars(rule))
 
@@ -182,7 +180,7 @@ def _label_role(name: str, dtype: pl.DataType, positive: object, may_be_missing:
         raise InputError(f"Label {name!r} must be Boolean, numeric or text, but its type is {dtype}. Cast it first.")
     if positive is None:
         if is_text:
-            raise refusal("Label {name!r} holds text, so name the positive class with {`positive=`}.", name=name)
+            raise refusal("Label {!r} holds text, so name the positive class with {`positive=`}.", name)
         return LabelRole("label", name, dtype, () if dtype == pl.Boolean else (USUAL_LABEL,), may_be_missing, 1)
     value = plain(positive)
     if is_text:

@@ -1,6 +1,7 @@
 """The input rules as a pandera schema: one check for each rule."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import partial
 from typing import Any, cast
 
@@ -94,11 +95,18 @@ class InputSchema(pa.DataFrameSchema):
     def validate(self, check_obj: Any, *args: Any, **kwargs: Any) -> Any:
         if not isinstance(check_obj, pl.DataFrame | pl.LazyFrame):
             raise InputError(f"This schema validates Polars frames, not {type(check_obj)}. Convert it first.")
+        if self.drop_invalid_rows:
+            # A column of the wrong type is no reason to drop every row.
+            keeping = deepcopy(self)
+            keeping.drop_invalid_rows = False
+            keeping.validate(check_obj.head(0))
         # pandera would take these names for patterns, or for a column of its own.
         present = check_obj.collect_schema().names()
         awkward = [name for name in present if reads_as_pattern(name) or name == "check_output"]
         safe = {name: f"column {name!r}" for name in awkward if name in self.columns and self.columns[name].title}
-        schema, rows = (self.rename_columns(safe), check_obj.rename(safe)) if safe else (self, check_obj)
+        schema, rows = self, check_obj.rename(safe) if safe else check_obj
+        if safe:
+            schema = self.rename_columns(safe).update_columns({name: {"regex": False} for name in safe.values()})
         try:
             # Neither pandera's default for lazy frames nor its environment switches may turn the checks off.
             with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):

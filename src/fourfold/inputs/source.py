@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.errors import InputError, listing
+from fourfold.inputs.columns import flattened
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,14 +74,12 @@ class Source:
 
 
 def used_names(columns: object, known: Sequence[str]) -> Iterator[str]:
-    if isinstance(columns, Mapping | list | tuple):
-        for each in columns.values() if isinstance(columns, Mapping) else columns:
-            yield from used_names(each, known)
-    elif isinstance(columns, pl.Expr):
-        # A selector, or a column by its position, could mean any.
-        yield from known if columns.meta.has_multiple_outputs() else columns.meta.root_names() or known
-    elif isinstance(columns, str):
-        yield columns
+    for each in flattened(columns):
+        if isinstance(each, pl.Expr):
+            # A selector, or a column by its position, could mean any.
+            yield from known if each.meta.has_multiple_outputs() else each.meta.root_names() or known
+        elif isinstance(each, str):
+            yield each
 
 
 def _is(value: object, library: str, kind: str) -> bool:

@@ -1,7 +1,7 @@
 """Which column plays which part, and the options, resolved against the table before any row is read."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 import polars as pl
@@ -17,16 +17,10 @@ Scores: TypeAlias = Column | Sequence[Column] | Mapping[str, Column]
 Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
 Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
 
+_INTERNAL_NAMES = {"weight": "weight", "frequency": "count", "cluster": "cluster", "model": "model", "row_id": "row id"}
+COLUMN_ARGUMENTS = ("label", "score", "by", "slices", "threshold", *_INTERNAL_NAMES)
 CROSS = " × "
 MISSING_KEY = "(missing)"
-
-
-@dataclass(frozen=True, eq=False)
-class Input:
-    """A column to read, and the rules for its values if it has any."""
-
-    field: Field
-    role: rules.Role | None = None
 
 
 @dataclass(frozen=True)
@@ -38,8 +32,8 @@ class Tallied:
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    # By internal name: label, weight, count, cluster, model, row id, threshold, score <n>, by <n>, key <n>.
-    inputs: Mapping[str, Input]
+    # By internal name: label, weight, count, cluster, model, row id, threshold, score <n>, by <n>, slices <n>.
+    inputs: Mapping[str, Field]
     # For each score column, its internal name; for long data, the one column that serves every model.
     scores: Mapping[str, str]
     by: Sequence[str]
@@ -55,55 +49,38 @@ class Spec:
     wording: Wording = PYTHON
 
     @classmethod
-    def resolve(
-        cls,
-        schema: pl.Schema,
-        *,
-        label: Column,
-        score: Scores,
-        by: Column | Sequence[Column] = (),
-        slices: Slices = (),
-        positive: rules.Positive | None = None,
-        scale: Scale = "probability",
-        threshold: Thresholds | None = None,
-        inclusive: bool = True,
-        weight: Column | None = None,
-        frequency: Column | None = None,
-        cluster: Column | None = None,
-        model: Column | None = None,
-        row_id: Column | None = None,
-        missing: Missing = "raise",
-        level: float = 0.95,
-    ) -> Self:
-        drop = choice("missing", missing, ("raise", "drop")) == "drop"
-        scoring = Scoring.of(scale, pl.Float64(), inclusive)
-        named = _named_scores(schema, score)
+    def resolve(cls, schema: pl.Schema, given: Mapping[str, Any]) -> Self:
+        """`given` holds the arguments of `evaluate`."""
+        drop = choice("missing", given["missing"], ("raise", "drop")) == "drop"
+        scale, threshold, positive = given["scale"], given["threshold"], rules.plain(given["positive"])
+        scoring = Scoring.of(scale, pl.Float64(), given["inclusive"])
+        named = _named_scores(schema, given["score"])
         scores = {name: f"score {index}" for index, name in enumerate(named)}
-        found = {"label": ("label", find(schema, label, "label"))}
+        found = {"label": ("label", find(schema, given["label"], "label"))}
         found |= {scores[name]: ("score", field) for name, field in named.items()}
-        others = {"weight": weight, "frequency": frequency, "cluster": cluster, "model": model, "row_id": row_id}
-        for argument, column in others.items():
-            if column is not None:
-                field = (find if argument in ("weight", "frequency") else find_key)(schema, column, argument)
-                found[{"frequency": "count", "row_id": "row id"}.get(argument, argument)] = argument, field
+        for argument, internal in _INTERNAL_NAMES.items():
+            if given[argument] is not None:
+                finder = find if argument in ("weight", "frequency") else find_key
+                found[internal] = argument, finder(schema, given[argument], argument)
         inputs = {
-            internal: Input(field, rules.role_of(argument, field.name, field.dtype, drop, positive, scale))
+            internal: replace(field, role=rules.role_of(argument, field.name, field.dtype, drop, positive, scale))
             for internal, (argument, field) in found.items()
         }
-        if model is not None and len(scores) > 1:
+        if "model" in inputs and len(scores) > 1:
             raise refusal("With {`model`}, give one {`score`} column: the rows of each model lie below one another.")
-        if model is None and row_id is not None:
+        if "model" not in inputs and "row id" in inputs:
             raise refusal("{`row_id`} pairs the rows of long data, so it needs {`model`}. Leave it out for wide data.")
         if isinstance(threshold, Mapping):
             threshold = {key_text(name): value for name, value in threshold.items()}
         if isinstance(threshold, str | pl.Expr):
             inputs["threshold"] = option_input(schema, "threshold", threshold, scale)
         else:
-            _check_threshold(threshold, scoring, None if model is not None else list(scores))
-        groups = by_inputs(schema, by)
-        keys, crossings = slice_inputs(schema, slices, "slices")
-        options = scale, inclusive, threshold, missing, rules.plain(positive), number("level", level, 0, 1)
-        return cls(inputs | groups | keys, scores, list(groups), crossings, *options)
+            _check_threshold(threshold, scoring, None if "model" in inputs else list(scores))
+        by = by_inputs(schema, given["by"])
+        keys, slices = slice_inputs(schema, given["slices"], "slices")
+        level = number("level", given.get("level", 0.95), 0, 1)
+        options = scale, scoring.inclusive, threshold, given["missing"], positive, level
+        return cls(inputs | by | keys, scores, list(by), slices, *options)
 
     @property
     def is_long(self) -> bool:
@@ -111,7 +88,7 @@ class Spec:
 
     def name(self, internal: str) -> str | None:
         """What the user calls a column, if they gave it."""
-        return self.inputs[internal].field.name if internal in self.inputs else None
+        return self.inputs[internal].name if internal in self.inputs else None
 
     @property
     def is_weighted(self) -> bool:
@@ -124,50 +101,46 @@ class Spec:
 
     def require_rows(self, purpose: str | Message) -> None:
         if self.tally:
-            raise refusal("{purpose} needs the rows, which a tally does not keep. Evaluate the rows.", purpose=purpose)
+            raise refusal("{} needs the rows, which a tally does not keep. Evaluate the rows.", purpose)
 
     def scoring(self, model: str | None) -> Scoring:
         """How to read one model's scores; with no `model`, what can be said of every model of long data."""
-        dtype = self.inputs["score 0" if self.is_long else self.scores[str(model)]].field.dtype
+        dtype = self.inputs["score 0" if self.is_long else self.scores[str(model)]].dtype
         scoring = Scoring.of(self.scale, dtype, self.inclusive)
         if isinstance(self.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame):
             return scoring.at(pl.col("threshold"))
         if not isinstance(self.threshold, Mapping):
             return scoring.at(self.threshold)
         if model is not None and model not in self.threshold and not scoring.is_decision:
-            raise refusal("{`threshold`} has no entry for the model {model!r}. Give one for every model.", model=model)
+            raise refusal("{`threshold`} has no entry for the model {!r}. Give one for every model.", model)
         return scoring.at(pl.col("threshold") if model is None else self.threshold.get(model))
 
 
-def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = "raw") -> Input:
+def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = "raw") -> Field:
     found, argument = find(schema, column, option), "threshold" if option == "threshold" else "price"
-    return Input(found, rules.role_of(argument, found.name, found.dtype, scale=scale))
+    return replace(found, role=rules.role_of(argument, found.name, found.dtype, scale=scale))
 
 
-def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict[str, Input], dict[str, list[str]]]:
+def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict[str, Field], dict[str, list[str]]]:
     """Return the columns to read, and for each slice's name the internal columns that it crosses."""
-    inputs: dict[str, Input] = {}
+    inputs: dict[str, Field] = {}
     crossings: dict[str, list[str]] = {}
     for entry in entries(slices):
         fields = [find_key(schema, column, argument) for column in entries(entry)]
         name = CROSS.join(field.name for field in fields)
         if not fields or len({field.name for field in fields}) < len(fields):
             raise refusal(
-                "Each entry of {argument:option} is a column or a tuple of different columns, not {entry!r}.",
-                argument=argument,
-                entry=entry,
+                "Each entry of {:option} is a column or a tuple of different columns, not {!r}.", argument, entry
             )
         if name in crossings or name == "overall":
             raise refusal(
-                "{argument:option} would have two slices named {name!r}. Drop one, or rename it with .alias().",
-                argument=argument,
-                name=name,
+                "{:option} would have two slices named {!r}. Drop one, or rename it with .alias().", argument, name
             )
         crossings[name] = []
         for field in fields:
-            same = (internal for internal, known in inputs.items() if known.field.expr.meta.eq(field.expr))
+            same = (internal for internal, known in inputs.items() if known.expr.meta.eq(field.expr))
             internal = next(same, f"{argument} {len(inputs)}")
-            inputs[internal] = Input(field)
+            inputs[internal] = field
             crossings[name].append(internal)
     return inputs, crossings
 
@@ -182,12 +155,7 @@ def key_text(value: object) -> str:
 def require_model(name: object, argument: str, models: Sequence[str]) -> str:
     text = key_text(name)
     if text not in models:
-        raise refusal(
-            "{argument:option} names {name!r}, which is not a model. {hint}",
-            argument=argument,
-            name=name,
-            hint=suggestion(text, models),
-        )
+        raise refusal("{:option} names {!r}, which is not a model. {}", argument, name, suggestion(text, models))
     return text
 
 
@@ -211,14 +179,12 @@ def _named_scores(schema: pl.Schema, score: Scores) -> dict[str, Field]:
     return dict(named)
 
 
-def by_inputs(schema: pl.Schema, by: object) -> dict[str, Input]:
+def by_inputs(schema: pl.Schema, by: object) -> dict[str, Field]:
     fields = [find_key(schema, column, "by") for column in entries(by)]
     names = [field.name for field in fields]
     if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise refusal(
-            "{`by`} has two columns named {repeated!r}. Drop one, or rename it with .alias().", repeated=repeated
-        )
-    return {f"by {index}": Input(field) for index, field in enumerate(fields)}
+        raise refusal("{`by`} has two columns named {!r}. Drop one, or rename it with .alias().", repeated)
+    return {f"by {index}": field for index, field in enumerate(fields)}
 
 
 def _check_threshold(threshold: object, scoring: Scoring, models: Sequence[str] | None) -> None:
@@ -230,10 +196,7 @@ def _check_threshold(threshold: object, scoring: Scoring, models: Sequence[str] 
             )
         rules.role_of("threshold", "threshold", given["threshold"])
         if given.get("feasible", pl.Boolean) != pl.Boolean:
-            raise refusal(
-                "In a frame given as {`threshold`}, 'feasible' must be Boolean, not {feasible}.",
-                feasible=given["feasible"],
-            )
+            raise refusal("In a frame given as {`threshold`}, 'feasible' must be Boolean, not {}.", given["feasible"])
     elif isinstance(threshold, Mapping):
         for name, value in threshold.items():
             scoring.checked(value)

@@ -6,29 +6,19 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
-from fourfold.counts.bins import bin_of, uniform_edges
+from fourfold.counts.bins import bin_of, probability_edges
 from fourfold.data.sample import LABEL, Floats, Sample, floats
-from fourfold.inputs.options import Bins, count_or_edges
+from fourfold.inputs.options import Bins
 from fourfold.metrics.declaration import LossOptions
 from fourfold.metrics.families import UNBOUNDED, declare_calibration
 from fourfold.metrics.logistic import recalibrate
-
-
-def probability_edges(bins: object) -> list[float]:
-    return uniform_edges(count_or_edges(bins, 0, 1))
-
-
-def _checked_bins(_option: str, bins: object) -> int | list[float]:
-    settled = count_or_edges(bins, 0, 1)
-    uniform_edges(settled)
-    return settled
 
 
 def _over_bins(sample: Sample, bins: Bins, amount: pl.Expr, of_bin: pl.Expr) -> Floats:
     """Sum `amount` in each bin, apply `of_bin` to that sum, and average over all the group's rows."""
     binned = sample.rows.lazy().group_by("group", bin_of(sample, probability_edges(bins)).alias("bin"))
     sums = binned.agg(amount=amount.sum(), mass=sample.mass.sum())
-    return floats(sample.reduce(sums, {"value": of_bin.sum() / pl.col("mass").sum()})["value"])
+    return sample.per_group(of_bin.sum() / pl.col("mass").sum(), sums)
 
 
 def _noise_floor(sample: Sample, bins: Bins) -> Floats:
@@ -41,7 +31,7 @@ def _noise_floor(sample: Sample, bins: Bins) -> Floats:
     best=0,
     bounds=(0, 1),
     noise_floor=_noise_floor,
-    checks={"bins": _checked_bins},
+    checks={"bins": lambda _, bins: probability_edges(bins)},
     no_skill=lambda prevalence, **_: np.zeros_like(prevalence),
 )
 def ece(sample: Sample, *, bins: Bins = 10, **_: Unpack[LossOptions]) -> Floats:

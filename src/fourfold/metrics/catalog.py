@@ -59,9 +59,7 @@ def resolve(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[.
     for option in shared_options(metric):
         if option not in ("threshold", "inclusive"):
             raise refusal(
-                "In an evaluation {option:option} holds for all metrics. Pass it to evaluate, not {metric}.",
-                option=option,
-                metric=metric.name,
+                "In an evaluation {:option} holds for all metrics. Pass it to evaluate, not {}.", option, metric.name
             )
     return metric
 

@@ -57,7 +57,6 @@ class Definition:
     formula: Callable[..., Any]
     family: Family
     needs: Needs
-    # Builds the Polars expression; each family has its own way.
     express: Callable[["Metric[...]", Column, Column], pl.Expr]
     best: float | None
     bounds: tuple[float, float]
@@ -264,16 +263,12 @@ def obstacle(metric: Metric[...], scoring: Scoring) -> Message | None:
     needs = metric._definition.needs
     if needs in ("score", "probability") and scoring.is_decision:
         return say(
-            "{metric} needs a numeric score. A Boolean score is a hard decision, with threshold metrics only.",
-            metric=metric.name,
+            "{} needs a numeric score. A Boolean score is a hard decision, with threshold metrics only.", metric.name
         )
     if needs in ("probability", "priced decision") and scoring.scale == "raw":
         return say(
-            '{metric} needs probabilities, which {scale="raw"} rules out. Use {scale="probability"} or "logit".',
-            metric=metric.name,
+            '{} needs probabilities, which {scale="raw"} rules out. Use {scale="probability"} or "logit".', metric.name
         )
     if needs == "decision" and not scoring.can_flag and metric._options.get("threshold") is None:
-        return say(
-            '{metric} needs a threshold, and {scale="raw"} has no default. Pass {`threshold=`}.', metric=metric.name
-        )
+        return say('{} needs a threshold, and {scale="raw"} has no default. Pass {`threshold=`}.', metric.name)
     return None

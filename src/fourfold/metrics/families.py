@@ -94,22 +94,22 @@ def loss_metric(
 
 def declare_threshold(**traits: Any) -> Callable[[ThresholdFormula[P]], Metric[P]]:
     traits = {"needs": "decision", "bounds": (0, 1), **traits}
-    return lambda formula: Metric(Definition(formula, "threshold", express=_expression(_threshold_plan), **traits))
+    return lambda formula: Metric(Definition(formula, "threshold", express=_express, **traits))
 
 
 def declare_loss(**traits: Any) -> Callable[[LossFormula[P]], Metric[P]]:
     traits = {"needs": "probability", "best": 0, **traits}
-    return lambda formula: Metric(Definition(formula, "loss", express=_expression(_loss_plan), **traits))
+    return lambda formula: Metric(Definition(formula, "loss", express=_express, **traits))
 
 
 def declare_ranking(**traits: Any) -> Callable[[Callable[Concatenate[Steps, P], pl.Expr]], Metric[P]]:
     traits = {"needs": "score", "best": 1, "bounds": (0, 1), **traits}
-    return lambda formula: Metric(Definition(formula, "ranking", express=_expression(_whole_group_plan), **traits))
+    return lambda formula: Metric(Definition(formula, "ranking", express=_express, **traits))
 
 
 def declare_calibration(**traits: Any) -> Callable[[Callable[Concatenate[Sample, P], Floats]], Metric[P]]:
     traits = {"needs": "probability", **traits}
-    return lambda formula: Metric(Definition(formula, "calibration", express=_expression(_whole_group_plan), **traits))
+    return lambda formula: Metric(Definition(formula, "calibration", express=_express, **traits))
 
 
 def count_value(
@@ -141,22 +141,19 @@ def _applied(metric: Metric[...], given: object, prices: Mapping[str, pl.Expr]) 
     return value
 
 
-def _expression(plan: Callable[[Metric[...], Columns], Plan]) -> Callable[[Metric[...], Column, Column], pl.Expr]:
-    def express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
-        own_options(metric)
-        options = shared_options(metric)
-        if definition_of(metric).needs == "score":
-            options["scale"] = "raw"
-        prices = {name: column for name, column in column_options(metric).items() if name != "threshold"}
+def _express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
+    own_options(metric)
+    definition, options = definition_of(metric), shared_options(metric)
+    prices = {name: column for name, column in column_options(metric).items() if name != "threshold"}
 
-        def checked_plan(columns: Columns) -> Plan:
-            if reason := obstacle(metric, columns.scoring):
-                raise InputError(reason)
-            return plan(metric, columns)
+    def plan(columns: Columns) -> Plan:
+        if reason := obstacle(metric, columns.scoring):
+            raise InputError(reason)
+        if definition.family == "loss":
+            return _mean_plan(row_loss(metric, columns.label, columns.score, columns.scoring.scale), columns)
+        return (_threshold_plan if definition.family == "threshold" else _whole_group_plan)(metric, columns)
 
-        return guarded(label, score, options, prices, checked_plan)
-
-    return express
+    return guarded(label, score, options | ({"scale": "raw"} if definition.needs == "score" else {}), prices, plan)
 
 
 def _threshold_plan(metric: Metric[...], columns: Columns) -> Plan:
@@ -167,10 +164,6 @@ def _threshold_plan(metric: Metric[...], columns: Columns) -> Plan:
     value = count_value(metric, {cell: pl.col(cell) for cell in CELLS}, scoring.probability(pl.col("threshold")))
     aggregates = cell_sums(columns.label, flagged, columns.tallied) | {"threshold": threshold_value(scoring)}
     return Plan(aggregates, lambda groups: groups.with_columns(value=value)["value"], pl.Float64())
-
-
-def _loss_plan(metric: Metric[...], columns: Columns) -> Plan:
-    return _mean_plan(row_loss(metric, columns.label, columns.score, columns.scoring.scale), columns)
 
 
 def _mean_plan(value: pl.Expr, columns: Columns) -> Plan:

@@ -111,7 +111,7 @@ def _by_priority(estimates: pl.DataFrame, gaps: pl.DataFrame | None, most: int, 
 def _weak_slices(data: Dataset) -> tuple[pl.DataFrame | None, str | None]:
     if not applies(data, roc_auc):
         return None, None
-    fields = (data.spec.inputs[key].field for crossed in data.slices.values() for key in crossed)
+    fields = (data.spec.inputs[key] for crossed in data.slices.values() for key in crossed)
     columns = {field.name: field.name if data.spec.tally else field.expr for field in fields}
     try:
         return frames.held(

@@ -15,6 +15,7 @@ from fourfold.tables.estimates import estimated
 from fourfold.tables.plan import Frame, Results, table
 from fourfold.tables.requests import is_resampled, per_group, require_usable, summed, with_options
 
+_COLUMNS = outputs.typed("rule", "estimate", "lower", "upper", "verdict", "note")
 # `check` has no `interval`; it resamples when a verdict depends on the interval.
 _ON_ESTIMATES = replace(ANALYTIC, remedy=say("{confident=True}"))
 
@@ -54,9 +55,7 @@ def check_table(data: Dataset, listed: object, confident: bool, reference: str |
 
     needs = summed(metrics, method, 2) if reference is None else None
     couples = is_resampled(metrics, method) or (reference is not None and data.spec.is_long)
-    return table(
-        with_options(data, metrics), outputs.columns_of(outputs.Verdicts), compute, needs, couples_groups=couples
-    )
+    return table(with_options(data, metrics), _COLUMNS, compute, needs, couples_groups=couples)
 
 
 def _verdict(rule: Rule, confident: bool) -> pl.Expr:

@@ -10,12 +10,10 @@ from fourfold.counts.moments import Moments
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample
 from fourfold.errors import InputError, refusal
-from fourfold.inference.bootstrap import Resampling
 from fourfold.inference.combination import Combination
 from fourfold.inference.intervals import deviate
 from fourfold.inference.making import estimates_of
 from fourfold.inference.measure import Method, with_errors
-from fourfold.inputs.options import choice
 from fourfold.inputs.spec import require_model
 from fourfold.metrics.catalog import DEFAULTS
 from fourfold.metrics.declaration import Metric
@@ -24,6 +22,7 @@ from fourfold.tables.estimates import interval_of
 from fourfold.tables.plan import Frame, Results, table
 from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, usable, with_options
 
+_COLUMNS = outputs.typed("reference", "metric", "difference", "lower", "upper", "std_error", "p_value", "note")
 _DEFAULTS = [name for name in DEFAULTS if name != "prevalence"]
 
 
@@ -41,12 +40,7 @@ def compare_table(data: Dataset, listed: object, reference: str | None, method: 
             )
 
     couples = is_resampled(metrics, method) or data.spec.is_long
-    return table(with_options(data, metrics), outputs.columns_of(outputs.Comparison), compute, couples_groups=couples)
-
-
-def paired_method(interval: object, resamples: int, seed: int) -> Method:
-    prefers_analytic = choice("interval", interval, ("analytic", "bootstrap")) == "analytic"
-    return Method(Resampling(resamples, seed), prefers_analytic)
+    return table(with_options(data, metrics), _COLUMNS, compute, couples_groups=couples)
 
 
 def require_pairs(data: Dataset, reference: str | None) -> None:
@@ -60,8 +54,7 @@ def require_pairs(data: Dataset, reference: str | None) -> None:
 def _reference_among(models: list[str], reference: str | None) -> str:
     if len(models) < 2:
         raise refusal(
-            "A comparison needs two models, but there is only {model!r}. Give {`score`} several columns.",
-            model=models[0],
+            "A comparison needs two models, but there is only {!r}. Give {`score`} several columns.", models[0]
         )
     return models[0] if reference is None else require_model(reference, "reference", models)
 
@@ -80,11 +73,11 @@ def _require_same_rows(data: Dataset, reference: str) -> None:
     for model, own in rows.items():
         if repeats := own.height - own.select(keys).n_unique():
             raise refusal(
-                "Row id {identifier!r} repeats in {repeats:,} rows of the model {model!r}. It must name each row "
+                "Row id {!r} repeats in {:,} rows of the model {!r}. It must name each row "
                 "once for each model and {`by`} group.",
-                identifier=identifier,
-                repeats=repeats,
-                model=model,
+                identifier,
+                repeats,
+                model,
             )
     base = rows[reference]
     for model, own in rows.items():

@@ -8,22 +8,24 @@ import polars as pl
 from fourfold.counts.cells import CELLS, at_cuts
 from fourfold.counts.moments import Moments
 from fourfold.counts.reduction import Reduction
-from fourfold.counts.steps import EVERY_SCORE, FP, THRESHOLD, TP, Steps, running_counts, steps, sweep
+from fourfold.counts.steps import EVERY_SCORE, THRESHOLD, Steps, places, running_counts, steps, sweep
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample, defined
 from fourfold.errors import InputError
 from fourfold.inference.means import price_terms
 from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS
 from fourfold.inputs.options import number, several
-from fourfold.metrics import threshold as rates
 from fourfold.metrics.catalog import resolve_all
 from fourfold.metrics.declaration import Metric, definition_of, price_columns, shared_options
-from fourfold.metrics.families import count_value
+from fourfold.metrics.families import Counts, count_value, declare_threshold
 from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import hits_in_top, roc_auc
+from fourfold.metrics.threshold import net_benefit
 from fourfold.tables import outputs
 from fourfold.tables.plan import Frame, Needs, Results, table
 from fourfold.tables.requests import require_free_names, require_usable, with_options
+
+_TOP_K_COLUMNS = outputs.typed("k", "threshold", "tp", "precision", "recall", "lift")
 
 
 def require_sweepable(data: Dataset, metrics: Sequence[Metric[...]], purpose: str) -> None:
@@ -108,7 +110,7 @@ def sweep_table(data: Dataset, thresholds: object, listed: object) -> Frame:
     return _curve(data, outputs.count_columns(data.spec.is_weighted), metrics, thresholds)
 
 
-def curve_table(data: Dataset, names: Sequence[str]) -> Frame:
+def curve_table(data: Dataset, *names: str) -> Frame:
     require_sweepable(data, [], "A curve")
     return _curve(data, {"threshold": pl.Float64()}, resolve_all(list(names)), None)
 
@@ -118,46 +120,37 @@ def decision_table(data: Dataset, thresholds: object) -> Frame:
     if thresholds is None:
         is_logit = data.spec.scale == "logit"
         thresholds = [math.log(percent / (100 - percent)) if is_logit else percent / 100 for percent in range(1, 100)]
-    listed = _checked_thresholds(data, thresholds)
+    return _curve(data, outputs.typed("threshold"), [net_benefit, flag_all], thresholds)
+
+
+@declare_threshold(best=None, needs="priced decision")
+def flag_all(c: Counts) -> pl.Expr:
     nothing = pl.lit(0.0)
-    everything = {"tp": TP + pl.col("fn"), "fp": FP + pl.col("tn"), "fn": nothing, "tn": nothing}
-
-    def compute(data: Dataset) -> Results:
-        for sample in ranked_samples(data):
-            counts, (benefit,) = swept(sample, [rates.net_benefit], listed)
-            flag_all = count_value(rates.net_benefit, everything, sample.scoring.probability(THRESHOLD))
-            yield sample, counts.with_columns(net_benefit=benefit, flag_all=flag_all)
-
-    return table(data, dict.fromkeys(("threshold", "net_benefit", "flag_all"), pl.Float64()), compute, _at(listed))
+    return count_value(net_benefit, {"tp": c.tp + c.fn, "fp": c.fp + c.tn, "fn": nothing, "tn": nothing}, c.threshold)
 
 
 def top_k_table(data: Dataset, k: object) -> Frame:
     require_sweepable(data, [], "top_k")
     depths = [number("k", depth, low=0) for depth in several("k", k, THRESHOLDS)]
-    columns = outputs.columns_of(outputs.TopK)
 
     def compute(data: Dataset) -> Results:
         for sample in ranked_samples(data):
             TABLE_ROWS.enforce(len(depths) * sample.groups)
             yield sample, _top(sample, depths)
 
-    return table(data, columns, compute)
+    return table(data, _TOP_K_COLUMNS, compute)
 
 
 def _top(sample: Sample, depths: list[float]) -> pl.DataFrame:
     """For each depth, the tie that the cut falls in, of which only a part may be above the cut."""
-    ties = (merged := steps(sample, merge=False)).rows.with_columns(reach=Steps.tp + Steps.fp)
-    totals = sample.reduce(ties, {"total": pl.col("reach").max()}).with_row_index("group")
-    wanted = totals.join(pl.DataFrame({"k": depths}), how="cross", maintain_order="left_right").with_row_index("order")
-    taken = pl.col("taken")
-    cut = (
-        wanted.with_columns(taken=pl.min_horizontal("k", "total"))
-        # The slack keeps a depth that ends a tie but for rounding from reaching into the next.
-        .with_columns(sought=taken * (1 - 1e-12))
-        .sort("sought")
-        .join_asof(ties, left_on="sought", right_on="reach", by="group", strategy="forward", check_sortedness=False)
-        .sort("order")
-    )
+    merged, taken = steps(sample, merge=False), pl.col("taken")
+    reach = Steps.tp + Steps.fp
+    wanted = merged.reduce(merged.rows, {"total": reach.max()}).with_row_index("group")
+    wanted = wanted.join(pl.DataFrame({"k": depths}), how="cross", maintain_order="left_right")
+    wanted = wanted.with_columns(taken=pl.min_horizontal("k", "total"))
+    # The slack keeps a depth that ends a tie but for rounding from reaching into the next.
+    found = places(merged.rows, reach).searchsorted(places(wanted, taken * (1 - 1e-12)))
+    cut = wanted.hstack(merged.rows.drop("group")[found])
     hits = Steps.tp - Steps.pos + hits_in_top(merged, taken)
     recall = defined(hits / Steps.positives)
     return cut.select(

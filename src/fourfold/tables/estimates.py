@@ -30,6 +30,8 @@ from fourfold.tables.requests import (
     with_options,
 )
 
+_COLUMNS = outputs.typed("metric", "estimate", "lower", "upper", "std_error", "no_skill", "rows", "positives", "note")
+
 
 def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame:
     metrics = chosen_metrics(data, listed)
@@ -40,8 +42,8 @@ def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame
             if own:
                 yield sample, per_group(data, sample.groups, estimated(sample, own, method, data.spec.level))
 
-    needs, columns = summed(metrics, method, 2 if method else 1), outputs.columns_of(outputs.Estimates)
-    return table(with_options(data, metrics), columns, compute, needs, couples_groups=is_resampled(metrics, method))
+    needs = summed(metrics, method, 2 if method else 1)
+    return table(with_options(data, metrics), _COLUMNS, compute, needs, couples_groups=is_resampled(metrics, method))
 
 
 def estimated(

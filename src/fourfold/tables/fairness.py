@@ -18,6 +18,7 @@ from fourfold.tables.gaps import families, require_slices
 from fourfold.tables.plan import Frame, Results, table
 from fourfold.tables.requests import require_usable, summed
 
+_COLUMNS = outputs.typed("criterion", "difference", "lower", "upper", "ratio", "lowest", "highest", "note")
 _CRITERIA = {
     "demographic_parity": ("flag_rate",),
     "equal_opportunity": ("recall",),
@@ -40,7 +41,6 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
     require_slices(data, "fairness")
     require_usable(data, [recall.alias("fairness")])
     least = whole("min_rows", min_rows, 0)
-    columns = outputs.columns_of(outputs.Fairness)
 
     def compute(data: Dataset) -> Results:
         for sample in (data.sample(model, name) for model in data.models for name in data.sliced):
@@ -48,10 +48,10 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
                 rows = _criteria(sample, least, data.spec.level)
                 yield (
                     sample,
-                    pl.DataFrame(rows, schema={"group": pl.UInt32, **columns}).sort("group", maintain_order=True),
+                    pl.DataFrame(rows, schema={"group": pl.UInt32, **_COLUMNS}).sort("group", maintain_order=True),
                 )
 
-    return table(data, columns, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"])
+    return table(data, _COLUMNS, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"])
 
 
 def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, object]]:

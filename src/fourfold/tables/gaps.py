@@ -24,28 +24,38 @@ from fourfold.tables import outputs
 from fourfold.tables.plan import Frame, Results, table
 from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, summed, usable, with_options
 
+_COLUMNS = outputs.typed(
+    "metric",
+    "estimate",
+    "reference",
+    "reference_estimate",
+    "difference",
+    "lower",
+    "upper",
+    "ratio",
+    "p_value",
+    "p_adjusted",
+    "note",
+)
 _STACKED_ROWS = 5_000_000
 
 
 def require_slices(data: Dataset, purpose: str) -> None:
     if not data.spec.slices:
-        raise refusal('{purpose} compares the segments of a slice. Name one, as in {slices="sex"}.', purpose=purpose)
+        raise refusal('{} compares the segments of a slice. Name one, as in {slices="sex"}.', purpose)
 
 
 def gaps_table(data: Dataset, listed: object, reference: Mapping[Any, object] | None) -> Frame:
     require_slices(data, "gaps")
     if reference is not None and not isinstance(reference, Mapping):
         raise refusal(
-            '{`reference`} maps a slice to one of its segments, as in {{"sex": "Male"}}; not {reference!r}.',
-            reference=reference,
+            '{`reference`} maps a slice to one of its segments, as in {{"sex": "Male"}}; not {!r}.', reference
         )
     named = {key_text(name): key_text(value) for name, value in (reference or {}).items()}
     for name in named:
         if name not in data.spec.slices:
             raise refusal(
-                "{`reference`} names {name!r}, which is not a slice. {hint}",
-                name=name,
-                hint=suggestion(name, data.spec.slices),
+                "{`reference`} names {!r}, which is not a slice. {}", name, suggestion(name, data.spec.slices)
             )
     metrics = chosen_metrics(data, listed)
 
@@ -60,7 +70,7 @@ def gaps_table(data: Dataset, listed: object, reference: Mapping[Any, object] | 
         summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3),
         is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP) or bool(named),
     )
-    return table(with_options(data, metrics), outputs.columns_of(outputs.Gaps), compute, needs, couples_groups=couples)
+    return table(with_options(data, metrics), _COLUMNS, compute, needs, couples_groups=couples)
 
 
 def families(sample: Sample) -> Indices:

@@ -1,128 +1,28 @@
-"""The columns of each table, after its keys. Counts in weight units are Int64 here, and Float64 when weighted."""
+"""The type of a column follows from its name, in every table."""
 
-from functools import cache
-from typing import Any
-
-import pandera.polars as pa
 import polars as pl
 
+from fourfold.counts.cells import CELLS
 
-def _nullable() -> Any:
-    return pa.Field(nullable=True)
-
-
-class Estimates(pa.DataFrameModel):
-    metric: str
-    estimate: float = _nullable()
-    lower: float = _nullable()
-    upper: float = _nullable()
-    std_error: float = _nullable()
-    no_skill: float = _nullable()
-    rows: int
-    positives: int
-    note: str = _nullable()
-
-
-class Confusion(pa.DataFrameModel):
-    threshold: float = _nullable()
-    tp: int
-    fp: int
-    fn: int
-    tn: int
+_TEXTS = (
+    "metric",
+    "note",
+    "reference",
+    "slice",
+    "segment",
+    "finding",
+    "criterion",
+    "lowest",
+    "highest",
+    "rule",
+    "verdict",
+)
+_TYPES = dict.fromkeys(_TEXTS, pl.String) | {"rows": pl.Int64, "positives": pl.Int64, "feasible": pl.Boolean}
 
 
-class Calibration(pa.DataFrameModel):
-    bin_lower: float
-    bin_upper: float
-    rows: int
-    predicted: float
-    observed: float
-    lower: float = _nullable()
-    upper: float = _nullable()
+def typed(*names: str) -> pl.Schema:
+    return pl.Schema({name: _TYPES.get(name, pl.Float64) for name in names})
 
 
-class Decomposition(pa.DataFrameModel):
-    metric: str
-    estimate: float
-    miscalibration: float
-    discrimination: float
-    uncertainty: float
-    note: str = _nullable()
-
-
-class TopK(pa.DataFrameModel):
-    k: float
-    threshold: float
-    tp: float
-    precision: float
-    recall: float = _nullable()
-    lift: float = _nullable()
-
-
-class Comparison(pa.DataFrameModel):
-    reference: str
-    metric: str
-    difference: float = _nullable()
-    lower: float = _nullable()
-    upper: float = _nullable()
-    std_error: float = _nullable()
-    p_value: float = _nullable()
-    note: str = _nullable()
-
-
-class Gaps(pa.DataFrameModel):
-    metric: str
-    estimate: float = _nullable()
-    reference: str
-    reference_estimate: float = _nullable()
-    difference: float = _nullable()
-    lower: float = _nullable()
-    upper: float = _nullable()
-    ratio: float = _nullable()
-    p_value: float = _nullable()
-    p_adjusted: float = _nullable()
-    note: str = _nullable()
-
-
-class Fairness(pa.DataFrameModel):
-    criterion: str
-    difference: float = _nullable()
-    lower: float = _nullable()
-    upper: float = _nullable()
-    ratio: float = _nullable()
-    lowest: str = _nullable()
-    highest: str = _nullable()
-    note: str = _nullable()
-
-
-class WeakSlices(pa.DataFrameModel):
-    slice: str
-    segment: str
-    rows: int
-    finding: str
-    metric: str
-    estimate: float = _nullable()
-    reference_estimate: float = _nullable()
-    p_adjusted: float
-
-
-class Verdicts(pa.DataFrameModel):
-    rule: str
-    estimate: float = _nullable()
-    lower: float = _nullable()
-    upper: float = _nullable()
-    verdict: str
-    note: str = _nullable()
-
-
-@cache
-def _declared(table: type[pa.DataFrameModel]) -> dict[str, pl.DataType]:
-    return dict(pl.Schema({name: dtype.type for name, dtype in table.to_schema().dtypes.items()}))
-
-
-def columns_of(table: type[pa.DataFrameModel]) -> dict[str, pl.DataType]:
-    return dict(_declared(table))
-
-
-def count_columns(weighted: bool) -> dict[str, pl.DataType]:
-    return {name: pl.Float64() if weighted else dtype for name, dtype in _declared(Confusion).items()}
+def count_columns(weighted: bool) -> pl.Schema:
+    return pl.Schema({"threshold": pl.Float64, **dict.fromkeys(CELLS, pl.Float64 if weighted else pl.Int64)})

@@ -38,7 +38,7 @@ def table(
         if name == "model" or name in after:
             template = "The {`by`} column {name!r} has the name of a column of the result. Rename it: {fix}."
             raise refusal(template, name=name, fix=f"by=pl.col({name!r}).alias({name + '_group'!r})")
-    types = {name: data.spec.inputs[internal].field.dtype for internal, name in by.items()}
+    types = {name: data.spec.inputs[internal].dtype for internal, name in by.items()}
     schema = pl.Schema({"model": pl.String(), **types, **after})
 
     def finish(data: Dataset) -> pl.DataFrame:

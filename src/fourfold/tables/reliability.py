@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fourfold.counts.bins import bin_of, expected, in_bins, quantile_starts
+from fourfold.counts.bins import bin_of, expected, in_bins, probability_edges, quantile_starts
 from fourfold.counts.moments import Moments
 from fourfold.counts.steps import step_of_each_row, steps
 from fourfold.data.dataset import Dataset
@@ -19,7 +19,6 @@ from fourfold.inference.making import estimates_of
 from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inputs.options import choice, count_or_edges
 from fourfold.inputs.scoring import Scoring
-from fourfold.metrics.calibration import probability_edges
 from fourfold.metrics.loss import brier, log_loss
 from fourfold.metrics.threshold import prevalence
 from fourfold.tables import outputs
@@ -27,16 +26,16 @@ from fourfold.tables.curves import ranked_samples
 from fourfold.tables.plan import Frame, Results, table
 from fourfold.tables.requests import by_cluster, per_group, require_usable
 
+_CALIBRATION_COLUMNS = outputs.typed("bin_lower", "bin_upper", "rows", "predicted", "observed", "lower", "upper")
+_DECOMPOSITION_COLUMNS = outputs.typed("metric", "estimate", "miscalibration", "discrimination", "uncertainty", "note")
+
 
 def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
     require_usable(data, [brier.alias("Calibration")])
     choice("strategy", strategy, ("uniform", "quantile", "isotonic"))
     asked = count_or_edges(bins, 0, 1)
     if strategy != "uniform" and not isinstance(asked, int):
-        raise refusal(
-            'Edges in {`bins`} leave nothing for strategy="{strategy}" to choose. Give one or the other.',
-            strategy=strategy,
-        )
+        raise refusal('Edges in {`bins`} leave nothing for strategy="{}" to choose. Give one or the other.', strategy)
     edges = probability_edges(asked)
 
     def compute(data: Dataset) -> Results:
@@ -49,7 +48,7 @@ def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
                 yield sample, _from_starts(sample, isotonic_blocks(steps(sample).rows), data.spec.level)
 
     needs = (lambda blank: in_bins(blank, edges) | by_cluster(blank)) if strategy == "uniform" else None
-    return table(data, outputs.columns_of(outputs.Calibration), compute, needs)
+    return table(data, _CALIBRATION_COLUMNS, compute, needs)
 
 
 def _between_edges(sample: Sample, edges: list[float], level: float) -> pl.DataFrame:
@@ -86,13 +85,12 @@ def _observed_rates(sample: Sample, level: float) -> pl.DataFrame:
 
 def decomposition_table(data: Dataset) -> Frame:
     require_usable(data, [brier.alias("The decomposition")])
-    columns = outputs.columns_of(outputs.Decomposition)
 
     def compute(data: Dataset) -> Results:
         for sample in ranked_samples(data):
             yield sample, per_group(data, sample.groups, _decomposed(sample))
 
-    return table(data, columns, compute)
+    return table(data, _DECOMPOSITION_COLUMNS, compute)
 
 
 def _decomposed(sample: Sample) -> list[dict[str, Any]]:

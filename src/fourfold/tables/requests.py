@@ -12,12 +12,10 @@ from fourfold.counts.reduction import Reduction
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample, nullable
 from fourfold.errors import InputError, refusal
-from fourfold.inference.bootstrap import Resampling
 from fourfold.inference.making import estimates_of
-from fourfold.inference.measure import ANALYTIC, Method
+from fourfold.inference.measure import Method
 from fourfold.inference.notes import written
 from fourfold.inputs.columns import reads_as_pattern
-from fourfold.inputs.options import choice
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import option_input
 from fourfold.metrics.catalog import BUILT_IN, DEFAULTS, resolve_all
@@ -97,14 +95,6 @@ def require_free_names(data: Dataset, metrics: Iterable[Metric[...]], taken: Ite
     for metric in metrics:
         if metric.name in reserved or reads_as_pattern(metric.name):
             raise InputError(f"The metric {metric.name!r} cannot be a column of that name. Rename it with .alias().")
-
-
-def interval_method(interval: object, resamples: int, seed: int) -> Method | None:
-    choice("interval", interval, ("analytic", "bootstrap", None))
-    resampling = Resampling(resamples, seed)
-    if interval is None:
-        return None
-    return Method(resampling, prefers_analytic=False) if interval == "bootstrap" else ANALYTIC
 
 
 def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:

@@ -34,6 +34,9 @@ from fourfold.tables.gaps import from_sums_alone, the_rest
 from fourfold.tables.plan import Frame, Results, table
 from fourfold.tables.requests import require_usable, usable, with_options
 
+_COLUMNS = outputs.typed(
+    "slice", "segment", "rows", "finding", "metric", "estimate", "reference_estimate", "p_adjusted"
+)
 # A number with more distinct values than this is a measurement, not a code.
 _MOST_NUMERIC_LEVELS = 50
 # From the columns to cross, a row for each slice with `rows, finding, p, z`.
@@ -57,7 +60,7 @@ def weak_slices_table(data: Dataset, columns: object, metric: object, depth: int
     sizes = range(1, min(whole("depth", depth, 1), len(inputs)) + 1)
     SEARCH_COMBINATIONS.enforce(sum(math.comb(len(inputs), size) for size in sizes))
     search = _Search(
-        {internal: each.field.name for internal, each in inputs.items()},
+        {internal: each.name for internal, each in inputs.items()},
         [crossed for size in sizes for crossed in combinations(inputs, size)],
         None if metric is None else _searchable(resolve(metric)),
         whole("min_rows", min_rows, 1),
@@ -65,7 +68,6 @@ def weak_slices_table(data: Dataset, columns: object, metric: object, depth: int
     )
     needed = search.metric or roc_auc.alias("Without `metric=`, weak_slices")
     require_usable(data, [needed])
-    result = outputs.columns_of(outputs.WeakSlices)
 
     def compute(data: Dataset) -> Results:
         for sample in (data.sample(model) for model in data.models if usable([needed], data.scorings[model])):
@@ -76,9 +78,9 @@ def weak_slices_table(data: Dataset, columns: object, metric: object, depth: int
                 for group, own in enumerate(_each_group(sample, rows))
                 for finding in _findings(own, search, levels)
             ]
-            yield sample, pl.DataFrame(found, schema={"group": pl.UInt32, **result}).fill_nan(None)
+            yield sample, pl.DataFrame(found, schema={"group": pl.UInt32, **_COLUMNS}).fill_nan(None)
 
-    return table(with_options(replace(data, extras=inputs), [needed]), result, compute, slice_keys=[])
+    return table(with_options(replace(data, extras=inputs), [needed]), _COLUMNS, compute, slice_keys=[])
 
 
 def _each_group(sample: Sample, rows: pl.DataFrame) -> list[Sample]:
@@ -91,9 +93,9 @@ def _each_group(sample: Sample, rows: pl.DataFrame) -> list[Sample]:
 def _searchable(metric: Metric[...]) -> Metric[...]:
     if higher_is_better(metric) is None or not definition_of(metric).has_influence:
         raise refusal(
-            "weak_slices needs a metric that has an analytic interval and a better direction, not {metric}. "
+            "weak_slices needs a metric that has an analytic interval and a better direction, not {}. "
             "Leave {`metric`} out to search for miscalibration and poor ranking.",
-            metric=metric.name,
+            metric.name,
         )
     return metric
 
@@ -105,12 +107,12 @@ def _coded(rows: pl.DataFrame, search: _Search) -> tuple[pl.DataFrame, dict[str,
         dtype = rows.schema[column]
         if (dtype.is_numeric() or dtype.is_temporal()) and (distinct := rows[column].n_unique()) > _MOST_NUMERIC_LEVELS:
             raise refusal(
-                "Column {name!r} is continuous, with {distinct:,} distinct values. {fix}",
-                name=name,
-                distinct=distinct,
-                fix=say(
-                    "Search ff.bands({name!r}, 5) instead, or cast it to text if its values are codes.", name=name
-                ).otherwise(command="Band it with --bands {name}=5."),
+                "Column {!r} is continuous, with {:,} distinct values. {}",
+                name,
+                distinct,
+                say("Search ff.bands({!r}, 5) instead, or cast it to text if its values are codes.", name).otherwise(
+                    command="Band it with --bands {name}=5."
+                ),
             )
         numbers, keys = number_groups(rows, [column])
         rows, levels[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)

@@ -13,18 +13,18 @@ from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, find_key
 from fourfold.inputs.rules import LabelRole
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import Input, Spec, Tallied, by_inputs, slice_inputs
+from fourfold.inputs.spec import Spec, Tallied, by_inputs, slice_inputs
 from fourfold.metrics.declaration import identity
 from fourfold.metrics.loss import log_loss
-from fourfold.tallies.engines import Engine
+from fourfold.tallies.engines import Remote
 from fourfold.tallies.reduction import STORED_LOSSES, reduced
 from fourfold.tallies.stored import COLUMNS, KEY, merged, stamped
 
 _SCORE_TYPES = {"Boolean": pl.Boolean(), "Float16": pl.Float16(), "Float32": pl.Float32(), "Float64": pl.Float64()}
 
 
-def tally_of(engine: Engine, spec: Spec, digits: int | None) -> pl.DataFrame:
-    keys, cells = _keys(spec), reduced(engine, spec, digits)
+def tally_of(rows: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
+    keys, cells = _keys(spec), reduced(rows, spec, digits)
     if cells.is_empty():
         raise InputError("The table has no rows, or none with a weight. Check the filter or the file that made it.")
     return stamped(merged(_stored(cells, spec, keys)), _settings(spec, list(keys), digits))
@@ -34,8 +34,8 @@ def _keys(spec: Spec) -> dict[str, str]:
     """The internal column of each `by` and slice column, by the user's name."""
     keys: dict[str, str] = {}
     for internal in (*spec.by, *(column for crossed in spec.slices.values() for column in crossed)):
-        field = spec.inputs[internal].field
-        if not spec.inputs[keys.setdefault(field.name, internal)].field.expr.meta.eq(field.expr):
+        field = spec.inputs[internal]
+        if not spec.inputs[keys.setdefault(field.name, internal)].expr.meta.eq(field.expr):
             raise InputError(f"Two different keys are named {field.name!r}. Rename one with .alias().")
     return keys
 
@@ -44,7 +44,7 @@ def _stored(cells: pl.DataFrame, spec: Spec, keys: Mapping[str, str]) -> pl.Data
     """Give every engine's cells the same columns and types. Dropped rows leave only their number."""
 
     def key(internal: str) -> pl.Expr:
-        return find_key(cells.schema, internal, "by").expr.cast(spec.inputs[internal].field.dtype)
+        return find_key(cells.schema, internal, "by").expr.cast(spec.inputs[internal].dtype)
 
     sources = {"rows": "count", "weight": "mass", "weight_squared": "square", "score_min": "score"}
     known = {name: pl.col(name) for name in cells.columns}
@@ -66,7 +66,7 @@ def _stored(cells: pl.DataFrame, spec: Spec, keys: Mapping[str, str]) -> pl.Data
 def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]:
     label, threshold = spec.inputs["label"].role, spec.threshold
     assert isinstance(label, LabelRole)
-    types = {model: str(spec.inputs[column].field.dtype) for model, column in spec.scores.items()}
+    types = {model: str(spec.inputs[column].dtype) for model, column in spec.scores.items()}
     if isinstance(threshold, Mapping):
         threshold = {model: float(value) for model, value in threshold.items()}
     else:
@@ -104,14 +104,14 @@ def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -
         own |= {"mass": pl.col("weight"), "square": pl.col("weight_squared")}
     if settings["digits"] is not None:
         own |= _pooled(settings["inclusive"])
-    groups = {name: each.field.expr for name, each in spec.inputs.items() if name.startswith(("by", "slices"))}
+    groups = {name: each.expr for name, each in spec.inputs.items() if name.startswith(("by", "slices"))}
     rows = cells.select(**own).hstack(keys.select(**groups).get_columns())
     return Dataset.of(spec, Source(keys), Rows(rows, int(lost["rows"].sum()) // len(spec.scores)))
 
 
 def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
-    def named(name: str, dtype: pl.DataType | None = None) -> Input:
-        return Input(Field(name, pl.lit(None), dtype or pl.Null()))
+    def named(name: str, dtype: pl.DataType | None = None) -> Field:
+        return Field(name, pl.lit(None), dtype or pl.Null())
 
     scores = {model: f"score {index}" for index, model in enumerate(settings["score"])}
     inputs = {role: named(settings[role]) for role in ("label", "model", "weight") if settings[role] is not None}

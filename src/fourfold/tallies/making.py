@@ -11,7 +11,7 @@ from fourfold.inputs.limits import DIGITS
 from fourfold.inputs.options import Missing, whole
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Scale
-from fourfold.inputs.spec import Scores, Slices, Spec
+from fourfold.inputs.spec import COLUMN_ARGUMENTS, Scores, Slices, Spec
 
 
 def tally(
@@ -43,31 +43,15 @@ def tally(
     >>> ff.from_tally([monday, tuesday]).metrics("roc_auc")["estimate"].item()
     0.75
     """
+    given = dict(locals())
     from fourfold.tallies.cells import tally_of
     from fourfold.tallies.engines import engine_of
 
-    needs_rows = {"cluster": cluster, "row_id": row_id}
-    needs_rows["threshold"] = threshold if isinstance(threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame) else None
-    for argument, value in needs_rows.items():
-        if value is not None:
-            raise refusal(
-                "A column as {argument:option} needs the rows, which a tally does not keep. Use ff.evaluate.",
-                argument=argument,
-            )
+    for argument in ("cluster", "row_id", "threshold"):
+        if isinstance(given[argument], str | pl.Expr | pl.DataFrame | pl.LazyFrame):
+            raise refusal("A column as {:option} needs the rows, which a tally does not keep.", argument)
     if digits is not None:
-        digits = whole("digits", digits, 1)
-        DIGITS.enforce(digits)
-    columns: dict[str, Any] = {"label": label, "score": score, "by": by, "slices": slices}
-    columns |= {"weight": weight, "frequency": frequency, "model": model}
-    engine = engine_of(data, columns)
-    engine.require_usable(columns)
-    spec = Spec.resolve(
-        engine.schema,
-        **columns,
-        positive=positive,
-        scale=scale,
-        threshold=threshold,
-        inclusive=inclusive,
-        missing=missing,
-    )
-    return tally_of(engine, spec, digits)
+        DIGITS.enforce(digits := whole("digits", digits, 1))
+    schema, select = engine_of(data, {name: given[name] for name in COLUMN_ARGUMENTS})
+    spec = Spec.resolve(schema, given)
+    return tally_of(select(spec.inputs), spec, digits)

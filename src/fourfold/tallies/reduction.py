@@ -13,7 +13,7 @@ from fourfold.inputs.spec import Spec
 from fourfold.metrics.declaration import definition_of
 from fourfold.metrics.families import Prediction
 from fourfold.metrics.loss import brier, hinge_loss, log_loss
-from fourfold.tallies.engines import Engine, collected
+from fourfold.tallies.engines import Remote, collected
 
 # What pooling would blur, and is therefore summed before it.
 STORED_LOSSES = (log_loss, brier, hinge_loss)
@@ -22,10 +22,10 @@ _TINY, _HUGE = 1e-290, 1e290
 _SCORE = nw.col("score")
 
 
-def reduced(engine: Engine, spec: Spec, digits: int | None) -> pl.DataFrame:
+def reduced(selected: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
     """The checked cells: the Steps of each model, or with `digits` its Cells on a grid and their Moments."""
     screen = Screen(spec, spec.inputs)
-    rows = screen.applied(engine.select({name: each.field for name, each in spec.inputs.items()}))
+    rows = screen.applied(selected)
     if digits is None:
         return screen.judged(collected(screen.added(rows, ["score"], [], [])))
     scoring = spec.scorings[0]

@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from typing import Any
 
@@ -46,8 +46,12 @@ def stamped(cells: pl.DataFrame, settings: Mapping[str, Any]) -> pl.DataFrame:
     return cells.with_columns(pl.lit(VERSION, pl.Int32).alias(MARKER), settings=pl.lit(json.dumps(settings)))
 
 
-def opened(tallies: Sequence[tuple[str, pl.DataFrame]]) -> tuple[pl.DataFrame, dict[str, Any]]:
-    """Check that the named frames are tallies that agree, and merge them. Return the cells and the settings."""
+def opened(given: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """Read one tally or several, check that they agree, and merge them. Return the cells and the settings."""
+    is_one = isinstance(given, pl.DataFrame | pl.LazyFrame | str | PathLike) or not isinstance(given, Iterable)
+    tallies = [_read(each, position) for position, each in enumerate([given] if is_one else given, 1)]
+    if not tallies:
+        raise InputError("`tallies` is empty. Check the pattern that was meant to find them.")
     settings: dict[str, tuple[str, dict[str, Any]]] = {}
     for name, tally in tallies:
         _require_format(name, tally)
@@ -104,7 +108,7 @@ def _parsed(name: str, text: str) -> dict[str, Any]:
     return settings
 
 
-def read(source: object, position: int) -> tuple[str, pl.DataFrame]:
+def _read(source: object, position: int) -> tuple[str, pl.DataFrame]:
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         name, frame = f"frame {position}", source.lazy()
     elif isinstance(source, str | PathLike):
