@@ -12,6 +12,17 @@ nox.options.download_python = "never"
 nox.options.error_on_missing_interpreters = True
 nox.options.sessions = ["lint", "types", "tests"]
 
+# The tests that lean hardest on other libraries: every reference value, awkward input, schema, plan and file format.
+ON_OTHER_VERSIONS = (
+    "tests/evaluation",
+    "tests/inputs/test_input_schema.py",
+    "tests/tables/test_lazy.py",
+    "tests/tallies/test_tally.py::TestDuckDB::test_an_exact_tally_equals_the_rows",
+    "tests/cli/readers/test_formats.py",
+    "tests/cli/test_output.py::test_report",
+    "tests/test_released.py",
+)
+
 
 @nox.session
 def tests(session: nox.Session) -> None:
@@ -57,16 +68,16 @@ def package(session: nox.Session) -> None:
 
 @nox.session(venv_backend="uv")
 def lowest(session: nox.Session) -> None:
-    """Run the tests with the lowest declared version of each direct dependency."""
+    """Run a part of the tests with the lowest declared version of each direct dependency. `-- tests` runs all."""
     session.install("--resolution", "lowest-direct", "-r", "pyproject.toml", "--extra", "test", "-e", ".")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("pytest", "-q", *(session.posargs or ON_OTHER_VERSIONS))
 
 
 @nox.session(python="3.13")
 def newest(session: nox.Session) -> None:
-    """Run the tests on the newest supported Python, which must be on the PATH."""
+    """Run that part on the newest supported Python, which must be on the PATH."""
     session.install("-e", ".[test]")
-    session.run("pytest", "-n", "auto", *session.posargs)
+    session.run("pytest", "-q", *(session.posargs or ON_OTHER_VERSIONS))
 
 
 @nox.session

@@ -3,8 +3,8 @@
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias, cast
 
 import polars as pl
 
@@ -78,9 +78,11 @@ class Role:
         return column.is_nan().fill_null(True) if self.dtype.is_float() else column.is_null()
 
     def breaks(self, rule: Rule, column: pl.Expr) -> pl.Expr:
+        if self.dtype.is_integer():
+            return cast(pl.Expr, replace(rule, is_whole=False).offends(column))
         # To Polars, NaN is the largest number.
-        offends: pl.Expr = rule.offends(column.cast(pl.Float64))
-        return offends & column.is_not_nan() if self.dtype.is_float() else offends
+        number = column.cast(pl.Float64)
+        return cast(pl.Expr, rule.offends(number) & number.is_not_nan())
 
     def witnesses(self, column: pl.Expr) -> dict[str, pl.Expr]:
         """A few aggregates for `judge`: if they pass, every row does."""
@@ -106,6 +108,7 @@ class Role:
             where = "some rows" if rows is None else "1 row" if rows == 1 else f"{rows:,} rows"
             fix = "" if self.argument in ("threshold", "price") else say(', or leave them out with {missing="drop"}')
             return refusal("{} is missing (null or NaN) in {}. Fill them{}.", self, where, fix)
+        rule = FINITE if value in (math.inf, -math.inf) else rule
         held = _shown(value) + (f" ({rows:,} rows break this rule)" if rows and rows > 1 else "")
         return refusal("{role} must {demand}, but holds {held}. {fix}", role=self, held=held, **vars(rule))
 
@@ -127,7 +130,7 @@ class LabelRole(Role):
         return self.comparable(column) == self.positive
 
     def others(self, column: pl.Expr) -> pl.Expr:
-        return self.comparable(column).filter(~self.value(column))
+        return pl.when(~self.value(column)).then(self.comparable(column))
 
     def witnesses(self, column: pl.Expr) -> dict[str, pl.Expr]:
         others = self.others(column)
@@ -160,8 +163,8 @@ def role_of(
         return _label_role(name, dtype, positive, drop)
     is_probability = scale == "probability"
     rules = {
-        "score": (FINITE, PROBABILITY) if is_probability else (EXACT_AS_FLOAT if dtype.is_integer() else FINITE,),
-        "weight": (FINITE, NOT_NEGATIVE, SQUARABLE),
+        "score": (PROBABILITY if is_probability else EXACT_AS_FLOAT if dtype.is_integer() else FINITE,),
+        "weight": (NOT_NEGATIVE, SQUARABLE),
         "frequency": (NOT_NEGATIVE, COUNTABLE, WHOLE),
         "threshold": (PROBABILITY_CUT,) if is_probability else (),
         "price": (FINITE,),

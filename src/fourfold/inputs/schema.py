@@ -47,7 +47,7 @@ def _in_two_classes(rows: pl.LazyFrame, role: LabelRole, column: pl.Expr) -> pl.
     if not rows.select(others.min() < others.max()).collect(engine="in-memory").item():
         return True
     usable = pl.all_horizontal(~role.is_missing(column), *(~role.breaks(rule, column) for rule in role.rules))
-    negative = role.others(column.filter(usable)).mode().max()
+    negative = role.others(column.filter(usable)).drop_nulls().mode().max()
     return rows.select(role.value(column) | role.is_missing(column) | role.comparable(column).eq_missing(negative))
 
 
