@@ -133,3 +133,13 @@ def test_a_tally_reads_its_source_once_for_all_models():
     tally = ff.tally(scan, label="y", score=["s", "t"], digits=2)
     assert given == [ROWS.height]
     assert tally.group_by("model").agg(pl.sum("rows")).sort("model").rows() == [("s", 240), ("t", 240)]
+
+
+@pytest.mark.parametrize(
+    "wanted",
+    [ff.outcome("y", "s") == "TP", ff.entropy("s") > 0.5, ff.cross_entropy("y", "s") > 0.5],
+    ids=["outcome", "entropy", "cross_entropy"],
+)
+def test_a_bad_row_that_an_earlier_filter_removed_is_not_checked(wanted):
+    rows = pl.LazyFrame({"y": [1, 1, 1], "s": [0.5, 3.0, 0.5], "is_sound": [True, False, True]})
+    assert rows.filter("is_sound").filter(wanted).collect()["s"].to_list() == [0.5, 0.5]

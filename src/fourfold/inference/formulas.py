@@ -28,8 +28,12 @@ _EMPTY = {
 
 def evaluated(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:
     table = pl.DataFrame(dict(zip(CELLS, cells, strict=True)) | {"threshold": pl.Series(threshold, nan_to_null=True)})
-    value = count_value(metric, {cell: pl.col(cell) for cell in CELLS}, pl.col("threshold"))
-    return floats(table.with_columns(value=value)["value"])
+    return floats(table.with_columns(value=_formula(metric))["value"])
+
+
+@lru_cache(maxsize=256)
+def _formula(metric: Metric[...]) -> pl.Expr:
+    return count_value(metric, {cell: pl.col(cell) for cell in CELLS}, pl.col("threshold"))
 
 
 def gradient(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:

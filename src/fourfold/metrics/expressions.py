@@ -13,7 +13,7 @@ from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Missing
 from fourfold.inputs.scoring import Scale
 from fourfold.metrics.declaration import ThresholdOptions
-from fourfold.metrics.guard import Columns, Plan, guarded
+from fourfold.metrics.guard import Columns, Plan, guarded, may_fail
 from fourfold.metrics.loss import EPS, check_base
 
 _OUTCOMES = pl.Enum([cell.upper() for cell in CELLS])
@@ -106,4 +106,4 @@ def _probability(column: Column, argument: str) -> pl.Expr:
         role.judge({"low": values.min(), "high": values.max()})
         return values
 
-    return as_expr(column, argument).map_batches(checked, pl.Float64, is_elementwise=True)
+    return may_fail(as_expr(column, argument).map_batches(checked, pl.Float64, is_elementwise=True))

@@ -90,31 +90,25 @@ def guarded(
 
 
 def _checked(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.Expr]) -> pl.Expr:
-    witnesses = {argument: role.witnesses(raw[argument]) for argument, role in roles.items()}
-    fields = {f"{argument} {key}": each for argument, found in witnesses.items() for key, each in found.items()}
+    # Beside a value for each row, an aggregate would keep the query from streaming. Then each batch finds its own.
+    found = {name: role.witnesses(pl.col(name) if plan.is_rowwise else raw[name]) for name, role in roles.items()}
+    witnesses = {f"{name} {key}": each for name, own in found.items() for key, each in own.items()}
 
     def judge_and_finish(batch: pl.Series) -> pl.Series:
         groups = batch.struct.unnest()
-        for argument, role in roles.items():
-            _judge(role, {key: groups[f"{argument} {key}"] for key in witnesses[argument]})
+        evidence = groups.select(**witnesses) if plan.is_rowwise else groups
+        for name, role in roles.items():
+            _judge(role, {key: evidence[f"{name} {key}"] for key in found[name]})
         return plan.finish(groups)
 
-    packed = pl.struct(each.alias(name) for name, each in {**plan.aggregates, **fields}.items())
-    return packed.map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
+    fields = {**plan.aggregates, **(raw if plan.is_rowwise else witnesses)}
+    checked = pl.struct(**fields).map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
+    return may_fail(checked) if plan.is_rowwise else checked
 
 
-def _checked_by_batch(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.Expr]) -> pl.Expr:
-    """An aggregate would keep the query from streaming, and later filters from reaching the scan."""
-
-    def judge_and_finish(batch: pl.Series) -> pl.Series:
-        rows = batch.struct.unnest()
-        for argument, role in roles.items():
-            if witnesses := role.witnesses(pl.col(argument)):
-                role.judge(rows.select(**witnesses).row(0, named=True))
-        return plan.finish(rows)
-
-    packed = pl.struct(each.alias(name) for name, each in {**plan.aggregates, **raw}.items())
-    return packed.map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
+def may_fail(value: pl.Expr) -> pl.Expr:
+    """The same value, in a form that Polars knows can raise, and so never tries on rows that a filter has removed."""
+    return pl.concat_list(value).list.get(0)
 
 
 def _judge(role: rules.Role, witnesses: Mapping[str, pl.Series]) -> None:
