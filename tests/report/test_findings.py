@@ -6,8 +6,9 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from fourfold.report.findings import findings
-from fourfold.report.reporting import gather
+from fourfold.report.brief import Brief
+from fourfold.report.page import findings
+from fourfold.report.reporting import sections_of
 from tests.report.pages import REPORTS, claims, predictions
 
 DATA = predictions(6000)
@@ -51,7 +52,8 @@ def test_sound_data_with_many_segments_rarely_draws_a_complaint():
     complaints = 0
     for seed in range(10):
         ev = ff.evaluate(predictions(2000, seed), label="y", score="good", slices=pl.col("id") % 20)
-        complaints += any(each.tone == "bad" for each in findings(gather(ev._data, None, None, (), None)))
+        brief = Brief(ev._data, None, None, None)
+        complaints += any(each.tone == "bad" for each in findings(brief, sections_of(brief)))
     assert complaints <= 2
 
 

@@ -6,10 +6,9 @@ from typing import Literal
 import altair as alt
 import polars as pl
 
-from fourfold.charts import counts, curves, estimates, frames, reliability
+from fourfold.charts import counts, curves, estimates, frames, outlines, reliability
 from fourfold.charts.canvas import Canvas, Chart
 from fourfold.charts.labels import label_of
-from fourfold.charts.outlines import histogram_table, sweep_outline
 from fourfold.charts.palette import DASHES, DRAWN_MODELS
 from fourfold.counts.cells import CELLS
 from fourfold.data.dataset import Dataset
@@ -38,18 +37,15 @@ class Plots:
 
     def roc(self, *, slice: str | None = None) -> Chart:
         """Recall against the false positive rate. The diagonal is no skill."""
-        panels = _Panels(self._data, slice)
-        return curves.roc(*panels.of(frames.curve(panels.data, "roc", panels.columns)))
+        return curves.roc(*_Panels(self._data, slice).curve("roc"))
 
     def pr(self, *, slice: str | None = None) -> Chart:
         """Precision against recall, in steps. The dashed line is the prevalence."""
-        panels = _Panels(self._data, slice)
-        return curves.pr(*panels.of(frames.curve(panels.data, "pr", panels.columns)))
+        return curves.pr(*_Panels(self._data, slice).curve("pr"))
 
     def gain(self, *, slice: str | None = None) -> Chart:
         """The share of positives found against the share of rows flagged."""
-        panels = _Panels(self._data, slice)
-        return curves.gain(*panels.of(frames.curve(panels.data, "gain", panels.columns)))
+        return curves.gain(*_Panels(self._data, slice).curve("gain"))
 
     def decision(self, thresholds: float | Iterable[float] | None = None, *, slice: str | None = None) -> Chart:
         """Net benefit against the threshold as a probability, beside flagging everything and nothing."""
@@ -65,13 +61,13 @@ class Plots:
     ) -> Chart | alt.VConcatChart:
         """Observed against predicted rates, with intervals. A single panel has the rows of each bin below it."""
         panels = _Panels(self._data, slice)
-        table, canvas = panels.of(frames.held(panels.data, calibration_table(panels.data, bins, strategy)))
+        table, canvas = panels.of(frames.held(calibration_table, panels.data, bins, strategy))
         return (reliability.calibration if "panel" in table else reliability.calibration_with_rows)(table, canvas)
 
     def confusion(self, *, slice: str | None = None) -> Chart:
         """The 2×2 table of each model, shaded by the share of each class."""
         panels = _Panels(self._data, slice)
-        table = frames.held(panels.data, confusion_table(panels.data))
+        table = frames.held(confusion_table, panels.data)
         totals = {"tp": "fn", "fn": "tp", "fp": "tn", "tn": "fp"}
         cells = pl.concat(
             table.with_columns(
@@ -87,7 +83,7 @@ class Plots:
         if not 1 <= len(listed) <= len(DASHES):
             raise InputError(f"`metrics` must list 1 to {len(DASHES)} metrics for one chart, not {len(listed)}.")
         panels = _Panels(self._data, slice, listed)
-        table = frames.held(panels.data, sweep_outline(panels.data, listed, max(panels.columns // len(listed), 25)))
+        table = outlines.sweep(panels.data, listed, max(panels.columns // len(listed), 25))
         return curves.thresholds(*panels.of(table), self._data.spec.inclusive)
 
     def scores(self, bins: int = 50, *, slice: str | None = None) -> Chart:
@@ -95,7 +91,7 @@ class Plots:
         if whole("bins", bins, 1) > 1000:
             raise InputError(f"`bins` must be at most 1,000 for a chart, not {bins:,}.")
         panels = _Panels(self._data, slice)
-        return counts.scores(*panels.of(frames.held(panels.data, histogram_table(panels.data, bins)), by_model=True))
+        return counts.scores(*panels.of(outlines.histogram(panels.data, bins), by_model=True))
 
     def segments(self, metric: MetricLike | None = None, *, slice: str | None = None) -> Chart:
         """A forest plot: a metric in each segment, with its interval, against the overall value.
@@ -152,6 +148,9 @@ class _Panels:
     def columns(self) -> int:
         """How finely to draw a curve: to the pixel when there are few."""
         return max(50, min(300, 1200 // (self.shown.height * len(self.models))))
+
+    def curve(self, kind: str) -> tuple[pl.DataFrame, Canvas]:
+        return self.of(outlines.curves(self.data, [kind], self.columns)[kind])
 
     def of(self, table: pl.DataFrame, by_model: bool = False, caption: str = "") -> tuple[pl.DataFrame, Canvas]:
         if self.keys:

@@ -51,12 +51,8 @@ def trend(table: pl.DataFrame, canvas: Canvas, title: str | None, along: str) ->
     if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime):
         table, x = _continuous(table, along)
         base = alt.Chart().encode(x)
-        layers = [
-            base.mark_area(opacity=0.16, aria=False).encode(y="lower:Q", y2="upper:Q", color=canvas.color(table)),
-            base.mark_line(strokeWidth=2, aria=False).encode(y, **canvas.lines(table)),
-        ]
-        if table["position"].n_unique() == 1:
-            layers[0] = base.mark_rule().encode(y="lower:Q", y2="upper:Q", color=canvas.color(table))
+        interval = base.mark_area(opacity=0.16, aria=False) if table["position"].n_unique() > 1 else base.mark_rule()
+        lines = [base.mark_line(strokeWidth=2, aria=False).encode(y, **canvas.lines(table))]
     else:
         names = table["at"].unique(maintain_order=True)
         table = table.with_columns(position=pl.col("at").replace_strict(names, range(len(names))))
@@ -71,11 +67,10 @@ def trend(table: pl.DataFrame, canvas: Canvas, title: str | None, along: str) ->
             alt.X("at:N", sort=alt.EncodingSortField("position", op="min"), axis=labels).scale(paddingInner=0.5),
             xOffset=alt.XOffset("model:N", sort=[inert(model) for model in canvas.models]),
         )
-        layers = [
-            base.mark_rule(strokeWidth=2, aria=False).encode(y="lower:Q", y2="upper:Q", color=canvas.color(table))
-        ]
+        interval, lines = base.mark_rule(strokeWidth=2, aria=False), []
+    interval = interval.encode(y="lower:Q", y2="upper:Q", color=canvas.color(table))
     dots = _dots(base.encode(y, tooltip=tips), table, canvas, size=48 if table["position"].n_unique() <= 40 else 12)
-    return canvas.finish([*layers, *dots], table, columns=2, width=_WIDTH, height=220)
+    return canvas.finish([interval, *lines, *dots], table, columns=2, width=_WIDTH, height=220)
 
 
 def _continuous(table: pl.DataFrame, along: str) -> tuple[pl.DataFrame, alt.X]:

@@ -1,27 +1,26 @@
 """The frames that charts are drawn from, for `Evaluation.plot` and the report alike."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVarTuple
 
 import polars as pl
 
-from fourfold.charts.outlines import curve_outline
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
 from fourfold.inference.measure import ANALYTIC, Method
 from fourfold.inputs.scoring import sigmoid
-from fourfold.metrics import threshold as rates
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.curves import decision_table
 from fourfold.tables.estimates import metrics_table
 from fourfold.tables.plan import Frame
 
 FEWEST_ROWS, FEWEST_OF_A_CLASS = 30, 10
-_AXES = {"roc": (rates.fpr, rates.tpr), "pr": (rates.recall, rates.precision), "gain": (rates.flag_rate, rates.recall)}
+Arguments = TypeVarTuple("Arguments")
 
 
-def held(data: Dataset, table: Frame) -> pl.DataFrame:
+def held(table: Callable[[Dataset, *Arguments], Frame], data: Dataset, *arguments: *Arguments) -> pl.DataFrame:
     """In memory, with the `by` columns under their internal names, which collide with nothing that charts add."""
-    return table.lazy().collect().rename({name: internal for internal, name in data.by_names.items()})
+    return table(data, *arguments).lazy().collect().rename({name: key for key, name in data.by_names.items()})
 
 
 def keys_of(data: Dataset) -> list[str]:
@@ -41,37 +40,28 @@ def estimates(data: Dataset, metrics: Sequence[Metric[...]], method: Method | No
     rows, positives = pl.col("rows"), pl.col("positives")
     rarer = pl.min_horizontal(positives, rows - positives)
     is_small = (rows < FEWEST_ROWS) | ((rarer < FEWEST_OF_A_CLASS) & (rarer.max() > 0))
-    return held(data, metrics_table(data, list(metrics), method)).with_columns(is_small=is_small)
-
-
-def curve(data: Dataset, kind: str, columns: int) -> pl.DataFrame:
-    """A `roc`, `pr` or `gain` curve that is exact to one in `columns` of its width."""
-    x, y = _AXES[kind]
-    table = held(data, curve_outline(data, x, y, columns))
-    if kind != "pr":
-        return table
-    keys, is_first = ["model", *keys_of(data)], pl.int_range(pl.len()) == 0
-    # The last point flags everything, so its precision is the prevalence. The first step reaches back to no recall.
-    table = table.with_columns(no_skill=pl.col("precision").last().over(keys))
-    starts = table.filter(is_first.over(keys)).with_columns(recall=0.0)
-    return pl.concat([starts, table]).group_by(keys, maintain_order=True).all().explode(~pl.selectors.by_name(keys))
+    return held(metrics_table, data, list(metrics), method).with_columns(is_small=is_small)
 
 
 def decision(data: Dataset, thresholds: object) -> pl.DataFrame:
-    table = held(data, decision_table(data, thresholds))
+    table = held(decision_table, data, thresholds)
     table = table.with_columns(sigmoid("threshold").alias("threshold")) if data.spec.scale == "logit" else table
     return table.filter(pl.col("threshold").is_between(0, 1))
 
 
+def is_placed(values: pl.Series) -> pl.Series:
+    """A missing number or date has no place on an axis; a missing category has."""
+    if values.dtype.is_numeric() or values.dtype in (pl.Date, pl.Datetime):
+        return values.is_finite().fill_null(False) if values.dtype.is_float() else values.is_not_null()
+    return pl.repeat(True, len(values), eager=True)
+
+
 def along(table: pl.DataFrame, column: str, most: int) -> tuple[pl.DataFrame, str]:
     """Estimates at the last `most` values of a `by` column, as `position` and `at`, and a caption for the rest."""
-    dtype, remarks = table.schema[column], []
-    if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime):
-        placed = table.filter(pl.col(column).is_finite() if dtype.is_float() else pl.col(column).is_not_null())
-        remarks += ["Rows without a value are left out."] * (placed.height < table.height)
-        table = placed
-    values = table.select(pl.col(column).unique().sort(nulls_last=True))
+    placed = table.filter(is_placed(table[column]))
+    remarks = ["Rows without a value are left out."] * (placed.height < table.height)
+    values = placed.select(pl.col(column).unique().sort(nulls_last=True))
     if values.height > most:
         remarks.append(f"The last {most:,} of {values.height:,} values.")
-    kept = values.tail(most).join(table, on=column, nulls_equal=True, maintain_order="left_right")
+    kept = values.tail(most).join(placed, on=column, nulls_equal=True, maintain_order="left_right")
     return kept.with_columns(position=column, at=segment_names(kept, [column])).drop(column), " ".join(remarks)

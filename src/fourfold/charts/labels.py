@@ -1,4 +1,6 @@
-"""Metrics' names as they are printed."""
+"""Metrics' names and meanings as they are printed."""
+
+import inspect
 
 from fourfold.charts.text import visible
 from fourfold.metrics.catalog import BUILT_IN
@@ -25,3 +27,9 @@ def label_of(metric: Metric[...]) -> str:
     if name not in BUILT_IN or definition_of(BUILT_IN[name]) is not definition_of(metric):
         return visible(metric.name)
     return visible(f"{_SPELLINGS.get(name, name.replace('_', ' ').capitalize())} {bracket}{options}".strip())
+
+
+def meaning_of(metric: Metric[...]) -> str:
+    """The first paragraph of its declaration, in a reader's words."""
+    first_paragraph = (inspect.getdoc(definition_of(metric).formula) or "").partition("\n\n")[0]
+    return " ".join(first_paragraph.replace("`", "").replace("Null ", "Undefined ").split())

@@ -1,56 +1,75 @@
 """Exact tables cut down to what a chart can show. Every point that is kept is a row of the exact table."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
 import polars as pl
 
-from fourfold.counts.steps import THRESHOLD, running_counts
+from fourfold.charts.frames import keys_of
+from fourfold.counts.cells import CELLS
+from fourfold.counts.steps import FP, THRESHOLD, TP, running_counts
 from fourfold.data.dataset import Dataset
+from fourfold.data.groups import assemble
 from fourfold.data.sample import GROUP, LABEL, SCORE, Sample
+from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
-from fourfold.metrics.threshold import precision
 from fourfold.tables.curves import ranked_samples, require_sweepable, swept
-from fourfold.tables.plan import Frame, Results, table
 from fourfold.tables.requests import with_options
 
-
-def curve_outline(data: Dataset, x: Metric[...], y: Metric[...], columns: int) -> Frame:
-    """`threshold` and two rates, of which `x` never falls as the threshold does."""
-    require_sweepable(data, [], "A curve")
-
-    def compute(data: Dataset) -> Results:
-        for sample in ranked_samples(data):
-            counts, (across, up) = swept(sample, [x, y])
-            curve = counts.lazy().select("group", "threshold", across.alias(x.name), up.alias(y.name))
-            if y is precision:
-                yield sample, _thinned(curve.drop_nulls(), pl.col(x.name) * columns, y.name)
-            else:
-                # A curve that only rises is measured along its length, which keeps its steep start.
-                yield sample, _thinned(curve.drop_nulls(), (pl.col(x.name) + pl.col(y.name)) * columns)
-
-    return table(data, dict.fromkeys(("threshold", x.name, y.name), pl.Float64()), compute)
+_AXES = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision"), "gain": ("flag_rate", "recall")}
 
 
-def sweep_outline(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> Frame:
+def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> pl.DataFrame:
+    """With the keys in place of `group`, named as in `frames.held`."""
+    sample, first = results[0]
+    keys = {key: sample.keys.schema.get(key, pl.String()) for key in ("model", *keys_of(data))}
+    return assemble(results, pl.Schema({**keys, **first.drop("group").schema}), {key: key for key in data.by})
+
+
+def curves(data: Dataset, kinds: Iterable[str], columns: int) -> dict[str, pl.DataFrame]:
+    """`roc`, `pr` or `gain` curves from one sweep, each exact to one in `columns` of its width."""
+    results: dict[str, list[tuple[Sample, pl.DataFrame]]] = {kind: [] for kind in kinds}
+    if results:
+        require_sweepable(data, [], "A curve")
+    for sample in ranked_samples(data) if results else ():
+        names = [name for kind in results for name in _AXES[kind]]
+        counts, values = swept(sample, [BUILT_IN[name] for name in names])
+        rates = counts.lazy().with_columns(**dict(zip(names, values, strict=True)))
+        for kind, found in results.items():
+            x, y = _AXES[kind]
+            curve = rates.select("group", "threshold", x, y).drop_nulls()
+            # A curve that only rises is measured along its length, which keeps its steep start.
+            thin = _pr(curve, columns) if kind == "pr" else _thinned(curve, (pl.col(x) + pl.col(y)) * columns)
+            found.append((sample, thin))
+    return {kind: _stacked(data, found) for kind, found in results.items()}
+
+
+def _pr(curve: pl.LazyFrame, columns: int) -> pl.DataFrame:
+    # The last point flags everything, so its precision is the prevalence. The first step reaches back to no recall.
+    table = _thinned(curve, pl.col("recall") * columns, "precision")
+    table = table.with_columns(no_skill=pl.col("precision").last().over("group"))
+    starts = table.filter(GROUP.is_first_distinct()).with_columns(recall=0.0)
+    return pl.concat([starts, table]).sort("group", maintain_order=True)
+
+
+def sweep(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> pl.DataFrame:
     """`metric, threshold, value`, at finite thresholds."""
     require_sweepable(data, metrics, "A chart of thresholds")
+    results = []
+    for sample in ranked_samples(with_options(data, metrics)):
+        counts, values = swept(sample, metrics)
+        place = _share_of_range(*_score_range([sample])) * columns
+        for metric, value in zip(metrics, values, strict=True):
+            curve = counts.lazy().filter(THRESHOLD.is_finite()).select("group", "threshold", value=value.cast(float))
+            thin = _thinned(curve.drop_nulls(), place, "value")
+            results.append((sample, thin.insert_column(0, pl.lit(metric.name).alias("metric"))))
+    return _stacked(data, results)
 
-    def compute(data: Dataset) -> Results:
-        for sample in ranked_samples(data):
-            counts, values = swept(sample, metrics)
-            low, high = _score_range([sample])
-            place = (THRESHOLD / 2 - low / 2) / (high / 2 - low / 2 or 1) * columns
-            for metric, value in zip(metrics, values, strict=True):
-                curve = counts.lazy().filter(THRESHOLD.is_finite()).select("group", "threshold", value=value)
-                yield (
-                    sample,
-                    _thinned(curve.drop_nulls(), place, "value").with_columns(metric=pl.lit(metric.name)),
-                )
 
-    schema = {"metric": pl.String(), "threshold": pl.Float64(), "value": pl.Float64()}
-    return table(with_options(data, metrics), schema, compute)
+def _share_of_range(low: float, high: float) -> pl.Expr:
+    # Halved, the widest range does not overflow.
+    return (THRESHOLD / 2 - low / 2) / (high / 2 - low / 2 or 1)
 
 
 def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> pl.DataFrame:
@@ -66,29 +85,24 @@ def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> 
     return table[pl.concat([first, *(first + offsets[name] for name in ("low", "high", "last"))]).unique().sort()]
 
 
-def histogram_table(data: Dataset, bins: int, shared: bool = True) -> Frame:
+def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
     """`actual, bin_lower, bin_upper, share`: each class's weight in about `bins` round bins, `shared` by the models."""
     require_sweepable(data, [], "A chart of scores")
-
-    def compute(data: Dataset) -> Results:
-        samples = list(ranked_samples(data))
-        for sample in samples:
-            edges = _round_edges(samples if shared else [sample], bins)
-            number = pl.lit(sample.scoring.rounded(edges)[1:-1]).search_sorted(SCORE, side="right")
-            masses = sample.collect(
-                sample.rows.lazy().group_by("group", "label", number.alias("bin")).agg(mass=sample.mass.sum())
-            )
-            edge = pl.lit(pl.Series(edges, dtype=pl.Float64))
-            binned = masses.sort("group", ~LABEL, "bin").with_columns(
-                actual=pl.when(LABEL).then(pl.lit("Positive")).otherwise(pl.lit("Negative")),
-                bin_lower=edge.gather(pl.col("bin")),
-                bin_upper=edge.gather(pl.col("bin") + 1),
-                share=pl.col("mass") / pl.col("mass").sum().over("group", "label"),
-            )
-            yield sample, binned
-
-    schema = {"actual": pl.String(), **dict.fromkeys(("bin_lower", "bin_upper", "share"), pl.Float64())}
-    return table(data, schema, compute)
+    samples, results = list(ranked_samples(data)), []
+    for sample in samples:
+        edges = _round_edges(samples if shared else [sample], bins)
+        number = pl.lit(sample.scoring.rounded(edges)[1:-1]).search_sorted(SCORE, side="right")
+        masses = sample.rows.lazy().group_by("group", "label", number.alias("bin")).agg(mass=sample.mass.sum())
+        edge, ordered = pl.lit(pl.Series(edges, dtype=pl.Float64)), sample.collect(masses).sort("group", ~LABEL, "bin")
+        binned = ordered.select(
+            "group",
+            actual=pl.when(LABEL).then(pl.lit("Positive")).otherwise(pl.lit("Negative")),
+            bin_lower=edge.gather(pl.col("bin")),
+            bin_upper=edge.gather(pl.col("bin") + 1),
+            share=pl.col("mass") / pl.col("mass").sum().over("group", "label"),
+        )
+        results.append((sample, binned))
+    return _stacked(data, results)
 
 
 def _score_range(samples: Sequence[Sample]) -> tuple[float, float]:
@@ -117,34 +131,25 @@ def _round_edges(samples: Sequence[Sample], bins: int) -> list[float]:
     return edges[start : next((index + 1 for index, edge in enumerate(edges) if edge > high), None)]
 
 
-def stops_table(data: Dataset, metrics: Sequence[Metric[...]], steps: int) -> Frame:
+def stops(data: Dataset, metrics: Sequence[Metric[...]], steps: int) -> pl.DataFrame:
     """The sweep at up to 3 × `steps` thresholds, rising, and at the evaluation's own, which `is_own` marks."""
-
-    def compute(data: Dataset) -> Results:
-        for sample in ranked_samples(data):
-            own = sample.scoring.threshold
-            listed = _stops(sample, steps) + ([own] if isinstance(own, float) else [])
-            counts, values = swept(sample, metrics, list(dict.fromkeys(listed)))
-            counts = counts.with_columns(
-                *(value.alias(metric.name) for metric, value in zip(metrics, values, strict=True)),
-                is_own=THRESHOLD.eq_missing(own if isinstance(own, float) else None),
-            )
-            yield (
-                sample,
-                counts.sort(~pl.col("is_own"), "threshold").unique(["tp", "fp"], keep="first").sort("threshold"),
-            )
-
-    cell = pl.Float64() if data.spec.is_weighted else pl.Int64()
-    schema = {"threshold": pl.Float64(), **dict.fromkeys(("tp", "fp", "fn", "tn"), cell), "is_own": pl.Boolean()}
-    return table(data, schema | {metric.name: pl.Float64() for metric in metrics}, compute)
+    results = []
+    for sample in ranked_samples(data):
+        own = sample.scoring.threshold if isinstance(sample.scoring.threshold, float) else None
+        listed = _stops(sample, steps) + ([] if own is None else [own])
+        counts, values = swept(sample, metrics, list(dict.fromkeys(listed)))
+        named = (value.alias(metric.name) for metric, value in zip(metrics, values, strict=True))
+        table = counts.with_columns(named, is_own=THRESHOLD.eq_missing(own))
+        table = table.sort(~pl.col("is_own"), "threshold").unique(["tp", "fp"], keep="first").sort("threshold")
+        results.append((sample, table))
+    return _stacked(data, results).cast(dict.fromkeys(CELLS, pl.Float64 if data.spec.is_weighted else pl.Int64))
 
 
 def _stops(sample: Sample, steps: int) -> list[float]:
     """Thresholds spread over the scores' range and over each class, so that no marker jumps."""
     table = running_counts(sample)
     low, high = _score_range([sample])
-    shares = [(THRESHOLD / 2 - low / 2) / (high / 2 - low / 2 or 1)]
-    shares += [(pl.col(cell) / pl.col(cell).max()).fill_nan(0) for cell in ("tp", "fp")]
+    shares = [_share_of_range(low, high), *((cell / cell.max()).fill_nan(0) for cell in (TP, FP))]
     turns = [cut.ne_missing(cut.shift(-1)) for cut in ((share * steps).floor() for share in shares)]
     anchors = table.filter(pl.any_horizontal(turns) | THRESHOLD.eq(high))["threshold"].reverse().to_list()
     inclusive = sample.scoring.inclusive

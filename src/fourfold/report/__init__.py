@@ -1,4 +1,4 @@
-"""The HTML report. It takes frames and plain values; only `Report` is cheap to import."""
+"""The HTML report. Only `Report` is cheap to import."""
 
 from fourfold.report.document import Report
 

@@ -1,7 +1,7 @@
 """Numbers as a reader should see them: no more digits than the evidence carries."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def span(values: Iterable[int]) -> str:
+    return "–".join(f"{value:,}" for value in sorted({min(values), max(values)}))
+
+
 def percent(share: float | None, digits: int = 1) -> str:
     """A share that is not quite nothing, or not quite everything, never reads as if it were.
 
@@ -38,6 +42,10 @@ def percent(share: float | None, digits: int = 1) -> str:
 def exact(value: float) -> str:
     """A threshold, which must read back as the same number."""
     return repr(value + 0.0).removesuffix(".0").replace("-", "−").replace("e−", "e-").replace("inf", "∞")
+
+
+def flagging(threshold: float, inclusive: bool) -> str:
+    return f"score {'≥' if inclusive else '>'} {exact(threshold)}"
 
 
 def fixed(value: float | None, digits: int, signed: bool = False) -> str:

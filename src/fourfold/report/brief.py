@@ -1,0 +1,84 @@
+"""What every section starts from: the rows, what was asked for, and the tables that several sections show."""
+
+from statistics import NormalDist
+
+import polars as pl
+
+from fourfold.charts import frames, outlines
+from fourfold.charts.labels import label_of
+from fourfold.charts.text import visible
+from fourfold.data.dataset import Dataset
+from fourfold.metrics.catalog import BUILT_IN, Metrics
+from fourfold.metrics.declaration import higher_is_better
+from fourfold.report.tables import Row
+from fourfold.tables.reliability import calibration_table
+from fourfold.tables.requests import chosen_metrics, usable
+
+
+class Brief:
+    def __init__(
+        self, data: Dataset, listed: Metrics | None, reference: str | None, verdicts: pl.DataFrame | None
+    ) -> None:
+        self.data, self.overall = data, data.view(by=[])
+        self.models, self.alpha = data.models, 1 - data.spec.level
+        self.reference, self.verdicts = reference, verdicts
+        scored = [scoring for scoring in data.scorings.values() if not scoring.is_decision]
+        self.thresholds_vary = any(isinstance(scoring.threshold, pl.Expr) for scoring in scored)
+        self.metrics, self.has_own_metrics = chosen_metrics(data, listed), listed is not None
+        self.names = [metric.name for metric in self.metrics]
+        self.named = BUILT_IN | dict(zip(self.names, self.metrics, strict=True))
+        self.estimates = frames.estimates(self.overall, self.metrics)
+        self.has_both_classes = self.estimates["positives"].is_between(0, self.estimates["rows"], "none").any()
+
+        defined = self.estimates.drop_nulls("estimate")
+        # Findings and charts start from the first metric for which one direction is better.
+        self.lead = next((name for name in self.names if name in defined["metric"] and self.sign(name)), self.names[0])
+        seconds = [name for name in ("recall", *self.names) if name in self.names and name != self.lead]
+        self.featured = [self.lead, *seconds[:1]]
+        leads = defined.filter(metric=self.lead)
+        self.standings = leads.sort("estimate", descending=self.sign(self.lead) > 0, maintain_order=True).to_dicts()
+        # The model whose weaknesses matter most is the one that looks best.
+        self.best: str = self.standings[0]["model"] if self.standings else self.models[0]
+
+        # Curves are drawn to the pixel, unless many models share the page.
+        self.columns = max(25, min(300, 600 // len(self.models)))
+        kinds = ("roc", "pr", "gain") if self.can("roc_auc") and self.has_both_classes else ()
+        self.curves = outlines.curves(self.overall, kinds, self.columns)
+        self.bins, self.strategy = _bins(self.overall) if self.can("brier") else (pl.DataFrame(), "uniform")
+
+    def can(self, metric: str) -> bool:
+        """Whether some model's scores are of a kind that this built-in metric takes."""
+        return any(usable([BUILT_IN[metric]], scoring) for scoring in self.data.scorings.values())
+
+    def sign(self, metric: str) -> int:
+        """1 if higher is better, -1 if lower is, and else 0."""
+        return {True: 1, False: -1, None: 0}[higher_is_better(self.named[metric])]
+
+    def subject(self, model: str) -> str:
+        return visible(model) if len(self.models) > 1 else "The model"
+
+    def in_sentence(self, metric: str) -> str:
+        label = label_of(self.named[metric])
+        return label.lower() if label != metric and label[1:].islower() else label
+
+    def widened(self, row: Row, column: str, candidates: int) -> list[float]:
+        """The ends of an interval, stretched so that it holds for that many candidates at once."""
+        deviate = NormalDist().inv_cdf
+        stretch = deviate(self.alpha / 2 / candidates) / deviate(self.alpha / 2)
+        return [row[column] + stretch * (row[end] - row[column]) for end in ("lower", "upper")]
+
+    def judged(self, row: Row, p: float | None) -> str:
+        """Whether a difference is for the better, given its adjusted p-value."""
+        if p is None or p >= self.alpha or not row["difference"]:
+            return ""
+        if sign := self.sign(row["metric"]):
+            return "better" if row["difference"] * sign > 0 else "worse"
+        return "higher" if row["difference"] > 0 else "lower"
+
+
+def _bins(data: Dataset) -> tuple[pl.DataFrame, str]:
+    bins = frames.held(calibration_table, data, 10, "uniform")
+    # With rare events, bins of equal width would put nearly all rows in the first.
+    if bins.select((pl.col("rows") > 0.9 * pl.col("rows").sum().over("model")).any()).item():
+        return frames.held(calibration_table, data, 10, "quantile"), "quantile"
+    return bins, "uniform"

@@ -1,0 +1,125 @@
+"""What happens at each threshold? The slider's script only swaps in these texts, and computes nothing."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import altair as alt
+import polars as pl
+
+from fourfold.charts import counts, curves, frames, outlines
+from fourfold.counts.cells import CELLS
+from fourfold.metrics.catalog import BUILT_IN
+from fourfold.metrics.threshold import precision, recall
+from fourfold.report.brief import Brief
+from fourfold.report.gallery import Gallery, varied
+from fourfold.report.numbers import count, figure, flagging, percent
+from fourfold.report.section import Finding, Section
+from fourfold.report.tables import Row, grouped
+from fourfold.tables.estimates import confusion_table
+
+_RATES = ("flag_rate", "precision", "recall", "specificity", "npv", "accuracy")
+_MARKED = ("threshold", "fpr", "recall", "precision")
+
+
+class Explorer(Section):
+    id, link, explained = "explorer", "Decisions", _RATES
+
+    def __init__(self, brief: Brief) -> None:
+        self.brief, data = brief, brief.overall
+        rates, stops = [BUILT_IN[name] for name in (*_RATES, "fpr")], []
+        if brief.can("roc_auc"):
+            self.link = "Threshold"
+            stops.append(outlines.stops(data, rates, max(10, min(100, 300 // len(brief.models)))))
+            self.histogram = outlines.histogram(data, 50, shared=data.spec.scale == "probability")
+            self.rates = outlines.sweep(data, [precision, recall], brief.columns // 2)
+        if decided := [model for model, scoring in data.scorings.items() if scoring.is_decision]:
+            values = frames.estimates(data, rates, None).pivot("metric", index="model", values="estimate")
+            cells = frames.held(confusion_table, data).filter(pl.col("model").is_in(decided))
+            stops.append(cells.join(values, on="model").with_columns(is_own=True))
+        each = dict(grouped(pl.concat(stops, how="diagonal_relaxed"), "model"))
+        self.sliders = {
+            index: _slider(each[(model,)], data.spec.inclusive)
+            for index, model in enumerate(brief.models)
+            if (model,) in each
+        }
+
+    def findings(self) -> Iterator[Finding]:
+        model, estimates = self.brief.best, self.brief.estimates
+        rows = {row["metric"]: row for row in estimates.filter(model=model).drop_nulls("lower").to_dicts()}
+        if "recall" in rows and "precision" in rows:
+            found, right = (percent(rows[name]["estimate"], 0) for name in ("recall", "precision"))
+            subject = self.brief.subject(model)
+            claim = f"{subject} finds {found} of the positives, and {right} of its flags are right."
+            evidence = f"Recall is {figure(rows['recall'])} and precision {figure(rows['precision'])}."
+            yield Finding("neutral", claim, evidence, "explorer")
+
+    def charts(self, gallery: Gallery) -> dict[str, int]:
+        """Each has a marker that follows the slider."""
+        if not self.brief.can("roc_auc"):
+            return {}
+        models, spec = self.brief.models, self.brief.data.spec
+        ends = self.histogram.select(pl.col("bin_lower").min(), pl.col("bin_upper").max()).row(0)
+        # Raw scores of different models need not share a range.
+        span = ends if len(models) == 1 or spec.scale == "probability" else None
+        marker = alt.Chart(alt.NamedData("marker"), name="marker")
+        line = marker.mark_rule(color="currentColor", strokeWidth=1.5, clip=True).encode(x="threshold:Q")
+        dot = marker.mark_point(size=90, color="currentColor", fill="white", strokeWidth=2, opacity=1)
+        scores = counts.scores(varied(self.histogram, "model", models), gallery.canvas, span)
+        rates = curves.thresholds(varied(self.rates, "model", models), gallery.canvas, spec.inclusive, span)
+        charts = {
+            "scores": gallery.add(scores, line, exact=("bin_lower", "bin_upper")),
+            "rates": gallery.add(rates, line, exact=("threshold",)),
+        }
+        for kind, x, y in (("roc", "fpr:Q", "recall:Q"), ("pr", "recall:Q", "precision:Q")):
+            if kind in self.brief.curves:
+                table = varied(self.brief.curves[kind], "model", models)
+                charts[kind] = gallery.curve(kind, table, dot.encode(x=x, y=y))
+        return charts
+
+
+def _slider(stops: pl.DataFrame, inclusive: bool) -> dict[str, Any]:
+    """One model's positions: the text of each field, and where the charts' markers go."""
+    rows = stops.to_dicts()
+    own = stops["is_own"].arg_true()
+    # Without a threshold to start from, flag about as many rows as are positive.
+    start = own[0] if len(own) else (stops["fp"] - stops["fn"]).abs().arg_min()
+    markers = [{name: _finite(row[name]) for name in _MARKED} for row in rows]
+    return {"texts": [_texts(row, inclusive) for row in rows], "markers": markers, "start": int(start or 0)}
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
+
+
+def _texts(row: Row, inclusive: bool) -> dict[str, str]:
+    rule = "" if row["threshold"] is None else flagging(row["threshold"], inclusive)
+    cells = {cell: count(row[cell]) for cell in CELLS}
+    return {"rule": rule, "sentence": _sentence(row)} | cells | {rate: percent(row[rate]) for rate in _RATES}
+
+
+def _sentence(row: Row) -> str:
+    """In natural frequencies, out of enough rows to hold some positives."""
+    total, positives = sum(row[cell] for cell in CELLS), row["tp"] + row["fn"]
+    base = 1000
+    while positives and positives / total * base < 20 and base < 10**9:
+        base *= 10
+    is_literal = isinstance(total, int) and total <= base
+    scale = 1 if is_literal else base / total
+    opening = f"Of {total:,} row{'s' * (total != 1)}" if is_literal else f"Of every {base:,} rows"
+
+    def amount(value: float) -> tuple[str, bool]:
+        """In words, and whether that takes a singular verb."""
+        rounded = round(value * scale)
+        return ("fewer than 1", True) if value and not rounded else (f"{rounded:,}", rounded == 1)
+
+    flagged, one_flagged = amount(row["tp"] + row["fp"])
+    hits, one_hit = amount(row["tp"])
+    missed, one_missed = amount(row["fn"])
+    found = (
+        f"{flagged} {'is' if one_flagged else 'are'} flagged and {hits} of those {'is' if one_hit else 'are'} positive"
+    )
+    misses = f"{missed} {'positive is' if one_missed else 'positives are'} missed"
+    if not row["tp"] + row["fp"]:
+        found = "none is flagged"
+    return f"{opening}, {found}; {misses if row['fn'] else 'no positive is missed'}."

@@ -1,0 +1,7 @@
+"""What do the numbers mean?"""
+
+from fourfold.report.section import Section
+
+
+class Methods(Section):
+    id, link = "methods", "Methods"
