@@ -5,13 +5,16 @@ import os
 import re
 import runpy
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
+import altair as alt
 import numpy as np
 import polars as pl
 import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 import fourfold as ff
+from fourfold.report.page import MOST_BYTES
 from tests.report.pages import HOSTILE, REPORTS, hostile, markup, payload, predictions, sections, text
 
 DATA = predictions()
@@ -104,14 +107,45 @@ def test_thousands_of_segments_fit_and_the_bad_one_is_kept():
     assert re.search(r'scope="rowgroup"[^>]*><bdi>broken<', markup(report))
 
 
-def test_a_page_that_would_be_too_large_drops_segments():
-    columns = {f"c{k}": pl.format("{}" + "<" * 200, (pl.col("id") // (k + 1)) % 30) for k in range(5)}
-    metrics = [ff.fbeta.with_options(beta=beta) for beta in range(1, 41)]
-    report = ff.evaluate(DATA.with_columns(**columns), label="y", score=["good", "noisy"], slices=list(columns)).report(
-        metrics=metrics
-    )
-    assert len(report.html.encode()) <= 3_000_000
+def test_a_page_that_would_be_too_large_drops_segments(monkeypatch):
+    assert MOST_BYTES == 3_000_000
+    ev = ff.evaluate(DATA, label="y", score="logit", scale="raw", slices=pl.format("{}" + "<" * 200, pl.col("id") % 30))
+    whole = ev.report()
+    assert "Showing 24 of 30" in text(whole)
+    limit = len(whole.html.encode()) - 1
+    monkeypatch.setattr("fourfold.report.page.MOST_BYTES", limit)
+    report = ev.report()
+    assert len(report.html.encode()) <= limit
     assert int(re.search(r"Showing (\d+) of 30", text(report))[1]) < 24
+
+
+def test_a_page_that_cannot_fit_ends_with_every_section_at_its_least(monkeypatch):
+    monkeypatch.setattr("fourfold.report.page.MOST_BYTES", 0)
+    ev = ff.evaluate(DATA, label="y", score=pl.col("good") > 0.5, slices="group", by=pl.col("id") // 10)
+    shown = text(ev.report())
+    assert "1 further slice did not fit" in shown
+    assert "Showing 15 of 60 values" in shown
+
+
+def test_each_model_is_sorted_before_the_second_thread_starts(monkeypatch):
+    """With one class there are no curves, which would otherwise sort first."""
+    ev, sorted_first = ff.evaluate(DATA.filter("y"), label="y", score=["good", "noisy"], slices="group"), []
+
+    def pool(workers):
+        sorted_first.extend("order" in ev._data.sample(model).shared for model in ev._data.models)
+        return ThreadPoolExecutor(workers)
+
+    monkeypatch.setattr("fourfold.report.reporting.ThreadPoolExecutor", pool)
+    ev.report(metrics="recall")
+    assert sorted_first == [True, True]
+
+
+def test_altairs_internal_top_level_context_keeps_a_theme_out_of_the_page():
+    """`Gallery.add` calls `to_dict(context={"top_level": False})`, which Altair keeps for its own use."""
+    with alt.theme.enable("dark"):
+        charts = payload(ff.evaluate(DATA, label="y", score="logit", scale="raw").report())["charts"]
+    assert charts
+    assert not any({"config", "usermeta", "$schema"} & set(chart["spec"]) for chart in charts)
 
 
 def test_no_input_rows_are_in_the_page():
