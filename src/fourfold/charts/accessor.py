@@ -135,7 +135,7 @@ class _Panels:
         self.models = self.data.models
         DRAWN_MODELS.enforce(len(self.models))
         self.keys = [key for key in frames.keys_of(self.data) if key != across]
-        self.caption, self.shown = "", pl.DataFrame(height=1)
+        self.caption, self.shown = "", pl.DataFrame({"panel": [""]})
         if self.keys:
             sizes = frames.estimates(self.data, [prevalence], None)
             sizes = sizes.filter(pl.col("slice") != "overall") if slices else sizes
