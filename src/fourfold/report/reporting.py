@@ -67,8 +67,9 @@ def build_report(
 
 def sections_of(brief: Brief) -> list[Section]:
     kinds = [kind for kind in SECTIONS if kind.applies(brief)]
-    if slow := [kind for kind in kinds if kind.is_slow]:
-        # The dataset's memo has no lock, so both threads would sort a model that is not sorted yet.
+    slow = [kind for kind in kinds if kind.is_slow]
+    # The dataset's memo has no lock, so two threads could both sort a model. Pairing rows is quicker in order, too.
+    if slow or len(brief.models) > 1:
         for sample in ranked_samples(brief.overall):
             falling_order(sample)
     # Much of either half runs on one core, outside Python's lock, so they overlap well.
