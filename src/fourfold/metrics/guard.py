@@ -83,8 +83,7 @@ def guarded(
             kept,
             scoring.at(values.get("threshold", threshold)),
         )
-        made = plan(columns)
-        return (_checked_by_batch if made.is_rowwise else _checked)(made, roles, raw)
+        return _checked(plan(columns), roles, raw)
 
     return with_types([as_expr(column, argument) for argument, column in given.items()], build)
 
