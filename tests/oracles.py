@@ -146,3 +146,13 @@ def oracle(name: str, table: pl.DataFrame) -> float | None:
         return FORMULAS[name](table["y"].to_list(), table["s"].to_list())
     except ZeroDivisionError:
         return None
+
+
+def rate_interval(hits: int, trials: int, level: float = 0.95) -> tuple[float, float]:
+    """Wilson's, but where the rarer outcome came up at most ten times, its low end is exact with 4% beyond it."""
+    test, misses = stats.binomtest(hits, trials), trials - hits
+    (lower, upper), exact = test.proportion_ci(level, "wilson"), test.proportion_ci(1 - 1.6 * (1 - level))
+    return (
+        min(lower, exact.low) if hits <= min(misses, 10) else lower,
+        max(upper, exact.high) if misses <= min(hits, 10) else upper,
+    )

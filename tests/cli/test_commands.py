@@ -8,6 +8,7 @@ from scipy import stats
 from sklearn import metrics as sk
 
 from tests.cli.command import INCOME, SPAM, refusal, rows, run
+from tests.oracles import rate_interval
 
 # Udell and Grossman, Stanford MS&E 125, lecture 12, where a row is flagged above the threshold.
 PUBLISHED_AUC = 0.8230103841140938
@@ -79,7 +80,7 @@ def test_flags_that_change_the_estimate(flags, expected):
 
 def test_level():
     (row,) = rows("metrics", STDIN, "--metric accuracy --level 0.8", stdin=SMALL)
-    assert (row["lower"], row["upper"]) == pytest.approx(stats.binomtest(3, 4).proportion_ci(0.8, "wilson"))
+    assert (row["lower"], row["upper"]) == pytest.approx(rate_interval(3, 4, 0.8))
 
 
 def test_rows_copied_within_a_cluster_add_no_certainty():

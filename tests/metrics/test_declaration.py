@@ -66,7 +66,8 @@ def test_a_declared_loss_gets_the_standard_error_of_a_mean():
     losses = np.abs(Y - S) ** 3
     row = evaluate(Y, S).metrics(power_error.with_options(power=3)).row(0, named=True)
     assert (row["estimate"], row["std_error"]) == close([losses.mean(), stats.sem(losses)])
-    assert row["upper"] - row["lower"] == close(2 * 1.972 * stats.sem(losses), rel=0.01)
+    # The losses are skewed, so the upper bound lies a little further out than Student's.
+    assert 1 < (row["upper"] - row["lower"]) / (2 * 1.972 * stats.sem(losses)) < 1.05
 
 
 def test_declaring_registers_nothing():

@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -85,9 +86,9 @@ class Design:
             evidence = separation * (x - separation / 2)
         return special.expit(self.sharpness * evidence + special.logit(self.prevalence))
 
-    def draw(self, samples):
+    def draw(self, samples, seed=0):
         """Many samples in one table. Nothing differs between the rows that are `small` and the rest."""
-        rng = np.random.default_rng(zlib.crc32(str(self).encode()))
+        rng = np.random.default_rng([zlib.crc32(str(self).encode()), seed])
         size, count = samples * self.rows, self.clusters or self.rows
         shares = rng.lognormal(0, self.size_sigma, (samples, count)).cumsum(axis=1)
         ends = np.round(shares / shares[:, -1:] * (self.rows - count)).astype(int)
@@ -119,7 +120,8 @@ class Design:
     def _models(self):
         return {"a": self._separation, "b": self._separation, "worse": 0.8 * self._separation}
 
-    def truth(self, model="a"):
+    @cache  # noqa: B019, the designs live as long as the run
+    def truth(self, model):
         """Each metric on a table that holds the whole population, as weights on a fine grid of scores."""
         separation = self._models[model]
         score = self._score((_NOISE[1:] + _NOISE[:-1]) / 2, separation)

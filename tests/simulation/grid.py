@@ -6,58 +6,65 @@ import fourfold as ff
 from fourfold.metrics.declaration import definition_of
 
 WARNING = "cannot be trusted"
-RESAMPLES = 50
+# The most that a share of the samples may be.
+LIMITS = {"missed": 0.07, "too high": 0.04, "too low": 0.04, "rejected": 0.065}
+# The share of the samples that each table gets at first: the slower, the fewer.
+TABLES = {"metrics": 1, "bootstrap": 1 / 4, "compare": 1 / 2, "compare, unequal": 1 / 2, "gaps": 1 / 2}
+_RESAMPLES = 50
 # With `interval="bootstrap"`, these stand for the metrics that have an analytic interval too.
 _ALSO_RESAMPLED = ("roc_auc", "average_precision", "recall", "mcc", "cost")
 
 
-def measured(design, samples):
-    """`table, metric, samples, too_high, too_low, missed, warned`; the last three again as `silently ...`."""
-    rows, metrics, truth = design.draw(samples), design.metrics, design.truth()
-    analytic = [metric for metric in metrics.values() if definition_of(metric).has_influence]
-    resampled = [each for name, each in metrics.items() if each not in analytic or name in _ALSO_RESAMPLED]
-    paired = [metric for metric in analytic if metric.name != "prevalence"]
-    nothing, worse = dict.fromkeys(truth, 0.0), design.truth("worse")
-    shortfall = {name: None if None in (value, worse[name]) else worse[name] - value for name, value in truth.items()}
-
-    def evaluation(share, score, **more):
-        some = rows.filter(pl.col("sample") < samples * share)
-        return ff.evaluate(some, score=score, by="sample", **design.settings, **more)
-
-    comparison = evaluation(1 / 2, ["a", "b", "worse"]).compare(paired)
-    tables = {
-        "metrics": (evaluation(1, "a").metrics(analytic), truth),
-        "bootstrap": (evaluation(1 / 4, "a").metrics(resampled, interval="bootstrap", resamples=RESAMPLES), truth),
-        "compare": (comparison.filter(model="b"), nothing),
-        "compare, unequal": (comparison.filter(model="worse"), shortfall),
-        "gaps": (evaluation(1 / 2, "a", slices="small").gaps(analytic, reference={"small": False}), nothing),
-    }
-    return pl.concat(rates(*pair).select(pl.lit(name).alias("table"), pl.all()) for name, pair in tables.items())
+def metrics_in(design, table):
+    analytic = [name for name, metric in design.metrics.items() if definition_of(metric).has_influence]
+    if table == "bootstrap":
+        return [name for name in design.metrics if name not in analytic or name in _ALSO_RESAMPLED]
+    return [name for name in analytic if name != "prevalence" or not table.startswith("compare")]
 
 
-def rates(table, truth):
-    """A sample without an estimate is left out. One with an estimate and no interval has missed."""
+def measured(design, table, names, samples, seed=0):
+    """For each metric: `samples`, `warned`, `width`, each rate in LIMITS, and each again as `silently ...`."""
+    rows, metrics = design.draw(samples, seed), [design.metrics[name] for name in names]
+    truth = dict.fromkeys(names, 0.0)
+
+    def evaluation(score, **more):
+        return ff.evaluate(rows, score=score, by="sample", **design.settings, **more)
+
+    match table:
+        case "metrics":
+            found, truth = evaluation("a").metrics(metrics), design.truth("a")
+        case "bootstrap":
+            found = evaluation("a").metrics(metrics, interval="bootstrap", resamples=_RESAMPLES)
+            truth = design.truth("a")
+        case "compare":
+            found = evaluation(["a", "b"]).compare(metrics)
+        case "compare, unequal":
+            found, a, worse = evaluation(["a", "worse"]).compare(metrics), design.truth("a"), design.truth("worse")
+            truth = {name: None if None in (a[name], worse[name]) else worse[name] - a[name] for name in names}
+        case "gaps":
+            found = evaluation("a", slices="small").gaps(metrics, reference={"small": False})
+    return _rates(found, truth, is_null=table in ("compare", "gaps")).with_columns(table=pl.lit(table))
+
+
+def _rates(table, truth, is_null):
+    """A sample without an estimate is left out. One with an estimate and no interval has missed, but not silently."""
     true = pl.col("metric").replace_strict(truth, return_dtype=pl.Float64)
-    estimate = pl.col("difference" if "difference" in table.columns else "estimate")
+    estimate, lower, upper = map(pl.col, ("difference" if "difference" in table else "estimate", "lower", "upper"))
     # The truth is itself exact only to about this.
     slack = 1e-6
-    high, low = (pl.col("lower") > true + slack).fill_null(False), (pl.col("upper") < true - slack).fill_null(False)
-    is_test = "p_value" in table.columns and set(truth.values()) == {0}
-    events = {
-        "too_high": high,
-        "too_low": low,
-        "missed": high | low | (pl.col("lower").is_null() & pl.col("upper").is_null()),
-        "rejected": (pl.col("p_value") < 0.05).fill_null(False) if is_test else high & False,
-    }
-    warned = pl.col("note").str.contains(f"{WARNING}|No interval").fill_null(False)
+    high, low = (lower > true + slack).fill_null(False), (upper < true - slack).fill_null(False)
+    is_absent, warned = lower.is_null() & upper.is_null(), pl.col("note").str.contains(WARNING).fill_null(False)
+    rejected = (pl.col("p_value") < 0.05).fill_null(False) if is_null else high & False
+    events = dict(zip(LIMITS, (high | low | is_absent, high, low, rejected), strict=True))
     return (
         table.filter(estimate.is_not_null(), true.is_not_null())
         .group_by("metric", maintain_order=True)
         .agg(
             *(event.mean().alias(name) for name, event in events.items()),
-            *((event & ~warned).mean().alias(f"silently {name}") for name, event in events.items()),
+            *((event & ~warned & ~is_absent).mean().alias(f"silently {name}") for name, event in events.items()),
             samples=pl.len(),
-            warned=pl.col("note").str.contains(WARNING).fill_null(False).mean(),
-            width=(pl.col("upper") - pl.col("lower")).median(),
+            warned=warned.mean(),
+            absent=is_absent.mean(),
+            width=(upper - lower).median(),
         )
     )

@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from scipy import stats
 from sklearn import metrics as sk
 from sklearn.isotonic import IsotonicRegression
 
 import fourfold as ff
+from tests.oracles import rate_interval
 from tests.support import close, evaluate
 from tests.tables.predictions import arrays, evaluation, folds
 
@@ -28,8 +28,7 @@ def test_each_bin_describes_the_rows_between_its_edges(weight, bins, strategy):
             means = [np.average(values[inside], weights=w[inside]) for values in (s, y)]
             assert [row["rows"], row["predicted"], row["observed"]] == close([inside.sum(), *means])
             if weight is None:
-                wilson = stats.binomtest(y[inside].sum(), inside.sum()).proportion_ci(method="wilson")
-                assert (row["lower"], row["upper"]) == close(tuple(wilson))
+                assert (row["lower"], row["upper"]) == close(rate_interval(y[inside].sum(), inside.sum()))
         if strategy == "isotonic":
             assert table["observed"].to_list() == close(np.unique(isotonic(y, s, w).round(12)))
 

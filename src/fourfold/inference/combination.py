@@ -103,7 +103,7 @@ class Combination(Estimate):
         least = reduce(np.maximum, (leaf.least_change() for leaf in self.leaves))
         step = significant(np.abs(self._slopes()[0]) * least, self.size)
         low, high = self.parts[0].range
-        difference = np.zeros_like(step) if self.of_logs or sum(self.weights) else self.value
+        difference = np.zeros_like(step) if self.of_logs or math.fsum(self.weights) else self.value
         return Discordance(difference, self.interval_error, np.where(np.isfinite(step), step, np.nan), high - low)
 
     def bounds(self, z: Floats) -> Bounds:

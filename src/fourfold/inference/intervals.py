@@ -10,6 +10,7 @@ from fourfold.data.sample import Floats
 Bounds = tuple[Floats, Floats]
 # One side of an interval for a count may miss this many times its share: 4% in place of 2.5%.
 _TOLERANCE = 1.6
+_RARE = 10
 
 
 def deviate(tail: float | Floats) -> Floats:
@@ -64,9 +65,17 @@ def wilson(hits: Floats, misses: Floats, z: Floats) -> Floats:
 
 
 def binomial(hits: Floats, misses: Floats, z: Floats) -> Bounds:
-    """Wilson's interval. With few hits or misses one side of it errs far too often, and gives way to an exact bound."""
-    lower, upper = clopper_pearson(hits, misses, _tolerated(z))
-    return np.minimum(wilson(hits, misses, -z), lower), np.maximum(wilson(hits, misses, z), upper)
+    """Wilson's interval. It overrates a rare outcome far too often, so there that bound gives way to an exact one.
+
+    After Brown, Cai and DasGupta.
+    """
+    lower, upper = wilson(hits, misses, -z), wilson(hits, misses, z)
+    least, most = clopper_pearson(hits, misses, _tolerated(z))
+    # Half a row keeps rounding from deciding which outcome is the rare one.
+    return (
+        np.where(hits < np.minimum(misses, _RARE) + 0.5, np.minimum(lower, least), lower),
+        np.where(misses < np.minimum(hits, _RARE) + 0.5, np.maximum(upper, most), upper),
+    )
 
 
 def poisson(events: Floats, z: Floats) -> Bounds:

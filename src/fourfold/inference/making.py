@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from fourfold.counts.moments import Moments
+from fourfold.inference.calibrated import CalibrationEstimate
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.means import LossEstimate, PriceEstimate
-from fourfold.inference.ordered import CalibrationEstimate, RankingEstimate
+from fourfold.inference.ordered import RankingEstimate
 from fourfold.metrics.declaration import Metric, definition_of, price_columns
 
 _BY_FAMILY: dict[str, type[CountEstimate | LossEstimate | RankingEstimate | CalibrationEstimate]] = {

@@ -20,7 +20,10 @@ from fourfold.metrics.families import Prediction, row_loss, row_price
 
 # From a row's value, what it adds to a sum.
 Term = Callable[[pl.Expr], pl.Expr]
-K = {"dom": 0.6, "err": 0.3, "skew": 0.35, "uneven": 2.6, "price": 1}
+# How much of a row a sample may lack: of those that dominate the variance, and of a wrong one in each class.
+_UNSEEN_DOMINANT, _UNSEEN_LOSS, _UNSEEN_PRICE = 0.6, 0.3, 1
+# Prices dominate where their design effect exceeds the first, and one high price is worth that many standard errors.
+_UNEVEN, _HIGH_PRICE = 2.6, 0.35
 
 
 class MeanEstimate(MetricEstimate):
@@ -94,8 +97,8 @@ class MeanEstimate(MetricEstimate):
         heavier = unseen_weights(self.moments)
         steps = self._error_steps() * heavier
         dominant = self._dominant_step() * self.interval_error**2 / self.independent_variance()
-        shares = np.where(heavier > 1, 1, K["err" if isinstance(self, LossEstimate) else "price"])
-        return [Unseen.part(dominant, K["dom"]), *map(Unseen.part, steps, shares)]
+        shares = np.where(heavier > 1, 1, _UNSEEN_LOSS if isinstance(self, LossEstimate) else _UNSEEN_PRICE)
+        return [Unseen.part(dominant, _UNSEEN_DOMINANT), *map(Unseen.part, steps, shares)]
 
     def power_sums(self) -> Floats | None:
         if self.sample.is_weighted or self.sample.has("cluster"):
@@ -188,7 +191,7 @@ class PriceEstimate(MeanEstimate):
     def doubts(self) -> list[Note]:
         unevenness = self._prices(2) / self._prices(1) ** 2
         steps = np.abs(self._error_steps()) / self.error
-        dominated = ((unevenness > K["uneven"]) & (steps > K["skew"])).any(axis=0)
+        dominated = np.asarray(((unevenness > _UNEVEN) & (steps > _HIGH_PRICE)).any(axis=0))
         return [*super().doubts(), (dominated, "a few rows with high prices dominate it")]
 
     def resampled_columns(self) -> dict[str, pl.Expr]:

@@ -1,4 +1,4 @@
-"""Estimates that need more than sums: ranking metrics, and calibration metrics."""
+"""Estimates of the ranking metrics."""
 
 from functools import cached_property
 
@@ -10,12 +10,14 @@ from fourfold.counts.steps import FP, THRESHOLD, TP, Steps, step_of_each_row, st
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, floats
 from fourfold.errors import say
 from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.intervals import Bounds, binomial, clopper_pearson, critical, poisson, simultaneous
+from fourfold.inference.intervals import Bounds, binomial, clopper_pearson, simultaneous
 from fourfold.inference.notes import Note
 from fourfold.inference.unseen import Unseen, unseen_weights
 from fourfold.metrics.families import ranking_value
 
-K = {"row": 0.1, "tie": 0.5, "cut": 0.4, "fit": 1.5}
+# How much of a randomly ranked row each class may lack: for a smooth metric, for one that picks a threshold, and
+# in addition if all positives tie. Like the other allowances, these are the least that hold in tests/simulation.
+_UNSEEN_ROW, _UNSEEN_AT_A_CUT, _UNSEEN_IF_TIED = 0.1, 0.4, 0.5
 
 
 class RankingEstimate(MetricEstimate):
@@ -80,7 +82,8 @@ class RankingEstimate(MetricEstimate):
         """A tenth of a randomly ranked row in each class; more where ties or strata make the errors come in lumps."""
         heavier = unseen_weights(self.moments)
         sizes = self.class_sizes() / heavier
-        share = np.where(heavier > 1, 1, (K["row"] if self.has_influence else K["cut"]) + K["tie"] * self._ties)
+        usual = (_UNSEEN_ROW if self.has_influence else _UNSEEN_AT_A_CUT) + _UNSEEN_IF_TIED * self._ties
+        share = np.where(heavier > 1, 1, usual)
         distance, span = self._skill, self.range[1] - self.range[0]
         return [
             Unseen(
@@ -123,9 +126,8 @@ class RankingEstimate(MetricEstimate):
         # Without variation to go by, as at an end of the range, independent trials still bound a share.
         share, trials = ((self.value - low) / (high - low)).clip(0, 1), self._independent_trials()
         is_end = np.minimum(share, 1 - share) < 1e-12
-        exact = clopper_pearson(
-            *(trials * np.where(is_end, each.round(), each) for each in (share, 1 - share)), scipy.special.ndtr(-z)
-        )
+        share = np.where(is_end, share.round(), share)
+        exact = clopper_pearson(trials * share, trials * (1 - share), scipy.special.ndtr(-z))
         least, most = (low + (high - low) * bound + 0 * trials for bound in exact)
         is_flat = is_end | (self.error == 0)
         lower, upper = np.where(is_flat, least, lower), np.where(is_flat, most, upper)
@@ -185,78 +187,3 @@ class RankingEstimate(MetricEstimate):
 
     def resampled_columns(self) -> dict[str, pl.Expr]:
         return {"score": pl.lit(self.steps.rows["threshold"].gather(self.step_of_row))}
-
-
-class CalibrationEstimate(MetricEstimate):
-    def _value(self) -> Floats:
-        return np.asarray(self.definition.formula(self.sample, **self.options))
-
-    def influence(self) -> Floats:
-        assert self.definition.influence is not None
-        return np.asarray(self.definition.influence(self.sample, **self.options))
-
-    def why_undefined(self) -> list[Note]:
-        if self.metric.bounds[0] == 0:
-            return [(True, "Undefined: every probability is 0.")]
-        no_fit = (
-            "Undefined: the logistic fit does not converge, as when the scores separate the classes, "
-            "are all equal, or hold a certain miss."
-        )
-        return [*super().why_undefined(), (True, no_fit)]
-
-    @cached_property
-    def _noise_floor(self) -> Floats | None:
-        declared = self.definition.noise_floor
-        return declared(self.sample, **self.options) if declared else None
-
-    def row_freedom(self) -> Floats:
-        if not self.has_influence or self.definition.divisor:
-            return super().row_freedom()
-        return np.minimum(super().row_freedom(), self._freedom_of_fit)
-
-    def unseen(self) -> list[Unseen]:
-        """A row of a stratum that its class lacks, with the largest influence in that class, either way."""
-        heavier = unseen_weights(self.moments)
-        if not (heavier > 1).any():
-            return []
-        rows = self.sample.rows.with_columns(size=np.abs(self.influence()))
-        sizes = [self.sample.per_group(pl.col("size").filter(of_class).max(), rows) for of_class in (LABEL, ~LABEL)]
-        weights = np.divide(self.moments.by_class("square"), self.moments.by_class("mass")) * heavier
-        step = np.where(heavier > 1, weights * sizes, 0).max(axis=0)
-        return [Unseen.part(sign * step, 1) for sign in (-1, 1)]
-
-    @cached_property
-    def _freedom_of_fit(self) -> Floats:
-        """Satterthwaite's. Where the classes barely overlap, a few rows make up the whole sandwich."""
-        sample, squared = self.sample, pl.col("influence").pow(2)
-        rows = sample.rows.lazy().select(
-            "group", "label", "score", influence=self.influence(), mass=sample.mass, square=sample.square
-        )
-        if sample.is_weighted:
-            # A tally keeps no fourth powers of the weights, so rows that it would merge count as equally heavy.
-            rows = rows.group_by("group", "label", "score").agg(pl.col("mass", "square").sum(), pl.first("influence"))
-        variance, weight = pl.col("square") * squared, pl.col("square") / pl.col("mass")
-        found = sample.per_group(variance.sum() ** 2 / (variance * weight**2 * squared).sum(), rows)
-        return np.asarray(np.fmax(K["fit"] * found, 1))
-
-    def _bounds(self, z: Floats) -> Bounds:
-        if self.definition.divisor:
-            return self._of_events(super()._bounds(z), self.definition.divisor(self.sample), z)
-        if self._noise_floor is None:
-            return super()._bounds(z)
-        # Noise lifts the estimate, by at most about the floor.
-        reach = self.reach(z)
-        return np.maximum(self.value - self._noise_floor - reach, 0), np.minimum(self.value + reach, 1)
-
-    def _of_events(self, bounds: Bounds, divisor: Floats, z: Floats) -> Bounds:
-        """No narrower than Poisson bounds for as many events as would give this error (Fay and Feuer)."""
-        usual = self.moments.total("mass") / np.minimum(self.moments.effective_rows, self.moments.clusters) / divisor
-        unit = np.where(self.value > 0, self.interval_error**2 / self.value, usual)
-        lower, upper = (unit * bound for bound in poisson(self.value / unit, critical(z, self.freedom)))
-        return np.fmin(bounds[0], lower), np.fmax(bounds[1], upper)
-
-    def caveats(self) -> list[Note]:
-        if self._noise_floor is None:
-            return super().caveats()
-        floor = say("Noise floor {floor:.2g}: a perfectly calibrated model scores about that.", floor=self._noise_floor)
-        return [(True, floor), *super().caveats()]

@@ -7,7 +7,6 @@ import numpy as np
 from fourfold.data.sample import Floats
 
 _HALVINGS = 36
-P2 = 2
 _LEAST_SHARE = 0.2
 
 
@@ -31,7 +30,7 @@ class Discordance:
         # The likeliest number of disagreements, if that were the true difference, gives the variance.
         # Taken in full that is far too cautious once there are several, so its effect fades to a share.
         share = _LEAST_SHARE + (1 - _LEAST_SHARE) * np.fmax(
-            np.exp(-total / self.step**2), np.minimum(P2 * balance**2, 1)
+            np.exp(-total / self.step**2), np.minimum(2 * balance**2, 1)
         )
         variance = total / 2 + np.sqrt(np.maximum(total**2 / 4 + share * moved * (moved + balance * total), 0))
         variance -= crowding * (self.difference + offset) ** 2

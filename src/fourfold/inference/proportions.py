@@ -98,7 +98,8 @@ def _deviates(counted: Trials, critical: Floats) -> list[Floats]:
     size = counted.hits + counted.misses
     bounds = binomial(counted.hits, counted.misses, critical)
     found = (np.abs(bound - counted.hits / size) * np.sqrt(size / (bound * (1 - bound))) for bound in bounds)
-    return [np.where(np.isfinite(each), each, critical) for each in found]
+    # With a fraction of a trial, an exact bound can be so near 0 or 1 that only rounding is left of it.
+    return [np.where(np.isnan(each), critical, np.minimum(each, 5 * critical)) for each in found]
 
 
 def endless(cells: Cells, metric: Metric[...]) -> Floats:
@@ -157,7 +158,7 @@ def _class_weights(cells: Cells) -> Floats:
 
 
 def _unseen_weights(cells: Cells) -> Floats:
-    """For each cell, that of its class, times what the decision does to weights in the other class, as when sampled by score."""
+    """For each cell, that of its class, times what the decision does to the other class's, as when sampled by score."""
     mean = cells.mass / cells.count
     by_decision = np.fmax(mean[[1, 0, 3, 2]] / mean[[3, 2, 1, 0]], 1)
     return np.asarray(_class_weights(cells) * by_decision)
