@@ -4,6 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fourfold.metrics.calibration import *  # noqa: F403
+    from fourfold.metrics.loss import *  # noqa: F403
+    from fourfold.metrics.ranking import *  # noqa: F403
+    from fourfold.metrics.threshold import *  # noqa: F403
     from fourfold.public import *  # noqa: F403
 else:
     # Names load on first use, so that `fourfold --help` does not wait for Polars.

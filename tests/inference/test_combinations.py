@@ -5,7 +5,6 @@ import pytest
 from scipy import stats
 
 import fourfold as ff
-from fourfold.inference.bootstrap import Resampling
 from fourfold.inference.combination import Elsewhere, mean
 from fourfold.inference.measure import ANALYTIC, Method, measure, with_errors
 from tests.tables.predictions import ROWS, evaluation
@@ -40,7 +39,7 @@ def test_on_the_same_rows(name):
     lower, upper = combined.bounds(Z)
     assert lower < expected < upper
     assert upper - lower == pytest.approx([2 * Z * error], rel=0.02)
-    (resampled,) = with_errors([combined], Method(Resampling(2000, 0), prefers_analytic=False))
+    (resampled,) = with_errors([combined], Method(2000, prefers_analytic=False))
     assert resampled.error == pytest.approx([error], rel=0.06)
 
 

@@ -10,6 +10,7 @@ import scipy
 from numpy.typing import NDArray
 
 from fourfold.data.sample import SCORE, Sample
+from fourfold.inputs.unstable import ROW_INDEX
 
 KEY, BITS = pl.col("key"), SCORE.reinterpret(dtype=pl.UInt64)
 _ROWS_PER_TASK = 100_000
@@ -70,7 +71,7 @@ def _sorted_positions(sample: Sample) -> pl.Series:
     low_bits = (1 << sample.rows.height.bit_length()) - 1
     # The bits of a negative float rise as it falls. Those of any other do once all but the sign are flipped.
     falling = pl.when(SCORE < 0).then(BITS).otherwise(~BITS & (2**63 - 1))
-    keys = sorted_keys(sample, (falling | low_bits) - low_bits + pl.row_index().cast(pl.UInt64))
+    keys = sorted_keys(sample, (falling | low_bits) - low_bits + ROW_INDEX.cast(pl.UInt64))
     is_close = (KEY ^ KEY.shift() <= low_bits) | (KEY ^ KEY.shift(-1) <= low_bits)
     found = sample.collect(keys.lazy().select(order=(KEY & low_bits).cast(pl.get_index_type()), is_close=is_close))
     order, close = found["order"].rechunk(), found["is_close"].arg_true()

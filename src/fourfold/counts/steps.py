@@ -135,8 +135,6 @@ def previous(sample: Sample, running: pl.Expr) -> pl.Expr:
 def step_of_each_row(sample: Sample, merged: pl.DataFrame) -> Indices:
     """The position in `merged` of the step that holds each row of the sample."""
     known, sought = places(merged), places(sample.rows, -SCORE)
-    if sample.shared is None and "order" not in sample.memo:
-        return known.searchsorted(sought)
     # A search is several times quicker for values that come in order.
     order, found = falling_order(sample).to_numpy(), np.empty(len(sought), np.intp)
     found[order] = known.searchsorted(sought[order])

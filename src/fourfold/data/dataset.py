@@ -105,7 +105,7 @@ class Dataset:
     def _tables_with_extras(self) -> dict[str, pl.DataFrame]:
         rows = self.rows
         # Selected beside the label, a constant is spread over the rows.
-        anchor = {} if self.spec.tally else {"label": self.spec.inputs["label"]}
+        anchor = {} if self.spec.is_tally else {"label": self.spec.inputs["label"]}
         more = self.selected(anchor | dict(self.extras)).collect().select(list(self.extras))
         more = _validated(more, self.spec, self.extras)
         return _by_model(rows.table.hstack(more if rows.kept is None else more.filter(rows.kept)), self.spec)

@@ -7,12 +7,13 @@ import polars as pl
 from fourfold.data.sample import Sample, collect
 from fourfold.errors import InputError, refusal
 from fourfold.inputs.spec import CROSS, MISSING_KEY
+from fourfold.inputs.unstable import ONE_EMPTY_ROW
 
 
 def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr | pl.Series, pl.DataFrame]:
     """Number the combinations of `columns` in sorted order. Return each row's number and the combinations."""
     if not columns:
-        return pl.lit(0, pl.UInt32), pl.DataFrame(height=1)
+        return pl.lit(0, pl.UInt32), ONE_EMPTY_ROW
     values = rows.lazy().select(columns)
     keys = values.unique().collect().sort(columns, nulls_last=True)
     if len(columns) == 1 and (numbers := _looked_up(rows[columns[0]], keys.to_series())) is not None:

@@ -2,47 +2,35 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from fourfold.errors import say
 from fourfold.inference.estimate import Estimate, Spread
 from fourfold.inference.resamples import Units
-from fourfold.inputs.limits import BOOTSTRAP_DRAWS, RESAMPLES
-from fourfold.inputs.options import whole
+from fourfold.inputs.limits import BOOTSTRAP_DRAWS
 
 _ROWS_PER_BATCH = 1_000_000
 
 
-@dataclass(frozen=True)
-class Resampling:
-    resamples: int
-    seed: int
-
-    def __post_init__(self) -> None:
-        RESAMPLES.enforce(whole("resamples", self.resamples, 20))
-        whole("seed", self.seed, 0)
-
-
-def bootstrap(estimates: Sequence[Estimate], resampling: Resampling) -> list[Spread]:
+def bootstrap(estimates: Sequence[Estimate], resamples: int, seed: int) -> list[Spread]:
     sharing: dict[tuple[str, ...], list[int]] = {}
     for index, estimate in enumerate(estimates):
         sharing.setdefault(tuple(leaf.pooling for leaf in estimate.leaves), []).append(index)
     spreads: dict[int, Spread] = {}
     for indices in sharing.values():
-        spreads |= dict(zip(indices, _spreads([estimates[index] for index in indices], resampling), strict=True))
+        spreads |= dict(zip(indices, _spreads([estimates[index] for index in indices], resamples, seed), strict=True))
     return [spreads[index] for index in range(len(estimates))]
 
 
-def _spreads(estimates: Sequence[Estimate], resampling: Resampling) -> Iterator[Spread]:
+def _spreads(estimates: Sequence[Estimate], resamples: int, seed: int) -> Iterator[Spread]:
     """These can all be computed on the same resamples."""
-    leader, resamples = estimates[0], resampling.resamples
+    leader = estimates[0]
     units, groups = Units(leader.leaves), leader.sample.groups
     BOOTSTRAP_DRAWS.enforce(units.count * resamples)
     metrics = [[leaf.metric for leaf in same] for same in zip(*(each.leaves for each in estimates), strict=True)]
     defined, first, second = np.zeros((3, len(estimates), groups))
-    generator = np.random.default_rng(resampling.seed)
+    generator = np.random.default_rng(seed)
     for size in _batches(resamples, max(1, _ROWS_PER_BATCH // units.count)):
         by_estimate = zip(estimates, *units.values(metrics, generator, size), strict=True)
         deviations = np.array(

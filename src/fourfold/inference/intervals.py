@@ -64,16 +64,3 @@ def wilson(hits: Floats, misses: Floats, z: Floats) -> Bounds:
 def clopper_pearson(hits: Floats, misses: Floats, tail: float | Floats) -> Bounds:
     lower = np.where(hits > 0, scipy.special.betaincinv(hits, misses + 1, tail), 0.0)
     return lower, np.where(misses > 0, scipy.special.betaincinv(hits + 1, misses, 1 - tail), 1.0)
-
-
-def difference_bounds(first: Floats, of_first: Bounds, second: Floats, of_second: Bounds, r: Floats) -> Bounds:
-    """An interval for `first - second` from each one's own and their correlation `r` (Newcombe; Zou and Donner)."""
-
-    def combined(one: Floats, other: Floats) -> Floats:
-        return np.sqrt(np.maximum(one * one + other * other - 2 * r * one * other, 0))
-
-    difference = first - second
-    return (
-        difference - combined(first - of_first[0], of_second[1] - second),
-        difference + combined(of_first[1] - first, second - of_second[0]),
-    )

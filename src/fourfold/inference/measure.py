@@ -9,10 +9,11 @@ import numpy as np
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import Sample
 from fourfold.errors import Message, say
-from fourfold.inference.bootstrap import Resampling, bootstrap
+from fourfold.inference.bootstrap import bootstrap
 from fourfold.inference.estimate import Estimate, MetricEstimate, Spread
 from fourfold.inference.making import estimates_of
-from fourfold.inputs.options import choice
+from fourfold.inputs.limits import RESAMPLES
+from fourfold.inputs.options import choice, whole
 from fourfold.metrics.declaration import Metric
 
 AnyEstimate = TypeVar("AnyEstimate", bound=Estimate)
@@ -23,7 +24,8 @@ _USE_THE_BOOTSTRAP = say('{interval="bootstrap"}')
 class Method:
     """Which metrics get their standard error from resampling: all, those without an analytic one, or none."""
 
-    resampling: Resampling | None = None
+    draws: int = 0
+    seed: int = 0
     prefers_analytic: bool = True
     # How the user can ask for resampling.
     remedy: Message = _USE_THE_BOOTSTRAP
@@ -31,14 +33,15 @@ class Method:
     @classmethod
     def of(cls, interval: object, resamples: int, seed: int) -> "Method":
         prefers_analytic = choice("interval", interval, ("analytic", "bootstrap")) == "analytic"
-        return cls(Resampling(resamples, seed), prefers_analytic)
+        RESAMPLES.enforce(whole("resamples", resamples, 20))
+        return cls(resamples, whole("seed", seed, 0), prefers_analytic)
 
     def resamples(self, has_influence: bool) -> bool:
-        return self.resampling is not None and not (self.prefers_analytic and has_influence)
+        return self.draws > 0 and not (self.prefers_analytic and has_influence)
 
 
 ANALYTIC = Method()
-ANALYTIC_OR_BOOTSTRAP = Method(Resampling(1000, 0))
+ANALYTIC_OR_BOOTSTRAP = Method(1000)
 
 
 def measure(sample: Sample, metrics: Sequence[Metric[...]], method: Method, order: int = 2) -> list[MetricEstimate]:
@@ -47,7 +50,7 @@ def measure(sample: Sample, metrics: Sequence[Metric[...]], method: Method, orde
 
 def with_errors(estimates: Sequence[AnyEstimate], method: Method) -> list[AnyEstimate]:
     resampled = [each for each in estimates if method.resamples(each.has_influence)]
-    spreads = iter(bootstrap(resampled, method.resampling) if method.resampling else [])
+    spreads = iter(bootstrap(resampled, method.draws, method.seed))
     excuse = say("No analytic interval; use {remedy}.", remedy=method.remedy).otherwise(page="No analytic interval.")
 
     def measured(estimate: AnyEstimate) -> AnyEstimate:

@@ -51,7 +51,7 @@ class Units:
             # A unit is drawn as Kish's effective number of equal rows, which keeps the mean and variance of its weight.
             # That number is rounded, or the order in which the rows were added up could change a draw.
             self._rates = np.round(mass * mass / square, 6)
-            units = units.with_columns(draw=pl.row_index(), weight=square / mass)
+            units = units.with_row_index("draw").with_columns(weight=square / mass)
         self._models = [
             (_AsSteps if isinstance(estimate, RankingEstimate) else _AsRows)(
                 estimate.sample,

@@ -23,13 +23,6 @@ CROSS = " × "
 MISSING_KEY = "(missing)"
 
 
-@dataclass(frozen=True)
-class Tallied:
-    """The rows come from tallies, which pooled their scores to `digits` if at all."""
-
-    digits: int | None
-
-
 @dataclass(frozen=True, eq=False)
 class Spec:
     # By internal name: label, weight, count, cluster, model, row id, threshold, score <n>, by <n>, slices <n>.
@@ -44,7 +37,9 @@ class Spec:
     missing: Missing
     positive: rules.Positive | None
     level: float
-    tally: Tallied | None = None
+    # The rows come from tallies, which pooled their scores to `digits` if at all.
+    is_tally: bool = False
+    digits: int | None = None
     # Who reads the notes in the tables.
     wording: Wording = PYTHON
 
@@ -100,7 +95,7 @@ class Spec:
         return [self.scoring(None if self.is_long else model) for model in self.scores]
 
     def require_rows(self, purpose: str | Message) -> None:
-        if self.tally:
+        if self.is_tally:
             raise refusal("{} needs the rows, which a tally does not keep. Evaluate the rows.", purpose)
 
     def scoring(self, model: str | None) -> Scoring:

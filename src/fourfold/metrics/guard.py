@@ -101,7 +101,8 @@ def _checked(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.E
         return plan.finish(groups)
 
     fields = {**plan.aggregates, **(raw if plan.is_rowwise else witnesses)}
-    checked = pl.struct(**fields).map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
+    packed = pl.struct(each.alias(name) for name, each in fields.items())
+    checked = packed.map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
     return may_fail(checked) if plan.is_rowwise else checked
 
 

@@ -66,14 +66,10 @@ def build_report(
 
 
 def sections_of(brief: Brief) -> list[Section]:
-    kinds = [kind for kind in SECTIONS if kind.applies(brief)]
-    slow = [kind for kind in kinds if kind.is_slow]
-    # The dataset's memo has no lock, so two threads could both sort a model. Pairing rows is quicker in order, too.
-    if slow or len(brief.models) > 1:
+    # The dataset's memo has no lock, so two sections could both sort a model.
+    if brief.data.sliced or len(brief.models) > 1:
         for sample in ranked_samples(brief.overall):
             falling_order(sample)
-    # Much of either half runs on one core, outside Python's lock, so they overlap well.
-    with ThreadPoolExecutor(1) as worker:
-        aside = {kind: worker.submit(kind, brief) for kind in slow}
-        built = {kind: kind(brief) for kind in kinds if kind not in aside}
-    return [aside[kind].result() if kind in aside else built[kind] for kind in kinds]
+    # Much of a section's work runs on one core, outside Python's lock, so they overlap well.
+    with ThreadPoolExecutor(len(SECTIONS)) as pool:
+        return list(pool.map(lambda kind: kind(brief), [kind for kind in SECTIONS if kind.applies(brief)]))

@@ -29,8 +29,6 @@ class Section:
     explained: Sequence[str] = ()
     # Its findings come before those of other sections.
     is_urgent = False
-    # It is built in a second thread.
-    is_slow = False
 
     def __init__(self, brief: Brief) -> None:
         self.brief = brief

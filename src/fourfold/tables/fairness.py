@@ -1,15 +1,16 @@
 """The widest gap between the segments of a slice, under the usual criteria of group fairness."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Floats, Indices, Sample
+from fourfold.data.sample import Floats, Sample
 from fourfold.errors import listing
-from fourfold.inference.intervals import Bounds, deviate, difference_bounds
+from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
@@ -30,13 +31,6 @@ _RATES = (flag_rate, recall, fpr, precision)
 _EXTREMES = 200
 
 
-@dataclass(frozen=True)
-class _Rate:
-    name: str
-    estimate: Floats
-    bounds: Bounds
-
-
 def fairness_table(data: Dataset, min_rows: int) -> Frame:
     require_slices(data, "fairness")
     require_usable(data, [recall.alias("fairness")])
@@ -46,10 +40,8 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
         for sample in (data.sample(model, name) for model in data.models for name in data.sliced):
             if sample.scoring.can_flag:
                 rows = _criteria(sample, least, data.spec.level)
-                yield (
-                    sample,
-                    pl.DataFrame(rows, schema={"group": pl.UInt32, **_COLUMNS}).sort("group", maintain_order=True),
-                )
+                found = pl.DataFrame(rows, schema={"group": pl.UInt32, **_COLUMNS})
+                yield sample, found.fill_nan(None).sort("group", maintain_order=True)
 
     return table(data, _COLUMNS, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"])
 
@@ -61,75 +53,49 @@ def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, obj
     members = np.split(np.arange(len(family)), np.flatnonzero(np.diff(family)) + 1)
     rows: list[dict[str, object]] = []
     for criterion, names in _CRITERIA.items():
-        rates = []
+        rates = {}
         for name in names:
             compared = np.bincount(family, is_large & ~np.isnan(measured[name].value))[family]
             # Bonferroni: the widest gap is picked from all pairs, so the intervals must hold for all at once.
             pairs = np.maximum(compared * (compared - 1) / 2, 1) * len(names)
-            rates.append(_Rate(name, measured[name].value, measured[name].bounds(deviate((1 - level) / 2 / pairs))))
+            rates[name] = np.stack([measured[name].value, *measured[name].bounds(deviate((1 - level) / 2 / pairs))])
         for groups in members:
-            small = segments[groups[~is_large[groups]]]
+            small, large = segments[groups[~is_large[groups]]], groups[is_large[groups]]
             notes = [f"Left out, under {min_rows:,} rows: {listing(small)}."] if len(small) else []
-            rows.append(
-                {"group": groups[0], "criterion": criterion} | _widest(rates, groups[is_large[groups]], segments, notes)
-            )
+            widest = _widest({name: rate[:, large] for name, rate in rates.items()}, segments[large], notes)
+            rows.append({"group": groups[0], "criterion": criterion} | widest)
     return rows
 
 
-@dataclass(frozen=True)
-class _Range:
-    difference: float
-    lower: float
-    upper: float
-    ratio: float
-    lowest: str
-    highest: str
-
-
-def _widest(
-    rates: Sequence[_Rate], groups: Indices, segments: np.typing.NDArray[np.object_], notes: list[str]
-) -> dict[str, object]:
+def _widest(rates: Mapping[str, Floats], segments: NDArray[np.object_], notes: list[str]) -> dict[str, object]:
+    """Each rate has three rows, the estimate and its bounds, and a column for each segment."""
     ranges = []
-    for rate in rates:
-        is_defined = ~np.isnan(rate.estimate[groups])
+    for name, rate in rates.items():
+        is_defined = ~np.isnan(rate[0])
         if not is_defined.all():
-            notes.append(f"Left out, {rate.name} undefined: {listing(segments[groups[~is_defined]])}.")
+            notes.append(f"Left out, {name} undefined: {listing(segments[~is_defined])}.")
         if is_defined.sum() < 2:
-            return {"note": " ".join([f"Undefined: fewer than two segments have a {rate.name}.", *notes])}
-        ranges.append(_range(rate, groups[is_defined], segments))
-    widest = replace(
-        max(ranges, key=lambda each: each.difference),
-        lower=float(np.max([each.lower for each in ranges])),
-        upper=float(np.max([each.upper for each in ranges])),
-        ratio=float(np.fmin.reduce([each.ratio for each in ranges])),
-    )
-    if np.isnan(widest.lower):
+            return {"note": " ".join([f"Undefined: fewer than two segments have a {name}.", *notes])}
+        ranges.append(_range(rate[:, is_defined], segments[is_defined]))
+    widest = max(ranges, key=lambda each: each["difference"])
+    for column, extreme in (("lower", np.max), ("upper", np.max), ("ratio", np.fmin.reduce)):
+        widest[column] = extreme([each[column] for each in ranges])
+    if np.isnan(widest["lower"]):
         notes.append("No interval: a segment has only one cluster.")
-    return {name: None if value != value else value for name, value in vars(widest).items()} | {
-        "note": " ".join(notes) or None
+    return widest | {"note": " ".join(notes) or None}
+
+
+def _range(rate: Floats, segments: NDArray[np.object_]) -> dict[str, Any]:
+    estimate, below, above = rate[0], rate[0] - rate[1], rate[2] - rate[0]
+    high, low = (np.unique(np.argsort(sign * rate)[:, :_EXTREMES]) for sign in (-1, 1))
+    # Newcombe's interval, for each pair of a high and a low segment.
+    gaps, distinct = estimate[high, None] - estimate[low], high[:, None] != low
+    least, most = np.argsort(estimate, kind="stable")[[0, -1]]
+    return {
+        "difference": estimate[most] - estimate[least],
+        "lower": np.maximum((gaps - np.hypot(below[high, None], above[low]))[distinct].max(), 0),
+        "upper": (gaps + np.hypot(above[high, None], below[low]))[distinct].max(),
+        "ratio": estimate[least] / estimate[most],
+        "lowest": segments[least],
+        "highest": segments[most],
     }
-
-
-def _range(rate: _Rate, groups: Indices, segments: np.typing.NDArray[np.object_]) -> _Range:
-    estimate, lower, upper = (values[groups] for values in (rate.estimate, *rate.bounds))
-    high, low = (
-        np.unique([np.argsort(sign * values)[:_EXTREMES] for values in (estimate, lower, upper)]) for sign in (-1, 1)
-    )
-    lowers, uppers = difference_bounds(
-        estimate[high, None],
-        (lower[high, None], upper[high, None]),
-        estimate[low],
-        (lower[low], upper[low]),
-        np.zeros(1),
-    )
-    distinct = high[:, None] != low
-    order = np.argsort(estimate, kind="stable")
-    least, most = estimate[order[0]], estimate[order[-1]]
-    return _Range(
-        float(most - least),
-        float(np.maximum(lowers[distinct].max(), 0)),
-        float(uppers[distinct].max()),
-        float(least / most),
-        segments[groups[order[0]]],
-        segments[groups[order[-1]]],
-    )

@@ -13,7 +13,7 @@ from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, find_key
 from fourfold.inputs.rules import LabelRole
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import Spec, Tallied, by_inputs, slice_inputs
+from fourfold.inputs.spec import Spec, by_inputs, slice_inputs
 from fourfold.metrics.declaration import identity
 from fourfold.metrics.loss import log_loss
 from fourfold.tallies.engines import Remote
@@ -118,10 +118,8 @@ def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
     inputs |= {scores[model]: named(model, _SCORE_TYPES[dtype]) for model, dtype in settings["score"].items()}
     by = by_inputs(keys, settings["by"])
     sliced, slices = slice_inputs(keys, [tuple(crossed) for crossed in settings["slices"]], "slices")
-    options = {name: settings[name] for name in ("scale", "inclusive", "threshold", "missing", "positive")}
-    return Spec(
-        inputs | by | sliced, scores, list(by), slices, **options, level=level, tally=Tallied(settings["digits"])
-    )
+    options = {name: settings[name] for name in ("scale", "inclusive", "threshold", "missing", "positive", "digits")}
+    return Spec(inputs | by | sliced, scores, list(by), slices, **options, level=level, is_tally=True)
 
 
 def _pooled(inclusive: bool) -> dict[str, pl.Expr]:

@@ -20,7 +20,7 @@ class Models(Section):
     @staticmethod
     def applies(brief: Brief) -> bool:
         spec = brief.data.spec
-        is_paired = not spec.tally and (not spec.is_long or "row id" in spec.inputs)
+        is_paired = not spec.is_tally and (not spec.is_long or "row id" in spec.inputs)
         return is_paired and len(brief.models) > 1 and bool(_differing(brief))
 
     def __init__(self, brief: Brief) -> None:

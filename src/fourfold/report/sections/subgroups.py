@@ -1,6 +1,7 @@
 """Does it work for every subgroup? Test every segment, then show the ones worth showing."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import polars as pl
 
@@ -31,7 +32,7 @@ _CURVE_COLUMNS = 1600
 
 
 class Subgroups(Section):
-    id, link, is_slow = "subgroups", "Subgroups", True
+    id, link = "subgroups", "Subgroups"
 
     @staticmethod
     def applies(brief: Brief) -> bool:
@@ -41,8 +42,10 @@ class Subgroups(Section):
         self.brief, self.slices = brief, brief.data.sliced[:_MOST_SLICES]
         data = brief.overall.view(slices=self.slices, overall=False)
         self.most = max(2, min(_MOST_SEGMENTS, _MOST_SERIES // (len(self.slices) * len(brief.models))))
-        self.estimates = frames.estimates(data, brief.metrics)
-        self.gaps = self._gaps(data)
+        with ThreadPoolExecutor(1) as aside:
+            search = aside.submit(_weak_slices, data) if brief.can("roc_auc") else None
+            self.estimates = frames.estimates(data, brief.metrics)
+            self.gaps = self._gaps(data)
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
         self.ranked = {name: self._by_priority(name) for name in self.slices}
         self.fairness = frames.held(fairness_table, data, frames.FEWEST_ROWS) if brief.can("recall") else None
@@ -51,7 +54,7 @@ class Subgroups(Section):
         self.curves = outlines.curves(data, kinds, max(20, min(120, _CURVE_COLUMNS // series)))
         if brief.can("brier"):
             self.curves["calibration"] = frames.held(calibration_table, data, 10, brief.strategy)
-        self.weak, self.why_no_search = _weak_slices(data) if brief.can("roc_auc") else (None, None)
+        self.weak, self.why_no_search = search.result() if search else (None, None)
 
     def _gaps(self, data: Dataset) -> pl.DataFrame | None:
         """Every gap that can be tested, with `is_small` and the `harm` that its interval vouches for."""
@@ -61,7 +64,7 @@ class Subgroups(Section):
         rows = sum(table.height for table in data.tables.values())
         can_stack = rows * self.estimates.select("slice", "segment").n_unique() <= _MOST_STACKED_ROWS
         is_clustered = "cluster" in data.spec.inputs
-        if data.spec.tally and data.spec.tally.digits is not None:
+        if data.spec.digits:
             # Pooling could pass for a gap in ranking.
             metrics = [metric for metric in metrics if definition_of(metric).family != "ranking"]
         # Other metrics would be bootstrapped, which takes too long to do unasked.
@@ -140,7 +143,7 @@ def _place(row: Row) -> str:
 
 def _weak_slices(data: Dataset) -> tuple[pl.DataFrame | None, str | None]:
     fields = (data.spec.inputs[key] for crossed in data.slices.values() for key in crossed)
-    columns = {field.name: field.name if data.spec.tally else field.expr for field in fields}
+    columns = {field.name: field.name if data.spec.is_tally else field.expr for field in fields}
     try:
         return frames.held(weak_slices_table, data, list(columns.values()), None, 2, 50, 1 - data.spec.level), None
     except InputError as refusal:
