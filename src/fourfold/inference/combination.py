@@ -13,7 +13,7 @@ from fourfold.data.sample import SCORE, Floats, Indices, Mask
 from fourfold.errors import say
 from fourfold.inference.estimate import Estimate, MetricEstimate, significant
 from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
-from fourfold.inference.notes import Note, first_that_applies
+from fourfold.inference.notes import Doubt, Note, first_that_applies
 from fourfold.inference.paired import Discordance
 from fourfold.inference.testing import pooled_p
 
@@ -95,7 +95,7 @@ class Combination(Estimate):
     def informing_rows(self) -> list[pl.Expr]:
         return [rows for part in self.parts for rows in part.informing_rows()]
 
-    def doubts(self) -> list[Note]:
+    def doubts(self) -> list[Doubt]:
         return [(where & ~self.is_trivial, why) for part in self.parts for where, why in part.doubts()]
 
     @property
@@ -157,7 +157,7 @@ class Elsewhere(Estimate):
     def notes(self) -> list[Note]:
         return [(np.isnan(self.value), "The reference is undefined, or has no rows.")]
 
-    def doubts(self) -> list[Note]:
+    def doubts(self) -> list[Doubt]:
         flags = ((np.broadcast_to(where, self.estimate.sample.groups), why) for where, why in self.estimate.doubts())
         return [(where[self.partner] & (self.partner >= 0), why) for where, why in flags]
 
@@ -234,7 +234,7 @@ class _Unpaired(Combination):
         theirs = [note for other in others for note in other.notes()]
         return first.notes() + first_that_applies(~np.isnan(first.value), theirs)
 
-    def doubts(self) -> list[Note]:
+    def doubts(self) -> list[Doubt]:
         return [doubt for part in self.parts for doubt in part.doubts()]
 
     def _why_no_interval(self) -> Sequence[Note]:

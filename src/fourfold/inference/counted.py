@@ -24,7 +24,7 @@ from fourfold.inference import proportions
 from fourfold.inference.estimate import FEWEST, HEAVY_WEIGHTS, MetricEstimate
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
 from fourfold.inference.intervals import Bounds, critical
-from fourfold.inference.notes import Note
+from fourfold.inference.notes import Doubt, Note
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.declaration import Metric, scoring_for
 
@@ -114,7 +114,7 @@ class CountEstimate(MetricEstimate):
         masks = cell_masks(LABEL, flagged(self.sample, self.scoring)).values()
         return [pl.any_horizontal(mask for mask, used in zip(masks, share.hits | share.misses, strict=True) if used)]
 
-    def _few_rows(self) -> list[Note]:
+    def _few_rows(self) -> list[Doubt]:
         """A rate's interval holds for any number of equal rows."""
         if not (share := as_share(self.metric)):
             return super()._few_rows()

@@ -16,7 +16,7 @@ from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample
 from fourfold.errors import Message
 from fourfold.inference.clusters import Informants, informants
 from fourfold.inference.intervals import Bounds, critical, within_bounds
-from fourfold.inference.notes import Note, first_that_applies
+from fourfold.inference.notes import Doubt, Note, first_that_applies, untrusted
 from fourfold.inference.unseen import Unseen
 from fourfold.metrics.declaration import Metric, attainable, definition_of, own_options
 
@@ -184,14 +184,14 @@ class Estimate(ABC):
     def reach(self, z: Floats) -> Floats:
         return np.where(self.error > 0, critical(z, self.freedom) * self.interval_error, np.nan)
 
-    def doubts(self) -> list[Note]:
+    def doubts(self) -> list[Doubt]:
         """Why its interval cannot be trusted, where it cannot."""
         return [
             (self.informants.count < FEWEST - 1e-9, "too few clusters hold the rows that it rests on"),
             *self._few_rows(),
         ]
 
-    def _few_rows(self) -> list[Note]:
+    def _few_rows(self) -> list[Doubt]:
         return [
             (np.minimum(*self.moments.by_class("count")) < FEWEST, "there are too few positives or negatives"),
             (np.minimum(*self.moments.effective_classes) < FEWEST - 1e-9, HEAVY_WEIGHTS),
@@ -213,8 +213,7 @@ class Estimate(ABC):
         return [*absent, *self._doubt_notes(lower), *spread.notes]
 
     def _doubt_notes(self, lower: Floats) -> list[Note]:
-        worded = ((where, f"The interval cannot be trusted: {why}.") for where, why in self.doubts())
-        return first_that_applies(~np.isnan(lower), worded)
+        return first_that_applies(~np.isnan(lower), ((where, untrusted(why)) for where, why in self.doubts()))
 
     def _why_no_interval(self) -> Sequence[Note]:
         return [

@@ -13,7 +13,7 @@ from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, floats
 from fourfold.inference.counted import decision_columns
 from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.notes import Note
+from fourfold.inference.notes import Doubt, Note
 from fourfold.inference.unseen import Unseen, unseen_weights
 from fourfold.metrics.declaration import Metric, identity, price_columns, scoring_for
 from fourfold.metrics.families import Prediction, row_loss, row_price
@@ -188,7 +188,7 @@ class PriceEstimate(MeanEstimate):
         """The rows that were classified correctly also show how high a price can be."""
         return self._prices(3) / self._prices(2)
 
-    def doubts(self) -> list[Note]:
+    def doubts(self) -> list[Doubt]:
         unevenness = self._prices(2) / self._prices(1) ** 2
         steps = np.abs(self._error_steps()) / self.error
         dominated = np.asarray(((unevenness > _UNEVEN) & (steps > _HIGH_PRICE)).any(axis=0))
