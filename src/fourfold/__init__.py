@@ -12,10 +12,12 @@ if TYPE_CHECKING:
 else:
     # Names load on first use, so that `fourfold --help` does not wait for Polars.
     def __getattr__(name: str) -> object:
-        public = import_module("fourfold.public")
-        if name not in ("__all__", *public.__all__):
+        found = vars(import_module("fourfold.public")) | import_module("fourfold.metrics.catalog").BUILT_IN
+        public = {key: value for key, value in found.items() if not key.startswith("_")}
+        globals().update(public, __all__=sorted(public))
+        if name not in globals():
             raise AttributeError(f"module 'fourfold' has no attribute {name!r}")
-        return globals().setdefault(name, getattr(public, name))
+        return globals()[name]
 
     def __dir__() -> list[str]:
         return __getattr__("__all__")

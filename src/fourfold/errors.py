@@ -36,9 +36,10 @@ def say(template: str, /, *values: object, **arguments: object) -> Message:
 
 
 class Wording(Formatter):
-    """Words messages for Python's users. Other readers have a subclass."""
+    """Words messages for one kind of reader, with options as Python spells them unless a subclass knows better."""
 
-    name = "python"
+    def __init__(self, name: str) -> None:
+        self.name = name
 
     def of(self, message: str | Message) -> str:
         if isinstance(message, str):
@@ -58,7 +59,7 @@ class Wording(Formatter):
         return self.of(value) if isinstance(value, Message) else format(value, format_spec)
 
 
-PYTHON = Wording()
+PYTHON = Wording("python")
 
 
 class InputError(ValueError):

@@ -29,7 +29,7 @@ from fourfold.tables.weak_slices import weak_slices_table
 
 if TYPE_CHECKING:
     from fourfold.charts.accessor import Plots
-    from fourfold.report import Report
+    from fourfold.report.document import Report
 
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
 Tally: TypeAlias = pl.DataFrame | pl.LazyFrame | str | PathLike[str]
@@ -75,9 +75,8 @@ class Evaluation(Generic[FrameT]):
         [('roc_auc', 0.75), ('recall', 0.5)]
         """
         asked = Method.of(choice("interval", interval, ("analytic", "bootstrap", None)) or "analytic", resamples, seed)
-        return cast(
-            FrameT, metrics_table(self._data, metrics, {"analytic": ANALYTIC, "bootstrap": asked}.get(str(interval)))
-        )
+        method = ANALYTIC if asked.prefers_analytic else asked
+        return cast(FrameT, metrics_table(self._data, metrics, method if interval else None))
 
     def confusion(self) -> FrameT:
         """`threshold, tp, fp, fn, tn`. The threshold is null for hard decisions, and when it varies between rows."""

@@ -1,39 +1,27 @@
-"""The public names, which `fourfold` hands out."""
+"""The public names, besides the built-in metrics."""
 
-from fourfold.errors import InputError
-from fourfold.evaluation import Evaluation, evaluate, from_tally
-from fourfold.inputs.bands import bands
-from fourfold.inputs.declared import input_schema
-from fourfold.inputs.scoring import sigmoid
-from fourfold.metrics.catalog import BUILT_IN, MetricLike
-from fourfold.metrics.declaration import LossOptions, Metric, ThresholdOptions
-from fourfold.metrics.expressions import confusion, cross_entropy, entropy, outcome
-from fourfold.metrics.families import Counts, Prediction, loss_metric, threshold_metric
-from fourfold.report import Report
-from fourfold.tallies.making import tally
-
-__all__ = [
-    "Counts",
-    "Evaluation",
-    "InputError",
-    "LossOptions",
-    "Metric",
-    "MetricLike",
-    "Prediction",
-    "Report",
-    "ThresholdOptions",
-    "bands",
-    "confusion",
-    "cross_entropy",
-    "entropy",
-    "evaluate",
-    "from_tally",
-    "input_schema",
-    "loss_metric",
-    "outcome",
-    "sigmoid",
-    "tally",
-    "threshold_metric",
-    *BUILT_IN,
-]
-globals().update(BUILT_IN)
+from fourfold.errors import InputError as InputError
+from fourfold.evaluation import Evaluation as Evaluation, evaluate as evaluate, from_tally as from_tally
+from fourfold.inputs.bands import bands as bands
+from fourfold.inputs.declared import input_schema as input_schema
+from fourfold.inputs.scoring import sigmoid as sigmoid
+from fourfold.metrics.catalog import MetricLike as MetricLike
+from fourfold.metrics.declaration import (
+    LossOptions as LossOptions,
+    Metric as Metric,
+    ThresholdOptions as ThresholdOptions,
+)
+from fourfold.metrics.expressions import (
+    confusion as confusion,
+    cross_entropy as cross_entropy,
+    entropy as entropy,
+    outcome as outcome,
+)
+from fourfold.metrics.families import (
+    Counts as Counts,
+    Prediction as Prediction,
+    loss_metric as loss_metric,
+    threshold_metric as threshold_metric,
+)
+from fourfold.report.document import Report as Report
+from fourfold.tallies.making import tally as tally

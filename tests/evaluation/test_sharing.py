@@ -89,9 +89,20 @@ def test_a_relation_that_is_gone_serves_the_columns_that_were_read_and_names_the
             each.weak_slices("g")
 
 
+def test_a_later_column_is_not_read_from_a_table_that_has_changed():
+    with duckdb.connect() as connection:
+        connection.from_arrow(ROWS.to_arrow()).create("predictions")
+        ev = evaluation(connection.table("predictions"))
+        connection.execute("DELETE FROM predictions WHERE s > 0.9")
+        with pytest.raises(ff.InputError, match="has changed"):
+            ev.metrics("cost(fp=1, fn=amount)")
+
+
 def test_unstable_polars_functions_stay_in_one_module():
-    unstable = re.compile(r"\b(pipe_with_dtype|pipe_with_schema|bin_intervals|bin_quantiles|bin_ranks)\(")
+    unstable = re.compile(
+        r"\b(pipe_with_dtype|pipe_with_schema|bin_intervals|bin_quantiles|bin_ranks|pl\.row_index|Int128)\b"
+    )
     uses = {
         (file.name, name) for file in (ROOT / "src").rglob("*.py") for name in unstable.findall(file.read_text("utf-8"))
     }
-    assert uses == {("unstable.py", "pipe_with_dtype"), ("unstable.py", "bin_intervals")}
+    assert uses == {("unstable.py", name) for name in ("pipe_with_dtype", "bin_intervals", "pl.row_index", "Int128")}

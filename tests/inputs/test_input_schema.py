@@ -102,6 +102,19 @@ def test_panderas_own_options_work():
         dropping.validate(GOOD.cast({"p": pl.String}), lazy=True)
 
 
+def test_coercing_the_whole_schema_reads_text_as_numbers_and_keeps_other_types():
+    coercing = deepcopy(SCHEMA)
+    coercing.coerce = True
+    assert_frame_equal(coercing.validate(GOOD.cast({"p": pl.String})), GOOD)
+
+
+def test_errors_follow_a_renamed_column_and_leave_an_added_one_to_pandera():
+    with pytest.raises(ff.InputError, match=r"Score 'chance' .* holds -5 "):
+        SCHEMA.rename_columns({"p": "chance"}).validate(GOOD.with_columns(chance=pl.Series([-5.0, -0.1, 0.2])))
+    with pytest.raises(SchemaError, match="column 'mine' not in dataframe"):
+        SCHEMA.add_columns({"mine": pa.Column()}).validate(GOOD)
+
+
 @pytest.mark.parametrize(
     "saved_and_loaded",
     [

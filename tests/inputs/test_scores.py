@@ -119,7 +119,7 @@ def test_a_metric_may_have_a_threshold_of_its_own():
 
 
 def test_weights_that_are_all_too_small_to_square_are_refused():
-    with pytest.raises(ff.InputError, match=r"'w' must reach 1e-100, but its largest value is 1e-170\. Multiply"):
+    with pytest.raises(ff.InputError, match=r"'w' must reach 1e-100\. Multiply"):
         evaluate(Y, S, columns={"w": [1e-170] * 6}, weight="w").metrics()
 
 

@@ -89,6 +89,21 @@ def test_a_filter_on_a_group_reaches_the_scan(table):
     assert_frame_equal(result, table(evaluation(VARIED, **settings)).filter(wanted), rel_tol=1e-7)
 
 
+@pytest.mark.parametrize("engine", ["in-memory", "streaming"])
+@pytest.mark.parametrize("table", [*TABLES.values(), lambda ev: ev.metrics("roc_auc")], ids=[*TABLES, "ranking"])
+def test_the_first_or_last_rows_of_a_table_are_computed_from_all_rows(table, engine):
+    eager, lazy = (table(evaluation(rows, by="fold")) for rows in (VARIED, VARIED.lazy()))
+    for part in (lambda t: t.head(1), lambda t: t.tail(1), lambda t: t.slice(1, 2), lambda t: t.drop("model").head(1)):
+        assert_frame_equal(part(lazy).collect(engine=engine), part(eager), rel_tol=1e-7)
+
+
+def test_awkward_labels_and_key_names():
+    rows = pl.DataFrame({"y": pl.Series([0.1, 0.2], dtype=pl.Float32), "s": [0.9, 0.7], "^g$": [1, 1], "": [2, 2]})
+    settings = {"label": "y", "score": "s", "positive": 0.1, "by": ["^g$", ""]}
+    for ev in (ff.evaluate(rows.lazy(), **settings), ff.from_tally(ff.tally(rows, **settings))):
+        assert ev.confusion().lazy().collect().rows() == [("s", 1, 2, 0.5, 1, 1, 0, 0)]
+
+
 def test_a_filter_changes_no_result_that_depends_on_other_groups():
     for by, table in (
         ("fold", lambda ev: ev.metrics("ks", interval="bootstrap")),

@@ -33,9 +33,7 @@ def curves(data: Dataset, kinds: Iterable[str], columns: int) -> dict[str, pl.Da
     if results:
         require_sweepable(data, [], "A curve")
     for sample in ranked_samples(data) if results else ():
-        names = [name for kind in results for name in _AXES[kind]]
-        counts, values = swept(sample, [BUILT_IN[name] for name in names])
-        rates = counts.lazy().with_columns(**dict(zip(names, values, strict=True)))
+        rates = swept(sample, [BUILT_IN[name] for kind in results for name in _AXES[kind]])
         for kind, found in results.items():
             x, y = _AXES[kind]
             curve = rates.select("group", "threshold", x, y).drop_nulls()
@@ -58,10 +56,11 @@ def sweep(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> pl.Dat
     require_sweepable(data, metrics, "A chart of thresholds")
     results = []
     for sample in ranked_samples(with_options(data, metrics)):
-        counts, values = swept(sample, metrics)
+        # A user's metric could be named as one of the counts.
+        table = swept(sample, [metric.alias(f"value {n}") for n, metric in enumerate(metrics)])
         place = _share_of_range(*_score_range([sample])) * columns
-        for metric, value in zip(metrics, values, strict=True):
-            curve = counts.lazy().filter(THRESHOLD.is_finite()).select("group", "threshold", value=value.cast(float))
+        for n, metric in enumerate(metrics):
+            curve = table.filter(THRESHOLD.is_finite()).select("group", "threshold", value=f"value {n}")
             thin = _thinned(curve.drop_nulls(), place, "value")
             results.append((sample, thin.insert_column(0, pl.lit(metric.name).alias("metric"))))
     return _stacked(data, results)
@@ -106,10 +105,8 @@ def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
 
 
 def _score_range(samples: Sequence[Sample]) -> tuple[float, float]:
-    lows, highs = zip(
-        *(sample.rows.select(low=SCORE.min(), high=SCORE.max()).row(0) for sample in samples), strict=True
-    )
-    return min(lows), max(highs)
+    ends = pl.concat(sample.rows.select(low=SCORE.min(), high=SCORE.max()) for sample in samples)
+    return min(ends["low"]), max(ends["high"])
 
 
 def _round_edges(samples: Sequence[Sample], bins: int) -> list[float]:
@@ -137,9 +134,8 @@ def stops(data: Dataset, metrics: Sequence[Metric[...]], steps: int) -> pl.DataF
     for sample in ranked_samples(data):
         own = sample.scoring.threshold if isinstance(sample.scoring.threshold, float) else None
         listed = _stops(sample, steps) + ([] if own is None else [own])
-        counts, values = swept(sample, metrics, list(dict.fromkeys(listed)))
-        named = (value.alias(metric.name) for metric, value in zip(metrics, values, strict=True))
-        table = counts.with_columns(named, is_own=THRESHOLD.eq_missing(own))
+        table = swept(sample, metrics, list(dict.fromkeys(listed))).collect()
+        table = table.with_columns(is_own=THRESHOLD.eq_missing(own))
         table = table.sort(~pl.col("is_own"), "threshold").unique(["tp", "fp"], keep="first").sort("threshold")
         results.append((sample, table))
     return _stacked(data, results).cast(dict.fromkeys(CELLS, pl.Float64 if data.spec.is_weighted else pl.Int64))

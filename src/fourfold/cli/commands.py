@@ -10,6 +10,7 @@ from cyclopts import App, Group, Parameter
 from fourfold.cli.flags import Files, Flags, Format, TableFormat, numbers, slices, with_dash
 from fourfold.cli.terminal import progress, tell
 from fourfold.errors import InputError
+from fourfold.writing import replacing
 
 # What needs Polars is imported once a command runs, to keep --help quick.
 if TYPE_CHECKING:
@@ -201,13 +202,16 @@ def tally(
     """Reduce many rows to a small file that the other commands read."""
     from fourfold.cli.destination import writing
     from fourfold.cli.loading import tallied
-    from fourfold.cli.tallies import require_replaceable, save
+    from fourfold.cli.tallies import holds_tally
 
     if flags.level != _NO_FLAGS.level:
         raise InputError("A tally holds no intervals. Give --level to the command that reads it.")
     with writing(output, files, (".parquet",)):
-        require_replaceable(output)
-        save(tallied(files, flags, digits), output)
+        if output.exists() and not holds_tally(output):
+            raise InputError(f"{str(output)!r} exists, and only a tally is replaced. Choose another --output.")
+        cells = tallied(files, flags, digits)
+        with replacing(output) as file:
+            cells.write_parquet(file)
     tell("Wrote", str(output))
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from fourfold.cli.flags import DASH
 from fourfold.cli.readers import parquet_files
 from fourfold.errors import InputError
+from fourfold.writing import require_replaceable
 
 
 @contextmanager
@@ -18,15 +19,9 @@ def writing(output: Path, inputs: Sequence[str], suffixes: tuple[str, ...]) -> I
     if str(output) == DASH:
         raise InputError("Give --output the name of a file. Standard output is not supported.")
     try:
-        if not output.parent.is_dir():
-            raise InputError(f"Cannot write {name}: there is no folder {str(output.parent)!r}.")
-        if output.is_dir():
-            raise InputError(f"{name} is a folder. Give --output the name of a file.")
-        if output.exists():
-            if any(_is_same_file(output, path) for path in inputs):
-                raise InputError(f"{name} is an input, and would be overwritten. Choose another --output.")
-            if output.resolve().suffix.lower() not in suffixes:
-                raise InputError(f"{name} exists, and only a {suffixes[0]} file is replaced. Choose another --output.")
+        if output.is_file() and any(_is_same_file(output, path) for path in inputs):
+            raise InputError(f"{name} is an input, and would be overwritten. Choose another --output.")
+        require_replaceable(output, suffixes)
         yield
     except OSError as error:
         raise InputError(f"Cannot write {name}: {error.strerror or error}.") from None

@@ -12,16 +12,15 @@ from fourfold.cli.flags import Flags
 from fourfold.cli.readers import parquet_files
 from fourfold.errors import InputError
 from fourfold.tallies.stored import is_tally
-from fourfold.writing import replacing
 
 
 def tally_files(files: Sequence[str]) -> list[Path]:
     """The files, with folders opened, if any is a tally; otherwise none."""
     paths = [each for path in map(Path, files) for each in (parquet_files(path) if path.is_dir() else [path])]
-    return paths if any(map(_holds_tally, paths)) else []
+    return paths if any(map(holds_tally, paths)) else []
 
 
-def _holds_tally(path: Path) -> bool:
+def holds_tally(path: Path) -> bool:
     try:
         return path.is_file() and is_tally(pl.scan_parquet(path, glob=False).collect_schema())
     except (OSError, pl.exceptions.PolarsError):
@@ -39,13 +38,3 @@ def open_tallies(paths: Sequence[Path], flags: Flags) -> "ff.Evaluation[pl.DataF
 def sliced_columns(tally: Path) -> list[str]:
     settings = json.loads(pl.read_parquet(tally, columns=["settings"], n_rows=1, glob=False).item())
     return list(dict.fromkeys(name for crossed in settings["slices"] for name in crossed))
-
-
-def require_replaceable(output: Path) -> None:
-    if output.exists() and not _holds_tally(output):
-        raise InputError(f"{str(output)!r} exists, and only a tally is replaced. Choose another --output.")
-
-
-def save(tally: pl.DataFrame, output: Path) -> None:
-    with replacing(output) as file:
-        tally.write_parquet(file)

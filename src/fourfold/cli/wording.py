@@ -16,8 +16,6 @@ _FLAGS = {name: "--" + name.replace("_", "-") for name in _SAME_NAME.split()} | 
 
 
 class _InFlags(Wording):
-    name = "command"
-
     def option(self, spelling: str) -> str:
         name, _, value = spelling.strip("`").partition("=")
         if name not in _FLAGS:
@@ -25,4 +23,4 @@ class _InFlags(Wording):
         return _FLAGS[name] if value in ("", "True") else " ".join([_FLAGS[name], value.strip('"')])
 
 
-COMMAND = _InFlags()
+COMMAND = _InFlags("command")

@@ -43,29 +43,15 @@ class Reduction:
         )
 
 
-@dataclass(frozen=True, eq=False)
 class Screen:
     """The input rules as part of a query. Each row gets a `state`, which the reduced table is then judged by."""
 
-    spec: Spec
-    inputs: Mapping[str, Field]
-
-    @property
-    def keys(self) -> list[str]:
-        groups = [name for name, each in self.inputs.items() if not each.role]
-        return [*groups, *["model"] * self._is_stacked, "state", "positive"]
-
-    @property
-    def amounts(self) -> list[str]:
-        return ["count", *(("mass", "square") if "weight" in self.inputs else ())]
-
-    @property
-    def _is_stacked(self) -> bool:
-        return self.spec.is_long or len(self.spec.scores) > 1
-
-    @property
-    def _roles(self) -> dict[str, Role]:
-        return {name: each.role for name, each in self.inputs.items() if each.role}
+    def __init__(self, spec: Spec, inputs: Mapping[str, Field]) -> None:
+        self.spec, self.inputs = spec, inputs
+        self._roles = {name: each.role for name, each in inputs.items() if each.role}
+        groups, is_stacked = [name for name in inputs if name not in self._roles], spec.is_long or len(spec.scores) > 1
+        self.keys = [*groups, *["model"] * is_stacked, "state", "positive"]
+        self.amounts = ["count", *(("mass", "square") if "weight" in inputs else ())]
 
     def _tests(self) -> Iterator[tuple[str, Rule | None, list[str]]]:
         """A column, a rule (None: it must be there), and the inputs that are held to it. All scores are one column."""
@@ -103,19 +89,13 @@ class Screen:
         # Floats count exactly up to 2**53 in every engine, where Polars' own count would wrap at 2**32.
         one = nw.lit(1.0, nw.Float64)
         count = nw.coalesce(nw.when(nw.col("state") <= KEPT).then(nw.col("count")), one) if "count" in roles else one
-        weight, label = nw.col("weight"), self._label
+        weight, label = nw.col("weight"), self.spec.label
         return rows.with_columns(state=state).with_columns(
             score=nw.coalesce(*examples, "score"),
             positive=nw.col("label") == (label.positive if label.dtype != pl.Boolean else int(label.positive)),
             count=count,
             **({"mass": weight * count, "square": weight * weight * count} if "weight" in roles else {}),
         )
-
-    @property
-    def _label(self) -> LabelRole:
-        label = self._roles["label"]
-        assert isinstance(label, LabelRole)
-        return label
 
     def added(
         self, rows: "LazyFrame[Any]", keys: Sequence[str], sums: Sequence[str], ranges: Sequence[str]
@@ -138,9 +118,9 @@ class Screen:
             for name in names if faults.height else ():
                 is_own = pl.col("model") == (name if column == "score" else scores[0]) if len(scores) > 1 else True
                 if (found := faults.filter(is_own, state=position)).height:
-                    raise roles[name].complaint(rule, found["score"].max(), int(found["count"].sum()))
+                    raise roles[name].complaint(rule, found["score"], int(found["count"].sum()))
         others = cells.select("positive", "label", "highest label").filter(positive=False)
-        self._label.judge({"low": others["label"].min(), "high": others["highest label"].max()})
+        self.spec.label.judge({"low": others["label"].min(), "high": others["highest label"].max()})
         if not self.spec.is_long:
             models, model = pl.Enum(list(self.spec.scores)), pl.col("model") if len(scores) > 1 else pl.lit(scores[0])
             cells = cells.with_columns(model=model.replace_strict(scores, list(self.spec.scores), return_dtype=models))
@@ -148,12 +128,12 @@ class Screen:
 
 
 def _typed(name: str, role: Role) -> "Expr":
-    """Numbers as Float64, and null for NaN. A label stays whole or text, so that no two values become one."""
+    """Numbers as Float64, and null for NaN. A label keeps its type, so that it equals what it did."""
     import narwhals as nw
 
     column = nw.col(name)
     if isinstance(role, LabelRole) and role.dtype in (pl.Categorical, pl.Enum, pl.String):
         return column.cast(nw.String)
-    if not (role.is_identity or (isinstance(role, LabelRole) and role.dtype.is_integer())):
+    if not (role.is_identity or (isinstance(role, LabelRole) and (role.dtype.is_integer() or role.dtype.is_float()))):
         column = column.cast(nw.Float64)
     return nw.when(~column.is_nan()).then(column) if role.dtype.is_float() else column

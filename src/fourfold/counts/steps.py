@@ -6,11 +6,11 @@ from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from fourfold.counts.order import BITS, KEY, falling_order, sorted_keys
 from fourfold.counts.reduction import Reduction
 from fourfold.data.sample import GROUP, LABEL, SCORE, Grouped, Indices, Sample, unsigned_zero
+from fourfold.inputs.unstable import places
 
 THRESHOLD, TP, FP = pl.col("threshold"), pl.col("tp"), pl.col("fp")
 _ROWS_WORTH_A_SLICE = 10_000
@@ -35,7 +35,8 @@ def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, t
     With `thin`, scores in the middle of a run of negatives may be left out.
     """
     amounts = {"": sample.mass} | {f" {name}": term for name, term in (carry or {}).items()}
-    if sample.is_plain and not carry and sample.shared is None and sample.rows.select(SCORE.min() >= 0).item():
+    is_sorted = sample.shared is not None or "order" in sample.memo
+    if sample.is_plain and not carry and not is_sorted and sample.rows.select(SCORE.min() >= 0).item():
         return _from_packed_keys(sample, thin)
     rows = sample.rows.select("group", "label", threshold=SCORE, **{f"amount{k}": v for k, v in amounts.items()})
     rows = rows[falling_order(sample)]
@@ -134,16 +135,13 @@ def previous(sample: Sample, running: pl.Expr) -> pl.Expr:
 
 def step_of_each_row(sample: Sample, merged: pl.DataFrame) -> Indices:
     """The position in `merged` of the step that holds each row of the sample."""
-    known, sought = places(merged), places(sample.rows, -SCORE)
+    known, sought = places(merged, -THRESHOLD), places(sample.rows, -SCORE)
+    if sample.shared is None and "order" not in sample.memo:
+        return np.asarray(known.search_sorted(sought), np.intp)
     # A search is several times quicker for values that come in order.
     order, found = falling_order(sample).to_numpy(), np.empty(len(sought), np.intp)
-    found[order] = known.searchsorted(sought[order])
+    found[order] = known.search_sorted(sought[order]).to_numpy()
     return found
-
-
-def places(table: pl.DataFrame, value: pl.Expr = -THRESHOLD) -> NDArray[np.complex128]:
-    """Group and value as one number: NumPy orders complex numbers by one part and then the other."""
-    return table.select(GROUP.cast(pl.Float64), value).to_numpy(order="c").view(np.complex128).ravel()
 
 
 def sweep(sample: Sample, counts: pl.DataFrame, thresholds: list[float] | None = None) -> pl.DataFrame:
@@ -183,7 +181,10 @@ def _at(sample: Sample, counts: pl.DataFrame, running: list[str], thresholds: li
     given = pl.DataFrame({"given": thresholds, "threshold": sample.scoring.rounded(thresholds)})
     grid = sample.each_group().join(given.sort("given", descending=True), how="cross", maintain_order="left_right")
     # The last row above the threshold, unless that row belongs to the group before.
-    last = places(counts).searchsorted(places(grid), "right" if sample.scoring.inclusive else "left") - 1
+    above = places(counts, -THRESHOLD).search_sorted(
+        places(grid, -THRESHOLD), "right" if sample.scoring.inclusive else "left"
+    )
+    last = np.asarray(above, np.intp) - 1
     is_own = (last >= 0) & (counts["group"].to_numpy()[last] == grid["group"].to_numpy())
     found = counts.select(running)[last].select(pl.all() * pl.Series(is_own))
     return grid.select("group", threshold="given").hstack(found)

@@ -9,16 +9,15 @@ import polars as pl
 
 from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups
 from fourfold.data.sample import OVERALL, Memo, Sample
-from fourfold.errors import InputError
+from fourfold.errors import InputError, refusal, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.limits import MODELS, SEGMENTS
-from fourfold.inputs.rules import require_squarable_weights
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.source import Source
 from fourfold.inputs.spec import Spec
 
-NO_ROWS = "The table has no rows. Check the filter or the file that made it."
-NONE_LEFT = "No rows are left: each has a missing value, or a weight or frequency of zero."
+NO_ROWS = say("The table has no rows. Check the filter or the file that made it.")
+NONE_LEFT = say("No rows are left: each has a missing value, or a weight or frequency of zero.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +28,10 @@ class Rows:
     dropped: int = 0
     # Which rows of the source these are, if not all.
     kept: pl.Series | None = None
+
+    def __post_init__(self) -> None:
+        if self.table.is_empty():
+            raise InputError(NONE_LEFT)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +69,6 @@ class Dataset:
 
     def _from(self, source: Source) -> Self:
         return self if source is self.source else replace(self, source=source, memo=Memo())
-
-    def holding(self, rows: Rows) -> Self:
-        """With rows that a plan has read, extras and all."""
-        return replace(self, given=rows, extras={}, memo=Memo())
 
     @property
     def inputs(self) -> dict[str, Field]:
@@ -123,7 +122,8 @@ class Dataset:
 
     def sample(self, model: str, name: str = OVERALL) -> Sample:
         spec, rows = self.spec, self.tables[model]
-        if (chosen := self._chosen) is not None:
+        if isinstance(spec.threshold, pl.DataFrame | pl.LazyFrame):
+            chosen = self.memo.recall("chosen", spec.threshold.lazy().collect)
             # Also in a pooled view, each row keeps the threshold of its own group.
             own = self._grouped(rows, model, name, spec.by)
             cuts = own.per_row(chosen_thresholds(chosen, own, replace(self, by=spec.by).by_names))
@@ -148,13 +148,6 @@ class Dataset:
         rows, scoring = rows.with_columns(group=numbers), self.spec.scoring(model)
         return Sample(rows, keys.height, scoring, model, name, keys, memo, shared if is_regrouped else None)
 
-    @property
-    def _chosen(self) -> pl.DataFrame | None:
-        frame = self.spec.threshold
-        return (
-            self.memo.recall("chosen", frame.lazy().collect) if isinstance(frame, pl.DataFrame | pl.LazyFrame) else None
-        )
-
 
 def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> Rows:
     """Validate the selected columns, and leave out the rows that count for nothing."""
@@ -168,8 +161,6 @@ def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> 
         dropped, kept = int((is_missing.cast(pl.Int64) * size).sum()), [*kept, ~is_missing]
     mask = pl.select(pl.all_horizontal(kept)).to_series() if kept else None
     rows = rows if mask is None else rows.filter(mask)
-    if rows.is_empty():
-        raise InputError(NONE_LEFT)
     if "count" in inputs:
         rows = rows.with_columns(pl.col("count").cast(pl.Int64))
     if "weight" in inputs:
@@ -192,8 +183,9 @@ def _validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) 
 
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
-    if "mass" in rows.columns:
-        require_squarable_weights(str(spec.name("weight")), rows["mass"])
+    # Intervals square the weights. A tiny one beside others is harmless, but not a column of them.
+    if "mass" in rows.columns and not (rows["mass"] >= 1e-100).any():
+        raise refusal("Weight {!r} must reach 1e-100. Multiply all weights by a constant.", spec.name("weight"))
     columns = [column for column in spec.scores.values() if column in rows.columns]
     if "model" not in rows.columns:
         return {model: rows.with_columns(score=column).drop(columns) for model, column in spec.scores.items()}

@@ -16,26 +16,13 @@ def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr |
         return pl.lit(0, pl.UInt32), ONE_EMPTY_ROW
     values = rows.lazy().select(columns)
     keys = values.unique().collect().sort(columns, nulls_last=True)
-    if len(columns) == 1 and (numbers := _looked_up(rows[columns[0]], keys.to_series())) is not None:
-        return numbers, keys
+    first, is_whole = keys.to_series(), keys.width == 1 and keys.dtypes[0].is_integer()
+    if is_whole and first.count() == keys.height > 0 and first[0] >= 0 and first[-1] - first[0] < keys.height:
+        # Consecutive whole numbers, such as folds, need no join.
+        return (rows[first.name] - first[0]).cast(pl.UInt32), keys
     numbered = keys.with_row_index("number").lazy()
     joined = values.join(numbered, on=columns, how="left", nulls_equal=True, maintain_order="left")
     return joined.select("number").collect().to_series(), keys
-
-
-def _looked_up(values: pl.Series, distinct: pl.Series) -> pl.Series | None:
-    """Small whole numbers, such as folds, can index a table, which is quicker than a join."""
-    if (
-        not values.dtype.is_integer()
-        or values.has_nulls()
-        or distinct.is_empty()
-        or distinct[0] < 0
-        or distinct[-1] > 10**6
-    ):
-        return None
-    if distinct[-1] - distinct[0] == len(distinct) - 1:
-        return (values - distinct[0] if distinct[0] else values).cast(pl.UInt32)
-    return distinct.search_sorted(pl.int_range(distinct[-1] + 1, eager=True).cast(values.dtype)).gather(values)
 
 
 def segment_names(keys: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:

@@ -28,11 +28,11 @@ def _spreads(estimates: Sequence[Estimate], resamples: int, seed: int) -> Iterat
     leader = estimates[0]
     units, groups = Units(leader.leaves), leader.sample.groups
     BOOTSTRAP_DRAWS.enforce(units.count * resamples)
-    metrics = [[leaf.metric for leaf in same] for same in zip(*(each.leaves for each in estimates), strict=True)]
+    by_model = list(zip(*(each.leaves for each in estimates), strict=True))
     defined, first, second = np.zeros((3, len(estimates), groups))
     generator = np.random.default_rng(seed)
     for size in _batches(resamples, max(1, _ROWS_PER_BATCH // units.count)):
-        by_estimate = zip(estimates, *units.values(metrics, generator, size), strict=True)
+        by_estimate = zip(estimates, *units.values(by_model, generator, size), strict=True)
         deviations = np.array(
             [each.from_leaves(values).reshape(size, groups) - each.value for each, *values in by_estimate]
         )

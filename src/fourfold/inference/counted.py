@@ -50,7 +50,8 @@ class CountEstimate(MetricEstimate):
         moments.reduction |= at_threshold(sample, self.scoring)
         # Sums of unions of groups would need the threshold of each union.
         self._has_own_thresholds = isinstance(self.scoring.threshold, pl.Expr)
-        self.is_additive = not (self._has_own_thresholds and self.definition.needs == "priced decision")
+        is_priced = self._has_own_thresholds and self.definition.needs == "priced decision"
+        self.is_additive = not (is_priced or sample.has("cluster"))
 
     @cached_property
     def cells(self) -> Cells:

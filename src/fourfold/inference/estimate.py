@@ -167,7 +167,7 @@ class Estimate(ABC):
 class MetricEstimate(Estimate):
     """One metric on one sample. Each family of metric has a subclass."""
 
-    # Whether everything but clustering follows from the moments.
+    # Whether everything follows from the moments.
     is_additive = False
     # Estimates that give this the same value can share the rows of a bootstrap.
     pooling = "scores"

@@ -22,13 +22,12 @@ Term = Callable[[pl.Expr], pl.Expr]
 
 
 class MeanEstimate(MetricEstimate):
-    is_additive = True
-
     @abstractmethod
     def _term(self, name: str, term: Term) -> pl.Expr: ...
 
     def _request_powers(self, key: str) -> None:
         sample, order, self._key = self.sample, self.moments.order, key
+        self.is_additive = not sample.has("cluster")
         terms: dict[str, Term] = {"sum": sample.weighted}
         if order > 1:
             terms["second"] = lambda value: sample.squared(value * value)

@@ -1,4 +1,4 @@
-"""Choose where each estimate's standard error comes from."""
+"""From metrics to estimates, each with a standard error from its influence or from resamples."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,11 +10,13 @@ from fourfold.counts.moments import Moments
 from fourfold.data.sample import Sample
 from fourfold.errors import Message, say
 from fourfold.inference.bootstrap import bootstrap
+from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import Estimate, MetricEstimate, Spread
-from fourfold.inference.making import estimates_of
+from fourfold.inference.means import LossEstimate, PriceEstimate
+from fourfold.inference.ordered import CalibrationEstimate, RankingEstimate
 from fourfold.inputs.limits import RESAMPLES
 from fourfold.inputs.options import choice, whole
-from fourfold.metrics.declaration import Metric
+from fourfold.metrics.declaration import Metric, definition_of, price_columns
 
 AnyEstimate = TypeVar("AnyEstimate", bound=Estimate)
 _USE_THE_BOOTSTRAP = say('{interval="bootstrap"}')
@@ -42,6 +44,22 @@ class Method:
 
 ANALYTIC = Method()
 ANALYTIC_OR_BOOTSTRAP = Method(1000)
+
+
+_BY_FAMILY: dict[str, type[CountEstimate | LossEstimate | RankingEstimate | CalibrationEstimate]] = {
+    "threshold": CountEstimate,
+    "loss": LossEstimate,
+    "ranking": RankingEstimate,
+    "calibration": CalibrationEstimate,
+}
+
+
+def estimates_of(moments: Moments, metrics: Sequence[Metric[...]]) -> list[MetricEstimate]:
+    """Make them all before asking any for a number, so that their sums share one pass."""
+    return [
+        (PriceEstimate if price_columns(metric) else _BY_FAMILY[definition_of(metric).family])(metric, moments)
+        for metric in metrics
+    ]
 
 
 def measure(sample: Sample, metrics: Sequence[Metric[...]], method: Method, order: int = 2) -> list[MetricEstimate]:

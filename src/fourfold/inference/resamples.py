@@ -18,9 +18,7 @@ from fourfold.counts.moments import Moments
 from fourfold.counts.steps import Steps
 from fourfold.data.sample import GROUP, Floats, Sample, floats
 from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.making import estimates_of
 from fourfold.inference.ordered import RankingEstimate
-from fourfold.metrics.declaration import Metric
 from fourfold.metrics.families import ranking_value
 
 _TABLED_RATES, _QUANTILES = 64, 8192
@@ -61,11 +59,11 @@ class Units:
         ]
 
     def values(
-        self, metrics: Sequence[Sequence[Metric[...]]], generator: np.random.Generator, size: int
+        self, estimates: Sequence[Sequence[MetricEstimate]], generator: np.random.Generator, size: int
     ) -> list[list[Floats]]:
-        """For each model, the values of its metrics in `size` resamples, one resample's groups after another's."""
+        """For each model, the values of its estimates in `size` resamples, one resample's groups after another's."""
         draws = _poisson(generator, self._rates, size)
-        return [model.values(own, draws) for model, own in zip(self._models, metrics, strict=True)]
+        return [model.values(own, draws) for model, own in zip(self._models, estimates, strict=True)]
 
 
 class _AsRows:
@@ -80,12 +78,13 @@ class _AsRows:
         rows = self._units.join(copies, how="cross", maintain_order="left_right")
         return rows.with_columns(GROUP + pl.col("copy") * self._sample.groups).drop("copy")
 
-    def values(self, metrics: Sequence[Metric[...]], draws: Floats) -> list[Floats]:
+    def values(self, estimates: Sequence[MetricEstimate], draws: Floats) -> list[Floats]:
         sample, size = self._sample, draws.shape[1]
         amounts = (draws[self._draw] * self._weight).ravel()
         amount = pl.Series("mass", amounts) if sample.is_weighted else pl.Series("count", amounts.astype(np.int64))
         rows = self._copies(size).with_columns(amount).filter(amount > 0)
-        return [each.value for each in estimates_of(Moments(sample.with_rows(rows, size * sample.groups), 1), metrics)]
+        moments = Moments(sample.with_rows(rows, size * sample.groups), 1)
+        return [each.value for each in [type(each)(each.metric, moments) for each in estimates]]
 
 
 class _AsSteps:
@@ -103,7 +102,7 @@ class _AsSteps:
             for part in (units.filter(label=True), units.filter(label=False))
         ]
 
-    def values(self, metrics: Sequence[Metric[...]], draws: Floats) -> list[Floats]:
+    def values(self, estimates: Sequence[MetricEstimate], draws: Floats) -> list[Floats]:
         size, groups = draws.shape[1], self._sample.groups
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             positives, negatives = pool.map(lambda weights: self._summed(weights @ draws), self._weights_by_class)
@@ -112,7 +111,7 @@ class _AsSteps:
             [values.ravel() for values in (group, *positives, *negatives)],
             ["group", "pos", "tp", "positives", "neg", "fp", "negatives"],
         )
-        return [ranking_value(metric, Steps(steps, size * groups)) for metric in metrics]
+        return [ranking_value(each.metric, Steps(steps, size * groups)) for each in estimates]
 
     def _summed(self, amounts: Floats) -> tuple[Floats, Floats, Floats]:
         """The amounts, their running sums within each group, and each group's total."""

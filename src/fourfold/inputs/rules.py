@@ -95,19 +95,21 @@ class Role:
 
     def judge(self, witnesses: Mapping[str, Any]) -> None:
         if witnesses.get("missing"):
-            raise self.complaint(None)
+            raise self.complaint(None, pl.Series())
         values = [value for key in ("low", "high", "inner") if (value := witnesses.get(key)) is not None]
         for rule in self.rules:
             for value in values:
                 if value == value and rule.offends(value):
-                    raise self.complaint(rule, value)
+                    raise self.complaint(rule, pl.Series([value]))
 
-    def complaint(self, rule: Rule | None, value: object = None, rows: int | None = None) -> InputError:
-        """About a rule that `value` breaks, or without a rule about missing values."""
+    def complaint(self, rule: Rule | None, offenders: pl.Series, rows: int | None = None) -> InputError:
+        """About a rule that these values break, or without a rule about missing values."""
         if rule is None:
             where = "some rows" if rows is None else "1 row" if rows == 1 else f"{rows:,} rows"
             fix = "" if self.argument in ("threshold", "price") else say(', or leave them out with {missing="drop"}')
             return refusal("{} is missing (null or NaN) in {}. Fill them{}.", self, where, fix)
+        values = offenders.cast(pl.Float64)
+        value = values.min() if (values < rule.low).any() else values.max()
         rule = FINITE if value in (math.inf, -math.inf) else rule
         held = _shown(value) + (f" ({rows:,} rows break this rule)" if rows and rows > 1 else "")
         return refusal("{role} must {demand}, but holds {held}. {fix}", role=self, held=held, **vars(rule))
@@ -202,15 +204,6 @@ def _label_role(name: str, dtype: pl.DataType, positive: object, may_be_missing:
 def plain(value: object) -> Any:
     """A NumPy scalar becomes the Python value that it stands for."""
     return getattr(value, "item", lambda: value)()
-
-
-def require_squarable_weights(name: str, weights: pl.Series) -> None:
-    """Intervals square the weights. A tiny one beside others is harmless, but not a column of them."""
-    if not (weights >= 1e-100).any():
-        raise InputError(
-            f"Weight {name!r} must reach 1e-100, but its largest value is {_shown(weights.max())}. "
-            "Multiply all weights by a constant."
-        )
 
 
 def _shown(value: object) -> str:

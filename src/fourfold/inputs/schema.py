@@ -61,7 +61,7 @@ def column_for(
     demands = {_TYPED: dtype is None, _PRESENT: not drop, _TWO_CLASSES: argument == "label" and dtype != pl.Boolean}
     demands |= {rule.demand: True for role in roles for rule in role.rules}
     checks = [_check(must=demand, **settings) for demand, applies in demands.items() if applies]
-    return pa.Column(checks=checks, nullable=True, title=name, description=argument)
+    return pa.Column(checks=checks, nullable=True, title=name if dtype else None)
 
 
 def validate(rows: pl.DataFrame, roles: Mapping[str, Role], positive: object, scale: str) -> None:
@@ -101,12 +101,19 @@ class InputSchema(pa.DataFrameSchema):
             keeping.drop_invalid_rows = False
             keeping.validate(check_obj.head(0))
         # pandera would take these names for patterns, or for a column of its own.
-        present = check_obj.collect_schema().names()
-        awkward = [name for name in present if reads_as_pattern(name) or name == "check_output"]
-        safe = {name: f"column {name!r}" for name in awkward if name in self.columns and self.columns[name].title}
-        schema, rows = self, check_obj.rename(safe) if safe else check_obj
+        types = check_obj.collect_schema()
+        ours = {name: column for name, column in self.columns.items() if name in types and _role(column)}
+        safe = {name: f"column {name!r}" for name in ours if reads_as_pattern(name) or name == "check_output"}
+        # Our columns take many types, so to coerce one is to read text as numbers where numbers are needed.
+        changes: dict[str, dict[str, Any]] = {
+            name: {"dtype": pl.Float64 if types[name] == pl.String and not _role(column)["positive"] else types[name]}
+            for name, column in ours.items()
+            if (self.coerce or column.coerce) and column.dtype is None
+        }
+        schema, rows = self.update_columns(changes) if changes else self, check_obj.rename(safe) if safe else check_obj
         if safe:
-            schema = self.rename_columns(safe).update_columns({name: {"regex": False} for name in safe.values()})
+            titles = {new: {"regex": False, "title": name} for name, new in safe.items()}
+            schema = schema.rename_columns(safe).update_columns(titles)
         try:
             # Neither pandera's default for lazy frames nor its environment switches may turn the checks off.
             with config_context(validation_enabled=True, validation_depth=ValidationDepth.SCHEMA_AND_DATA):
@@ -126,11 +133,15 @@ class InputSchema(pa.DataFrameSchema):
         return valid.rename({new: name for name, new in safe.items()}) if safe else valid
 
 
+def _role(column: pa.Column) -> dict[str, Any]:
+    """The settings of our checks on a column; none if the user added it."""
+    return next((check.statistics for check in column.checks if check.name == _CHECK), {})
+
+
 def _explain(error: SchemaError, schema: pa.DataFrameSchema, present: list[str]) -> None:
     """Raise our own complaint if the error is about one of our rules."""
-    if error.check == "column_in_dataframe":
-        column = schema.columns[error.failure_cases]
-        require_column(error.failure_cases, column.description or "columns", present)
+    if error.check == "column_in_dataframe" and (given := _role(schema.columns[error.failure_cases])):
+        require_column(error.failure_cases, given["argument"], present)
     if getattr(error.check, "name", None) != _CHECK:
         return
     given, name, rows = error.check.statistics, error.schema.name, error.data.lazy()
@@ -139,5 +150,4 @@ def _explain(error: SchemaError, schema: pa.DataFrameSchema, present: list[str])
     if given["must"] == _TWO_CLASSES:
         role.judge(rows.select(**role.witnesses(pl.col(name))).collect().row(0, named=True))
     rule = next((rule for rule in role.rules if rule.demand == given["must"]), None)
-    offenders = error.failure_cases.to_series()
-    raise role.complaint(rule, rule and offenders.cast(pl.Float64).max(), len(offenders))
+    raise role.complaint(rule, error.failure_cases.to_series(), len(error.failure_cases))

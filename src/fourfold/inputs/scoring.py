@@ -89,6 +89,3 @@ class Scoring:
         if self.scale == "raw":
             return pl.lit(None, pl.Float64)
         return expit(score) if self.scale == "logit" else score
-
-    def logit(self, score: pl.Expr) -> pl.Expr:
-        return score if self.scale == "logit" else score.log() - (-score).log1p()

@@ -3,6 +3,8 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
+from types import NoneType
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +55,9 @@ class Source:
             )
         unread = self.unread - wanted
         read = _columns_of(self.foreign, {name: place for place, name in enumerate(self.names) if name not in unread})
+        known = [name for name in read.columns if name not in self.unread]
+        if known and len({each.lazy().collect()[known].hash_rows().sum() for each in (self.frame, read)}) > 1:
+            raise InputError(f"The table has changed, so {listing(sorted(wanted))} cannot be read. Evaluate it again.")
         frame = read.with_columns(pl.lit(None).alias(name) for name in unread)
         return replace(self, frame=pl.DataFrame([frame[name] for name in self.names]), unread=unread)
 
@@ -114,14 +119,10 @@ def _column(name: str, values: Any) -> Any:
         return _from_pandas(name, values)
     if isinstance(values, np.ndarray) and values.dtype == object:
         values = values.tolist()
-    if not isinstance(values, list | tuple):
-        return values
     # A list such as [0, 0.5] is floats, although it starts with an integer.
-    kinds = set(map(type, values))
-    whole = {kind for kind in kinds if issubclass(kind, int | np.integer) and kind is not bool}
-    if whole and any(issubclass(kind, float | np.floating) for kind in kinds):
-        return [float(value) if type(value) in whole else value for value in values]
-    return values
+    kinds = set(map(type, values)) - {NoneType} if isinstance(values, list | tuple) else set()
+    is_mixed = len(kinds) > 1 and bool not in kinds and all(issubclass(kind, Real) for kind in kinds)
+    return pl.Series(name, values, strict=False) if is_mixed else values
 
 
 def _from_pandas(name: str, values: Any) -> pl.Series:

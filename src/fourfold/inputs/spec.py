@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, cast
 
 import polars as pl
 
@@ -76,6 +76,10 @@ class Spec:
         level = number("level", given.get("level", 0.95), 0, 1)
         options = scale, scoring.inclusive, threshold, given["missing"], positive, level
         return cls(inputs | by | keys, scores, list(by), slices, *options)
+
+    @property
+    def label(self) -> rules.LabelRole:
+        return cast(rules.LabelRole, self.inputs["label"].role)
 
     @property
     def is_long(self) -> bool:

@@ -24,3 +24,10 @@ def edges_reached(values: pl.Expr, edges: Iterable[float]) -> pl.Expr:
     if repeats.max() == 1:
         return reached
     return reached.replace_strict(dict(enumerate([0, *repeats.cumsum().tolist()])), return_dtype=pl.UInt32)
+
+
+def places(table: pl.DataFrame, value: pl.Expr) -> pl.Series:
+    """Each row's `group` and value as one whole number, to search by. The bits of a float's size rise as it does."""
+    size = value.abs().reinterpret(dtype=pl.Int64)
+    signed = pl.when(value < 0).then(-size).otherwise(size)
+    return table.select(pl.col("group").cast(pl.Int128) * 2**64 + signed).to_series()

@@ -13,7 +13,7 @@ from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Missing
 from fourfold.inputs.scoring import Scale
 from fourfold.metrics.declaration import ThresholdOptions
-from fourfold.metrics.guard import Columns, Plan, guarded, may_fail
+from fourfold.metrics.guard import Aggregation, Columns, guarded, may_fail
 from fourfold.metrics.loss import EPS, check_base
 
 _OUTCOMES = pl.Enum([cell.upper() for cell in CELLS])
@@ -36,10 +36,10 @@ def confusion(label: Column, score: Column, **options: Unpack[ThresholdOptions])
         if option not in known:
             raise InputError(f"confusion has no option {option!r}. {suggestion(option, known)}")
 
-    def plan(columns: Columns) -> Plan:
+    def plan(columns: Columns) -> Aggregation:
         dtype = pl.Struct(dict.fromkeys(CELLS, pl.Int64() if columns.weight is None else pl.Float64()))
         sums = cell_sums(columns.label, _flagged(columns), columns.tallied)
-        return Plan(sums, lambda groups: groups.select(CELLS).to_struct(), dtype)
+        return Aggregation(sums, lambda groups: groups.select(CELLS).to_struct(), dtype)
 
     return guarded(label, score, options, {}, plan).alias("confusion")
 
@@ -60,12 +60,12 @@ def outcome(
     ['TP', 'FP', 'FN']
     """
 
-    def plan(columns: Columns) -> Plan:
+    def plan(columns: Columns) -> Aggregation:
         masks = cell_masks(columns.label, _flagged(columns))
         cell = pl.coalesce(pl.when(mask).then(pl.lit(name.upper(), _OUTCOMES)) for name, mask in masks.items())
         if columns.kept is not None:
             cell = pl.when(columns.kept).then(cell)
-        return Plan({"cell": cell}, lambda rows: rows["cell"], _OUTCOMES, is_rowwise=True)
+        return Aggregation({"cell": cell}, lambda rows: rows["cell"], _OUTCOMES, is_rowwise=True)
 
     options: dict[str, Any] = {"positive": positive, "missing": missing, "scale": scale, "inclusive": inclusive}
     return guarded(label, score, options | {"threshold": threshold}, {}, plan).alias("outcome")

@@ -24,7 +24,7 @@ from fourfold.metrics.declaration import (
     own_options,
     shared_options,
 )
-from fourfold.metrics.guard import Columns, Plan, guarded
+from fourfold.metrics.guard import Aggregation, Columns, guarded
 
 UNBOUNDED = (-math.inf, math.inf)
 
@@ -146,7 +146,7 @@ def _express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
     definition, options = definition_of(metric), shared_options(metric)
     prices = {name: column for name, column in column_options(metric).items() if name != "threshold"}
 
-    def plan(columns: Columns) -> Plan:
+    def plan(columns: Columns) -> Aggregation:
         if reason := obstacle(metric, columns.scoring):
             raise InputError(reason)
         if definition.family == "loss":
@@ -156,25 +156,25 @@ def _express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
     return guarded(label, score, options | ({"scale": "raw"} if definition.needs == "score" else {}), prices, plan)
 
 
-def _threshold_plan(metric: Metric[...], columns: Columns) -> Plan:
+def _threshold_plan(metric: Metric[...], columns: Columns) -> Aggregation:
     scoring = columns.scoring
     flagged = scoring.flagged(columns.score)
     if columns.prices:
         return _mean_plan(row_price(metric, columns.label, flagged, columns.prices), columns)
     value = count_value(metric, {cell: pl.col(cell) for cell in CELLS}, scoring.probability(pl.col("threshold")))
     aggregates = cell_sums(columns.label, flagged, columns.tallied) | {"threshold": threshold_value(scoring)}
-    return Plan(aggregates, lambda groups: groups.with_columns(value=value)["value"], pl.Float64())
+    return Aggregation(aggregates, lambda groups: groups.with_columns(value=value)["value"], pl.Float64())
 
 
-def _mean_plan(value: pl.Expr, columns: Columns) -> Plan:
+def _mean_plan(value: pl.Expr, columns: Columns) -> Aggregation:
     # Either may be a single value, such as a literal; together they have an entry for each row.
     one = (columns.label.is_not_null() & columns.score.is_not_null()).cast(pl.Int64)
     aggregates = {"sum": columns.amount(value).sum(), "mass": columns.amount(one).sum()}
     mean = defined(pl.col("sum") / pl.col("mass"))
-    return Plan(aggregates, lambda groups: groups.select(mean).to_series(), pl.Float64())
+    return Aggregation(aggregates, lambda groups: groups.select(mean).to_series(), pl.Float64())
 
 
-def _whole_group_plan(metric: Metric[...], columns: Columns) -> Plan:
+def _whole_group_plan(metric: Metric[...], columns: Columns) -> Aggregation:
     """Hand each group's rows to the code that makes the tables, many groups at a time."""
     rows = {"label": columns.label, "score": columns.score}
     if columns.weight is not None:
@@ -182,7 +182,7 @@ def _whole_group_plan(metric: Metric[...], columns: Columns) -> Plan:
     if columns.kept is not None:
         rows["kept"] = columns.kept
     aggregates = {"rows": pl.struct(column.alias(name) for name, column in rows.items()).implode()}
-    return Plan(aggregates, partial(_whole_group_values, metric, columns.scoring), pl.Float64())
+    return Aggregation(aggregates, partial(_whole_group_values, metric, columns.scoring), pl.Float64())
 
 
 def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFrame) -> pl.Series:

@@ -38,7 +38,7 @@ class Columns:
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class Aggregation:
     """Aggregates for Polars to compute, and the step from those, one row for each group, to the result."""
 
     aggregates: Mapping[str, pl.Expr]
@@ -53,7 +53,7 @@ def guarded(
     score: Column,
     options: Mapping[str, Any],
     prices: Mapping[str, Column],
-    plan: Callable[[Columns], Plan],
+    plan: Callable[[Columns], Aggregation],
 ) -> pl.Expr:
     drop = choice("missing", options.get("missing", "raise"), ("raise", "drop")) == "drop"
     scale, threshold = options.get("scale", "probability"), options.get("threshold")
@@ -88,7 +88,7 @@ def guarded(
     return with_types([as_expr(column, argument) for argument, column in given.items()], build)
 
 
-def _checked(plan: Plan, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.Expr]) -> pl.Expr:
+def _checked(plan: Aggregation, roles: Mapping[str, rules.Role], raw: Mapping[str, pl.Expr]) -> pl.Expr:
     # Beside a value for each row, an aggregate would keep the query from streaming. Then each batch finds its own.
     found = {name: role.witnesses(pl.col(name) if plan.is_rowwise else raw[name]) for name, role in roles.items()}
     witnesses = {f"{name} {key}": each for name, own in found.items() for key, each in own.items()}

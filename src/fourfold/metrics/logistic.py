@@ -1,6 +1,6 @@
 """Logistic recalibration, fitted for all groups at once."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -12,8 +12,7 @@ _MOST_STEPS = 100
 _LEAST_OVERLAP = 1e-8
 
 
-@dataclass(frozen=True)
-class Fit:
+class Fit(NamedTuple):
     """The coefficient of each group, NaN where the fit has no solution, and each row's influence on it."""
 
     coefficient: Floats
@@ -27,7 +26,8 @@ def recalibrate(sample: Sample, with_slope: bool) -> Fit:
 
 
 def _fitted(sample: Sample, with_slope: bool) -> Fit:
-    rows = sample.rows.select("group", "label", x=sample.scoring.logit(SCORE), mass=sample.mass)
+    logit = SCORE if sample.scoring.scale == "logit" else SCORE.log() - (-SCORE).log1p()
+    rows = sample.rows.select("group", "label", x=logit, mass=sample.mass)
     # A certain prediction that came true stays so under any rising fit, and adds nothing to the likelihood.
     settled = pl.col("x").is_infinite() & ((pl.col("x") > 0) == LABEL)
     solvable = _has_solution(sample, rows.filter(~settled), with_slope)

@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 from fourfold.errors import InputError
-from fourfold.writing import replacing
+from fourfold.writing import replacing, require_replaceable
 
 
 @dataclass(frozen=True)
@@ -21,15 +21,7 @@ class Report:
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"`path` must name a file, such as 'report.html', not {path!r}.")
         given = Path(path).expanduser()
-        target = given.resolve()
-        if target.exists() and not target.is_file():
-            raise InputError(f"{str(given)!r} is not a regular file. Give the name of one, such as 'report.html'.")
-        if not target.parent.is_dir():
-            raise InputError(
-                f"Cannot write {str(given)!r}: there is no folder {str(target.parent)!r}. Create it first."
-            )
-        if target.exists() and target.stat().st_size and target.suffix.lower() not in (".html", ".htm"):
-            raise InputError(f"{str(given)!r} exists, and only an .html file is replaced. Choose another path.")
+        require_replaceable(given, (".html", ".htm"))
         with replacing(given) as file:
             file.write(self.html.encode())
         return given

@@ -35,10 +35,6 @@ SECTIONS: list[type[Section]] = [
 ]
 
 
-class _ForThePage(Wording):
-    name = "page"
-
-
 def build_report(
     data: Dataset,
     *,
@@ -53,7 +49,7 @@ def build_report(
     if reference is not None:
         require_pairs(data, reference)
     data = data.held([list(column_options(metric).values()) for metric in (*chosen, *bounded)])
-    data = replace(data, spec=replace(data.spec, wording=_ForThePage()))
+    data = replace(data, spec=replace(data.spec, wording=Wording("page")))
     DRAWN_MODELS.enforce(len(data.models))
     reference = None if reference is None else require_model(reference, "reference", data.models)
     verdicts = None

@@ -1,6 +1,5 @@
 """Frames arranged into the rows and cells that the templates print."""
 
-import textwrap
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,7 +31,3 @@ class Notes:
         if note and note not in self.letters and len(self.letters) < _MOST_NOTES:
             self.letters[note] = chr(ord("a") + len(self.letters))
         return self.letters.get(note, "*") if note else ""
-
-
-def for_readers(note: str) -> str:
-    return textwrap.shorten(note, 400, placeholder="…")

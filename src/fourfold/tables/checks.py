@@ -9,13 +9,12 @@ from fourfold.errors import InputError, say
 from fourfold.inference.measure import ANALYTIC, ANALYTIC_OR_BOOTSTRAP
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import Rule, parse_rules
-from fourfold.tables import outputs
 from fourfold.tables.comparison import compared, paired_samples, require_pairs
 from fourfold.tables.estimates import estimated
-from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import is_resampled, per_group, require_usable, summed, with_options
 
-_COLUMNS = outputs.typed("rule", "estimate", "lower", "upper", "verdict", "note")
+_COLUMNS = typed("rule", "estimate", "lower", "upper", "verdict", "note")
 # `check` has no `interval`; it resamples when a verdict depends on the interval.
 _ON_ESTIMATES = replace(ANALYTIC, remedy=say("{confident=True}"))
 
@@ -55,7 +54,7 @@ def check_table(data: Dataset, listed: object, confident: bool, reference: str |
 
     needs = summed(metrics, method, 2) if reference is None else None
     couples = is_resampled(metrics, method) or (reference is not None and data.spec.is_long)
-    return table(with_options(data, metrics), _COLUMNS, compute, needs, couples_groups=couples)
+    return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not couples)
 
 
 def _verdict(rule: Rule, confident: bool) -> pl.Expr:

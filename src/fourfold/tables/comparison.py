@@ -12,17 +12,15 @@ from fourfold.data.sample import Sample
 from fourfold.errors import InputError, refusal
 from fourfold.inference.combination import Combination
 from fourfold.inference.intervals import deviate
-from fourfold.inference.making import estimates_of
-from fourfold.inference.measure import Method, with_errors
+from fourfold.inference.measure import Method, estimates_of, with_errors
 from fourfold.inputs.spec import require_model
 from fourfold.metrics.catalog import DEFAULTS
 from fourfold.metrics.declaration import Metric
-from fourfold.tables import outputs
 from fourfold.tables.estimates import interval_of
-from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, usable, with_options
 
-_COLUMNS = outputs.typed("reference", "metric", "difference", "lower", "upper", "std_error", "p_value", "note")
+_COLUMNS = typed("reference", "metric", "difference", "lower", "upper", "std_error", "p_value", "note")
 _DEFAULTS = [name for name in DEFAULTS if name != "prevalence"]
 
 
@@ -39,8 +37,8 @@ def compare_table(data: Dataset, listed: object, reference: str | None, method: 
                 per_group(data, sample.groups, compared(sample, base, own or metrics, method, data.spec.level)),
             )
 
-    couples = is_resampled(metrics, method) or data.spec.is_long
-    return table(with_options(data, metrics), _COLUMNS, compute, couples_groups=couples)
+    separable = not (is_resampled(metrics, method) or data.spec.is_long)
+    return table(with_options(data, metrics), _COLUMNS, compute, separable=separable)
 
 
 def require_pairs(data: Dataset, reference: str | None) -> None:

@@ -8,24 +8,24 @@ import polars as pl
 from fourfold.counts.cells import CELLS, at_cuts
 from fourfold.counts.moments import Moments
 from fourfold.counts.reduction import Reduction
-from fourfold.counts.steps import EVERY_SCORE, THRESHOLD, Steps, places, running_counts, steps, sweep
+from fourfold.counts.steps import EVERY_SCORE, THRESHOLD, Steps, running_counts, steps, sweep
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample, defined
 from fourfold.errors import InputError
 from fourfold.inference.means import price_terms
 from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS
 from fourfold.inputs.options import number, several
+from fourfold.inputs.unstable import places
 from fourfold.metrics.catalog import resolve_all
 from fourfold.metrics.declaration import Metric, definition_of, price_columns, shared_options
 from fourfold.metrics.families import Counts, count_value, declare_threshold
 from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import hits_in_top, roc_auc
 from fourfold.metrics.threshold import net_benefit
-from fourfold.tables import outputs
-from fourfold.tables.plan import Frame, Needs, Results, table
+from fourfold.tables.plan import Frame, Needs, Results, count_columns, table, typed
 from fourfold.tables.requests import require_free_names, require_usable, with_options
 
-_TOP_K_COLUMNS = outputs.typed("k", "threshold", "tp", "precision", "recall", "lift")
+_TOP_K_COLUMNS = typed("k", "threshold", "tp", "precision", "recall", "lift")
 
 
 def require_sweepable(data: Dataset, metrics: Sequence[Metric[...]], purpose: str) -> None:
@@ -49,19 +49,19 @@ def swept(
     metrics: Sequence[Metric[...]],
     thresholds: list[float] | None = None,
     carry: Mapping[str, pl.Expr] | None = None,
-) -> tuple[pl.DataFrame, list[pl.Expr]]:
-    """The counts at each threshold, and for each metric the expression that computes it from them."""
-    carried, values = dict(carry or {}) | _prices(Moments(sample, 1), metrics), []
+) -> pl.LazyFrame:
+    """The counts at each threshold, and a column for each metric that is not one of them."""
+    carried, values = dict(carry or {}) | _prices(Moments(sample, 1), metrics), {}
     cells = {cell: pl.col(cell) for cell in CELLS}
     for index, metric in enumerate(metrics):
         if price_columns(metric):
             paid = pl.sum_horizontal(f"{cell} {index} {cell in ('tp', 'fp')}" for cell in CELLS)
-            values.append(defined(paid / pl.sum_horizontal(CELLS)))
-        else:
-            values.append(count_value(metric, cells, sample.scoring.probability(THRESHOLD)))
+            values[metric.name] = defined(paid / pl.sum_horizontal(CELLS))
+        elif metric.name not in CELLS:
+            values[metric.name] = count_value(metric, cells, sample.scoring.probability(THRESHOLD))
     if thresholds:
         TABLE_ROWS.enforce(len(thresholds) * sample.groups)
-    return sweep(sample, running_counts(sample, carried), thresholds), values
+    return sweep(sample, running_counts(sample, carried), thresholds).lazy().with_columns(**values)
 
 
 def _prices(moments: Moments, metrics: Sequence[Metric[...]]) -> dict[str, pl.Expr]:
@@ -95,19 +95,16 @@ def _curve(
     require_free_names(data, metrics, [*columns, *CELLS])
 
     def compute(data: Dataset) -> Results:
-        for sample in ranked_samples(data):
-            counts, values = swept(sample, metrics, listed)
-            named = (value.alias(metric.name) for metric, value in zip(metrics, values, strict=True))
-            yield sample, sample.collect(counts.lazy().with_columns(named))
+        return ((sample, sample.collect(swept(sample, metrics, listed))) for sample in ranked_samples(data))
 
     schema = dict(columns) | {metric.name: pl.Float64() for metric in metrics}
-    return table(with_options(data, metrics), schema, compute, _at(listed, metrics))
+    return table(with_options(data, metrics), schema, compute, _at(listed, metrics), separable=True)
 
 
 def sweep_table(data: Dataset, thresholds: object, listed: object) -> Frame:
     metrics = resolve_all(listed)
     require_sweepable(data, metrics, "A sweep")
-    return _curve(data, outputs.count_columns(data.spec.is_weighted), metrics, thresholds)
+    return _curve(data, count_columns(data.spec.is_weighted), metrics, thresholds)
 
 
 def curve_table(data: Dataset, *names: str) -> Frame:
@@ -120,7 +117,7 @@ def decision_table(data: Dataset, thresholds: object) -> Frame:
     if thresholds is None:
         is_logit = data.spec.scale == "logit"
         thresholds = [math.log(percent / (100 - percent)) if is_logit else percent / 100 for percent in range(1, 100)]
-    return _curve(data, outputs.typed("threshold"), [net_benefit, flag_all], thresholds)
+    return _curve(data, typed("threshold"), [net_benefit, flag_all], thresholds)
 
 
 @declare_threshold(best=None, needs="priced decision")
@@ -138,7 +135,7 @@ def top_k_table(data: Dataset, k: object) -> Frame:
             TABLE_ROWS.enforce(len(depths) * sample.groups)
             yield sample, _top(sample, depths)
 
-    return table(data, _TOP_K_COLUMNS, compute)
+    return table(data, _TOP_K_COLUMNS, compute, separable=True)
 
 
 def _top(sample: Sample, depths: list[float]) -> pl.DataFrame:
@@ -149,7 +146,7 @@ def _top(sample: Sample, depths: list[float]) -> pl.DataFrame:
     wanted = wanted.join(pl.DataFrame({"k": depths}), how="cross", maintain_order="left_right")
     wanted = wanted.with_columns(taken=pl.min_horizontal("k", "total"))
     # The slack keeps a depth that ends a tie but for rounding from reaching into the next.
-    found = places(merged.rows, reach).searchsorted(places(wanted, taken * (1 - 1e-12)))
+    found = places(merged.rows, reach).search_sorted(places(wanted, taken * (1 - 1e-12)))
     cut = wanted.hstack(merged.rows.drop("group")[found])
     hits = Steps.tp - Steps.pos + hits_in_top(merged, taken)
     recall = defined(hits / Steps.positives)

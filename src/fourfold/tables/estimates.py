@@ -13,12 +13,10 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.sample import LABEL, Floats, Sample
 from fourfold.inference.estimate import Estimate
 from fourfold.inference.intervals import deviate
-from fourfold.inference.making import estimates_of
-from fourfold.inference.measure import Method, with_errors
+from fourfold.inference.measure import Method, estimates_of, with_errors
 from fourfold.metrics.declaration import Metric, column_options
 from fourfold.metrics.threshold import accuracy
-from fourfold.tables import outputs
-from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.plan import Frame, Results, count_columns, table, typed
 from fourfold.tables.requests import (
     chosen_metrics,
     for_each,
@@ -30,7 +28,7 @@ from fourfold.tables.requests import (
     with_options,
 )
 
-_COLUMNS = outputs.typed("metric", "estimate", "lower", "upper", "std_error", "no_skill", "rows", "positives", "note")
+_COLUMNS = typed("metric", "estimate", "lower", "upper", "std_error", "no_skill", "rows", "positives", "note")
 
 
 def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame:
@@ -43,7 +41,7 @@ def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame
                 yield sample, per_group(data, sample.groups, estimated(sample, own, method, data.spec.level))
 
     needs = summed(metrics, method, 2 if method else 1)
-    return table(with_options(data, metrics), _COLUMNS, compute, needs, couples_groups=is_resampled(metrics, method))
+    return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not is_resampled(metrics, method))
 
 
 def estimated(
@@ -83,5 +81,5 @@ def confusion_table(data: Dataset) -> Frame:
                 sums = cell_sums(LABEL, flagged(sample, scoring), sample.weighted) | {"threshold": threshold}
                 yield sample, sample.reduce(sample.rows, sums).with_row_index("group")
 
-    columns = outputs.count_columns(data.spec.is_weighted)
-    return table(data, columns, compute, lambda blank: at_threshold(blank, blank.scoring))
+    columns = count_columns(data.spec.is_weighted)
+    return table(data, columns, compute, lambda blank: at_threshold(blank, blank.scoring), separable=True)

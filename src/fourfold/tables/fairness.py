@@ -14,12 +14,11 @@ from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
-from fourfold.tables import outputs
 from fourfold.tables.gaps import families, require_slices
-from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import require_usable, summed
 
-_COLUMNS = outputs.typed("criterion", "difference", "lower", "upper", "ratio", "lowest", "highest", "note")
+_COLUMNS = typed("criterion", "difference", "lower", "upper", "ratio", "lowest", "highest", "note")
 _CRITERIA = {
     "demographic_parity": ("flag_rate",),
     "equal_opportunity": ("recall",),
@@ -43,7 +42,7 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
                 found = pl.DataFrame(rows, schema={"group": pl.UInt32, **_COLUMNS})
                 yield sample, found.fill_nan(None).sort("group", maintain_order=True)
 
-    return table(data, _COLUMNS, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"])
+    return table(data, _COLUMNS, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"], separable=True)
 
 
 def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, object]]:

@@ -14,17 +14,15 @@ from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inference.combination import Elsewhere
 from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.intervals import deviate
-from fourfold.inference.making import estimates_of
-from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, measure
+from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, measure
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.spec import key_text
 from fourfold.metrics.declaration import Metric
-from fourfold.tables import outputs
-from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, summed, usable, with_options
 
-_COLUMNS = outputs.typed(
+_COLUMNS = typed(
     "metric",
     "estimate",
     "reference",
@@ -66,20 +64,14 @@ def gaps_table(data: Dataset, listed: object, reference: Mapping[Any, object] | 
                 tables = [_gaps(data, sample, own, named.get(sample.slice)) for sample in samples]
                 yield from zip(samples, _adjusted(samples, tables), strict=True)
 
-    needs, couples = (
-        summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3),
-        is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP) or bool(named),
-    )
-    return table(with_options(data, metrics), _COLUMNS, compute, needs, couples_groups=couples)
+    needs, is_drawn = summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3), is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
+    return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not (is_drawn or named))
 
 
 def families(sample: Sample) -> Indices:
     """For each group, the number of its `by` group. The segments of one family lie side by side."""
-    return (
-        sample.keys.with_columns(family=number_groups(sample.keys, sample.keys.columns[:-1])[0])["family"]
-        .to_numpy()
-        .astype(np.intp)
-    )
+    numbers, _ = number_groups(sample.keys, sample.keys.columns[:-1])
+    return sample.keys.with_columns(family=numbers)["family"].to_numpy().astype(np.intp)
 
 
 def _adjusted(samples: Sequence[Sample], tables: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -133,17 +125,13 @@ def _row(own: Estimate, reference: Estimate, z: Floats) -> dict[str, Any]:
     }
 
 
-def from_sums_alone(estimate: MetricEstimate) -> bool:
-    return estimate.is_additive and not estimate.sample.has("cluster")
-
-
 def the_rest(own: Sequence[MetricEstimate], family: Indices) -> Iterator[tuple[list[Elsewhere], Mask]]:
     """For each estimate, that of the other groups in each group's family. They come in batches of groups."""
-    added = [each.metric for each in own if from_sums_alone(each)]
+    added = [each.metric for each in own if each.is_additive]
     rest = estimates_of(own[0].moments.merged(partial(_of_the_others, family)), added) if added else []
-    for stacked, covered in _stacked([each for each in own if not from_sums_alone(each)], family):
+    for stacked, covered in _stacked([each for each in own if not each.is_additive], family):
         by_sums, by_rows = (Elsewhere(each, np.arange(len(family))) for each in rest), iter(stacked)
-        yield [next(by_sums if from_sums_alone(each) else by_rows) for each in own], covered
+        yield [next(by_sums if each.is_additive else by_rows) for each in own], covered
 
 
 def _of_the_others(family: Indices, values: Floats) -> Floats:

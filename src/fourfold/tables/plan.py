@@ -1,6 +1,7 @@
 """From what a table computes for each sample to the table itself: now for a frame, or as a Polars plan for a scan."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import TypeAlias, cast
@@ -8,18 +9,41 @@ from typing import TypeAlias, cast
 import numpy as np
 import polars as pl
 
-from fourfold.counts.cells import at_cuts
+from fourfold.counts.cells import CELLS, at_cuts
 from fourfold.counts.reduction import KEPT, Reduction, Screen
 from fourfold.data.dataset import NO_ROWS, NONE_LEFT, Dataset, Rows, checked, incomplete
 from fourfold.data.groups import assemble
-from fourfold.data.sample import SCORE, Sample
-from fourfold.errors import InputError, refusal
+from fourfold.data.sample import SCORE, Memo, Sample
+from fourfold.errors import InputError, message_of, refusal
 from fourfold.inputs.unstable import edges_reached
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Results: TypeAlias = Iterable[tuple[Sample, pl.DataFrame]]
 # From a sample without rows, what must be kept of the real ones; None if that is all of them.
 Needs: TypeAlias = Callable[[Sample], Reduction | None]
+_TEXTS = (
+    "metric",
+    "note",
+    "reference",
+    "slice",
+    "segment",
+    "finding",
+    "criterion",
+    "lowest",
+    "highest",
+    "rule",
+    "verdict",
+)
+_TYPES = dict.fromkeys(_TEXTS, pl.String) | {"rows": pl.Int64, "positives": pl.Int64, "feasible": pl.Boolean}
+
+
+def typed(*names: str) -> pl.Schema:
+    """The type of a column follows from its name, in every table."""
+    return pl.Schema({name: _TYPES.get(name, pl.Float64) for name in names})
+
+
+def count_columns(weighted: bool) -> pl.Schema:
+    return pl.Schema({"threshold": pl.Float64, **dict.fromkeys(CELLS, pl.Float64 if weighted else pl.Int64)})
 
 
 def table(
@@ -29,9 +53,9 @@ def table(
     needs: Needs | None = None,
     *,
     slice_keys: Sequence[str] = ("slice", "segment"),
-    couples_groups: bool = False,
+    separable: bool = False,
 ) -> Frame:
-    """Put the keys before what `compute` gives. `couples_groups` says that a `by` group's result depends on others."""
+    """Put the keys before what `compute` gives. It is `separable` if no `by` group's result depends on another's."""
     by = data.by_names
     after = dict.fromkeys(slice_keys if data.sliced else (), pl.String()) | dict(columns)
     for name in by.values():
@@ -48,7 +72,7 @@ def table(
 
     if isinstance(data.source.frame, pl.DataFrame):
         return finish(data)
-    return _planned(data, needs and _reduction(data, needs), finish, schema, bool(by) and not couples_groups)
+    return _planned(data, needs and _reduction(data, needs), finish, schema, bool(by) and separable)
 
 
 def _planned(
@@ -67,18 +91,20 @@ def _planned(
 
     def finish_packed(rows: pl.DataFrame) -> pl.DataFrame:
         try:
-            result = finish(data.holding(read(rows)))
+            result = finish(replace(data, given=read(rows), extras={}, memo=Memo()))
         except InputError as error:
-            if not (by_group and str(error) in (NO_ROWS, NONE_LEFT)):
+            if not (by_group and message_of(error) in (NO_ROWS, NONE_LEFT)):
                 raise
             # Either the source has no usable row, which this repeats, or a filter on the result has left none.
             _as_rows(screen, _reduced(data, screen, Reduction()).collect())
             result = schema.to_frame()
         keys = {internal: result[name] for internal, name in by.items()}
-        return pl.DataFrame(keys | {"result": result.drop(by.values(), strict=False).to_struct()})
+        return pl.DataFrame(keys | {"result": pl.DataFrame([result[name] for name in inner]).to_struct()})
 
     rows = data.selected(data.inputs) if kept is None else _reduced(data, screen, kept)
     finished = rows.map_batches(finish_packed, schema=packed, predicate_pushdown=by_group)
+    # Where Polars lets a filter pass it lets `head` pass too, which would cut the input short. A filter stops that.
+    finished = finished.filter(pl.col("result").is_not_null())
     sources = {name: pl.col(internal) for internal, name in by.items()}
     fields = {name: pl.col("result").struct[place] for place, name in enumerate(inner)}
     return finished.select((sources | fields)[name].alias(name) for name in schema)
@@ -128,6 +154,4 @@ def _as_rows(screen: Screen, cells: pl.DataFrame) -> Rows:
     if cells.is_empty():
         raise InputError(NO_ROWS)
     rows = screen.judged(cells).filter(state=KEPT)
-    if rows.is_empty():
-        raise InputError(NONE_LEFT)
     return Rows(rows.with_columns(pl.col("count").cast(pl.Int64), label="positive"))

@@ -15,19 +15,17 @@ from fourfold.data.sample import LABEL, SCORE, Sample, nullable
 from fourfold.errors import refusal
 from fourfold.inference.intervals import deviate
 from fourfold.inference.isotonic import isotonic_blocks
-from fourfold.inference.making import estimates_of
-from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inference.measure import ANALYTIC, estimates_of, measure
 from fourfold.inputs.options import choice, count_or_edges
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.loss import brier, log_loss
 from fourfold.metrics.threshold import prevalence
-from fourfold.tables import outputs
 from fourfold.tables.curves import ranked_samples
-from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import by_cluster, per_group, require_usable
 
-_CALIBRATION_COLUMNS = outputs.typed("bin_lower", "bin_upper", "rows", "predicted", "observed", "lower", "upper")
-_DECOMPOSITION_COLUMNS = outputs.typed("metric", "estimate", "miscalibration", "discrimination", "uncertainty", "note")
+_CALIBRATION_COLUMNS = typed("bin_lower", "bin_upper", "rows", "predicted", "observed", "lower", "upper")
+_DECOMPOSITION_COLUMNS = typed("metric", "estimate", "miscalibration", "discrimination", "uncertainty", "note")
 
 
 def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
@@ -48,7 +46,7 @@ def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
                 yield sample, _from_starts(sample, isotonic_blocks(steps(sample).rows), data.spec.level)
 
     needs = (lambda blank: in_bins(blank, edges) | by_cluster(blank)) if strategy == "uniform" else None
-    return table(data, _CALIBRATION_COLUMNS, compute, needs)
+    return table(data, _CALIBRATION_COLUMNS, compute, needs, separable=True)
 
 
 def _between_edges(sample: Sample, edges: list[float], level: float) -> pl.DataFrame:
@@ -90,7 +88,7 @@ def decomposition_table(data: Dataset) -> Frame:
         for sample in ranked_samples(data):
             yield sample, per_group(data, sample.groups, _decomposed(sample))
 
-    return table(data, _DECOMPOSITION_COLUMNS, compute)
+    return table(data, _DECOMPOSITION_COLUMNS, compute, separable=True)
 
 
 def _decomposed(sample: Sample) -> list[dict[str, Any]]:

@@ -12,8 +12,7 @@ from fourfold.counts.reduction import Reduction
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample, nullable
 from fourfold.errors import InputError, refusal
-from fourfold.inference.making import estimates_of
-from fourfold.inference.measure import Method
+from fourfold.inference.measure import Method, estimates_of
 from fourfold.inference.notes import written
 from fourfold.inputs.columns import reads_as_pattern
 from fourfold.inputs.scoring import Scoring
@@ -103,23 +102,14 @@ def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> 
     A `note` is a list of notes. A column that a row leaves out is null there.
     """
 
-    def column(name: str, value: Any) -> pl.Series:
+    def column(name: str, value: Any) -> Any:
         if name == "note":
             return written(value or [], groups, data.spec.wording)
-        if isinstance(value, np.ndarray):
-            return nullable(value) if value.dtype.kind == "f" else pl.Series(value)
-        return pl.Series([value]).new_from_index(0, groups)
+        return nullable(value) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else value
 
-    def stacked(name: str) -> pl.Series:
-        parts = [column(name, row.get(name)) for row in rows]
-        dtype = next((part.dtype for part in parts if part.dtype != pl.Null), pl.Null())
-        return pl.concat([part if part.dtype == dtype else part.cast(dtype) for part in parts])
-
-    order = np.arange(groups * len(rows)).reshape(len(rows), groups).T.ravel()
-    names = dict.fromkeys(name for row in rows for name in row)
-    return pl.DataFrame({name: stacked(name) for name in names})[order].with_columns(
-        group=(order % groups).astype(np.uint32)
-    )
+    group = np.arange(groups, dtype=np.uint32)
+    frames = [pl.DataFrame({"group": group} | {name: column(name, row[name]) for name in row}) for row in rows]
+    return pl.concat(frames, how="diagonal_relaxed").sort("group", maintain_order=True)
 
 
 def for_each(

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import polars as pl
 
-from fourfold.counts.cells import CELLS
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample
 from fourfold.errors import InputError, refusal
@@ -12,9 +11,8 @@ from fourfold.inference.certify import candidates, certified
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, Rule, parse_rules, resolve
 from fourfold.metrics.declaration import Metric, identity, price_columns
-from fourfold.tables import outputs
 from fourfold.tables.curves import ranked_samples, require_sweepable, swept
-from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.plan import Frame, Results, count_columns, table
 from fourfold.tables.requests import require_free_names, with_options
 
 
@@ -37,7 +35,7 @@ def choose_threshold_table(
             "A confident rule cannot have a column as its price. Choose the threshold without it, then test "
             "it on other data with `check` and {confident=True}."
         )
-    counts = outputs.count_columns(data.spec.is_weighted)
+    counts = count_columns(data.spec.is_weighted)
     named = {metric.name: counts["tp"] if metric.name == "flagged" else pl.Float64() for metric in metrics}
     columns = {"feasible": pl.Boolean(), **counts} | {
         name: dtype for name, dtype in named.items() if name not in counts
@@ -46,10 +44,10 @@ def choose_threshold_table(
 
     def compute(data: Dataset) -> Results:
         for sample in ranked_samples(data):
-            allowed = _allowed(sample, metrics, rules, 1 - data.spec.level if confident else None)
+            allowed = _allowed(sample, metrics, rules, 1 - data.spec.level if confident and rules else None)
             yield sample, _best(sample, allowed, goal)
 
-    return table(with_options(data, metrics), columns, compute)
+    return table(with_options(data, metrics), columns, compute, separable=True)
 
 
 def _distinct(metrics: Sequence[Metric[...]]) -> list[Metric[...]]:
@@ -63,17 +61,12 @@ def _distinct(metrics: Sequence[Metric[...]]) -> list[Metric[...]]:
 
 def _allowed(sample: Sample, metrics: Sequence[Metric[...]], rules: Sequence[Rule], risk: float | None) -> pl.DataFrame:
     """The rows of the sweep that keep to the rules: in the sample, or with that `risk` in the population."""
-    is_confident = risk is not None and bool(rules)
-    carry = {"count": sample.count, "square": sample.square} if is_confident and sample.is_weighted else None
-    table, values = swept(sample, metrics, carry=carry)
-    named = [
-        value.alias(metric.name) for metric, value in zip(metrics, values, strict=True) if metric.name not in CELLS
-    ]
-    if risk is not None and rules:
-        table = candidates(sample, table)
-        table = table.filter(*(certified(sample, table, rule, risk / len(rules)) for rule in rules))
-    holds = (rule.holds(pl.col(rule.metric.name)) for rule in rules)
-    return sample.collect(table.lazy().with_columns(named).filter(pl.lit(True), *holds))
+    carry = {"count": sample.count, "square": sample.square} if risk and sample.is_weighted else None
+    table = swept(sample, metrics, carry=carry)
+    if risk:
+        tested = candidates(sample, sample.collect(table))
+        table = tested.filter(*(certified(sample, tested, rule, risk / len(rules)) for rule in rules)).lazy()
+    return sample.collect(table.filter(pl.lit(True), *(rule.holds(pl.col(rule.metric.name)) for rule in rules)))
 
 
 def _best(sample: Sample, allowed: pl.DataFrame, goal: pl.Expr) -> pl.DataFrame:

@@ -11,14 +11,14 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.moments import Moments
+from fourfold.counts.order import falling_order
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import distinct_names, number_groups
-from fourfold.data.sample import Mask, Sample, floats
+from fourfold.data.sample import Mask, Memo, Sample, floats
 from fourfold.errors import refusal, say
 from fourfold.inference.combination import Elsewhere
 from fourfold.inference.intervals import deviate
-from fourfold.inference.making import estimates_of
-from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inference.measure import ANALYTIC, estimates_of, measure
 from fourfold.inference.residuals import Residuals, score_tests
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_PASSES, SEARCH_SLICES
@@ -29,14 +29,11 @@ from fourfold.metrics.calibration import observed_expected
 from fourfold.metrics.catalog import resolve
 from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better
 from fourfold.metrics.ranking import roc_auc
-from fourfold.tables import outputs
-from fourfold.tables.gaps import from_sums_alone, the_rest
-from fourfold.tables.plan import Frame, Results, table
+from fourfold.tables.gaps import the_rest
+from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import require_usable, usable, with_options
 
-_COLUMNS = outputs.typed(
-    "slice", "segment", "rows", "finding", "metric", "estimate", "reference_estimate", "p_adjusted"
-)
+_COLUMNS = typed("slice", "segment", "rows", "finding", "metric", "estimate", "reference_estimate", "p_adjusted")
 # A number with more distinct values than this is a measurement, not a code.
 _MOST_NUMERIC_LEVELS = 50
 # From the columns to cross, a row for each slice with `rows, finding, p, z`.
@@ -75,19 +72,20 @@ def weak_slices_table(data: Dataset, columns: object, metric: object, depth: int
             rows, levels = _coded(sample.rows, search)
             found = [
                 {"group": group} | finding
-                for group, own in enumerate(_each_group(sample, rows))
+                for group, own in enumerate(_each_group(replace(sample, rows=rows)))
                 for finding in _findings(own, search, levels)
             ]
             yield sample, pl.DataFrame(found, schema={"group": pl.UInt32, **_COLUMNS}).fill_nan(None)
 
-    return table(with_options(replace(data, extras=inputs), [needed]), _COLUMNS, compute, slice_keys=[])
+    return table(with_options(replace(data, extras=inputs), [needed]), _COLUMNS, compute, slice_keys=[], separable=True)
 
 
-def _each_group(sample: Sample, rows: pl.DataFrame) -> list[Sample]:
+def _each_group(sample: Sample) -> list[Sample]:
     if sample.groups == 1:
-        return [replace(sample, rows=rows)]
-    by_group = sorted(rows.partition_by("group", as_dict=True).items())
-    return [sample.with_rows(own.with_columns(group=pl.lit(0, pl.UInt32)), 1) for _, own in by_group]
+        return [sample]
+    in_order = sample.rows[falling_order(sample)]
+    parts = (rows.with_columns(group=pl.lit(0, pl.UInt32)) for rows in in_order.partition_by("group"))
+    return [replace(sample.with_rows(rows, 1), memo=Memo(order=pl.int_range(len(rows), eager=True))) for rows in parts]
 
 
 def _searchable(metric: Metric[...]) -> Metric[...]:
@@ -167,7 +165,7 @@ def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -
     numbers, keys = number_groups(sample.rows, columns)
     (own,) = measure(sample.regrouped(numbers, keys.height), [metric], ANALYTIC, 3)
     everyone = np.zeros(keys.height, dtype=np.intp)
-    if from_sums_alone(own):
+    if own.is_additive:
         (((others,), _),) = the_rest([own], everyone)
     else:
         # Ranking the rest anew for each slice would take too long. All rows stand in, which errs towards silence.

@@ -7,11 +7,10 @@ from typing import Any
 import polars as pl
 
 from fourfold.counts.reduction import KEPT
-from fourfold.data.dataset import NONE_LEFT, Dataset, Rows
+from fourfold.data.dataset import Dataset, Rows
 from fourfold.data.sample import unsigned_zero
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, find_key
-from fourfold.inputs.rules import LabelRole
 from fourfold.inputs.source import Source
 from fourfold.inputs.spec import Spec, by_inputs, slice_inputs
 from fourfold.metrics.declaration import identity
@@ -64,8 +63,7 @@ def _stored(cells: pl.DataFrame, spec: Spec, keys: Mapping[str, str]) -> pl.Data
 
 
 def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]:
-    label, threshold = spec.inputs["label"].role, spec.threshold
-    assert isinstance(label, LabelRole)
+    label, threshold = spec.label, spec.threshold
     types = {model: str(spec.inputs[column].dtype) for model, column in spec.scores.items()}
     if isinstance(threshold, Mapping):
         threshold = {model: float(value) for model, value in threshold.items()}
@@ -93,10 +91,8 @@ def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -
     """A cell is a row that stands for several, as are the rows that a lazy plan leaves."""
     is_long = settings["model"] is not None
     lost, cells = cells.filter(pl.col("positive").is_null()), cells.filter(pl.col("positive").is_not_null())
-    if cells.is_empty():
-        raise InputError(NONE_LEFT)
     # The `by` and slice columns are all that is left of the user's table.
-    keys = pl.DataFrame([column.alias(column.name[len(KEY) :]) for column in cells if column.name.startswith(KEY)])
+    keys = cells.select(pl.selectors.starts_with(KEY).name.map(lambda name: name.removeprefix(KEY)))
     spec = _spec(settings, keys.schema, level)
     model = pl.col("model") if is_long else pl.col("model").cast(pl.Enum(list(settings["score"])))
     own = {"model": model, "label": pl.col("positive"), "count": pl.col("rows"), "score": pl.col("score_min")}

@@ -49,9 +49,3 @@ def _polars_type(dtype: nw.dtypes.DType) -> pl.DataType:
     if dtype.is_nested() or dtype in (nw.Unknown, nw.Object):
         return pl.Object()
     return pl.Schema(nw.Schema({"column": dtype}).to_polars())["column"]
-
-
-def collected(frame: Remote) -> pl.DataFrame:
-    if frame.implementation.is_polars():
-        return pl.DataFrame(frame.to_native().collect(engine="streaming"))
-    return pl.DataFrame(frame.collect(backend="polars").to_native())

@@ -49,7 +49,7 @@ def tally(
 
     for argument in ("cluster", "row_id", "threshold"):
         if isinstance(given[argument], str | pl.Expr | pl.DataFrame | pl.LazyFrame):
-            raise refusal("A column as {:option} needs the rows, which a tally does not keep.", argument)
+            raise refusal("A column as {:option} needs the rows, which a tally lacks. Use ff.evaluate.", argument)
     if digits is not None:
         DIGITS.enforce(digits := whole("digits", digits, 1))
     schema, select = engine_of(data, {name: given[name] for name in COLUMN_ARGUMENTS})

@@ -13,7 +13,7 @@ from fourfold.inputs.spec import Spec
 from fourfold.metrics.declaration import definition_of
 from fourfold.metrics.families import Prediction
 from fourfold.metrics.loss import brier, hinge_loss, log_loss
-from fourfold.tallies.engines import Remote, collected
+from fourfold.tallies.engines import Remote
 
 # What pooling would blur, and is therefore summed before it.
 STORED_LOSSES = (log_loss, brier, hinge_loss)
@@ -27,12 +27,14 @@ def reduced(selected: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
     screen = Screen(spec, spec.inputs)
     rows = screen.applied(selected)
     if digits is None:
-        return screen.judged(collected(screen.added(rows, ["score"], [], [])))
-    scoring = spec.scorings[0]
-    keys = {"cell": _grid(scoring, digits), "flagged": _flagged(spec)}
-    terms = {name: value * nw.col("mass" if spec.is_weighted else "count") for name, value in _terms(scoring).items()}
-    cells = screen.added(rows.with_columns(**keys, **terms), list(keys), list(terms), ["score"])
-    return screen.judged(collected(cells))
+        cells = screen.added(rows, ["score"], [], [])
+    else:
+        scoring, mass = spec.scorings[0], nw.col("mass" if spec.is_weighted else "count")
+        keys = {"cell": _grid(scoring, digits), "flagged": _flagged(spec)}
+        terms = {name: value * mass for name, value in _terms(scoring).items()}
+        cells = screen.added(rows.with_columns(**keys, **terms), list(keys), list(terms), ["score"])
+    engine = {"engine": "streaming"} if cells.implementation.is_polars() else {}
+    return screen.judged(cells.collect("polars", **engine).to_native())
 
 
 def _terms(scoring: Scoring) -> dict[str, nw.Expr]:

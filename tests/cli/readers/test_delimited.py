@@ -5,8 +5,7 @@ import gzip
 import io
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from fourfold.cli.readers import Columns, scan_table
 from tests.cli.command import refusal, rows

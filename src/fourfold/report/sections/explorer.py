@@ -1,6 +1,5 @@
 """What happens at each threshold? The slider's script only swaps in these texts, and computes nothing."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +8,7 @@ import polars as pl
 
 from fourfold.charts import counts, curves, frames, outlines
 from fourfold.counts.cells import CELLS
+from fourfold.data.sample import defined
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.threshold import precision, recall
 from fourfold.report.brief import Brief
@@ -84,12 +84,8 @@ def _slider(stops: pl.DataFrame, inclusive: bool) -> dict[str, Any]:
     own = stops["is_own"].arg_true()
     # Without a threshold to start from, flag about as many rows as are positive.
     start = own[0] if len(own) else (stops["fp"] - stops["fn"]).abs().arg_min()
-    markers = [{name: _finite(row[name]) for name in _MARKED} for row in rows]
+    markers = stops.select(defined(pl.col(name)) for name in _MARKED).to_dicts()
     return {"texts": [_texts(row, inclusive) for row in rows], "markers": markers, "start": int(start or 0)}
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None
 
 
 def _texts(row: Row, inclusive: bool) -> dict[str, str]:
