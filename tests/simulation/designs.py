@@ -46,10 +46,10 @@ class Design:
     def rows(self):
         return round(self.positives / self.prevalence)
 
-    @property
-    def must_cover(self):
-        """Here a note is no excuse."""
-        return self.positives >= 25 and self.weight_sigma < 2 and self.price_sigma < 2
+    def must_cover(self, table):
+        """Here a note is no excuse. A gap rests on its smaller segment, which has a third of the rows."""
+        positives = self.positives / (3 if table == "gaps" else 1)
+        return positives >= 25 and self.weight_sigma < 2 and self.price_sigma < 2
 
     @property
     def metrics(self):
@@ -86,9 +86,9 @@ class Design:
             evidence = separation * (x - separation / 2)
         return special.expit(self.sharpness * evidence + special.logit(self.prevalence))
 
-    def draw(self, samples, seed=0):
+    def draw(self, samples, seed=0, batch=0):
         """Many samples in one table. Nothing differs between the rows that are `small` and the rest."""
-        rng = np.random.default_rng([zlib.crc32(str(self).encode()), seed])
+        rng = np.random.default_rng([zlib.crc32(str(self).encode()), seed, batch])
         size, count = samples * self.rows, self.clusters or self.rows
         shares = rng.lognormal(0, self.size_sigma, (samples, count)).cumsum(axis=1)
         ends = np.round(shares / shares[:, -1:] * (self.rows - count)).astype(int)

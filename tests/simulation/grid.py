@@ -8,42 +8,53 @@ from fourfold.metrics.declaration import definition_of
 WARNING = "cannot be trusted"
 # The most that a share of the samples may be.
 LIMITS = {"missed": 0.07, "too high": 0.04, "too low": 0.04, "rejected": 0.065}
-# The share of the samples that each table gets at first: the slower, the fewer.
-TABLES = {"metrics": 1, "bootstrap": 1 / 4, "compare": 1 / 2, "compare, unequal": 1 / 2, "gaps": 1 / 2}
-_RESAMPLES = 50
+# The share of the samples that each table gets: the slower, the fewer.
+TABLES = {
+    "metrics": 1,
+    "bootstrap": 1 / 3,
+    "compare": 1 / 2,
+    "compare, unequal": 1 / 2,
+    "compare, bootstrap": 1 / 5,
+    "gaps": 1 / 2,
+}
+_RESAMPLES, _ROWS_AT_ONCE = 50, 300_000
 # With `interval="bootstrap"`, these stand for the metrics that have an analytic interval too.
 _ALSO_RESAMPLED = ("roc_auc", "average_precision", "recall", "mcc", "cost")
 
 
 def metrics_in(design, table):
     analytic = [name for name, metric in design.metrics.items() if definition_of(metric).has_influence]
-    if table == "bootstrap":
+    if "bootstrap" in table:
         return [name for name in design.metrics if name not in analytic or name in _ALSO_RESAMPLED]
     return [name for name in analytic if name != "prevalence" or not table.startswith("compare")]
 
 
 def measured(design, table, names, samples, seed=0):
-    """For each metric: `samples`, `warned`, `width`, each rate in LIMITS, and each again as `silently ...`."""
-    rows, metrics = design.draw(samples, seed), [design.metrics[name] for name in names]
-    truth = dict.fromkeys(names, 0.0)
+    """For each metric: `samples`, `warned`, `absent`, `width`, each rate in LIMITS, and each as `silently ...`."""
+    most = _ROWS_AT_ONCE // design.rows
+    batches = (design.draw(min(most, samples - start), seed, start) for start in range(0, samples, most))
+    found = pl.concat(_table(design, table, names, rows) for rows in batches)
+    if table in ("metrics", "bootstrap"):
+        return _rates(found, design.truth("a"), is_null=False)
+    if table == "compare, unequal":
+        a, worse = design.truth("a"), design.truth("worse")
+        truth = {name: None if None in (a[name], worse[name]) else worse[name] - a[name] for name in names}
+        return _rates(found, truth, is_null=False)
+    return _rates(found, dict.fromkeys(names, 0.0), is_null=True)
+
+
+def _table(design, table, names, rows):
+    metrics = [design.metrics[name] for name in names]
+    method = {"interval": "bootstrap", "resamples": _RESAMPLES} if "bootstrap" in table else {}
 
     def evaluation(score, **more):
         return ff.evaluate(rows, score=score, by="sample", **design.settings, **more)
 
-    match table:
-        case "metrics":
-            found, truth = evaluation("a").metrics(metrics), design.truth("a")
-        case "bootstrap":
-            found = evaluation("a").metrics(metrics, interval="bootstrap", resamples=_RESAMPLES)
-            truth = design.truth("a")
-        case "compare":
-            found = evaluation(["a", "b"]).compare(metrics)
-        case "compare, unequal":
-            found, a, worse = evaluation(["a", "worse"]).compare(metrics), design.truth("a"), design.truth("worse")
-            truth = {name: None if None in (a[name], worse[name]) else worse[name] - a[name] for name in names}
-        case "gaps":
-            found = evaluation("a", slices="small").gaps(metrics, reference={"small": False})
-    return _rates(found, truth, is_null=table in ("compare", "gaps")).with_columns(table=pl.lit(table))
+    if table == "gaps":
+        return evaluation("a", slices="small").gaps(metrics, reference={"small": False})
+    if table.startswith("compare"):
+        return evaluation(["a", "worse" if "unequal" in table else "b"]).compare(metrics, **method)
+    return evaluation("a").metrics(metrics, **method)
 
 
 def _rates(table, truth, is_null):

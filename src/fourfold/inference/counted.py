@@ -21,7 +21,7 @@ from fourfold.counts.cells import (
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, floats
 from fourfold.inference import proportions
-from fourfold.inference.estimate import FEWEST, HEAVY_WEIGHTS, MetricEstimate
+from fourfold.inference.estimate import MetricEstimate, heavy_weights
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
 from fourfold.inference.intervals import Bounds, critical
 from fourfold.inference.notes import Doubt, Note
@@ -123,7 +123,7 @@ class CountEstimate(MetricEstimate):
             each[share.hits | share.misses].sum(axis=0)
             for each in (self.cells.count, self.cells.mass, self.cells.square)
         )
-        return [(mass * mass / square < np.minimum(FEWEST, count / 2) - 1e-9, HEAVY_WEIGHTS)]
+        return [heavy_weights(count, mass * mass / square)]
 
     @cached_property
     def _infinity(self) -> Floats:

@@ -23,9 +23,12 @@ from fourfold.metrics.declaration import Metric, attainable, definition_of, own_
 if TYPE_CHECKING:
     from fourfold.inference.combination import Combination
 
-# With fewer clusters or effective rows than this, a variance is little more than a guess.
-FEWEST = 5
-HEAVY_WEIGHTS = "a few heavy weights dominate it"
+# With fewer rows in a class than this, a variance is little more than a guess.
+_FEWEST_ROWS = 5
+# A variance needs two clusters. Unequal ones count for a little less than their number.
+_FEWEST_CLUSTERS = 1.5
+# Weights dominate where they leave fewer effective rows than the first, and than the second as a share of all.
+_FEW_EFFECTIVE, _HEAVY_SHARE = 5, 0.2
 
 
 @dataclass(frozen=True)
@@ -187,14 +190,15 @@ class Estimate(ABC):
     def doubts(self) -> list[Doubt]:
         """Why its interval cannot be trusted, where it cannot."""
         return [
-            (self.informants.count < FEWEST - 1e-9, "too few clusters hold the rows that it rests on"),
+            (self.informants.count < _FEWEST_CLUSTERS, "one cluster holds all or most of the rows that it rests on"),
             *self._few_rows(),
         ]
 
     def _few_rows(self) -> list[Doubt]:
+        counts = self.moments.by_class("count")
         return [
-            (np.minimum(*self.moments.by_class("count")) < FEWEST, "there are too few positives or negatives"),
-            (np.minimum(*self.moments.effective_classes) < FEWEST - 1e-9, HEAVY_WEIGHTS),
+            (np.minimum(*counts) < _FEWEST_ROWS, "there are too few positives or negatives"),
+            *map(heavy_weights, counts, self.moments.effective_classes),
         ]
 
     @property
@@ -295,6 +299,10 @@ _INFLUENCE, _TOTAL = pl.col("influence"), pl.col("total")
 def freedom_of(size: Floats, moments: Moments) -> Floats:
     """Unequal weights let a few rows dominate the variance, more than they dominate the estimate."""
     return np.maximum((size - 1) / moments.weight_effect, np.minimum(size - 1, 1))
+
+
+def heavy_weights(rows: Floats, effective: Floats) -> Doubt:
+    return effective < np.minimum(_FEW_EFFECTIVE, _HEAVY_SHARE * rows), "a few heavy weights dominate it"
 
 
 def significant(error: Floats | float, size: Floats) -> Floats:

@@ -23,7 +23,7 @@ Term = Callable[[pl.Expr], pl.Expr]
 # How much of a row a sample may lack: of those that dominate the variance, and of a wrong one in each class.
 _UNSEEN_DOMINANT, _UNSEEN_LOSS, _UNSEEN_PRICE = 0.6, 0.3, 1
 # Prices dominate where their design effect exceeds the first, and one high price is worth that many standard errors.
-_UNEVEN, _HIGH_PRICE = 2.6, 0.35
+_UNEVEN, _HIGH_PRICE = 4.5, 0.35
 
 
 class MeanEstimate(MetricEstimate):
