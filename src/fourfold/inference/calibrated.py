@@ -10,7 +10,7 @@ from fourfold.errors import say
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.intervals import Bounds, critical, poisson
 from fourfold.inference.notes import Note
-from fourfold.inference.unseen import Unseen, unseen_weights
+from fourfold.inference.unseen import Unseen, unseen_share, unseen_weights
 
 
 class CalibrationEstimate(MetricEstimate):
@@ -48,8 +48,8 @@ class CalibrationEstimate(MetricEstimate):
         rows = self.sample.rows.with_columns(size=np.abs(self.influence()))
         sizes = [self.sample.per_group(pl.col("size").filter(of_class).max(), rows) for of_class in (LABEL, ~LABEL)]
         weights = np.divide(self.moments.by_class("square"), self.moments.by_class("mass")) * heavier
-        step = np.where(heavier > 1, weights * sizes, 0).max(axis=0)
-        return [Unseen.part(sign * step, 1) for sign in (-1, 1)]
+        rows_of_classes = list(zip(weights * sizes, unseen_share(heavier, 0), strict=True))
+        return [Unseen.part(sign * step, share) for step, share in rows_of_classes for sign in (-1, 1)]
 
     @cached_property
     def _freedom_of_fit(self) -> Floats:

@@ -29,3 +29,8 @@ def informants(sample: Sample, chosen: pl.Expr) -> Informants:
         return Informants(first * np.sqrt(number / second), second / first**2)
 
     return sample.memo.recall(("informants", chosen.meta.serialize()), derive)
+
+
+def freedom_among(clusters: Floats) -> Floats:
+    """One less than their number where they are few, and more where other rows come to share in the variance."""
+    return np.asarray(np.fmax((clusters - 1) * (1 + (clusters - 1) / 20), 1))

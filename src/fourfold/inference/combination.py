@@ -16,8 +16,12 @@ from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_b
 from fourfold.inference.notes import Doubt, Note, first_that_applies
 from fourfold.inference.paired import Discordance
 from fourfold.inference.testing import pooled_p
+from fourfold.inference.unseen import unseen_share, unseen_weights
 
 _LARGE_CLASS = 50
+# An allowance under this share of the variance is left out.
+_NEGLIGIBLE = 0.1
+_SKEW = 3
 _DEVIATES = np.array([0.5, 1, 1.5, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 16, 24, 36])
 
 
@@ -99,17 +103,36 @@ class Combination(Estimate):
         return [(where & ~self.is_trivial, why) for part in self.parts for where, why in part.doubts()]
 
     @property
+    def cluster_freedom(self) -> Floats:
+        return reduce(np.minimum, (part.cluster_freedom for part in self.parts))
+
+    @property
+    def _unseen_error(self) -> Floats:
+        """The error with that of unseen rows. It is the plain one where many rows make it up."""
+        error, moments = self.interval_error, self.moments
+        allowance = self._slopes()[0] ** 2 * sum(leaf.paired_allowance() for leaf in self.leaves)
+        # Near a perfect score the variance grows with what is left to gain, so a larger true difference has a larger one.
+        room = reduce(np.maximum, (leaf.room() for leaf in self.leaves))
+        allowance += np.nan_to_num(_SKEW * error**3 * np.abs(self.value - self.null) / room**2, posinf=0)
+        heavier = unseen_weights(moments)
+        heavy = np.nansum(unseen_share(heavier, 0) * heavier**2 / moments.effective_classes, axis=0)
+        return np.asarray(np.sqrt(error**2 * (1 + heavy) + np.fmax(allowance - _NEGLIGIBLE * error**2, 0)))
+
+    @property
     def _discordance(self) -> Discordance:
-        least = reduce(np.maximum, (leaf.least_change() for leaf in self.leaves))
-        step = significant(np.abs(self._slopes()[0]) * least, self.size)
-        low, high = self.parts[0].range
+        flips = reduce(np.fmax, (leaf.flips() for leaf in self.leaves))
+        largest = np.fmax(*flips)
+        step = significant(np.abs(self._slopes()[0]) * largest, self.size)
+        rows = np.nansum(np.multiply(self.moments.effective_classes, (flips / largest) ** 2), axis=0)
         difference = np.zeros_like(step) if self.of_logs or math.fsum(self.weights) else self.value
-        return Discordance(difference, self.interval_error, np.where(np.isfinite(step), step, np.nan), high - low)
+        # DeLong's test and the paired t-test hold their level as they are. With weights or a chosen cut, neither does.
+        error = self.interval_error if self.has_influence and not self.sample.is_weighted else self._unseen_error
+        return Discordance(difference, error, np.where(np.isfinite(step), step, np.nan), np.where(step > 0, rows, np.inf))
 
     def bounds(self, z: Floats) -> Bounds:
         discordance, factor = self._discordance, critical(z, self.freedom)
         down, up = (discordance.reach(factor, direction) for direction in (-1, 1))
-        allowance = factor * np.abs(self._slopes()[0]) * np.sqrt(self.leaves[0].paired_allowance())
+        allowance = factor * np.sqrt(np.maximum(self._unseen_error**2 - discordance.error**2, 0))
         # A bound that excludes the null is the test's own, so that the two agree.
         down, up = (
             np.select([self.is_trivial, reach < room], [0, reach], np.hypot(reach, allowance))

@@ -21,12 +21,16 @@ from fourfold.counts.cells import (
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, floats
 from fourfold.inference import proportions
+from fourfold.inference.clusters import freedom_among, informants
 from fourfold.inference.estimate import MetricEstimate, heavy_weights
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
 from fourfold.inference.intervals import Bounds, critical
 from fourfold.inference.notes import Doubt, Note
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.declaration import Metric, scoring_for
+
+# The binomial interval already allows for a rare outcome, so its clusters cost no more freedom than this leaves.
+_RARE_CLASS_FREEDOM = 7
 
 
 def decision_columns(scoring: Scoring, prices: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
@@ -115,6 +119,15 @@ class CountEstimate(MetricEstimate):
         masks = cell_masks(LABEL, flagged(self.sample, self.scoring)).values()
         return [pl.any_horizontal(mask for mask, used in zip(masks, share.hits | share.misses, strict=True) if used)]
 
+    @property
+    def cluster_freedom(self) -> Floats:
+        """Where the hits are of one class and the misses are not, as in precision, a rare class costs some more."""
+        share, freedom = as_share(self.metric), super().cluster_freedom
+        if not (self.sample.has("cluster") and share and share.follows_the_label):
+            return freedom
+        rarer = np.fmin(*(informants(self.sample, rows).count for rows in (LABEL, ~LABEL)))
+        return np.minimum(freedom, np.fmax(freedom_among(rarer), _RARE_CLASS_FREEDOM))
+
     def _few_rows(self) -> list[Doubt]:
         """A rate's interval holds for any number of equal rows."""
         if not (share := as_share(self.metric)):
@@ -156,12 +169,12 @@ class CountEstimate(MetricEstimate):
         found = np.where(self._variance > 0, ratio, alike)
         return np.asarray(np.fmax(found + np.maximum(alike - found, 0) / (1 + seen / alike) ** 2, 1))
 
-    def least_change(self) -> Floats:
-        return self._one_flip
+    def flips(self) -> Floats:
+        return self._flips
 
     @cached_property
-    def _one_flip(self) -> Floats:
-        return proportions.one_flip(self.cells, self.metric)
+    def _flips(self) -> Floats:
+        return proportions.flips(self.cells, self.metric)
 
     def power_sums(self) -> Floats | None:
         if self.sample.is_weighted or self.sample.has("cluster") or not (share := as_share(self.metric)):

@@ -14,7 +14,7 @@ import polars as pl
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample
 from fourfold.errors import Message
-from fourfold.inference.clusters import Informants, informants
+from fourfold.inference.clusters import Informants, freedom_among, informants
 from fourfold.inference.intervals import Bounds, critical, within_bounds
 from fourfold.inference.notes import Doubt, Note, first_that_applies, untrusted
 from fourfold.inference.unseen import Unseen
@@ -152,9 +152,7 @@ class Estimate(ABC):
 
     @property
     def cluster_freedom(self) -> Floats:
-        # The scarcest set seldom holds all of the variance. With this allowance, simulated coverage is nearest 95%.
-        scarce = self.informants.count - 1
-        return np.asarray(np.minimum(np.fmax(scarce * (1 + scarce / 20), 1), self.moments.clusters - 1))
+        return np.minimum(freedom_among(self.informants.count), self.moments.clusters - 1)
 
     def bounds(self, z: Floats) -> Bounds:
         """The interval that leaves, on each side, what a normal distribution leaves beyond `z`."""
@@ -283,9 +281,15 @@ class MetricEstimate(Estimate):
         """A variance for unseen rows, on which another model may do much better or worse."""
         return 0.0
 
-    def least_change(self) -> Floats | float:
-        """How far one row can move the value, if it moves in steps."""
-        return 0.0
+    def room(self) -> Floats:
+        """How far it lies from a perfect score, where that is an end of its range. Else infinite."""
+        (low, high), best = self.range, self.definition.best
+        end = math.inf if best is None or low < best < high else min(max(best, low), high)
+        return np.abs(end - self.value)
+
+    def flips(self) -> Floats:
+        """How far the value moves when the decision on one positive changes, and on one negative."""
+        return np.zeros((2, self.sample.groups))
 
     def resampled_columns(self) -> dict[str, pl.Expr]:
         """All that the metric needs to know of a row besides its label, as coarse as leaves the metric unchanged."""

@@ -53,6 +53,12 @@ class Share:
     hits: Mask
     misses: Mask
 
+    @property
+    def follows_the_label(self) -> bool:
+        """Whether it counts both classes, and its hits or its misses are all of one."""
+        mixed = [len(set(IS_POSITIVE[cells])) > 1 for cells in (self.hits | self.misses, self.hits, self.misses)]
+        return mixed[0] and not all(mixed)
+
     def cells_at(self, share: Floats) -> Floats:
         hits, misses = self.hits / self.hits.sum(), self.misses / self.misses.sum()
         return np.asarray(np.outer(hits, share) + np.outer(misses, 1 - share))

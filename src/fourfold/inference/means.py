@@ -14,19 +14,21 @@ from fourfold.data.sample import LABEL, SCORE, Floats, floats
 from fourfold.inference.counted import decision_columns
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.notes import Doubt, Note
-from fourfold.inference.unseen import Unseen, unseen_weights
+from fourfold.inference.unseen import Unseen, unseen_share, unseen_weights
 from fourfold.metrics.declaration import Metric, identity, price_columns, scoring_for
 from fourfold.metrics.families import Prediction, row_loss, row_price
 
 # From a row's value, what it adds to a sum.
 Term = Callable[[pl.Expr], pl.Expr]
 # How much of a row a sample may lack: of those that dominate the variance, and of a wrong one in each class.
-_UNSEEN_DOMINANT, _UNSEEN_LOSS, _UNSEEN_PRICE = 0.6, 0.3, 1
-# Prices dominate where their design effect exceeds the first, and one high price is worth that many standard errors.
-_UNEVEN, _HIGH_PRICE = 4.5, 0.35
+_UNSEEN_DOMINANT, _UNSEEN_LOSS, _UNSEEN_PRICE = 0.75, 0.3, 1
+# Prices dominate where they are more uneven than the first, and one high price is worth that many standard errors.
+_UNEVEN, _HIGH_PRICE = 1.5, 0.35
 
 
 class MeanEstimate(MetricEstimate):
+    _least_unseen: float
+
     @abstractmethod
     def _term(self, name: str, term: Term) -> pl.Expr: ...
 
@@ -77,7 +79,7 @@ class MeanEstimate(MetricEstimate):
 
     @abstractmethod
     def _of_errors(self) -> Floats:
-        """For each class, the value of a row that the model gets wrong."""
+        """For each class, the value of a row that the model gets wrong. A first axis can hold several kinds."""
 
     def _dominant_step(self) -> Floats:
         """How far one of the rows that dominate the variance moves the mean: the third moment over the second."""
@@ -96,8 +98,10 @@ class MeanEstimate(MetricEstimate):
         heavier = unseen_weights(self.moments)
         steps = self._error_steps() * heavier
         dominant = self._dominant_step() * self.interval_error**2 / self.independent_variance()
-        shares = np.where(heavier > 1, 1, _UNSEEN_LOSS if isinstance(self, LossEstimate) else _UNSEEN_PRICE)
-        return [Unseen.part(dominant, _UNSEEN_DOMINANT), *map(Unseen.part, steps, shares)]
+        # The more such a row counts beside the standard error, the fewer like it were seen.
+        usual = np.fmin(np.fmax(self._least_unseen, 2 * np.abs(steps) / self.interval_error), 1)
+        rows = zip(*(each.reshape(-1, len(dominant)) for each in (steps, unseen_share(heavier, usual))), strict=True)
+        return [Unseen.part(dominant, _UNSEEN_DOMINANT), *(Unseen.part(*row) for row in rows)]
 
     def power_sums(self) -> Floats | None:
         if self.sample.is_weighted or self.sample.has("cluster"):
@@ -106,6 +110,8 @@ class MeanEstimate(MetricEstimate):
 
 
 class LossEstimate(MeanEstimate):
+    _least_unseen = _UNSEEN_LOSS
+
     def __init__(self, metric: Metric[...], moments: Moments) -> None:
         super().__init__(metric, moments)
         sample, scale = self.sample, self.sample.scoring.scale
@@ -122,20 +128,21 @@ class LossEstimate(MeanEstimate):
         return self.moments.carried(f"{self._key} {name}", term(self._loss))
 
     @cached_property
-    def _at_prevalence(self) -> Floats:
-        """The loss of a positive and of a negative, for a model without skill."""
+    def _uninformed(self) -> Floats:
+        """The loss of a positive and of a negative: scored at the prevalence, and scored at even odds."""
         scale, rate = self.sample.scoring.scale, pl.col("rate")
         score = rate.log() - (-rate).log1p() if scale == "logit" else rate
         losses = {str(label): row_loss(self.metric, pl.lit(label), score, scale) for label in (True, False)}
-        table = pl.DataFrame({"rate": self.moments.prevalence}).with_columns(**losses)
-        return np.array([floats(table[name]) for name in losses])
+        rates = np.append(self.moments.prevalence, np.full(self.sample.groups, 0.5))
+        table = pl.DataFrame({"rate": rates}).with_columns(**losses)
+        return np.stack([floats(table[name]).reshape(2, -1) for name in losses], axis=1)
 
     def _of_errors(self) -> Floats:
-        return self._at_prevalence
+        return self._uninformed
 
     def _without_skill(self) -> Floats:
         shares = np.array([self.moments.prevalence, 1 - self.moments.prevalence])
-        return np.asarray(np.where(shares > 0, shares * self._at_prevalence, 0).sum(axis=0))
+        return np.asarray(np.where(shares > 0, shares * self._uninformed[0], 0).sum(axis=0))
 
     def caveats(self) -> list[Note]:
         own: list[Note] = [(self.sum("caveat") > 0, self._caveat)] if self.definition.caveat else []
@@ -151,6 +158,8 @@ def price_terms(metric: Metric[...], moments: Moments, name: str, term: Term) ->
 
 
 class PriceEstimate(MeanEstimate):
+    _least_unseen = _UNSEEN_PRICE
+
     def __init__(self, metric: Metric[...], moments: Moments) -> None:
         super().__init__(metric, moments)
         self.scoring = scoring_for(metric, self.sample.scoring)
@@ -161,17 +170,17 @@ class PriceEstimate(MeanEstimate):
         self._request("flagged", self.sample.weighted(self._flagged.cast(pl.Int64)))
         for decision, term in price_terms(metric, moments, "sum", self.sample.weighted).items():
             self._request(f"if {decision}", term)
-        for power in (2, 3) if moments.order > 1 else ():
+        for power in (0.5, 2, 3) if moments.order > 1 else ():
             powers = price_terms(metric, moments, f"power {power}", partial(self._weighted_power, power))
             for decision, term in powers.items():
                 self._request(f"power {power} if {decision}", term)
 
-    def _weighted_power(self, power: int, value: pl.Expr) -> pl.Expr:
-        return self.sample.weighted(value.pow(power))
+    def _weighted_power(self, power: float, value: pl.Expr) -> pl.Expr:
+        return self.sample.weighted((value.abs() if power < 1 else value).pow(power))
 
-    def _prices(self, power: int) -> Floats:
+    def _prices(self, power: float) -> Floats:
         """The mean of that power of the price, over all positives and over all negatives."""
-        sums = [self.sum(f"power {power} if {each}" if power > 1 else f"if {each}") for each in (False, True)]
+        sums = [self.sum(f"power {power} if {each}" if power != 1 else f"if {each}") for each in (False, True)]
         return np.asarray(np.divide(sums, self.moments.by_class("mass")))
 
     def _term(self, name: str, term: Term) -> pl.Expr:
@@ -188,7 +197,8 @@ class PriceEstimate(MeanEstimate):
         return self._prices(3) / self._prices(2)
 
     def doubts(self) -> list[Doubt]:
-        unevenness = self._prices(2) / self._prices(1) ** 2
+        # Square roots show a long tail even in a sample that lacks its far end: this is exp(σ²/4) if log-normal.
+        unevenness = np.abs(self._prices(1)) / self._prices(0.5) ** 2
         steps = np.abs(self._error_steps()) / self.error
         dominated = np.asarray(((unevenness > _UNEVEN) & (steps > _HIGH_PRICE)).any(axis=0))
         return [*super().doubts(), (dominated, "a few rows with high prices dominate it")]

@@ -10,9 +10,9 @@ from fourfold.counts.steps import FP, THRESHOLD, TP, Steps, step_of_each_row, st
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, floats
 from fourfold.errors import say
 from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.intervals import Bounds, binomial, clopper_pearson, simultaneous
+from fourfold.inference.intervals import Bounds, binomial, clopper_pearson, critical, simultaneous
 from fourfold.inference.notes import Note
-from fourfold.inference.unseen import Unseen, unseen_weights
+from fourfold.inference.unseen import Unseen, unseen_share, unseen_weights
 from fourfold.metrics.families import ranking_value
 
 # How much of a randomly ranked row each class may lack: for a smooth metric, for one that picks a threshold, and
@@ -83,7 +83,7 @@ class RankingEstimate(MetricEstimate):
         heavier = unseen_weights(self.moments)
         sizes = self.class_sizes() / heavier
         usual = (_UNSEEN_ROW if self.has_influence else _UNSEEN_AT_A_CUT) + _UNSEEN_IF_TIED * self._ties
-        share = np.where(heavier > 1, 1, usual)
+        share = unseen_share(heavier, usual)
         distance, span = self._skill, self.range[1] - self.range[0]
         return [
             Unseen(
@@ -118,10 +118,13 @@ class RankingEstimate(MetricEstimate):
         low, high = self.range
         lower, upper = super()._bounds(z)
         if self.definition.is_maximum:
-            lower = np.minimum(lower, self.value - self.reach(simultaneous(z)))
+            row, factor = self.unseen()[0], critical(simultaneous(z), self.freedom)
+            lower = np.minimum(lower, self.value + row.shift - factor * np.sqrt(self.interval_error**2 + row.variance))
         if self.spread and not self.has_influence:
             # Choosing the best threshold on the same rows biases the estimate, as it does the resamples.
             lower = np.maximum(lower - np.maximum(self.spread.bias, 0), low)
+            # A cut near the edge of a large tie is not a share that slows down towards 1, as the logit supposes.
+            upper += self._ties * np.maximum(self.value + self.reach(z) - upper, 0)
             upper = np.minimum(upper - np.minimum(self.spread.bias, 0), high)
         # Without variation to go by, as at an end of the range, independent trials still bound a share.
         share, trials = ((self.value - low) / (high - low)).clip(0, 1), self._independent_trials()

@@ -17,12 +17,12 @@ class Discordance:
     difference: Floats
     error: Floats
     step: Floats
-    # The width of the metric's range, which limits how many rows can disagree.
-    span: float
+    # How many such rows there are to disagree on.
+    rows: Floats
 
     def ratio(self, offset: Floats) -> Floats:
         """How many standard errors lie between the difference and a true one that is `offset` above it."""
-        crowding = self.step / self.span
+        crowding = 1 / self.rows
         total = self.error**2 + crowding * self.difference**2
         # From -1 to 1: how far the disagreements all favour one model.
         balance = np.where(total > 0, self.step * self.difference / total, 0).clip(-1, 1)

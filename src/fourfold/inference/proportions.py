@@ -111,14 +111,14 @@ def endless(cells: Cells, metric: Metric[...]) -> Floats:
     return np.where(grows, np.sign(near), 0)
 
 
-def one_flip(cells: Cells, metric: Metric[...]) -> Floats:
-    """How far the metric moves when one row's decision changes, for the class where that matters most."""
+def flips(cells: Cells, metric: Metric[...]) -> Floats:
+    """How far the metric moves when one row's decision changes, for each class."""
     padded = _padded(cells)
     slopes = gradient(metric, padded.mass, cells.threshold)
     # Where rows were sampled by score, those on one side of the threshold are the heavier.
-    weight = np.fmax(padded.square / padded.mass, np.where(cells.count > 0, np.nan, _unseen_weights(cells)))
-    moves = np.abs(slopes[IS_FLAGGED] - slopes[~IS_FLAGGED]) * np.maximum(weight[IS_FLAGGED], weight[~IS_FLAGGED])
-    return np.asarray(np.fmax.reduce(moves, axis=0))
+    weight = np.fmax(np.sqrt(padded.square / padded.count), np.where(cells.count > 0, np.nan, _unseen_weights(cells)))
+    moves = np.abs(slopes[IS_FLAGGED] - slopes[~IS_FLAGGED])
+    return np.asarray(moves * np.maximum(weight[IS_FLAGGED], weight[~IS_FLAGGED]))
 
 
 def mapped(cells: Cells, metric: Metric[...], share: Share, trials: Trials, bounds: Bounds) -> Bounds:

@@ -49,5 +49,13 @@ def unseen_weights(moments: Moments) -> Floats:
     """
     count, mass, square = (np.array(moments.by_class(amount)) for amount in ("count", "mass", "square"))
     usual = square / mass
-    varies = usual * count > mass * (1 + 1e-6)
-    return np.where(~varies & varies[::-1], np.fmax(usual[::-1] / usual, 1), 1)
+    effect = usual * count / mass
+    varies = effect > 1 + 1e-6
+    # A class whose own weights vary has shown how far they go, which may be nowhere near those of a down-sampled one.
+    most = np.where(varies, effect**2, np.inf)
+    return np.where(varies[::-1], np.fmax(np.minimum(usual[::-1] / usual, most), 1), 1)
+
+
+def unseen_share(heavier: Floats, usual: Floats | float) -> Floats:
+    """The heavier the row, the fewer like it a sample holds, and the likelier it is to lack a whole one."""
+    return np.asarray(usual + (1 - usual) * np.minimum((heavier - 1) / 3, 1) ** 2)
