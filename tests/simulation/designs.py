@@ -52,6 +52,11 @@ class Design:
         return positives >= 25 and self.weight_sigma < 2 and self.price_sigma < 2
 
     @property
+    def can_lack_clusters(self):
+        """A sample can have one cluster of positives, from which no method could get a variance."""
+        return self.label_by_cluster and 0 < self.clusters * self.prevalence <= 5
+
+    @property
     def metrics(self):
         if self.price_sigma:
             return {"cost": ff.cost.with_options(fp=0.1, fn="price").alias("cost")}
@@ -166,4 +171,14 @@ DESIGNS = [
     Design("100 to 300 clusters", 0.9, 90, clusters=300, size_sigma=1),
     Design("100 to 300 clusters", 0.8, 120, 0.3, steps=10, clusters=100, weight_sigma=0.5),
     *_each(Design("prices", 0.75, 0, 0.2), price_sigma=[1, 2], positives=[25, 100, 400]),
+]
+# For the quick run: of most kinds, the design that is hardest to get right.
+HARDEST = [
+    Design("10 positives", 0.99, 10),
+    Design("25 positives", 0.98, 25),
+    Design("tied scores", 0.95, 25, steps=10),
+    Design("weights, σ = 2", 0.95, 200, 0.5, weight_sigma=2),
+    Design("weights by stratum", 0.75, 100, low_scores_thinned=10),
+    Design("100 to 300 clusters", 0.75, 40, 0.05, clusters=100),
+    Design("prices", 0.75, 25, 0.2, price_sigma=2),
 ]

@@ -34,6 +34,8 @@ def measured(design, table, names, samples, seed=0):
     most = _ROWS_AT_ONCE // design.rows
     batches = (design.draw(min(most, samples - start), seed, start) for start in range(0, samples, most))
     found = pl.concat(_table(design, table, names, rows) for rows in batches)
+    if design.can_lack_clusters:
+        found = found.filter(pl.col("lower").is_not_null())
     if table in ("metrics", "bootstrap"):
         return _rates(found, design.truth("a"), is_null=False)
     if table == "compare, unequal":

@@ -10,7 +10,7 @@ from fourfold.errors import say
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.intervals import Bounds, critical, poisson
 from fourfold.inference.notes import Note
-from fourfold.inference.unseen import Unseen, unseen_share, unseen_weights
+from fourfold.inference.unseen import Unseen, excess_of_negatives, unseen_share, unseen_weights
 
 
 class CalibrationEstimate(MetricEstimate):
@@ -41,6 +41,18 @@ class CalibrationEstimate(MetricEstimate):
         return np.minimum(super().row_freedom(), self._freedom_of_fit)
 
     def unseen(self) -> list[Unseen]:
+        if not self.sample.is_weighted:
+            return []
+        return self._of_absent_strata() + self._heavy_false_alarm()
+
+    def _heavy_false_alarm(self) -> list[Unseen]:
+        """A negative at even odds adds to the divisor, by the weight that negatives have over positives."""
+        if not self.definition.divisor:
+            return []
+        added = excess_of_negatives(self.moments) / 2
+        return [Unseen.part(-self.value * added / (self.definition.divisor(self.sample) + added), 0.5)]
+
+    def _of_absent_strata(self) -> list[Unseen]:
         """A row of a stratum that its class lacks, with the largest influence in that class, either way."""
         heavier = unseen_weights(self.moments)
         if not (heavier > 1).any():

@@ -111,7 +111,7 @@ class Combination(Estimate):
         """The error with that of unseen rows. It is the plain one where many rows make it up."""
         error, moments = self.interval_error, self.moments
         allowance = self._slopes()[0] ** 2 * sum(leaf.paired_allowance() for leaf in self.leaves)
-        # Near a perfect score the variance grows with what is left to gain, so a larger true difference has a larger one.
+        # Near an end of the range, variance grows with the distance from it: a larger true difference has more.
         room = reduce(np.maximum, (leaf.room() for leaf in self.leaves))
         allowance += np.nan_to_num(_SKEW * error**3 * np.abs(self.value - self.null) / room**2, posinf=0)
         heavier = unseen_weights(moments)

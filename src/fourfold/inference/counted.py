@@ -30,7 +30,7 @@ from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.declaration import Metric, scoring_for
 
 # The binomial interval already allows for a rare outcome, so its clusters cost no more freedom than this leaves.
-_RARE_CLASS_FREEDOM = 7
+_RARE_CLASS_FREEDOM = 4
 
 
 def decision_columns(scoring: Scoring, prices: dict[str, pl.Expr]) -> dict[str, pl.Expr]:

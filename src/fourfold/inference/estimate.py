@@ -282,10 +282,8 @@ class MetricEstimate(Estimate):
         return 0.0
 
     def room(self) -> Floats:
-        """How far it lies from a perfect score, where that is an end of its range. Else infinite."""
-        (low, high), best = self.range, self.definition.best
-        end = math.inf if best is None or low < best < high else min(max(best, low), high)
-        return np.abs(end - self.value)
+        """How far it lies from the nearer end of its range."""
+        return np.minimum(self.value - self.range[0], self.range[1] - self.value)
 
     def flips(self) -> Floats:
         """How far the value moves when the decision on one positive changes, and on one negative."""

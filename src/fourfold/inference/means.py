@@ -78,8 +78,8 @@ class MeanEstimate(MetricEstimate):
         return np.where(self.sum("negative") > 0, low, 0) if math.isinf(low) and math.isinf(high) else low, high
 
     @abstractmethod
-    def _of_errors(self) -> Floats:
-        """For each class, the value of a row that the model gets wrong. A first axis can hold several kinds."""
+    def _unseen_values(self) -> Floats:
+        """For each class, the value of a row that the sample may lack. A first axis can hold several kinds."""
 
     def _dominant_step(self) -> Floats:
         """How far one of the rows that dominate the variance moves the mean: the third moment over the second."""
@@ -90,13 +90,13 @@ class MeanEstimate(MetricEstimate):
         weight = second / self.sum("weighted second") if self.sample.is_weighted else 1
         return np.asarray(cubes * weight / self.moments.total("mass") ** 3 / self.independent_variance())
 
-    def _error_steps(self) -> Floats:
+    def _unseen_steps(self) -> Floats:
         prevalence = self.moments.prevalence
-        return np.asarray((self._of_errors() - self.value) * [prevalence, 1 - prevalence] / self.class_sizes())
+        return np.asarray((self._unseen_values() - self.value) * [prevalence, 1 - prevalence] / self.class_sizes())
 
     def unseen(self) -> list[Unseen]:
         heavier = unseen_weights(self.moments)
-        steps = self._error_steps() * heavier
+        steps = self._unseen_steps() * heavier
         dominant = self._dominant_step() * self.interval_error**2 / self.independent_variance()
         # The more such a row counts beside the standard error, the fewer like it were seen.
         usual = np.fmin(np.fmax(self._least_unseen, 2 * np.abs(steps) / self.interval_error), 1)
@@ -128,21 +128,21 @@ class LossEstimate(MeanEstimate):
         return self.moments.carried(f"{self._key} {name}", term(self._loss))
 
     @cached_property
-    def _uninformed(self) -> Floats:
-        """The loss of a positive and of a negative: scored at the prevalence, and scored at even odds."""
+    def _probed(self) -> Floats:
+        """The loss of a positive and of a negative: scored at the prevalence, at even odds, and well."""
         scale, rate = self.sample.scoring.scale, pl.col("rate")
         score = rate.log() - (-rate).log1p() if scale == "logit" else rate
-        losses = {str(label): row_loss(self.metric, pl.lit(label), score, scale) for label in (True, False)}
-        rates = np.append(self.moments.prevalence, np.full(self.sample.groups, 0.5))
-        table = pl.DataFrame({"rate": rates}).with_columns(**losses)
-        return np.stack([floats(table[name]).reshape(2, -1) for name in losses], axis=1)
+        rates = np.empty((3, 2, self.sample.groups))
+        rates[0], rates[1], rates[2] = self.moments.prevalence, 0.5, [[0.9], [0.1]]
+        table = pl.DataFrame({"rate": rates.ravel(), "label": np.indices(rates.shape)[1].ravel() == 0})
+        return floats(table.with_columns(loss=row_loss(self.metric, LABEL, score, scale))["loss"]).reshape(rates.shape)
 
-    def _of_errors(self) -> Floats:
-        return self._uninformed
+    def _unseen_values(self) -> Floats:
+        return self._probed
 
     def _without_skill(self) -> Floats:
         shares = np.array([self.moments.prevalence, 1 - self.moments.prevalence])
-        return np.asarray(np.where(shares > 0, shares * self._uninformed[0], 0).sum(axis=0))
+        return np.asarray(np.where(shares > 0, shares * self._probed[0], 0).sum(axis=0))
 
     def caveats(self) -> list[Note]:
         own: list[Note] = [(self.sum("caveat") > 0, self._caveat)] if self.definition.caveat else []
@@ -192,14 +192,14 @@ class PriceEstimate(MeanEstimate):
         rate = self.sum("flagged") / mass
         return (rate * self.sum("if True") + (1 - rate) * self.sum("if False")) / mass
 
-    def _of_errors(self) -> Floats:
+    def _unseen_values(self) -> Floats:
         """The rows that were classified correctly also show how high a price can be."""
         return self._prices(3) / self._prices(2)
 
     def doubts(self) -> list[Doubt]:
         # Square roots show a long tail even in a sample that lacks its far end: this is exp(σ²/4) if log-normal.
         unevenness = np.abs(self._prices(1)) / self._prices(0.5) ** 2
-        steps = np.abs(self._error_steps()) / self.error
+        steps = np.abs(self._unseen_steps()) / self.error
         dominated = np.asarray(((unevenness > _UNEVEN) & (steps > _HIGH_PRICE)).any(axis=0))
         return [*super().doubts(), (dominated, "a few rows with high prices dominate it")]
 

@@ -12,7 +12,7 @@ from fourfold.errors import say
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.intervals import Bounds, binomial, clopper_pearson, critical, simultaneous
 from fourfold.inference.notes import Note
-from fourfold.inference.unseen import Unseen, unseen_share, unseen_weights
+from fourfold.inference.unseen import Unseen, excess_of_negatives, unseen_share, unseen_weights
 from fourfold.metrics.families import ranking_value
 
 # How much of a randomly ranked row each class may lack: for a smooth metric, for one that picks a threshold, and
@@ -97,8 +97,7 @@ class RankingEstimate(MetricEstimate):
     @cached_property
     def _heavy_false_alarm(self) -> Floats:
         """What a negative above all other rows would do, by the weight that negatives have over positives."""
-        positive, negative = np.divide(self.moments.by_class("mass"), self.moments.by_class("count"))
-        excess = self.sample.per_row(np.fmax(negative - positive, 0))
+        excess = self.sample.per_row(excess_of_negatives(self.moments))
         return self._values(self.steps.rows.with_columns(pl.col("fp", "negatives") + excess)) - self.value
 
     def paired_allowance(self) -> Floats:

@@ -49,8 +49,19 @@ def interval(cells: Cells, metric: Metric[...], critical: Floats, inflation: Flo
         counted = trials(cells, share, inflation)
         lower, upper = mapped(cells, metric, share, counted, binomial(counted.hits, counted.misses, critical))
     else:
-        lower, upper = _score_interval(cells, metric, critical, inflation)
+        lower, upper = _score_interval(cells, metric, critical * np.sqrt(_dependence(cells, metric)), inflation)
     return np.where(estimate < lower, estimate, lower), np.where(estimate > upper, estimate, upper)
+
+
+def _dependence(cells: Cells, metric: Metric[...]) -> Floats | float:
+    """Weights that go with the decision tie the three shares together. By this factor that can raise the variance."""
+    if np.array_equal(cells.square, cells.count):
+        return 1.0
+    each = influence(cells, metric)
+    means = [(each * cells.mass)[c].sum(axis=0) / cells.mass[c].sum(axis=0) for c in (IS_POSITIVE, ~IS_POSITIVE)]
+    of_class = np.where(IS_POSITIVE[:, None], *means)
+    apart = (cells.square * ((each - of_class) ** 2 + of_class**2)).sum(axis=0)
+    return np.asarray(np.fmax((cells.square * each**2).sum(axis=0) / apart, 1))
 
 
 def _score_interval(cells: Cells, metric: Metric[...], critical: Floats, inflation: Floats) -> Bounds:

@@ -59,3 +59,9 @@ def unseen_weights(moments: Moments) -> Floats:
 def unseen_share(heavier: Floats, usual: Floats | float) -> Floats:
     """The heavier the row, the fewer like it a sample holds, and the likelier it is to lack a whole one."""
     return np.asarray(usual + (1 - usual) * np.minimum((heavier - 1) / 3, 1) ** 2)
+
+
+def excess_of_negatives(moments: Moments) -> Floats:
+    """How much more a negative weighs than a positive, on average, as where negatives were down-sampled."""
+    positive, negative = np.divide(moments.by_class("mass"), moments.by_class("count"))
+    return np.asarray(np.fmax(negative - positive, 0))

@@ -1,0 +1,64 @@
+"""In every cell of the grid, an interval holds its level on each side or says that it cannot be trusted.
+
+Among thousands of cells, chance alone takes some over a limit. Those are measured again on more and fresh samples, and
+only the last measurement counts.
+"""
+
+import math
+
+import polars as pl
+import pytest
+
+from tests.simulation.designs import DESIGNS, HARDEST
+from tests.simulation.grid import LIMITS, TABLES, measured, metrics_in
+
+# The samples of each round, for a design of up to 300 rows, and by how many standard errors a cell must exceed a limit
+# to go on to the next round or, after the last, to fail.
+FULL, QUICK = ((700, 0), (2_500, 0.5), (9_000, 3)), ((150, 2), (1_500, 3))
+# Where a note is no excuse, it may still go with the odd sample that lacks rows or has one very heavy row.
+_MOST_WARNED, _MOST_WARNED_WITH_FEW_CLUSTERS = 0.05, 0.2
+
+
+def pytest_generate_tests(metafunc):
+    metafunc.parametrize("design", HARDEST if metafunc.config.getoption("--quick") else DESIGNS, ids=str)
+
+
+@pytest.fixture(scope="module")
+def results(request):
+    """Collects the cells, and at the end prints the worst of each kind of design."""
+    cells = []
+    yield cells
+    table = pl.concat(cells)
+    request.config.cache.set("simulation/grid", table.to_dicts())
+    print(f"\n{table.height:,} cells. The worst of each kind:")
+    for (kind,), own in table.group_by("kind", maintain_order=True):
+        print(kind)
+        for rate in (*LIMITS, "warned"):
+            cell = own.row(own[rate].arg_max(), named=True)
+            print(f"  {rate} {cell[rate]:.1%}: " + "{metric} in {table}, {design} ({samples:,} samples)".format(**cell))
+
+
+def judged(design, table, rounds):
+    """Each metric's last rates, and whether it `fails`."""
+    names, settled, limits = metrics_in(design, table), [], dict(LIMITS)
+    if design.must_cover(table):
+        limits["warned"] = _MOST_WARNED_WITH_FEW_CLUSTERS if design.can_lack_clusters else _MOST_WARNED
+    for seed, (samples, margin) in enumerate(rounds):
+        size = round(samples * TABLES[table] * min(1, math.sqrt(300 / design.rows)))
+        cells = measured(design, table, names, size, seed)
+        if not design.must_cover(table):
+            cells = cells.with_columns(pl.col(f"silently {rate}").alias(rate) for rate in LIMITS)
+        errors = {rate: (limit * (1 - limit) / pl.col("samples")).sqrt() for rate, limit in limits.items()}
+        fails = pl.any_horizontal(pl.col(rate) > limit + margin * errors[rate] for rate, limit in limits.items())
+        cells = cells.select("metric", "samples", *LIMITS, "warned", "absent", "width", fails=fails)
+        settled.append(cells)
+        if not (names := cells.filter("fails")["metric"].to_list()):
+            break
+    return pl.concat(settled).unique("metric", keep="last", maintain_order=True).with_columns(table=pl.lit(table))
+
+
+def test_each_side_holds_or_a_note_says_why_not(request, results, design):
+    rounds = QUICK if request.config.getoption("--quick") else FULL
+    cells = pl.concat(judged(design, table, rounds) for table in TABLES)
+    results.append(cells.with_columns(kind=pl.lit(design.kind), design=pl.lit(str(design))))
+    assert cells.filter("fails").drop("fails", "width").to_dicts() == []
