@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Group, Parameter
 
-from fourfold.cli.flags import Files, Flags, Format, TableFormat, numbers, slices, with_dash
+from fourfold.cli.flags import Files, Flags, Format, TableFormat, numbers, slices, whole_number, with_dash
 from fourfold.cli.terminal import progress, tell
 from fourfold.errors import InputError
 
@@ -41,12 +41,18 @@ Metrics = Annotated[
 Rules = Annotated[tuple[str, ...], Parameter(metavar="RULE", help='A bound, such as "recall >= 0.8". Repeatable.')]
 Confident = Annotated[bool, Parameter(help="Hold the whole interval to each rule, not only the estimate.")]
 _INTERVAL = Parameter(help="How intervals are computed.", show_default=True)
-Resamples = Annotated[int | None, Parameter(metavar="N", help="The number of resamples for --interval bootstrap.")]
-Seed = Annotated[int | None, Parameter(metavar="N", help="The random seed for --interval bootstrap.")]
 
 
 def _option(metavar: str, help: str) -> Parameter:
     return Parameter(metavar=metavar, help=help)
+
+
+def _count(help: str) -> Parameter:
+    return Parameter(metavar="N", help=help, converter=whole_number)
+
+
+Resamples = Annotated[int | None, _count("The number of resamples for --interval bootstrap.")]
+Seed = Annotated[int | None, _count("The random seed for --interval bootstrap.")]
 
 
 def _example(command: str, flags: str) -> str:
@@ -66,12 +72,12 @@ def report(
     reference: Annotated[str | None, _option("MODEL", "The model to compare with. Rules bound the difference.")] = None,
 ) -> None:
     """Write a report: one HTML page that works offline."""
-    from fourfold.cli.destination import writing
+    from fourfold.cli.destination import tidy_if_terminated, writing
     from fourfold.cli.loading import load
 
     with writing(output, files, (".html", ".htm")):
         evaluation = load(files, flags)
-        with progress("Writing the report"):
+        with progress("Writing the report"), tidy_if_terminated():
             evaluation.report(output, title=title, metrics=metric or None, rules=require, reference=reference)
     tell("Wrote", str(output))
 
@@ -95,7 +101,12 @@ def metrics(
 def sweep(
     *files: Files,
     flags: Flags = _NO_FLAGS,
-    thresholds: Annotated[str | None, _option("NUMBERS", "Such as 0.25,0.5. Default: every distinct score.")] = None,
+    thresholds: Annotated[
+        str | None,
+        Parameter(
+            metavar="NUMBERS", help="Such as 0.25,0.5. Default: every distinct score.", allow_leading_hyphen=True
+        ),
+    ] = None,
     metric: Metrics = (),
     format: Format = "table",
 ) -> None:
@@ -148,8 +159,8 @@ def weak_slices(
     *files: Files,
     flags: Flags = _NO_FLAGS,
     metric: Annotated[str | None, _option("NAME", "The metric to judge segments by.")] = None,
-    depth: Annotated[int, _option("N", "How many columns to cross at most. Default: 2.")] = 2,
-    min_rows: Annotated[int, _option("N", "Pass over segments with fewer rows. Default: 50.")] = 50,
+    depth: Annotated[int, _count("How many columns to cross at most. Default: 2.")] = 2,
+    min_rows: Annotated[int, _count("Pass over segments with fewer rows. Default: 50.")] = 50,
     fdr: Annotated[float, _option("NUMBER", "The false discovery rate to hold. Default: 0.05.")] = 0.05,
     format: Format = "table",
 ) -> None:
@@ -196,10 +207,10 @@ def tally(
     *files: Files,
     flags: Flags = _NO_FLAGS,
     output: Annotated[Path, Parameter(alias="-o", metavar="FILE", help="The Parquet file to write.")],
-    digits: Annotated[int | None, _option("N", "Pool scores to this many significant digits. Default: exact.")] = None,
+    digits: Annotated[int | None, _count("Pool scores to this many significant digits. Default: exact.")] = None,
 ) -> None:
     """Reduce many rows to a small file that the other commands read."""
-    from fourfold.cli.destination import writing
+    from fourfold.cli.destination import tidy_if_terminated, writing
     from fourfold.cli.loading import tallied
     from fourfold.cli.tallies import require_replaceable, save
 
@@ -207,7 +218,9 @@ def tally(
         raise InputError("A tally holds no intervals. Give --level to the command that reads it.")
     with writing(output, files, (".parquet",)):
         require_replaceable(output)
-        save(tallied(files, flags, digits), output)
+        cells = tallied(files, flags, digits)
+        with tidy_if_terminated():
+            save(cells, output)
     tell("Wrote", str(output))
 
 

@@ -1,10 +1,15 @@
 """Checks that writing a file will lose nothing."""
 
 import os
+import re
+import signal
 import sys
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+import polars as pl
 
 from fourfold.cli.flags import DASH
 from fourfold.cli.readers import parquet_files
@@ -30,6 +35,38 @@ def writing(output: Path, inputs: Sequence[str], suffixes: tuple[str, ...]) -> I
         yield
     except OSError as error:
         raise InputError(f"Cannot write {name}: {error.strerror or error}.") from None
+    except pl.exceptions.ComputeError as error:
+        if cause := re.search(r"IO error: (.*) \(os error", str(error)):
+            raise InputError(f"Cannot write {name}: {cause[1]}.") from None
+        raise
+
+
+class _Terminated(BaseException):
+    pass
+
+
+@contextmanager
+def tidy_if_terminated() -> Iterator[None]:
+    """Let SIGTERM unwind the stack, which removes a half-written file, and then end the process as it would have.
+
+    Python sees a signal only between calls into Polars, so keep the reading of large files out of this.
+    """
+    if threading.current_thread() is not threading.main_thread() or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    received = []
+
+    def unwind(number: int, _: object) -> None:
+        received.append(number)
+        raise _Terminated
+
+    signal.signal(signal.SIGTERM, unwind)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        if received:
+            signal.raise_signal(signal.SIGTERM)
 
 
 def _is_same_file(output: Path, path: str) -> bool:

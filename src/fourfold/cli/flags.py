@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
@@ -21,6 +22,17 @@ DASH = "\0"
 
 def with_dash(_: object, tokens: Sequence[Token]) -> str:
     return tokens[0].value.replace(DASH, "-")
+
+
+def whole_number(_: object, tokens: Sequence[Token]) -> int:
+    """The parser alone would round 2.6 to 3."""
+    text = tokens[0].value
+    with suppress(ValueError):
+        return int(text)
+    with suppress(ValueError):
+        if float(text).is_integer():
+            return int(float(text))
+    raise ValueError(f"{text!r} is not a whole number.")
 
 
 Files = Annotated[

@@ -8,15 +8,15 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 from rich.cells import cell_len
-from rich.console import Console
 from rich.text import Text
 
 from fourfold.cli.flags import TableFormat
-from fourfold.cli.terminal import closed_pipe_is_quiet, printable
+from fourfold.cli.terminal import PipeConsole, printable, standard_output
 from fourfold.cli.wording import in_flags
-from fourfold.errors import InputError
 
 _ROWS_AT_A_TIME = 20_000
+# Every row is padded to the widest cell.
+_WIDEST_CELL = 120
 _VERDICT_STYLES = {"pass": "green", "fail": "bold red", "undecided": "yellow"}
 
 
@@ -25,16 +25,25 @@ def print_table(table: pl.DataFrame, table_format: TableFormat, *, keys: Sequenc
     if "note" in table.columns and "note" not in keys:
         notes = {note: in_flags(note) for note in table["note"].drop_nulls().unique()}
         table = table.with_columns(pl.col("note").replace(notes))
-    try:
-        with closed_pipe_is_quiet():
-            if table_format == "table":
-                _print_aligned(table, keys, decimals)
-                return
-            if isinstance(sys.stdout, io.TextIOWrapper):
-                sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-            sys.stdout.writelines(_csv(table) if table_format == "csv" else _json(table))
-    except OSError as error:
-        raise InputError(f"Cannot write the table: {error.strerror}.") from None
+    table = table.with_columns(_plain(table[name]) for name in keys if name in table.columns)
+    with standard_output():
+        if table_format == "table":
+            _print_aligned(table, keys, decimals)
+            return
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", newline="\n")
+        sys.stdout.writelines(_csv(table) if table_format == "csv" else _json(table))
+
+
+def _plain(key: pl.Series) -> pl.Series:
+    """A key in a type that all three formats print alike."""
+    if key.dtype in (pl.Float16, pl.Float32):
+        # Through its text, a Float32 0.1 stays 0.1.
+        return key.cast(pl.String).cast(pl.Float64)
+    if key.dtype == pl.Duration:
+        spans = key.drop_nulls().unique()
+        return key.replace_strict(spans, [str(span) for span in spans], default=None, return_dtype=pl.String)
+    return key
 
 
 def _as_spreadsheet_text(texts: pl.Series) -> pl.Series:
@@ -82,6 +91,15 @@ def _shown(value: object, decimals: int | None) -> str:
     return f"{value:.1e}" if 0 < abs(value) < 10 ** (1 - decimals) else f"{value:.{decimals}f}"
 
 
+def _shortened(column: pl.Series) -> pl.Series:
+    """Keep both ends of a long text: paths and addresses tend to differ at the last."""
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return column
+    text, half = pl.first().cast(pl.String), _WIDEST_CELL // 2
+    ends = text.str.head(half) + "…" + text.str.tail(half - 1)
+    return column.to_frame().select(pl.when(text.str.len_chars() > _WIDEST_CELL).then(ends).otherwise(text)).to_series()
+
+
 def _print_aligned(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> None:
     """Pad the cells here: rich's own tables cut numbers short in a narrow window, and take seconds for a long sweep."""
     notes: list[str] = []
@@ -91,7 +109,7 @@ def _print_aligned(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> N
         table = table.with_columns(pl.col("note").replace(marks).fill_null("")) if notes else table.drop("note")
 
     columns = []
-    for column in table:
+    for column in map(_shortened, table):
         # A rounded threshold would flag other rows.
         exact = column.name in (*keys, "threshold")
         cells = [printable(column.name), *(_shown(value, None if exact else decimals) for value in column)]
@@ -101,7 +119,7 @@ def _print_aligned(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> N
     header, *lines = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
 
     if sys.stdout.isatty():
-        console = Console(soft_wrap=True)
+        console = PipeConsole(soft_wrap=True)
         console.print(Text(header, "bold underline"))
         if "verdict" in table.columns and "verdict" not in keys:
             for line, verdict in zip(lines, table["verdict"], strict=True):

@@ -1,13 +1,18 @@
 """What the command says to a person: messages, progress, and users' text made safe to show."""
 
+import errno
 import os
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
 
 from rich.console import Console
 from rich.text import Text
+
+from fourfold.errors import InputError
 
 # Control characters, and the marks that reorder the text around them.
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -16,9 +21,12 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 class PipeConsole(Console):
     """On a closed pipe rich would exit with 1, the code of a failed check."""
 
+    def print(self, *objects: Any, **options: Any) -> None:
+        with standard_error() if self.stderr else standard_output():
+            super().print(*objects, **options)
+
     def on_broken_pipe(self) -> None:
-        self.quiet = True
-        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        raise BrokenPipeError
 
 
 def printable(text: str) -> str:
@@ -51,11 +59,31 @@ def progress(activity: str) -> Iterator[None]:
 
 
 @contextmanager
-def closed_pipe_is_quiet() -> Iterator[None]:
-    """A reader that has seen enough, such as `head`, is no error."""
+def standard_output() -> Iterator[None]:
+    """Name a failure to write. A reader that has seen enough, such as `head`, is no failure."""
+    if sys.stdout is None:
+        raise InputError("Cannot write to standard output: it is closed.")
     try:
         yield
         sys.stdout.flush()
-    except BrokenPipeError:
-        # Python flushes once more as it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        _discard(sys.stdout)
+        # Windows reports a closed pipe as an invalid argument.
+        if not (isinstance(error, BrokenPipeError) or (sys.platform == "win32" and error.errno == errno.EINVAL)):
+            raise InputError(f"Cannot write to standard output: {error.strerror}.") from None
+
+
+@contextmanager
+def standard_error() -> Iterator[None]:
+    """A message that cannot be written must not change the exit code."""
+    try:
+        yield
+        sys.stderr.flush()
+    except OSError:
+        _discard(sys.stderr)
+
+
+def _discard(stream: IO[str]) -> None:
+    """Python flushes once more as it exits, and would make the exit code 120 if that failed."""
+    with suppress(OSError), Path(os.devnull).open("w") as nowhere:
+        os.dup2(nowhere.fileno(), stream.fileno())
