@@ -1,6 +1,8 @@
 """Each command and flag, against published figures, scikit-learn and counts made by hand."""
 
 import math
+import re
+from unittest.mock import Mock
 
 import polars as pl
 import pytest
@@ -110,6 +112,11 @@ def test_sweep():
         assert (row["precision"], row["recall"]) == pytest.approx(published, abs=1e-6)
 
 
+def test_thresholds_may_start_below_zero():
+    table = rows("sweep", STDIN, "--scale logit --thresholds -1,0,1", stdin=b"y,p\n1,2\n1,0.5\n1,-0.5\n0,-2\n")
+    assert [(row["threshold"], row["tp"]) for row in table] == [(1, 1), (0, 2), (-1, 3)]
+
+
 def test_compare(income):
     old, new = (sk.roc_auc_score(income["income_over_50k"], income[name]) for name in ("p_logistic", "p_hgb"))
     flags = "--score p_logistic --score p_hgb --metric roc_auc"
@@ -202,11 +209,16 @@ def test_one_failing_segment_fails_the_check():
     assert run("check", STDIN, "--require 'accuracy >= 0.7' --slice id", stdin=SMALL).code == 1
 
 
-def test_a_fault_of_our_own_is_not_a_failed_check(monkeypatch):
-    monkeypatch.setattr("fourfold.cli.loading.load", lambda *_: 1 / 0)
+@pytest.mark.parametrize("fault", [ZeroDivisionError, MemoryError, BrokenPipeError, pl.exceptions.PanicException])
+def test_a_fault_of_our_own_is_not_a_failed_check(monkeypatch, fault):
+    monkeypatch.setattr("fourfold.cli.loading.load", Mock(side_effect=fault("two\nlines")))
+    monkeypatch.delenv("FOURFOLD_TRACEBACK", raising=False)
+    message = refusal("check", *SPAM, "--require 'recall >= 0.5'")
+    assert fault.__name__ in message
+    monkeypatch.setenv(*re.search(r"set (\w+)=(\w+)", message).groups())
     outcome = run("check", *SPAM, "--require 'recall >= 0.5'")
     assert outcome.code == 2
-    assert "ZeroDivisionError" in outcome.err
+    assert "Traceback (most recent call last)" in outcome.err
 
 
 @pytest.mark.parametrize(
@@ -233,6 +245,11 @@ def test_a_fault_of_our_own_is_not_a_failed_check(monkeypatch):
         ("threshold --maximize f1 --threshold 0.3", "Leave out --threshold"),
         ("threshold", "--maximize"),
         ("compare", "two"),
+        ("tally -o unwritten.parquet --digits 2.6", "'2.6' is not a whole number"),
+        ("metrics --interval bootstrap --resamples 200.5", "'200.5' is not a whole number"),
+        ("metrics --interval bootstrap --seed 0.5", "'0.5' is not a whole number"),
+        ("weak-slices --slice id --depth 1.5", "'1.5' is not a whole number"),
+        ("weak-slices --slice id --min-rows few", "'few' is not a whole number"),
         ("weak-slices", "--slice or --bands"),
     ],
 )

@@ -1,10 +1,12 @@
 """What is printed or written, and what becomes of users' own text in it."""
 
 import csv
+import datetime
 import io
 import json
 import re
 
+import polars as pl
 import pytest
 
 from fourfold.cli.wording import in_flags
@@ -55,6 +57,28 @@ def test_csv_and_json_hold_every_digit():
     first, second, _ = json.loads(printed, parse_constant=pytest.fail)
     assert first == {"model": "p", "threshold": "Infinity", "tp": 0, "fp": 0, "fn": 3, "tn": 0, "precision": None}
     assert second["threshold"] == 0.30000000000000004
+
+
+def test_one_long_value_does_not_widen_every_row():
+    text = grouped("a" * 100_000 + "z", "b")
+    lines = run("sweep", STDIN, "--slice g --metric recall", stdin=text).out.splitlines()
+    assert max(map(len, lines)) < 200
+    assert any("aaa…aaa" in line and "aaz" in line for line in lines)
+    assert rows("sweep", STDIN, "--by g", stdin=text)[0]["g"] == "a" * 100_000 + "z"
+
+
+@pytest.mark.parametrize("table_format", ["table", "csv", "json"])
+@pytest.mark.parametrize(
+    ("key", "shown"),
+    [
+        (pl.Series([datetime.timedelta(hours=36), None]), "1 day, 12:00:00"),
+        (pl.Series([0.1, None], dtype=pl.Float32), "0.1"),
+    ],
+)
+def test_keys_of_other_types(tmp_path, key, shown, table_format):
+    pl.DataFrame({"y": [1, 0], "p": 0.75, "g": key}).write_parquet(path := tmp_path / "rows.parquet")
+    outcome = run("sweep", path, "--label y --score p --by g --metric recall --format", table_format)
+    assert re.search(rf'[ ,"]{re.escape(shown)}[ ,"]', outcome.out)
 
 
 def test_csv_turns_no_text_into_a_formula():

@@ -1,14 +1,18 @@
 """What only a real process shows: pipes, terminals, exit codes and start-up."""
 
+import errno
+import io
 import os
 import re
 import shlex
+import signal
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 
 import pytest
 
+from fourfold.cli import main
 from fourfold.cli.commands import app
 from tests.cli.command import INCOME, SPAM, run, words
 
@@ -49,7 +53,7 @@ def test_a_terminal_gets_progress_but_not_the_control_characters_in_a_file():
     screen, terminal = os.openpty()
     # Read by its name, the pipe can be opened only once.
     command = [*FOURFOLD, *words("check /dev/stdin --label y --score p --slice g --require 'recall >= 0.9'")]
-    environment = {"PATH": os.environ["PATH"], "TERM": "xterm"}
+    environment = {"PATH": os.environ["PATH"], "PYTHONPATH": os.environ.get("PYTHONPATH", ""), "TERM": "xterm"}
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=terminal, stderr=terminal, env=environment) as process:
         os.close(terminal)
         process.stdin.write(b"y,p,g\n1,0.9,\x1b]0;title\x07[/x]\n")
@@ -62,6 +66,62 @@ def test_a_terminal_gets_progress_but_not_the_control_characters_in_a_file():
     assert process.returncode == 0
     assert b"Reading" in shown
     assert rb"\x1b]0;title\x07[/x]" in shown
+
+
+def in_shell(template: str, arguments: str, text: bytes = b"y,p\n1,0.9\n0,0.1\nNA,0.5\n") -> tuple[int, str]:
+    command = template.format(shlex.join([*FOURFOLD, *words(arguments, "- --label y --score p --missing drop")]))
+    done = subprocess.run(
+        command, shell=True, input=text, capture_output=True, env=os.environ | {"PYTHONUNBUFFERED": ""}
+    )
+    return done.returncode, done.stderr.decode()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(
+    ("redirection", "metric", "code"),
+    [("2>/dev/full", "recall", 0), ("2>/dev/full", "recal", 2), ("2>&-", "recall", 0)],
+)
+def test_messages_that_cannot_be_written_keep_the_exit_code(redirection, metric, code):
+    assert in_shell("{} " + redirection, f"check --require '{metric} > 0.5'") == (code, "")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize(("redirection", "cause"), [(">&-", "it is closed"), (">/dev/full", "No space left on device")])
+def test_a_table_that_cannot_be_written(redirection, cause):
+    outcome = in_shell("{} " + redirection, "check --require 'recall > 0.5'", b"y,p\n1,0.9\n")
+    assert outcome == (2, f"Error: Cannot write to standard output: {cause}.\n")
+
+
+@posix_only
+def test_a_tally_past_the_limit_on_file_size(tmp_path):
+    outcome = in_shell("ulimit -f 1; {}", f"tally -o {tmp_path}/t.parquet", b"y,p\n1,0.9\n")
+    assert outcome == (2, f"Error: Cannot write '{tmp_path}/t.parquet': File too large.\n")
+    assert not list(tmp_path.iterdir())
+
+
+@posix_only
+@pytest.mark.parametrize(("command", "name"), [("tally", "t.parquet"), ("report", "r.html")])
+def test_sigterm_during_a_write_leaves_nothing(tmp_path, command, name):
+    script = (
+        "import os, signal, sys; from fourfold.cli import main; replace = os.replace\n"
+        "os.replace = lambda old, new: signal.raise_signal(15) if str(new) == sys.argv[-1] else replace(old, new)\n"
+        "main()"
+    )
+    arguments = words(command, "- --label y --score p -o", tmp_path.resolve() / name)
+    done = subprocess.run([sys.executable, "-c", script, *arguments], input=b"y,p\n1,0.9\n0,0.1\n", capture_output=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGTERM, b"")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("platform", "code"), [("win32", 1), ("linux", 2)])
+def test_windows_reports_a_closed_pipe_as_an_invalid_argument(monkeypatch, platform, code):
+    class ClosedPipe(io.StringIO):
+        def write(self, _):
+            monkeypatch.setattr(sys, "platform", platform)
+            raise OSError(errno.EINVAL, "Invalid argument")
+
+    with redirect_stdout(ClosedPipe()):
+        assert main(words("check", *SPAM, "--require 'recall >= 0.9'")) == code
 
 
 def test_a_file_on_standard_input_is_not_overwritten(tmp_path):

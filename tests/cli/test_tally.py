@@ -36,3 +36,10 @@ def test_refusals(days, tmp_path):
     assert "--label and --score" in refusal("metrics", other)
     assert "only a tally is replaced" in refusal("tally", INCOME[0], FLAGS, "-o", other)
     assert "tallies already" in refusal("tally", days, FLAGS, "-o", tmp_path / "again.parquet")
+
+
+@pytest.mark.parametrize("kept", [-30, 2])
+def test_a_tally_that_is_cut_short(days, tmp_path, kept):
+    (cut := tmp_path / "cut.parquet").write_bytes((days / "0.parquet").read_bytes()[:kept])
+    for given in (cut, tmp_path):
+        assert "cut.parquet', which may be cut short or damaged" in refusal("metrics", given)

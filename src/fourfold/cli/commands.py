@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import App, Group, Parameter
 
-from fourfold.cli.flags import Files, Flags, Format, TableFormat, numbers, slices, whole_number, with_dash
+from fourfold.cli.flags import Files, Flags, Format, TableFormat, inputs, numbers, slices, whole_number, with_dash
 from fourfold.cli.terminal import progress, tell
 from fourfold.errors import InputError
 
@@ -75,7 +75,7 @@ def report(
     from fourfold.cli.destination import tidy_if_terminated, writing
     from fourfold.cli.loading import load
 
-    with writing(output, files, (".html", ".htm")):
+    with writing(output, inputs(files, flags), (".html", ".htm")):
         evaluation = load(files, flags)
         with progress("Writing the report"), tidy_if_terminated():
             evaluation.report(output, title=title, metrics=metric or None, rules=require, reference=reference)
@@ -216,7 +216,7 @@ def tally(
 
     if flags.level != _NO_FLAGS.level:
         raise InputError("A tally holds no intervals. Give --level to the command that reads it.")
-    with writing(output, files, (".parquet",)):
+    with writing(output, inputs(files, flags), (".parquet",)):
         require_replaceable(output)
         cells = tallied(files, flags, digits)
         with tidy_if_terminated():

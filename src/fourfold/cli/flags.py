@@ -1,6 +1,7 @@
 """The flags that every command shares, and the small notations inside them."""
 
 import csv
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from fourfold.errors import InputError
 _COLUMNS = Group("Columns", sort_key=2)
 _MEANING = Group("What the values mean", sort_key=3)
 _FILES = Group("Reading files", sort_key=4)
+_SHAPING = Group("Joining, deriving and filtering", sort_key=5)
 
 _COLUMN = Parameter(group=_COLUMNS, metavar="COLUMN")
 
@@ -41,7 +43,7 @@ Files = Annotated[
         name="FILE",
         required=True,
         converter=with_dash,
-        help="CSV, TSV, JSON Lines, xlsx, Parquet, Arrow or tally files, a Parquet folder, or - for standard input.",
+        help="CSV, TSV, JSON, xlsx, Parquet, Arrow or tally files, a Parquet or Delta folder, or - for standard input.",
     ),
 ]
 TableFormat = Literal["table", "csv", "json"]
@@ -63,7 +65,7 @@ class Flags:
     slice
         Add a row for each segment beside the overall one; a,b crosses two columns. Repeatable.
     bands
-        Band a number: age=4 for quartiles, age=30,50 for edges. It is a slice, unless --by or --slice names it.
+        age=4 for quartiles, age=30,50 for edges, day=1w for weeks. It is a slice, unless --by or --slice names it.
     weight
         Each row's sampling or importance weight.
     frequency
@@ -92,6 +94,16 @@ class Flags:
         The encoding of text files, such as cp1252 or utf-16. Default: utf-8.
     sheet
         The sheet of a workbook. Default: the one that has the columns.
+    no_header
+        The first row is data. Name the columns by position, from 1.
+    join
+        A second file, which holds the label and any other column that the predictions lack.
+    on
+        The column of ids that matches the rows of --join with the predictions.
+    define
+        Add or replace a column, as in "q = 1 - p". Repeatable.
+    where
+        Keep only the rows for which this holds, as in "y <> 'pending'". Repeatable.
     """
 
     label: Annotated[str, _COLUMN] = ""
@@ -115,6 +127,20 @@ class Flags:
     level: Annotated[float, Parameter(group=_MEANING, metavar="NUMBER", show_default=True)] = 0.95
     encoding: Annotated[str, Parameter(group=_FILES, metavar="NAME")] = "utf-8"
     sheet: Annotated[str | None, Parameter(group=_FILES, metavar="NAME")] = None
+    no_header: Annotated[bool, Parameter(group=_FILES)] = False
+    join: Annotated[str | None, Parameter(group=_SHAPING, metavar="FILE", converter=with_dash)] = None
+    on: Annotated[str | None, Parameter(group=_SHAPING, metavar="COLUMN")] = None
+    define: Annotated[tuple[str, ...], Parameter(group=_SHAPING, metavar="NAME=SQL")] = ()
+    where: Annotated[tuple[str, ...], Parameter(group=_SHAPING, metavar="SQL", allow_leading_hyphen=True)] = ()
+
+
+def inputs(files: Sequence[str], flags: Flags) -> list[str]:
+    return [*files, *([] if flags.join is None else [flags.join])]
+
+
+def label_name(flags: Flags) -> str:
+    """A file of solutions often gives its label the name that a submission gives its score."""
+    return f"{flags.label} (joined)" if flags.join is not None and flags.label in flags.score else flags.label
 
 
 def numbers(text: str, flag: str) -> list[float]:
@@ -132,16 +158,20 @@ def slices(flags: Flags) -> list[tuple[str, ...]]:
     return [*named, *((name,) for name in bands(flags) if name not in taken)]
 
 
-def bands(flags: Flags) -> dict[str, int | list[float]]:
-    """For each banded column, the number of quantile bands or their edges."""
-    found: dict[str, int | list[float]] = {}
+def bands(flags: Flags) -> dict[str, int | list[float] | str]:
+    """For each banded column, the number of quantile bands, their edges, or a calendar period."""
+    found: dict[str, int | list[float] | str] = {}
     for entry in flags.bands:
         name, _, bins = entry.rpartition("=")
         if not name:
-            raise InputError(f"--bands takes a column and its bands, such as age=4 or age=30,50, not {entry!r}.")
+            raise InputError(
+                f"--bands takes a column and its bands, such as age=4, age=30,50 or day=1w, not {entry!r}."
+            )
         if name in found:
             raise InputError(f"--bands names {name!r} twice. Keep one.")
-        found[name] = int(bins) if bins.strip().isdecimal() else numbers(bins, "--bands")
+        bins = bins.strip()
+        is_period = re.fullmatch(r"(?:\d+[a-z]+)+", bins)
+        found[name] = bins if is_period else int(bins) if bins.isdecimal() else numbers(bins, "--bands")
     return found
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import polars as pl
 
 import fourfold as ff
-from fourfold.cli.flags import Flags, bands, slices, threshold
-from fourfold.cli.readers import Columns, class_name, reading, scan_table
-from fourfold.cli.tallies import open_tallies, tally_files
+from fourfold.cli.flags import Flags, bands, label_name, slices, threshold
+from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, reading, scan_table
+from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
 from fourfold.cli.terminal import progress, tell
 from fourfold.errors import InputError, listing
 
@@ -34,28 +34,43 @@ def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
     """The columns that the flags name, checked and typed."""
     # Slips in the flags are refused before a large file is read.
     if not flags.label or not flags.score:
+        refuse_damaged(files)
         raise InputError("Name the columns with --label and --score, as in --label y --score p.")
     if threshold(flags) is not None and flags.flagged is not None:
         raise InputError("--flagged reads decisions that are already made, so --threshold does not apply. Drop one.")
     if len(set(flags.score)) < len(flags.score):
         raise InputError(f"--score names a column twice: {listing(flags.score)}. Name each once.")
+    if (flags.join is None) != (flags.on is None):
+        raise InputError("--join and --on go together, as in --join labels.csv --on id.")
+    if flags.on in (flags.label, *flags.score):
+        raise InputError("--on names the column of ids that both files hold, which is neither the label nor a score.")
+    dated = tuple(name for name, bins in bands(flags).items() if isinstance(bins, str))
     columns = Columns(
-        label=flags.label,
+        label=label_name(flags),
         scores=flags.score,
         weights=_given(flags.weight, flags.frequency),
-        banded=tuple(bands(flags)),
+        banded=tuple(name for name in bands(flags) if name not in dated),
+        dated=dated,
         keys=(*_grouping_columns(flags), *_given(flags.cluster, flags.row_id)),
         positive=flags.positive,
         flagged=flags.flagged,
         allow_missing=flags.missing == "drop",
     )
-    return scan_table(files, columns, encoding=flags.encoding, sheet=flags.sheet)
+    return scan_table(
+        files,
+        columns,
+        Reader(encoding=flags.encoding, sheet=flags.sheet, has_header=not flags.no_header),
+        join=None if flags.join is None or flags.on is None else Join(flags.join, flags.on, flags.label, flags.model),
+        definitions=[definition(entry) for entry in flags.define],
+        filters=[Sql(entry) for entry in flags.where],
+    )
 
 
 def roles(flags: Flags) -> dict[str, Any]:
     """The arguments that `evaluate` and `tally` share."""
-    same = ("label", "scale", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing")
+    same = ("scale", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing")
     return {name: getattr(flags, name) for name in same} | {
+        "label": label_name(flags),
         "score": list(flags.score),
         "by": [group(name, flags) for name in flags.by],
         "slices": [tuple(group(name, flags) for name in names) for names in slices(flags)],
@@ -90,7 +105,7 @@ def _grouping_columns(flags: Flags) -> list[str]:
 def _tell_of_dropped_rows(table: pl.DataFrame, flags: Flags) -> None:
     if flags.missing != "drop":
         return
-    needed = [table[name] for name in _given(flags.label, *flags.score, flags.weight, flags.frequency)]
+    needed = [table[name] for name in _given(label_name(flags), *flags.score, flags.weight, flags.frequency)]
     gaps = [(column.fill_nan(None) if column.dtype.is_float() else column).is_null() for column in needed]
     if count := pl.select(pl.any_horizontal(gaps).sum()).item():
         tell("Note:", f"{count:,} of {table.height:,} rows lack a label, score or weight, and are left out.")

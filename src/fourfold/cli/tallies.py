@@ -10,23 +10,38 @@ import polars as pl
 
 import fourfold as ff
 from fourfold.cli.flags import Flags
-from fourfold.cli.readers import parquet_files
-from fourfold.errors import InputError
+from fourfold.cli.readers import parquet_files, reading, refuse_table_formats, stored_schema
+from fourfold.errors import InputError, listing
 from fourfold.tallies.stored import is_tally
 
 
 def tally_files(files: Sequence[str]) -> list[Path]:
     """The files, with folders opened, if any is a tally; otherwise none."""
-    paths = [each for path in map(Path, files) for each in (parquet_files(path) if path.is_dir() else [path])]
-    return paths if any(map(_holds_tally, paths)) else []
+    with reading(listing(files)):
+        folders = {path: parquet_files(path) for path in map(Path, files) if path.is_dir()}
+        paths = [each for path in map(Path, files) for each in folders.get(path, [path])]
+        if not any(map(_holds_tally, paths)):
+            return []
+        refuse_table_formats(file for found in folders.values() for file in found)
+    return paths
 
 
 def _holds_tally(path: Path) -> bool:
     try:
-        return path.is_file() and is_tally(pl.scan_parquet(path, glob=False).collect_schema())
+        return path.is_file() and is_tally(stored_schema(pl.scan_parquet(path, glob=False)) or {})
     except (OSError, pl.exceptions.PolarsError):
         # Some other format, or damaged: the reader of predictions will say which.
         return False
+
+
+def refuse_damaged(files: Sequence[str]) -> None:
+    """A Parquet file names its columns last, so a tally that is cut short can no longer be told from predictions."""
+    for path in map(Path, files):
+        with reading(repr(str(path))):
+            for file in parquet_files(path) if path.is_dir() else [path] if path.is_file() else []:
+                with reading(repr(str(file))), file.open("rb") as stream:
+                    if b"PAR1".startswith(stream.read(4)):
+                        stored_schema(pl.scan_parquet(file, glob=False))
 
 
 def open_tallies(paths: Sequence[Path], flags: Flags) -> "ff.Evaluation[pl.DataFrame]":

@@ -83,6 +83,19 @@ def standard_error() -> Iterator[None]:
         _discard(sys.stderr)
 
 
+@contextmanager
+def panics_unprinted() -> Iterator[None]:
+    """Polars prints a panic before it raises one, and goes around `sys.stderr` to do so."""
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
 def _discard(stream: IO[str]) -> None:
     """Python flushes once more as it exits, and would make the exit code 120 if that failed."""
     with suppress(OSError), Path(os.devnull).open("w") as nowhere:

@@ -9,11 +9,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fourfold.cli.readers import Columns, scan_table
-from tests.cli.command import refusal, rows
+from tests.cli.command import refusal, rows, run
 from tests.cli.readers.sample import CLEAN, COUNTS, FLAGS, counts, saved
 
 LINES = CLEAN.splitlines()
 SEMICOLONS = CLEAN.replace(",", ";")
+R_TABLE = '"y" "p" "g"\n"1" 1 0.85 "NA"\n"2" 0 0.333 "NA"\n"5" 1 0.001 "007"\n"9" 0 0.5 "007"\n'
 
 
 def with_column(*cells: str) -> str:
@@ -58,6 +59,20 @@ SAME = {
     "inch marks in cells": with_column("size", '5" disk', "x", '8" disk', "y"),
     "a very long cell": with_column("text", '"' + "word\n" * 40_000 + '"', "a", "b", "c"),
     "very many columns": with_column(*[",".join(["x"] * 1500)] * 5),
+    "a name twice, over equal columns": with_column("y", "1", "0", " 1", "0"),
+    "spaces": CLEAN.replace(",", " "),
+    "spaces that align the columns": "".join(
+        "".join(f"{cell:^9}" for cell in line.split(",")) + "\n" for line in LINES
+    ),
+    "NumPy's header": "# " + CLEAN,
+    "NumPy's header, and spaces": "# " + CLEAN.replace(",", " "),
+    "the header again in a comment above it": "# y,p,g\n" + CLEAN,
+    "a column named #": "".join(f"{n or '#'} {line.replace(',', ' ')}\n" for n, line in enumerate(LINES)),
+    "R's write.table": R_TABLE,
+    "R's write.table with tabs": R_TABLE.replace(" ", "\t"),
+    "R's write.table with commas": R_TABLE.replace(" ", ","),
+    "R's write.table without quotes": R_TABLE.replace('"', ""),
+    "R's write.table with named rows": R_TABLE.replace('\n"', '\n"New York '),
     "labels in words": "y,p,g\nTRUE,0.85,NA\nFalse,0.333,NA\nTrue,0.001,007\nFALSE,0.5,007\n",
     "labels as floats": "y,p,g\n1.0,0.85,NA\n0.0,0.333,NA\n1.000e+00,0.001,007\n0,0.5,007\n",
     "labels of -1": CLEAN.replace("\n0,", "\n-1,"),
@@ -80,6 +95,13 @@ REFUSED = {
     "cut within a row": (CLEAN + "1,0.", "line 6: the row has 2 fields, but the header has 3. The file may be cut"),
     "cut within a quote": (CLEAN + '1,0.2,"N', "line 6: a quoted cell is not closed"),
     "quotes that would swallow rows": (with_column("x", '"a', "b", '"c', "d"), "line 2: a quoted cell is not closed"),
+    "stray quotes between tabs": (
+        with_column("x", '"free', "b", "c", 'size 5"').replace(",", "\t"),
+        "line 2: a quote opens a cell that runs to line 5",
+    ),
+    "stray quotes between bars": (with_column("x", "a", '"b', 'c"', "d").replace(",", "|"), "line 3: a quote opens"),
+    "decimal commas behind row names": ('"id","y","p","g"\n"a",1,0,85,"x"\n"b",0,0,33,"x"\n', "the row has 5 fields"),
+    "a gap between spaces": ("y p g x\n1 0.5 a b\n0  a b\n", "line 3: the row has 3 fields"),
     "footer": (CLEAN + "(4 rows)\n", "line 6: the row has 1 field"),
     "total": (CLEAN + "Total,1.684,\n", "line 6: 'y' holds 'Total', a third value"),
     "header again": (CLEAN + CLEAN, "line 6: the header is repeated"),
@@ -117,6 +139,12 @@ def test_damage_is_named(tmp_path, content, cause):
     message = refusal("metrics", saved(tmp_path, content), FLAGS)
     assert cause in message
     assert "predictions.csv" in message
+
+
+def test_rows_that_a_quote_may_have_swallowed_in_csv_are_pointed_out():
+    outcome = run("metrics -", FLAGS, stdin=with_column("x", '"free', "b", 'size 5"', "d").encode())
+    assert "line 2: a quote opens a cell that runs to line 4" in outcome.err
+    assert run("metrics -", FLAGS, stdin=with_column("x", '"two\nlines"', *"bcd").encode()).err == ""
 
 
 def test_a_long_row_is_found_far_down_and_outside_the_columns_in_use(tmp_path):

@@ -5,8 +5,10 @@ import gzip
 import io
 import json
 import lzma
+import pickle
 import zipfile
 
+import numpy as np
 import polars as pl
 import pytest
 import xlsxwriter
@@ -56,6 +58,16 @@ FORMATS = {
     "jsonl from Windows": ("\ufeff" + JSON_LINES.replace("\n", "\r\n\r\n")).encode(),
     "jsonl with other fields": JSON_LINES.replace("}", ', "x": {"p": [NaN, -Infinity]}}').encode(),
     "jsonl of mixed types": JSON_LINES.replace('"y": 1', '"y": true', 1).replace("0.5", '"0.5"').encode(),
+    "json array": json.dumps(TABLE.to_dicts()).encode(),
+    "json array, indented, from Windows": (
+        "\ufeff" + json.dumps(TABLE.to_dicts(), indent=2).replace("\n", "\r\n")
+    ).encode(),
+    "json columns": json.dumps(TABLE.to_dict(as_series=False)).encode(),
+    "json columns, indented": json.dumps(TABLE.to_dict(as_series=False), indent=1).encode(),
+    "json columns from pandas": TABLE.to_pandas().to_json().encode(),
+    "json columns whose rows differ in order": json.dumps(
+        {name: dict(list(enumerate(TABLE[name]))[:: -1 if name == "p" else 1]) for name in TABLE.columns}
+    ).encode(),
     "xlsx": workbook(data=SHEET),
     "xlsx with notes first": workbook(empty=[], notes=[["y is the label"]], data=SHEET),
     "xlsx with a title and gaps": workbook(
@@ -88,11 +100,33 @@ REFUSED = {
     "jsonl with Infinity": (JSON_LINES + '{"y": 1, "p": -Infinity}\n', "line 5: 'p' holds 'Infinity'"),
     "jsonl with a key twice": ('{"y": 1, "p": 0.2, "p": 0.9, "g": 1}\n', "has 2 columns named 'p'"),
     "jsonl below a comment": ("// week 3\n" + JSON_LINES, "line 1: this is not one whole JSON object"),
-    "json array": (json.dumps(TABLE.to_dicts(), indent=2), "is one JSON array"),
+    "json array cut short": (json.dumps(TABLE.to_dicts(), indent=2)[:-3], "line 20: this is not whole JSON"),
+    "json array with a number": (json.dumps([*TABLE.to_dicts(), 5]), "must hold one object for each row"),
+    "json array with a key twice": (
+        '[{"y": 1, "p": 0.2, "g": 1}, {"y": 1, "p": 0.2, "p": 0.9}]',
+        "2 columns named 'p'",
+    ),
+    "json array without rows": ("[]", "is empty"),
+    "json columns without rows": ('{"y": [], "p": [], "g": []}', "has column names but no rows"),
+    "json columns of two lengths": ('{"y": [1, 0], "p": [0.2], "g": [1, 1]}', "lists of one length"),
+    "two json arrays": (2 * (json.dumps(TABLE.to_dicts()) + "\n"), "line 2: this is not whole JSON"),
+    "arff": ("% Made by Weka\n\n@RELATION spam\n@attribute y {0,1}\n@data\n1\n", "is an ARFF file"),
+    "stata": (written(lambda file: TABLE.to_pandas().to_stata(file, version=118)), "is a Stata file"),
+    "old stata": (written(lambda file: TABLE.to_pandas().to_stata(file, version=114)), "is a Stata file"),
+    "sas": (bytes(12) + bytes.fromhex("c2ea8160b31411cf"), "is a SAS file"),
+    "sas transport": ("HEADER RECORD*******LIBRARY HEADER RECORD!!!!!!!", "is a SAS file"),
+    "spss": ("$FL2@(#) SPSS DATA FILE", "is an SPSS file"),
+    "rds": (gzip.compress(b"X\n\0\0\0\3\0\4\3\1"), "is an RDS or RData file"),
+    "pickle": (pickle.dumps(TABLE.to_dicts()), "is a Python pickle"),
+    "npy": (written(lambda file: np.save(file, [0.5])), "is a NumPy array"),
     "zip": (written(zipped), "zip archive to unpack first"),
     "xz": (lzma.compress(CLEAN.encode()), "compressed with xz"),
     "parquet without rows": (written(TABLE.clear().write_parquet), "has column names but no rows"),
-    "parquet of lists": (written(TABLE.with_columns(p=pl.concat_list("p", "p")).write_parquet), "'p' holds List"),
+    "parquet of lists": (
+        written(TABLE.with_columns(p=pl.concat_list("p", "p")).write_parquet),
+        "'p' holds '[0.85, 0.85]'",
+    ),
+    "parquet of lists of words": (written(TABLE.with_columns(p=pl.concat_list("g")).write_parquet), "'p' holds List"),
     "parquet with a third label": (written(TABLE.with_columns(y=pl.Series([1, 0, 2, 0])).write_parquet), "row 3"),
     "xlsx with late text": (workbook(data=[*SHEET, *SHEET[1:] * 300, [1, "high", "a"]]), "row 1206: 'p' holds 'high'"),
     "xlsx with a date": (workbook(data=[*SHEET, [1, datetime.date(2024, 1, 5), "a"]]), "'p' holds '2024-01-05'"),

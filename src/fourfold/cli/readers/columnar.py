@@ -1,48 +1,122 @@
-"""Parquet and Arrow, whose columns carry their own names and types."""
+"""Parquet, Arrow and Delta, whose columns carry their own names and types."""
 
+import json
+from collections.abc import Iterator
+from importlib.util import find_spec
+from itertools import groupby
 from pathlib import Path
 
 import polars as pl
 
-from fourfold.cli.readers.columns import LINE, Cells, Columns
-from fourfold.cli.readers.header import positions
-from fourfold.cli.readers.source import Format, Source, parquet_files
+from fourfold.cli.readers.arrow import optional, read_with_pyarrow
+from fourfold.cli.readers.columns import LINE, Cells, Wanted, slot
+from fourfold.cli.readers.folders import is_delta, parquet_files, partition_values, refuse_table_formats
+from fourfold.cli.readers.header import folded, positions
+from fourfold.cli.readers.source import Source
+from fourfold.cli.terminal import panics_unprinted
 from fourfold.errors import InputError
 
 
-def read_columnar(source: Source, file_format: Format, columns: Columns) -> Cells:
-    table = scan_columnar(source, file_format)
-    schema = table.collect_schema()
-    wanted = positions(schema.names(), columns, source.name)
-    for name, position in zip(columns.names, wanted, strict=True):
-        dtype = schema.dtypes()[position]
-        if dtype.is_nested() or dtype == pl.Binary:
-            raise InputError(f"{source.name}: {name!r} holds {dtype}, but each cell must be one number or word.")
-    frame = table.select(pl.nth(position).alias(slot) for position, slot in zip(wanted, columns.slots, strict=True))
+def read_columnar(source: Source, wanted: Wanted) -> Cells:
+    if not (isinstance(source.data, Path) and source.data.is_dir()):
+        frame = _chosen(_scan(source, wanted), wanted, source.name)
+    elif is_delta(source.data):
+        frame = _chosen(_scan_delta(source.data, source.name), wanted, source.name)
+    else:
+        frame = stacked(list(_scan_folder(source.data, source.name, wanted)))
     return Cells(frame.with_row_index(LINE, offset=1), source.name, "row")
 
 
-def scan_columnar(source: Source, file_format: Format) -> pl.LazyFrame:
-    """Every column, as it is stored."""
-    if isinstance(source.data, Path) and source.data.is_dir():
-        return _scan_folder(source.data, source.name)
+def stored_schema(scan: pl.LazyFrame) -> pl.Schema | None:
+    """None if any column has a type that Polars cannot hold: it then panics, whether or not the column is selected."""
+    try:
+        with panics_unprinted():
+            return scan.collect_schema()
+    except pl.exceptions.PanicException:
+        return None
+
+
+def stacked(frames: list[pl.LazyFrame]) -> pl.LazyFrame:
+    """Where files store a column in different types, go through its text, which keeps a Float32 0.7 at 0.7."""
+    schemas = [frame.collect_schema() for frame in frames]
+    kinds = {name: {schema[name] for schema in schemas} - {pl.Null()} for name in schemas[0]}
+    casts = [
+        pl.col(name).cast(pl.String).cast(pl.Float64 if all(dtype.is_numeric() for dtype in dtypes) else pl.String)
+        for name, dtypes in kinds.items()
+        if len(dtypes) > 1 and not all(dtype.is_nested() or dtype.is_integer() for dtype in dtypes)
+    ]
+    return pl.concat([frame.with_columns(casts) for frame in frames], how="vertical_relaxed")
+
+
+def _scan(source: Source, wanted: Wanted) -> pl.LazyFrame:
     data = source.unpacked()
-    if file_format == "parquet":
-        return pl.scan_parquet(data, glob=False)
-    if file_format == "arrow":
-        return pl.scan_ipc(data, glob=False)
-    with source.open() as stream:
-        return pl.read_ipc_stream(stream.read()).lazy()
+    try:
+        with panics_unprinted():
+            if source.format == "arrow stream":
+                scan = pl.read_ipc_stream(data).lazy()
+            else:
+                scan = (pl.scan_parquet if source.format == "parquet" else pl.scan_ipc)(data, glob=False)
+            schema = scan.collect_schema()
+    except pl.exceptions.PanicException:
+        return read_with_pyarrow(source, wanted)
+    return read_with_pyarrow(source, wanted) if _hides_an_order(schema, wanted) else scan
 
 
-def _scan_folder(folder: Path, name: str) -> pl.LazyFrame:
+def _hides_an_order(schema: pl.Schema, wanted: Wanted) -> bool:
+    """Polars reads pandas' ordered categories without their order. Without pyarrow they stay plain text."""
+    numbers = set(map(folded, wanted.numbers))
+    categorical = any(dtype == pl.Categorical and folded(name) in numbers for name, dtype in schema.items())
+    return categorical and find_spec("pyarrow") is not None
+
+
+def _scan_delta(folder: Path, name: str) -> pl.LazyFrame:
+    deltalake = optional("deltalake", "delta", f"{name} is a Delta table")
+    try:
+        return pl.scan_delta(deltalake.DeltaTable(folder.as_uri()))
+    except deltalake.exceptions.DeltaError as error:
+        raise InputError(f"Cannot read the Delta table {name}: {str(error).splitlines()[0]}") from None
+
+
+def _scan_folder(folder: Path, name: str, wanted: Wanted) -> Iterator[pl.LazyFrame]:
+    """One scan for each run of files that are alike."""
     files = parquet_files(folder)
     if not files:
         raise InputError(f"The folder {name} holds no Parquet file. Name files of other formats one by one.")
-    # Partition values are read as text, or `zip=007` would become 7.
-    stored = pl.scan_parquet(files[0], glob=False).collect_schema()
-    keys = [part.partition("=")[0] for part in files[0].parent.parts if "=" in part]
-    partitions = {key: stored.get(key, pl.String()) for key in keys}
-    return pl.scan_parquet(
-        files, glob=False, hive_partitioning=bool(partitions), hive_schema=partitions or None, extra_columns="ignore"
-    )
+    refuse_table_formats(files)
+    in_use = set(map(folded, wanted.names))
+
+    def likeness(file: Path) -> tuple[pl.Schema | None, dict[str, str | None]]:
+        values = {key: value for key, value in partition_values(file).items() if folded(key) in in_use}
+        return stored_schema(pl.scan_parquet(file, glob=False)), values
+
+    for (schema, _), alike in groupby(files, likeness):
+        run = list(alike)
+        if schema is None or _hides_an_order(schema, wanted):
+            scans = [_scan(Source(name, file, "parquet"), wanted) for file in run]
+        else:
+            scans = [pl.scan_parquet(run, glob=False, hive_partitioning=False)]
+        for scan in scans:
+            stored = set(map(folded, scan.collect_schema()))
+            values = {key: value for key, value in partition_values(run[0]).items() if folded(key) not in stored}
+            whole = scan.with_columns(pl.lit(value, pl.String).alias(key) for key, value in values.items())
+            yield _chosen(whole, wanted, name if run[0] == files[0] else repr(str(run[0])))
+
+
+def _chosen(table: pl.LazyFrame, wanted: Wanted, origin: str) -> pl.LazyFrame:
+    found = positions(table.collect_schema().names(), wanted, origin)
+    frame = table.select(pl.nth(position).alias(key) for key, position in found.items())
+    schema = frame.collect_schema()
+    for name in wanted.names:
+        if isinstance(dtype := schema[slot(name)], pl.Extension):
+            frame = frame.with_columns(pl.col(slot(name)).ext.storage())
+            if dtype.ext_name() == "pandas.period":
+                frame = _with_periods(frame, name, json.loads(dtype.ext_metadata() or "")["freq"], origin)
+    return frame
+
+
+def _with_periods(frame: pl.LazyFrame, name: str, frequency: str, origin: str) -> pl.LazyFrame:
+    """A period is stored as a count of months, weeks or the like."""
+    pandas = optional("pandas", "pandas", f"{origin} holds pandas periods in {name!r}")
+    counts = frame.select(pl.col(slot(name)).drop_nulls().unique()).collect().to_series()
+    texts = [str(period) for period in pandas.PeriodIndex.from_ordinals(counts.to_list(), freq=frequency)]
+    return frame.with_columns(pl.col(slot(name)).replace_strict(counts, texts, default=None, return_dtype=pl.String))

@@ -1,14 +1,19 @@
 """The columns to read from a file, and their cells before they are given a meaning."""
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self
 
 import polars as pl
 
 from fourfold.errors import InputError
 
-LINE = "line"
+LINE = "fourfold:line"
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n")
+
+
+def slot(name: str) -> str:
+    """A column's name while it is read. Polars would take a user's `*` or `^a$` for a pattern."""
+    return f"column:{name}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,6 +24,7 @@ class Columns:
     scores: tuple[str, ...]
     weights: tuple[str, ...] = ()
     banded: tuple[str, ...] = ()
+    dated: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
     positive: str | None = None
     flagged: str | None = None
@@ -26,7 +32,7 @@ class Columns:
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([self.label, *self.scores, *self.weights, *self.banded, *self.keys]))
+        return list(dict.fromkeys([self.label, *self.scores, *self.weights, *self.banded, *self.dated, *self.keys]))
 
     @property
     def decisions(self) -> list[str]:
@@ -39,15 +45,18 @@ class Columns:
 
     @property
     def groups(self) -> list[str]:
-        return [name for name in self.names[1:] if name not in (*self.decisions, *self.numbers)]
+        return [name for name in self.names[1:] if name not in (*self.decisions, *self.numbers, *self.dated)]
 
-    def slot(self, name: str) -> str:
-        """The column's name while it is read. Polars would take a user's `*` or `^a$` for a pattern."""
-        return f"column_{self.names.index(name)}"
 
-    @property
-    def slots(self) -> list[str]:
-        return [self.slot(name) for name in self.names]
+@dataclass(frozen=True)
+class Wanted:
+    """What a reader is asked for. The label comes first, unless it is derived or joined."""
+
+    names: tuple[str, ...]
+    # Those that are computed with, and so need every digit and the order of their categories.
+    numbers: tuple[str, ...] = ()
+    # The values given to --positive and --flagged, which tell a first row of data from a header.
+    classes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,12 +67,24 @@ class Cells:
     origin: str
     unit: Literal["line", "row"]
     separator: str | None = None
+    joined: str | None = None
 
     def place(self, line: int) -> str:
-        return f"{self.origin}, {self.unit} {line}"
+        return f"{self.origin}, {self.unit} {line}" + (f", with its match in {self.joined}" if self.joined else "")
+
+    def dtype(self, name: str) -> pl.DataType:
+        return self.frame.collect_schema()[slot(name)]
 
     def first(self, condition: pl.Expr) -> dict[str, Any] | None:
         return next(self.frame.filter(condition).head(1).collect().iter_rows(named=True), None)
+
+    def first_text(self, name: str) -> str:
+        """The first cell that is not missing, if the column is stored as text."""
+        row = self.first(~is_missing(as_text(name))) if is_text(self.dtype(name)) else None
+        return row[slot(name)].strip() if row else ""
+
+    def with_column(self, name: str, values: pl.Expr) -> Self:
+        return replace(self, frame=self.frame.with_columns(values.alias(slot(name))))
 
     def missing_value(self, line: int, name: str) -> InputError:
         return InputError(f"{self.place(line)}: {name!r} is missing. Pass --missing drop to leave such rows out.")
@@ -71,3 +92,16 @@ class Cells:
 
 def is_text(dtype: pl.DataType) -> bool:
     return dtype in (pl.String, pl.Categorical, pl.Enum)
+
+
+def is_rating(dtype: pl.DataType) -> bool:
+    """Words in an order."""
+    return isinstance(dtype, pl.Enum) and dtype.categories.cast(pl.Float64, strict=False).has_nulls()
+
+
+def as_text(name: str) -> pl.Expr:
+    return pl.col(slot(name)).cast(pl.String).str.strip_chars()
+
+
+def is_missing(text: pl.Expr) -> pl.Expr:
+    return text.fill_null("").str.to_lowercase().is_in(MISSING_WORDS)

@@ -4,22 +4,22 @@ A file has one decimal mark. Numbers that can be read in only one way, such as `
 those that can be read in two, such as `1,250`.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
-from fourfold.cli.readers.columns import LINE, MISSING_WORDS, Cells, Columns, is_text
+from fourfold.cli.readers.advice import define, flag, sql_name, sql_text
+from fourfold.cli.readers.columns import LINE, Cells, Columns, as_text, is_missing, is_text
 from fourfold.errors import InputError
 
 _OTHER_MARK = {".": ",", ",": "."}
 _THOUSANDS_SPACES = " \u00a0\u202f'’"
 
 
-def parse_numbers(cells: Cells, columns: Columns) -> list[pl.Expr]:
-    """An expression for each numeric column that is stored as text. Raises at the first cell that is no number."""
-    schema = cells.frame.collect_schema()
-    slots = {name: columns.slot(name) for name in columns.numbers if is_text(schema[columns.slot(name)])}
-    texts = {name: pl.col(slot).cast(pl.String).str.strip_chars() for name, slot in slots.items()}
+def parse_numbers(cells: Cells, columns: Columns, names: Sequence[str]) -> list[pl.Expr]:
+    """An expression for each of these columns that is stored as text. Raises at the first cell that is no number."""
+    texts = {name: as_text(name) for name in names if is_text(cells.dtype(name))}
     if not texts:
         return []
 
@@ -50,7 +50,7 @@ def _first_of_each_kind(cells: Cells, columns: Columns, texts: dict[str, pl.Expr
     thousands_point = "" if cells.separator in (",", None) else "."
     firsts = []
     for name, text in texts.items():
-        missing = text.fill_null("").str.to_lowercase().is_in(MISSING_WORDS)
+        missing = is_missing(text)
         point, comma = _is_written_with(text, ".", ","), _is_written_with(text, ",", thousands_point)
         doubtful = "[.,]" if cells.separator == ";" else ","
         kinds = {
@@ -76,8 +76,10 @@ def _decimal_mark(cells: Cells, columns: Columns, texts: dict[str, pl.Expr]) -> 
         return f"{cells.place(cell[LINE])}: {cell['name']!r} holds {cell['text'][:60]!r}"
 
     if cell := first.get("text"):
-        decisions = cell["name"] in columns.scores and "." not in first and "," not in first
-        advice = "For a column of decisions, name the one that flags with --flagged." if decisions else "Correct it."
+        decisions = cell["name"] in columns.scores and not cells.first(
+            texts[cell["name"]].str.contains("^[^A-Za-z]*[0-9]")
+        )
+        advice = _advice_on_words(cells, columns, cell["name"]) if decisions else "Correct it."
         raise InputError(f"{quote(cell)}, which is not a finite number. {advice}")
     if cell := first.get("missing"):
         raise cells.missing_value(cell[LINE], cell["name"])
@@ -93,3 +95,24 @@ def _decimal_mark(cells: Cells, columns: Columns, texts: dict[str, pl.Expr]) -> 
             "Remove it if it means thousands, or else add a zero at the end."
         )
     return "," if "," in first else "."
+
+
+def _advice_on_words(cells: Cells, columns: Columns, name: str) -> str:
+    text, column = as_text(name), sql_name(name)
+    words = (
+        cells.frame.select(text.filter(~is_missing(text)).unique(maintain_order=True).head(11)).collect().to_series()
+    )
+    if len(words) > 10 or max(map(len, words)) > 60:
+        return "Check --score."
+    example = columns.positive if columns.positive in words.to_list() else words[0]
+    decision = define(name, f"{column} = {sql_text(example)}")
+    if len(words) > 2:
+        ranks = " ".join(f"WHEN {sql_text(word)} THEN {rank}" for rank, word in enumerate(words, start=1))
+        rating = define(name, f"CASE {column} {ranks} END")
+        return (
+            f"For predicted classes, name the one that flags, as in {decision}. "
+            f"For ratings, number them from the lowest risk up, correcting the numbers in {rating} --scale raw."
+        )
+    if len(columns.scores) > 1:
+        return f"For a column of decisions, name the one that flags, as in {decision}."
+    return f"For a column of decisions, name the one that flags with --flagged, as in {flag('--flagged', example)}."

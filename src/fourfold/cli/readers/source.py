@@ -15,22 +15,35 @@ from typing import IO, Literal, cast
 import polars as pl
 
 from fourfold.errors import InputError
+from fourfold.inputs.limits import Limit
 
-Format = Literal["parquet", "arrow", "arrow stream", "workbook", "json lines", "delimited"]
+Format = Literal["parquet", "arrow", "arrow stream", "workbook", "json", "delimited"]
 
+LINE_BYTES = Limit("bytes in one line of text", 100_000_000, "Save the rows as CSV or JSON Lines, one on each line.")
+
+PARQUET = b"PAR1"
 _GZIP = b"\x1f\x8b"
-_PARQUET = b"PAR1"
 _SIGNATURES: dict[bytes, Format] = {
-    _PARQUET: "parquet",
+    PARQUET: "parquet",
     b"ARROW1": "arrow",
     b"\xff\xff\xff\xff": "arrow stream",
     b"PK\x03\x04": "workbook",
 }
-_UNREAD_SIGNATURES = {
-    b"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it first",
-    b"\xfd7zXZ": "is compressed with xz. Unpack it first",
-    b"BZh91AY": "is compressed with bzip2. Unpack it first",
-    b"\xd0\xcf\x11\xe0": "is an old or password-protected Excel workbook. Save it as .xlsx, without a password",
+_EXPORT = "Save its table as CSV or Parquet"
+_UNREAD_PATTERNS = {
+    rb"\x28\xb5\x2f\xfd": "is compressed with zstd. Unpack it first",
+    rb"\xfd7zXZ": "is compressed with xz. Unpack it first",
+    rb"BZh[1-9]1AY": "is compressed with bzip2. Unpack it first",
+    rb"\xd0\xcf\x11\xe0": "is an old or password-protected Excel workbook. Save it as .xlsx, without a password",
+    rb"(?i)(?:\s|%.*\n)*+@relation\s": f"is an ARFF file. {_EXPORT}",
+    rb"<stata_dta>|[\x69-\x73][\x01\x02]\x01": f"is a Stata file. {_EXPORT}",
+    rb"\0{12}\xc2\xea\x81\x60|HEADER RECORD\*{7}": f"is a SAS file. {_EXPORT}",
+    rb"\$FL[23]": f"is an SPSS file. {_EXPORT}",
+    rb"X\n\0\0\0|RD[AX][23]\n": f"is an RDS or RData file from R. {_EXPORT}",
+    rb"\x80[\x02-\x05]": f"is a Python pickle, which could run any code if it were opened. {_EXPORT}",
+    rb"\x93NUMPY": f"is a NumPy array. {_EXPORT}",
+    rb"\x89HDF": f"is an HDF5 file. {_EXPORT}",
+    rb"SQLite format 3\0": f"is an SQLite database. {_EXPORT}",
 }
 
 
@@ -40,6 +53,7 @@ class Source:
 
     name: str
     data: Path | bytes
+    format: Format = "delimited"
 
     def open(self) -> IO[bytes]:
         """The content, without gzip."""
@@ -67,50 +81,53 @@ class Source:
             return stream.read(4096)
 
 
-def open_source(path: str, encoding: str) -> tuple[Source, Format]:
+def open_source(path: str, encoding: str) -> Source:
     """Tell the format by the content, which a pipe also has and a renamed file keeps. Text comes back as UTF-8."""
     if path == "-":
+        if sys.stdin is None:
+            raise InputError("Cannot read standard input: it is closed.")
         source = Source(display_name(path), sys.stdin.buffer.read())
     else:
         file = Path(path).absolute()
         source = Source(display_name(path), file if file.is_file() or file.is_dir() else file.read_bytes())
         if file.is_dir():
-            return source, "parquet"
+            return replace(source, format="parquet")
 
     start = source.start()
     for signature, binary_format in _SIGNATURES.items():
         if start.startswith(signature):
-            return source, binary_format
-    for signature, problem in _UNREAD_SIGNATURES.items():
-        if start.startswith(signature):
+            return replace(source, format=binary_format)
+    for pattern, problem in _UNREAD_PATTERNS.items():
+        if re.match(pattern, start):
             raise InputError(f"{source.name} {problem}.")
 
+    _refuse_endless_line(source)
     if codecs.lookup(encoding).name not in ("utf-8", "utf-8-sig"):
         with source.text(encoding) as text:
             source = replace(source, data=text.read().encode())
     start = source.start().removeprefix(codecs.BOM_UTF8).lstrip()
     if not start:
         raise InputError(f"{source.name} is empty.")
-    if re.match(rb"\[\s*\{", start):
-        raise InputError(f"{source.name} is one JSON array. Save it as JSON Lines, with one object on each line.")
     # JSON below a comment is still JSON, and its reader names the line to remove.
-    is_json = re.match(rb'(?:(?:#|//|```).*\n\s*)*\{\s*["}]', start)
-    return source, "json lines" if is_json else "delimited"
+    is_json = re.match(rb'(?:(?:#|//|```).*\n\s*)*(?:\{\s*["}]|\[\s*[{\]])', start)
+    return replace(source, format="json") if is_json else source
+
+
+def _refuse_endless_line(source: Source) -> None:
+    """Every parser holds a line whole, several times over, and a small gzip can hide gigabytes in one."""
+    length = 0
+    with source.open() as stream:
+        while block := stream.read(2**20):
+            ends = [end for end in (block.find(b"\n"), block.find(b"\r")) if end >= 0]
+            length += min(ends, default=len(block))
+            if length > LINE_BYTES.most:
+                raise InputError(f"{source.name} has a line of more than {LINE_BYTES.most:,} bytes. {LINE_BYTES.fix}")
+            if ends:
+                length = len(block) - 1 - max(block.rfind(b"\n"), block.rfind(b"\r"))
 
 
 def display_name(path: str) -> str:
     return "standard input" if path == "-" else repr(path)
-
-
-def parquet_files(folder: Path) -> list[Path]:
-    """Every Parquet file below a folder. Writers keep their markers and unfinished parts under `_` and `.` names."""
-    return [
-        file
-        for file in sorted(folder.rglob("*"))
-        if file.is_file()
-        and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
-        and (file.suffix.lower() == ".parquet" or Source(file.name, file).start().startswith(_PARQUET))
-    ]
 
 
 @contextmanager

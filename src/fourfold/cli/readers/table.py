@@ -1,82 +1,111 @@
 """From paths to one typed table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import polars as pl
 
-from fourfold.cli.readers.classes import parse_decisions, parse_labels
-from fourfold.cli.readers.columnar import read_columnar
-from fourfold.cli.readers.columns import LINE, Cells, Columns
-from fourfold.cli.readers.delimited import read_delimited
-from fourfold.cli.readers.json_lines import read_json_lines
+from fourfold.cli.readers.classes import holds_booleans, positive_entry, with_decisions, with_labels
+from fourfold.cli.readers.columnar import stacked
+from fourfold.cli.readers.columns import Cells, Columns, Wanted, is_rating, slot
+from fourfold.cli.readers.dates import with_dates
+from fourfold.cli.readers.files import Reader
+from fourfold.cli.readers.join import Join, check_matches, read_joined
 from fourfold.cli.readers.numbers import parse_numbers
-from fourfold.cli.readers.source import display_name, open_source, reading
-from fourfold.cli.readers.workbook import read_workbook
+from fourfold.cli.readers.source import reading
+from fourfold.cli.readers.sql import Sql, applied, in_order, stored_names
+from fourfold.cli.readers.vectors import with_numbers_for_vectors
 from fourfold.errors import InputError
+
+_USUAL_READER = Reader()
 
 
 def scan_table(
-    paths: Sequence[str], columns: Columns, *, encoding: str = "utf-8", sheet: str | None = None
+    paths: Sequence[str],
+    columns: Columns,
+    reader: Reader = _USUAL_READER,
+    *,
+    join: Join | None = None,
+    definitions: Sequence[Sql] = (),
+    filters: Sequence[Sql] = (),
 ) -> pl.LazyFrame:
     """The wanted columns of all the files, under the names that the user gave. A path of `-` is standard input.
 
     Every file is checked now, in passes that stream, so that a fault can be named with its line. The result is a lazy
     scan wherever the format allows one.
     """
-    try:
-        "".encode(encoding)
-    except (LookupError, ValueError):
-        raise InputError(f"--encoding {encoding!r} is not known. Try utf-8, cp1252, latin-1 or utf-16.") from None
+    steps = in_order(definitions, filters)
+    wanted = Wanted(
+        stored_names(columns.names, steps),
+        numbers=(*columns.numbers, *(name for step in steps for name in step.inputs)),
+        classes=tuple(value for value in (columns.positive, columns.flagged) if value is not None),
+    )
+    if not wanted.names:
+        raise InputError("The flags name no column of the files. Check --define.")
+    sources = [reader.open(path) for path in [*paths, *([join.path] if join else [])]]
+    if reader.sheet is not None and not any(source.format == "workbook" for source in sources):
+        raise InputError(f"{sources[0].name} is not an Excel workbook, so it has no sheets. Leave out --sheet.")
 
-    files = [_read_cells(path, columns, encoding, sheet) for path in paths]
-    # Labels come first: a repeated header shows there, and would otherwise be reported as text among the numbers.
-    classes = [parse_labels(files, columns), *(parse_decisions(files, columns, name) for name in columns.decisions)]
-    frames = []
-    for cells, *class_columns in zip(files, *classes, strict=True):
-        with reading(cells.origin):
-            frames.append(cells.frame.with_columns(*class_columns, *parse_numbers(cells, columns)).drop(LINE))
-
-    table = pl.concat(_with_common_types(frames, columns), how="vertical_relaxed")
-    with reading(", ".join(cells.origin for cells in files)):
-        table = table.with_columns(_group_keys(table, columns))
-    return table.select(pl.col(columns.slot(name)).alias(name) for name in columns.names)
-
-
-def _read_cells(path: str, columns: Columns, encoding: str, sheet: str | None) -> Cells:
-    with reading(display_name(path), encoding):
-        source, file_format = open_source(path, encoding)
-        if file_format == "workbook":
-            cells = read_workbook(source, columns, sheet)
-        elif sheet is not None:
-            raise InputError(f"{source.name} is not an Excel workbook, so it has no sheets. Leave out --sheet.")
-        elif file_format == "delimited":
-            cells = read_delimited(source, columns)
-        elif file_format == "json lines":
-            cells = read_json_lines(source, columns)
+    with reading(", ".join(source.name for source in sources)):
+        if join is None:
+            files = [reader.read(source, wanted) for source in sources]
         else:
-            cells = read_columnar(source, file_format, columns)
-        if cells.frame.head(1).collect().is_empty():
-            raise InputError(f"{cells.origin} has column names but no rows.")
+            files = read_joined(sources[:-1], sources[-1], join, wanted, columns, reader)
+        for step in steps:
+            files = applied(step, files, columns)
+        if join is not None:
+            check_matches(files, join, columns)
+        table = stacked([cells.frame.select(map(slot, columns.names)) for cells in _typed(files, columns)])
+        table = table.with_columns(_group_keys(table, columns))
+    return table.select(pl.col(slot(name)).alias(name) for name in columns.names)
+
+
+def _typed(files: list[Cells], columns: Columns) -> list[Cells]:
+    # Labels come first: a repeated header shows there, and would otherwise be reported as text among the numbers.
+    files = [_plain(with_numbers_for_vectors(cells, columns.label, is_score=False), columns.label) for cells in files]
+    files, classes = with_labels(files, columns)
+    entry = positive_entry(classes, columns)
+    for name in columns.names[1:]:
+        if name in (*columns.decisions, *columns.numbers):
+            is_score = name in columns.scores
+            files = [
+                with_numbers_for_vectors(cells, name, is_score=is_score, entry=entry if is_score else None)
+                for cells in files
+            ]
+        files = [_plain(cells, name) for cells in files]
+        if name in columns.decisions or (name in columns.scores and holds_booleans(files, name)):
+            files = with_decisions(files, columns, name)
+        if name in columns.dated:
+            files = [with_dates(cells, name) for cells in files]
+
+    numbers = [name for name in columns.numbers if not (name in columns.scores and _rated_alike(files, name))]
+    typed = []
+    for cells in files:
+        with reading(cells.origin):
+            typed.append(replace(cells, frame=cells.frame.with_columns(parse_numbers(cells, columns, numbers))))
+    return typed
+
+
+def _plain(cells: Cells, name: str) -> Cells:
+    dtype = cells.dtype(name)
+    if dtype.is_nested() or dtype == pl.Binary:
+        raise InputError(f"{cells.origin}: {name!r} holds {dtype}, but each cell must be one number or word.")
     return cells
 
 
-def _with_common_types(frames: list[pl.LazyFrame], columns: Columns) -> list[pl.LazyFrame]:
-    """Where files store a column in different types, go through its text, which keeps a Float32 0.7 at 0.7."""
-    schemas = [frame.collect_schema() for frame in frames]
-    differing = [slot for slot in columns.slots if len({schema[slot] for schema in schemas}) > 1]
-    numeric = [columns.slot(name) for name in columns.numbers]
-    casts = [pl.col(slot).cast(pl.String).cast(pl.Float64 if slot in numeric else pl.String) for slot in differing]
-    return [frame.with_columns(casts) for frame in frames]
+def _rated_alike(files: Sequence[Cells], name: str) -> bool:
+    dtype, *others = {cells.dtype(name) for cells in files}
+    return is_rating(dtype) and not others
 
 
 def _group_keys(table: pl.LazyFrame, columns: Columns) -> list[pl.Expr]:
     """Keys stay as typed, so `007` and `NA` are groups. Plain whole numbers become integers, to sort 2 before 10."""
     schema = table.collect_schema()
     keys = []
-    for slot in map(columns.slot, columns.groups):
-        if schema[slot] == pl.String:
-            text = pl.col(slot).str.strip_chars().str.normalize("NFC").replace("", None)
+    for key in map(slot, columns.groups):
+        if schema[key] == pl.String:
+            text = pl.col(key).str.strip_chars().str.normalize("NFC").replace("", None)
             number = text.cast(pl.Int64, strict=False)
-            whole = table.select(slot).filter(number.cast(pl.String).ne_missing(text)).head(1).collect().is_empty()
+            whole = table.select(key).filter(number.cast(pl.String).ne_missing(text)).head(1).collect().is_empty()
             keys.append(number if whole else text)
     return keys

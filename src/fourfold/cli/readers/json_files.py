@@ -1,42 +1,54 @@
-"""JSON Lines: one object on each line."""
+"""JSON Lines, with one object on each line, and JSON files that are one array or object."""
 
 import json
-from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
 import polars as pl
 
-from fourfold.cli.readers.columns import LINE, Cells, Columns
-from fourfold.cli.readers.header import positions
+from fourfold.cli.readers.columns import LINE, Cells, Wanted
+from fourfold.cli.readers.json_records import Pairs, frame_of, parsed, records_in, wanted_keys
 from fourfold.cli.readers.source import Source
 from fourfold.errors import InputError
 
 KEY_SEARCH_LINES = 1000
 
 
-def read_json_lines(source: Source, columns: Columns) -> Cells:
-    # Writers leave out keys whose value is null, so the first object need not name them all.
-    keys: Counter[str] = Counter()
-    for keys_on_line in islice(_keys_by_line(source), KEY_SEARCH_LINES):
-        keys |= Counter(keys_on_line)
-    header = list(keys.elements())
-    wanted = [header[position] for position in positions(header, columns, source.name)]
+def read_json(source: Source, wanted: Wanted) -> Cells:
+    with source.text() as text:
+        first, *more = islice(filter(None, map(str.strip, text)), 2)
+    is_document = first.startswith("[") or (first.startswith("{") and not (more and first.endswith("}")))
+    return _read_document(source, wanted) if is_document else _read_lines(source, wanted)
 
+
+def _read_document(source: Source, wanted: Wanted) -> Cells:
+    try:
+        with source.text() as text:
+            records = records_in(parsed(text.read()), wanted, source.name)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            f"{source.name}, line {error.lineno}: this is not whole JSON ({error.msg}: column {error.colno}). "
+            "The file may be cut short."
+        ) from None
+    if not records:
+        raise InputError(f"{source.name} has column names but no rows.")
+    return Cells(frame_of(enumerate(records, start=1), wanted_keys(records, wanted, source.name)), source.name, "row")
+
+
+def _read_lines(source: Source, wanted: Wanted) -> Cells:
+    keys = wanted_keys((record for _, record in islice(_records(source), KEY_SEARCH_LINES)), wanted, source.name)
     lines = pl.scan_lines(source.data, name="text", row_index_name=LINE, row_index_offset=1, glob=False)
     lines = lines.with_columns(pl.col("text").str.strip_chars("\ufeff \t\r")).filter(pl.col("text") != "")
     for text in (pl.col("text"), _without_python_constants(pl.col("text"))):
-        frame = _decoded(lines, text, dict(zip(columns.slots, wanted, strict=True)))
+        frame = _decoded(lines, text, keys)
         try:
             frame.select(pl.all().null_count()).collect()
         except pl.exceptions.PolarsError:
             continue
         return Cells(frame, source.name, "line")
 
-    # Polars does not say which line is at fault; this raises at it.
-    for _ in _keys_by_line(source):
-        pass
-    raise InputError(f"{source.name} is not JSON Lines: one object on each line, and a line feed after it.")
+    # Polars reads no list as text, and does not say which line is at fault.
+    return Cells(frame_of(_records(source), keys), source.name, "line")
 
 
 def _decoded(lines: pl.LazyFrame, text: pl.Expr, keys: dict[str, str]) -> pl.LazyFrame:
@@ -59,7 +71,7 @@ def _without_python_constants(text: pl.Expr) -> pl.Expr:
     return text
 
 
-def _keys_by_line(source: Source) -> Iterator[list[str]]:
+def _records(source: Source) -> Iterator[tuple[int, Pairs]]:
     with source.text() as text:
         for number, line in enumerate(text, start=1):
             if not (line := line.strip("\ufeff \t\r\n")):
@@ -68,7 +80,7 @@ def _keys_by_line(source: Source) -> Iterator[list[str]]:
             if not line.startswith("{"):
                 raise InputError(f"{problem}: {line[:60]!r}.")
             try:
-                yield json.loads(line, object_pairs_hook=lambda pairs: [key for key, _ in pairs], parse_int=str)
+                yield number, parsed(line)
             except json.JSONDecodeError as error:
                 raise InputError(
                     f"{problem} ({error.msg}: column {error.colno}). The file may be cut short, or not be JSON Lines."

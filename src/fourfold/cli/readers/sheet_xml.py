@@ -1,0 +1,72 @@
+"""What fastexcel does not tell about an xlsx sheet: its merged cells, and formulas that were never calculated."""
+
+import io
+import re
+from dataclasses import dataclass, field
+from xml.etree import ElementTree
+from zipfile import ZipFile
+
+# fastexcel refuses a whole sheet for an error that is newer than these.
+_NEWER_ERROR = re.compile(rb'(t="e"[^>]*>(?:(?!</(?:\w+:)?c>).)*?v>)#(?!DIV/0!|N/A|NAME|NULL|NUM|REF|VALUE)[^<]*', re.S)
+
+
+@dataclass(frozen=True)
+class Markup:
+    """Rows and columns count from 0."""
+
+    merged: list[tuple[range, range]] = field(default_factory=list)
+    uncalculated: list[tuple[int, int]] = field(default_factory=list)
+
+
+def with_older_errors(content: bytes) -> bytes:
+    """Turn #SPILL!, #CALC! and their kin into #N/A."""
+    with ZipFile(io.BytesIO(content)) as old, ZipFile(copy := io.BytesIO(), "w") as new:
+        for name in old.namelist():
+            new.writestr(name, _NEWER_ERROR.sub(rb"\1#N/A", old.read(name)) if "sheets/" in name else old.read(name))
+    return copy.getvalue()
+
+
+def markup(content: bytes, sheet: str) -> Markup:
+    found = Markup()
+    with ZipFile(io.BytesIO(content)) as archive:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        xml = archive.read(_part(archive, book, sheet))
+    if not re.search(rb"<(?:\w+:)?(?:f|mergeCell)\b", xml):
+        return found
+    # A library stores 0 or nothing for a formula's result, and asks the next program to calculate them all.
+    is_stale = any(each.get("fullCalcOnLoad") in ("1", "true") for each in book.iterfind("{*}calcPr"))
+    row = -1
+    for _, element in ElementTree.iterparse(io.BytesIO(xml)):
+        if element.tag.endswith("}mergeCell"):
+            corners = element.attrib["ref"].split(":")
+            (top, left), (bottom, right) = _position(corners[0]), _position(corners[-1])
+            found.merged.append((range(top, bottom + 1), range(left, right + 1)))
+        elif element.tag.endswith("}row"):
+            row, column = int(element.get("r", row + 2)) - 1, -1
+            for cell in element.iterfind("{*}c"):
+                column = _position(cell.attrib["r"])[1] if "r" in cell.attrib else column + 1
+                value = cell.findtext("{*}v")
+                if cell.find("{*}f") is not None and (
+                    (is_stale and value == "0") or not (value or cell.get("t") == "str")
+                ):
+                    found.uncalculated.append((row, column))
+            element.clear()
+    return found
+
+
+def _part(archive: ZipFile, book: ElementTree.Element, sheet: str) -> str:
+    entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
+    link = next(value for key, value in entry.items() if key.endswith("}id"))
+    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
+    return target[1:] if target.startswith("/") else f"xl/{target}"
+
+
+def _position(reference: str) -> tuple[int, int]:
+    """
+    >>> _position("AB3")
+    (2, 27)
+    """
+    letters = reference.rstrip("0123456789")
+    column = sum((ord(letter) - ord("A") + 1) * 26**place for place, letter in enumerate(reversed(letters.upper())))
+    return int(reference[len(letters) :]) - 1, column - 1
