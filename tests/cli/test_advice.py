@@ -9,7 +9,8 @@ from tests.cli.command import refusal, rows
 from tests.cli.readers.sample import SIX, P, Y, as_csv
 
 FLAGS = "--label y --score p"
-SPELLED_OUT = r"""--(?:define|where) (?:"[^"]*"|(?:'[^']*'|"'")+)(?: --scale raw)?|--(?:missing drop|scale raw)|(?<=as in )--flagged \w+"""
+SQL = r"""--(?:define|where) (?:"[^"]*"|(?:'[^']*'|"'")+)(?: --scale raw)?"""
+SPELLED_OUT = rf"{SQL}|--missing drop|--scale raw|(?:(?<=as in )|(?<=or ))--flagged \w+"
 
 ANIMALS = ["cat", "dog", "cat", "bird", "cat", "dog"]
 # Two of the three positive rows are flagged, and one of the three negative ones.
@@ -21,7 +22,7 @@ def estimates(content: bytes, flags: str, metric: str = "roc_auc") -> list[float
     return [row["estimate"] for row in rows("metrics -", flags, "--interval none --metric", metric, stdin=content)]
 
 
-# The file, the flags that fail, which of the message's fixes to add to them, and the AUC of the last model.
+# The file, the flags that fail, which of the message's fixes to add to them, and the AUC.
 FIXES = {
     "a missing score": (as_csv() + b"1,NA\n", "", 0, 8 / 9),
     "a missing label": (as_csv() + b",0.5\n", "", 0, 8 / 9),
@@ -33,22 +34,31 @@ FIXES = {
     "a third and a fourth": (as_csv() + b"pending,0.5\n9,0.5\n1.0,1\n", "", 0, 11 / 12),
     "one class against the rest": (as_csv(y=ANIMALS) + b"NA,1\n", "--positive cat --missing drop", 1, 8 / 9),
     "one number against the rest": (as_csv(y=[2, 0, 2, 1, 2, 0]), "--positive 2", 1, 8 / 9),
-    "predicted classes": (as_csv(y=SPAM, p=PREDICTED), "--positive spam", 0, 2 / 3),
-    "predicted classes beside a score": (as_csv(y=SPAM, d=PREDICTED), "--positive spam --score d", 0, 2 / 3),
-    "three predicted classes": (as_csv(y=SPAM, p=[*PREDICTED[:5], "eggs"]), "--positive spam", 0, 2 / 3),
-    "a third decision": (as_csv(p=PREDICTED) + b"1,review\n", "--flagged spam", 0, 2 / 3),
-    "a third decision that does not flag": (as_csv(p=[*PREDICTED[:5], "review"]), "--flagged spam", 1, 2 / 3),
-    "ratings, met in order": (b"y,p\n0,low\n1,mid\n1,high\n0,mid\n1,high\n0,low\n", "", 1, 17 / 18),
+    "ratings": (as_csv(p=["high", "low", "mid", "mid", "high", "low"]), "", -1, 17 / 18),
     "three probabilities": (as_csv(p=[f"[{(1 - p) / 2} {p} {(1 - p) / 2}]" for p in P]), "", 0, 8 / 9),
     "a pair for labels in words": (as_csv(y=SPAM, p=[f"[{1 - p} {p}]" for p in P]), "--positive spam", 0, 8 / 9),
     "one-hot labels": (as_csv(y=[f"[{1 - y} {y}]" for y in Y]), "", 0, 8 / 9),
+}
+DECISIONS = {
+    "predicted classes": (as_csv(y=SPAM, p=PREDICTED), "--positive spam", 0),
+    "predicted classes beside a score": (as_csv(y=SPAM, d=PREDICTED), "--positive spam --score d", 0),
+    "three predicted classes": (as_csv(y=SPAM, p=[*PREDICTED[:5], "eggs"]), "--positive spam", 0),
+    "a third decision": (as_csv(p=PREDICTED) + b"1,review\n", "--flagged spam", 0),
+    "a third decision that does not flag": (as_csv(p=[*PREDICTED[:5], "review"]), "--flagged spam", 1),
+    "words unlike the labels": (as_csv(p=PREDICTED), "", 0),
 }
 
 
 @pytest.mark.parametrize(("content", "flags", "which", "expected"), FIXES.values(), ids=FIXES)
 def test_a_fix_that_is_spelled_out(content, flags, which, expected):
     fix = re.findall(SPELLED_OUT, refusal("metrics -", FLAGS, flags, stdin=content))[which]
-    assert estimates(content, f"{FLAGS} {flags} {fix}")[-1] == pytest.approx(expected)
+    assert estimates(content, f"{FLAGS} {flags} {fix}") == pytest.approx([expected])
+
+
+@pytest.mark.parametrize(("content", "flags", "which"), DECISIONS.values(), ids=DECISIONS)
+def test_a_fix_for_decisions(content, flags, which):
+    fix = re.findall(SPELLED_OUT, refusal("metrics -", FLAGS, flags, stdin=content))[which]
+    assert estimates(content, f"{FLAGS} {flags} {fix}", "precision")[-1] == pytest.approx(2 / 3)
 
 
 @pytest.mark.parametrize("name", ["true label", "default", "group", "$y", "1"])

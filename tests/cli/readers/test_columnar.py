@@ -146,8 +146,8 @@ def rated(request, tmp_path):
 def test_ratings_keep_their_order(rated):
     scores = scan_table([str(rated)], Columns(label="y", scores=("p",))).collect()["p"]
     assert (scores.dtype, scores.to_list()) == (pl.Enum(LEVELS), RATINGS)
-    (row,) = rows("metrics", rated, "--label y --score q --define \"q = p >= 'mid'\" --metric fp")
-    assert row["estimate"] == 1
+    (row,) = rows("metrics", rated, "--label y --score q --define \"q = p >= 'mid'\" --metric fpr")
+    assert row["estimate"] == pytest.approx(1 / 3)
 
 
 def test_ratings_are_ranked(rated):

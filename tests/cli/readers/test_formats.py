@@ -100,7 +100,7 @@ REFUSED = {
     "jsonl with Infinity": (JSON_LINES + '{"y": 1, "p": -Infinity}\n', "line 5: 'p' holds 'Infinity'"),
     "jsonl with a key twice": ('{"y": 1, "p": 0.2, "p": 0.9, "g": 1}\n', "has 2 columns named 'p'"),
     "jsonl below a comment": ("// week 3\n" + JSON_LINES, "line 1: this is not one whole JSON object"),
-    "json array cut short": (json.dumps(TABLE.to_dicts(), indent=2)[:-3], "line 20: this is not whole JSON"),
+    "json array cut short": (json.dumps(TABLE.to_dicts(), indent=2)[:-3], "line 21: this is not whole JSON"),
     "json array with a number": (json.dumps([*TABLE.to_dicts(), 5]), "must hold one object for each row"),
     "json array with a key twice": (
         '[{"y": 1, "p": 0.2, "g": 1}, {"y": 1, "p": 0.2, "p": 0.9}]',

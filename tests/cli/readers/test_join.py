@@ -20,14 +20,14 @@ def test_rows_match_by_id_whatever_the_order_and_format(tmp_path):
 
 
 def test_other_columns_come_from_the_predictions_if_they_have_them(tmp_path):
-    path = saved(tmp_path, as_csv(LABELS, w=["0.5"] * 6).replace(b",", b";").replace(b".", b","))
+    path = saved(tmp_path, as_csv(LABELS, w=["0.5", "1.5"] * 3).replace(b",", b";").replace(b".", b","))
 
     def sizes(scores):
-        table = rows("metrics", FLAGS, path, "--by g --weight w --metric tp", stdin=scores)
+        table = rows("metrics", FLAGS, path, "--by g --weight w --metric prevalence", stdin=scores)
         return {row["g"]: (row["rows"], row["estimate"]) for row in table}
 
-    assert sizes(as_csv(SCORES)) == {"a": (2, 0.5), "b": (4, 0.5)}
-    assert sizes(as_csv(SCORES, g=["own"] * 6, y=[0] * 6)) == {"own": (6, 1)}
+    assert sizes(as_csv(SCORES)) == {"a": (2, 0.75), "b": (4, 0.75)}
+    assert sizes(as_csv(SCORES, g=["own"] * 6, y=[0] * 6)) == {"own": (6, 0.75)}
 
 
 def test_a_submission_and_its_solution_share_a_name(tmp_path):

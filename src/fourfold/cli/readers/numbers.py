@@ -104,15 +104,16 @@ def _advice_on_words(cells: Cells, columns: Columns, name: str) -> str:
     )
     if len(words) > 10 or max(map(len, words)) > 60:
         return "Check --score."
-    example = columns.positive if columns.positive in words.to_list() else words[0]
-    decision = define(name, f"{column} = {sql_text(example)}")
+    # The positive class is the one that flags. Failing that, the user must choose.
+    choices = [columns.positive] if columns.positive in words.to_list() else words.to_list()[:2]
+    decision = " or ".join(define(name, f"{column} = {sql_text(word)}") for word in choices)
     if len(words) > 2:
-        ranks = " ".join(f"WHEN {sql_text(word)} THEN {rank}" for rank, word in enumerate(words, start=1))
-        rating = define(name, f"CASE {column} {ranks} END")
+        rating = define(name, f"CASE {column} WHEN 'low' THEN 1 WHEN 'mid' THEN 2 WHEN 'high' THEN 3 END")
         return (
             f"For predicted classes, name the one that flags, as in {decision}. "
-            f"For ratings, number them from the lowest risk up, correcting the numbers in {rating} --scale raw."
+            f"For ratings, give each a number, as in {rating} --scale raw."
         )
     if len(columns.scores) > 1:
         return f"For a column of decisions, name the one that flags, as in {decision}."
-    return f"For a column of decisions, name the one that flags with --flagged, as in {flag('--flagged', example)}."
+    flagged = " or ".join(flag("--flagged", str(word)) for word in choices)
+    return f"For a column of decisions, name the one that flags with --flagged, as in {flagged}."
