@@ -107,13 +107,18 @@ class Combination(Estimate):
         return reduce(np.minimum, (part.cluster_freedom for part in self.parts))
 
     @property
+    def _difference(self) -> Floats:
+        """The value if it is a difference. Nothing in a mean or a ratio says which way the rows disagree."""
+        return np.zeros_like(self.value) if self.of_logs or math.fsum(self.weights) else self.value
+
+    @property
     def _unseen_error(self) -> Floats:
         """The error with that of unseen rows. It is the plain one where many rows make it up."""
         error, moments = self.interval_error, self.moments
         allowance = self._slopes()[0] ** 2 * sum(leaf.paired_allowance() for leaf in self.leaves)
         # Near an end of the range, variance grows with the distance from it: a larger true difference has more.
         room = reduce(np.maximum, (leaf.room() for leaf in self.leaves))
-        allowance += np.nan_to_num(_SKEW * error**3 * np.abs(self.value - self.null) / room**2, posinf=0)
+        allowance += np.nan_to_num(_SKEW * error**3 * np.abs(self._difference) / room**2, posinf=0)
         heavier = unseen_weights(moments)
         heavy = np.nansum(unseen_share(heavier, 0) * heavier**2 / moments.effective_classes, axis=0)
         return np.asarray(np.sqrt(error**2 * (1 + heavy) + np.fmax(allowance - _NEGLIGIBLE * error**2, 0)))
@@ -124,10 +129,9 @@ class Combination(Estimate):
         largest = np.fmax(*flips)
         step = significant(np.abs(self._slopes()[0]) * largest, self.size)
         rows = np.nansum(np.multiply(self.moments.effective_classes, (flips / largest) ** 2), axis=0)
-        difference = np.zeros_like(step) if self.of_logs or math.fsum(self.weights) else self.value
         # DeLong's test and the paired t-test hold their level as they are. With weights or a chosen cut, neither does.
         error = self.interval_error if self.has_influence and not self.sample.is_weighted else self._unseen_error
-        return Discordance(difference, error, np.where(np.isfinite(step), step, np.nan), np.where(step > 0, rows, np.inf))
+        return Discordance(self._difference, error, np.where(np.isfinite(step), step, np.nan), np.where(step > 0, rows, np.inf))
 
     def bounds(self, z: Floats) -> Bounds:
         discordance, factor = self._discordance, critical(z, self.freedom)

@@ -138,7 +138,9 @@ class LossEstimate(MeanEstimate):
         return floats(table.with_columns(loss=row_loss(self.metric, LABEL, score, scale))["loss"]).reshape(rates.shape)
 
     def _unseen_values(self) -> Floats:
-        return self._probed
+        # Where the long tail is the upper one, no row that lowers the mean will be missed.
+        is_harmless = (self._probed < self.value) & (self._dominant_step() > 0)
+        return np.where(is_harmless, self.value, self._probed)
 
     def _without_skill(self) -> Floats:
         shares = np.array([self.moments.prevalence, 1 - self.moments.prevalence])
