@@ -71,10 +71,11 @@ def binomial(hits: Floats, misses: Floats, z: Floats) -> Bounds:
     """
     lower, upper = wilson(hits, misses, -z), wilson(hits, misses, z)
     least, most = clopper_pearson(hits, misses, _tolerated(z))
-    # Half a row keeps rounding from deciding which outcome is the rare one.
+    # Just under half a row keeps rounding from deciding which outcome is the rare one, even for half a trial.
+    slack = 0.499999
     return (
-        np.where(hits < np.minimum(misses, _RARE) + 0.5, np.minimum(lower, least), lower),
-        np.where(misses < np.minimum(hits, _RARE) + 0.5, np.maximum(upper, most), upper),
+        np.where(hits < np.minimum(misses, _RARE) + slack, np.minimum(lower, least), lower),
+        np.where(misses < np.minimum(hits, _RARE) + slack, np.maximum(upper, most), upper),
     )
 
 
