@@ -5,6 +5,7 @@ import polars as pl
 import pytest
 
 import fourfold as ff
+from tests.simulation.designs import Design
 from tests.simulation.population import Population
 
 POPULATION = Population(auc=0.9, prevalence=0.3)
@@ -46,6 +47,27 @@ def test_confident_threshold_when_precision_is_flat_under_the_bound(rng, samples
     size = runs * rows
     table = pl.DataFrame({"sample": np.arange(size) // rows, "y": rng.random(size) < 0.79, "a": rng.random(size)})
     expect({"broken": np.mean(~np.isnan(chosen(table, "recall", "precision >= 0.8")))}, runs, high=0.05)
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        Design("few ill patients", 0.75, 40, 0.05, clusters=100),
+        Design("weights by stratum", 0.75, 100, low_scores_thinned=10),
+        Design("heavy weights", 0.75, 200, 0.5, weight_sigma=2),
+    ],
+    ids=lambda design: design.kind,
+)
+def test_confident_threshold_in_a_hard_design(samples, expect, design):
+    runs, population = samples(2_000), Population(design.auc, design.prevalence)
+    roles = {role: design.settings[role] for role in ("weight", "cluster")}
+    rows, (p, tp, _) = design.draw(runs), population.curve()
+    recalls = [
+        np.interp(-chosen(rows, "specificity", f"recall >= {bound}", **roles), -p, tp) / design.prevalence
+        for bound in (0.4, 0.8)
+    ]
+    expect({"recall >= 0.4": np.mean(recalls[0] < 0.4), "recall >= 0.8": np.mean(recalls[1] < 0.8)}, runs, high=0.05)
+    expect({"recall >= 0.4 feasible": np.mean(~np.isnan(recalls[0]))}, runs, low=0.3)
 
 
 def searched(rng, kind, **options):
