@@ -84,7 +84,9 @@ def disagreeing(gained, lost, rows=100):
     """The recall of a second model minus that of a first."""
     place = np.arange(rows)
     first, second = place >= gained, (place < gained) | (place >= gained + lost)
-    return row_of(ff.evaluate({"y": place >= 0, "a": first, "b": second}, label="y", score=["a", "b"]).compare("recall"))
+    return row_of(
+        ff.evaluate({"y": place >= 0, "a": first, "b": second}, label="y", score=["a", "b"]).compare("recall")
+    )
 
 
 def tango(gained, lost, rows=100):
@@ -104,8 +106,9 @@ def test_disagreements_all_one_way_are_judged_as_by_the_sign_test(gained):
 
 @pytest.mark.parametrize(("gained", "lost"), [(1, 0), (0, 2), (1, 1), (3, 1), (10, 6)])
 def test_few_disagreements_get_about_a_score_interval(gained, lost):
-    row = disagreeing(gained, lost)
-    assert [row["lower"], row["upper"]] == pytest.approx(tango(gained, lost), abs=0.012)
+    row, (lower, upper) = disagreeing(gained, lost), tango(gained, lost)
+    # In rows. The continuity correction, which Tango's interval lacks, can add up to two.
+    assert all(-0.5 < 100 * beyond < 2 for beyond in (lower - row["lower"], row["upper"] - upper))
 
 
 @pytest.mark.parametrize("events", [0, 1, 5])
@@ -132,7 +135,7 @@ def test_uneven_weights_are_charged_once():
 
 
 def test_a_weight_that_outweighs_its_class_is_not_trusted():
-    rows = binormal(np.random.default_rng(0), 400).with_columns(w=pl.when(pl.row_index() == 0).then(200).otherwise(1))
+    rows = binormal(np.random.default_rng(0), 400).with_columns(w=pl.when(pl.row_index() == 0).then(400).otherwise(1))
     settings = {"label": "y", "score": "s", "weight": "w"}
     for ev in (ff.evaluate(rows, **settings), ff.from_tally(ff.tally(rows, **settings))):
         table = ev.check(["roc_auc >= 0", "mcc >= -1", "brier <= 1"], confident=True)

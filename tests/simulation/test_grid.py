@@ -14,7 +14,7 @@ from tests.simulation.grid import LIMITS, TABLES, measured, metrics_in
 
 # The samples of each round, for a design of up to 300 rows, and by how many standard errors a cell must exceed a limit
 # to go on to the next round or, after the last, to fail.
-FULL, QUICK = ((700, 0), (2_500, 0.5), (9_000, 3)), ((150, 2), (1_500, 3))
+FULL, QUICK = ((1_200, 0), (4_000, 0.5), (10_000, 3)), ((150, 2), (1_500, 3))
 # Where a note is no excuse, it may still go with the odd sample that lacks rows or has one very heavy row.
 _MOST_WARNED, _MOST_WARNED_WITH_FEW_CLUSTERS = 0.05, 0.2
 
@@ -34,7 +34,8 @@ def results(request):
     for (kind,), own in table.group_by("kind", maintain_order=True):
         print(kind)
         for rate in (*LIMITS, "warned"):
-            cell = own.row(own[rate].arg_max(), named=True)
+            among = own.filter(pl.col("table") != "gaps") if rate == "warned" else own
+            cell = among.row(among[rate].arg_max(), named=True)
             print(f"  {rate} {cell[rate]:.1%}: " + "{metric} in {table}, {design} ({samples:,} samples)".format(**cell))
 
 

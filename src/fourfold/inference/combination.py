@@ -14,14 +14,15 @@ from fourfold.errors import say
 from fourfold.inference.estimate import Estimate, MetricEstimate, significant
 from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
 from fourfold.inference.notes import Doubt, Note, first_that_applies
-from fourfold.inference.paired import Discordance
+from fourfold.inference.paired import SIDES, Discordance
 from fourfold.inference.testing import pooled_p
-from fourfold.inference.unseen import unseen_share, unseen_weights
+from fourfold.inference.unseen import unseen_inflation
 
 _LARGE_CLASS = 50
 # An allowance under this share of the variance is left out.
 _NEGLIGIBLE = 0.1
-_SKEW = 3
+# Like the other allowances, these are the least that hold in tests/simulation.
+_SKEW, _MORE_ROWS = 3, 4
 _DEVIATES = np.array([0.5, 1, 1.5, 2.5, 3, 3.5, 4, 5, 6, 7, 8, 10, 12, 16, 24, 36])
 
 
@@ -111,37 +112,37 @@ class Combination(Estimate):
         """The value if it is a difference. Nothing in a mean or a ratio says which way the rows disagree."""
         return np.zeros_like(self.value) if self.of_logs or math.fsum(self.weights) else self.value
 
-    @property
-    def _unseen_error(self) -> Floats:
-        """The error with that of unseen rows. It is the plain one where many rows make it up."""
-        error, moments = self.interval_error, self.moments
+    def _widened_error(self, error: Floats, difference: Floats) -> Floats:
+        """With the variance of rows that the sample may lack. Where many rows make up the error, it is unchanged."""
         allowance = self._slopes()[0] ** 2 * sum(leaf.paired_allowance() for leaf in self.leaves)
-        # Near an end of the range, variance grows with the distance from it: a larger true difference has more.
-        room = reduce(np.maximum, (leaf.room() for leaf in self.leaves))
-        allowance += np.nan_to_num(_SKEW * error**3 * np.abs(self._difference) / room**2, posinf=0)
-        heavier = unseen_weights(moments)
-        heavy = np.nansum(unseen_share(heavier, 0) * heavier**2 / moments.effective_classes, axis=0)
-        return np.asarray(np.sqrt(error**2 * (1 + heavy) + np.fmax(allowance - _NEGLIGIBLE * error**2, 0)))
+        # Near an end of the range, variance grows with the distance from it, and on a log scale with its square.
+        # So a true difference beyond this one has more than it shows.
+        low, high = self.parts[0].range
+        room = reduce(np.maximum, (np.minimum(leaf.value - low, high - leaf.value) for leaf in self.leaves))
+        skew = _SKEW * (2 if math.isinf(high) else 1) * error**3 * np.maximum(difference, 0) / room**2
+        excess = np.fmax(allowance + np.nan_to_num(skew, posinf=0) - _NEGLIGIBLE * error**2, 0)
+        return np.asarray(np.sqrt(error**2 * unseen_inflation(self.moments) + excess))
 
     @property
     def _discordance(self) -> Discordance:
-        flips = reduce(np.fmax, (leaf.flips() for leaf in self.leaves))
-        largest = np.fmax(*flips)
+        flips, (low, high) = reduce(np.fmax, (leaf.flips() for leaf in self.leaves)), self.parts[0].range
+        largest, error = np.fmax(*flips), self.interval_error
         step = significant(np.abs(self._slopes()[0]) * largest, self.size)
+        # Another sample could have a few more rows of the class that matters, unless the range leaves no room.
         rows = np.nansum(np.multiply(self.moments.effective_classes, (flips / largest) ** 2), axis=0)
+        rows = np.where(step > 0, np.minimum(rows + _MORE_ROWS, (high - low) / step), np.inf)
         # DeLong's test and the paired t-test hold their level as they are. With weights or a chosen cut, neither does.
-        error = self.interval_error if self.has_influence and not self.sample.is_weighted else self._unseen_error
-        return Discordance(self._difference, error, np.where(np.isfinite(step), step, np.nan), np.where(step > 0, rows, np.inf))
+        if self.sample.is_weighted or not self.has_influence:
+            error = self._widened_error(error, np.abs(self._difference))
+        return Discordance(self._difference, error, np.where(np.isfinite(step), step, np.nan), rows)
 
     def bounds(self, z: Floats) -> Bounds:
         discordance, factor = self._discordance, critical(z, self.freedom)
-        down, up = (discordance.reach(factor, direction) for direction in (-1, 1))
-        allowance = factor * np.sqrt(np.maximum(self._unseen_error**2 - discordance.error**2, 0))
+        widened = self._widened_error(self.interval_error, SIDES * self._difference)
+        allowance = factor * np.sqrt(np.maximum(widened**2 - discordance.error**2, 0))
         # A bound that excludes the null is the test's own, so that the two agree.
-        down, up = (
-            np.select([self.is_trivial, reach < room], [0, reach], np.hypot(reach, allowance))
-            for reach, room in ((down, self.value - self.null), (up, self.null - self.value))
-        )
+        reach, gap = discordance.reaches(factor), SIDES * (self.null - self.value)
+        down, up = np.where(self.is_trivial, 0, np.where(reach < gap, reach, np.hypot(reach, allowance)))
         return within_bounds(self.value, down, *self.range)[0], within_bounds(self.value, up, *self.range)[1]
 
     def p_value(self, _z: Floats, /) -> Floats:

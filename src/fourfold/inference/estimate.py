@@ -281,10 +281,6 @@ class MetricEstimate(Estimate):
         """A variance for unseen rows, on which another model may do much better or worse."""
         return 0.0
 
-    def room(self) -> Floats:
-        """How far it lies from the nearer end of its range."""
-        return np.minimum(self.value - self.range[0], self.range[1] - self.value)
-
     def flips(self) -> Floats:
         """How far the value moves when the decision on one positive changes, and on one negative."""
         return np.zeros((2, self.sample.groups))

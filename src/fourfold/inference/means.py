@@ -142,6 +142,11 @@ class LossEstimate(MeanEstimate):
         is_harmless = (self._probed < self.value) & (self._dominant_step() > 0)
         return np.where(is_harmless, self.value, self._probed)
 
+    def paired_allowance(self) -> Floats:
+        """Models differ on a hard row by more, the further both are from scoring every row at the prevalence."""
+        skill = np.nan_to_num(1 - self.value / self._without_skill()).clip(0, 1)
+        return np.asarray(_UNSEEN_LOSS * np.nansum((skill * self._unseen_steps()[0]) ** 2, axis=0))
+
     def _without_skill(self) -> Floats:
         shares = np.array([self.moments.prevalence, 1 - self.moments.prevalence])
         return np.asarray(np.where(shares > 0, shares * self._probed[0], 0).sum(axis=0))

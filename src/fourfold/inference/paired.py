@@ -1,11 +1,14 @@
 """A score interval and test for two models that disagree on few rows: Tango's, for any metric that moves in steps."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fourfold.data.sample import Floats
 
+# Down and up, along a first axis.
+SIDES = np.array([[-1.0], [1.0]])
 _HALVINGS = 36
 _LEAST_SHARE = 0.2
 
@@ -20,32 +23,33 @@ class Discordance:
     # How many such rows there are to disagree on.
     rows: Floats
 
-    def ratio(self, offset: Floats) -> Floats:
-        """How many standard errors lie between the difference and a true one that is `offset` above it."""
-        crowding = 1 / self.rows
-        total = self.error**2 + crowding * self.difference**2
+    @cached_property
+    def _disagreements(self) -> tuple[Floats, Floats, Floats]:
+        total = self.error**2 + self.difference**2 / self.rows
         # From -1 to 1: how far the disagreements all favour one model.
         balance = np.where(total > 0, self.step * self.difference / total, 0).clip(-1, 1)
-        moved = self.step * offset
-        # The likeliest number of disagreements, if that were the true difference, gives the variance.
+        # The likeliest number of disagreements, given a true difference, sets the variance that tests it.
         # Taken in full that is far too cautious once there are several, so its effect fades to a share.
-        share = _LEAST_SHARE + (1 - _LEAST_SHARE) * np.fmax(
-            np.exp(-total / self.step**2), np.minimum(2 * balance**2, 1)
-        )
+        fading = np.fmax(np.exp(-total / self.step**2), np.minimum(2 * balance**2, 1))
+        return total, balance, _LEAST_SHARE + (1 - _LEAST_SHARE) * fading
+
+    def ratio(self, offset: Floats) -> Floats:
+        """How many standard errors lie between the difference and a true one that is `offset` above it."""
+        (total, balance, share), moved = self._disagreements, self.step * offset
         variance = total / 2 + np.sqrt(np.maximum(total**2 / 4 + share * moved * (moved + balance * total), 0))
-        variance -= crowding * (self.difference + offset) ** 2
+        variance -= (self.difference + offset) ** 2 / self.rows
         # Five rows against none are not significant by the sign test, and would be without this continuity correction.
         correction = self.step * np.maximum(-np.sign(offset) * balance, 0) ** 2
         distance = np.maximum(np.abs(offset) - np.minimum(correction, np.abs(self.difference)), 0)
         return np.asarray(distance / np.sqrt(np.maximum(variance, 0)))
 
-    def reach(self, critical: Floats, direction: int) -> Floats:
-        """The distance at which `ratio` comes to `critical`."""
+    def reaches(self, critical: Floats) -> Floats:
+        """The distances, down and up, at which `ratio` comes to `critical`."""
         if not (self.step > 0).any():
-            return np.where(self.error > 0, critical * self.error + self.step, np.nan)
+            return np.where(self.error > 0, critical * self.error + self.step, np.nan) * np.abs(SIDES)
         near, far = np.zeros_like(self.error), 2 * critical * self.error + (critical**2 + 2) * 2 * self.step
         for _ in range(_HALVINGS):
             middle = (near + far) / 2
-            is_inside = ~(self.ratio(direction * middle) > critical)
+            is_inside = ~(self.ratio(SIDES * middle) > critical)
             near, far = np.where(is_inside, middle, near), np.where(is_inside, far, middle)
         return np.where(far > 0, far, np.nan)

@@ -61,6 +61,13 @@ def unseen_share(heavier: Floats, usual: Floats | float) -> Floats:
     return np.asarray(usual + (1 - usual) * np.minimum((heavier - 1) / 3, 1) ** 2)
 
 
+def unseen_inflation(moments: Moments) -> Floats:
+    """The factor by which the variance of a paired difference would grow with two such rows, if they are heavy."""
+    heavier = unseen_weights(moments)
+    rows = 2 * np.minimum((heavier - 1) / 2, 1) ** 2
+    return np.asarray(1 + np.nansum(rows * heavier**2 / moments.effective_classes, axis=0))
+
+
 def excess_of_negatives(moments: Moments) -> Floats:
     """How much more a negative weighs than a positive, on average, as where negatives were down-sampled."""
     positive, negative = np.divide(moments.by_class("mass"), moments.by_class("count"))
