@@ -58,10 +58,10 @@ def ece(y: list[bool], s: list[float]) -> float:
 
 
 def logistic(y: list[bool], s: list[float], with_slope: bool) -> float | None:
-    if any(score == (not label) for label, score in zip(y, s, strict=True)):
-        return None
     unsure = [(label, score) for label, score in zip(y, s, strict=True) if score != label]
     labels, x = np.array([row[0] for row in unsure], bool), special.logit([row[1] for row in unsure])
+    # A certain miss counts as a probability of 2**-52 for the true class.
+    x = np.where(np.isinf(x), np.sign(x) * math.log(2**52 - 1), x)
     if labels.all() or not labels.any():
         return None
 

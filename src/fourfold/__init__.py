@@ -9,9 +9,13 @@ if TYPE_CHECKING:
     from fourfold.metrics.ranking import *  # noqa: F403
     from fourfold.metrics.threshold import *  # noqa: F403
     from fourfold.public import *  # noqa: F403
+
+    __version__: str
 else:
     # Names load on first use, so that `fourfold --help` does not wait for Polars.
     def __getattr__(name: str) -> object:
+        if name == "__version__":
+            return import_module("importlib.metadata").version("fourfold")
         found = vars(import_module("fourfold.public")) | import_module("fourfold.metrics.catalog").BUILT_IN
         public = {key: value for key, value in found.items() if not key.startswith("_")}
         globals().update(public, __all__=sorted(public))

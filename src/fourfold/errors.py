@@ -1,8 +1,12 @@
 """What fourfold tells its users: messages as data, and the one error that bad input raises."""
 
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
+from itertools import takewhile
 from string import Formatter
 from typing import Any, Self
 
@@ -48,6 +52,12 @@ class Wording(Formatter):
 
     def option(self, spelling: str) -> str:
         return spelling
+
+    def warn(self, message: Message) -> None:
+        """The warning names the user's own line."""
+        frames = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+        ours = sum(1 for _ in takewhile(lambda module: module.startswith("fourfold."), frames))
+        warnings.warn(self.of(message), stacklevel=ours + 1)
 
     def get_field(self, name: str, values: Sequence[Any], arguments: Mapping[str, Any]) -> Any:
         is_value = name.isidentifier() or name.isdigit()

@@ -10,12 +10,13 @@ import polars as pl
 from fourfold.data.dataset import Dataset
 from fourfold.errors import Wording
 from fourfold.inference.measure import ANALYTIC, Method
+from fourfold.inputs.arrays import Array, Arrays, is_array, tabled
 from fourfold.inputs.columns import Column
 from fourfold.inputs.options import Bins, Missing, choice, number
 from fourfold.inputs.rules import Positive
-from fourfold.inputs.scoring import Scale
+from fourfold.inputs.scoring import Direction
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import COLUMN_ARGUMENTS, Scores, Slices, Spec, Thresholds
+from fourfold.inputs.spec import COLUMN_ARGUMENTS, Scales, Scores, Slices, Spec, Thresholds
 from fourfold.metrics.catalog import MetricLike, Metrics, Rules
 from fourfold.tables.checks import check_table
 from fourfold.tables.comparison import compare_table
@@ -223,20 +224,35 @@ class Evaluation(Generic[FrameT]):
         return report
 
 
-class _Settings(TypedDict, total=False):
+class _Options(TypedDict, total=False):
+    positive: Positive | None
+    scale: Scales
+    inclusive: bool
+    missing: Missing
+    level: float
+    direction: Direction
+
+
+class _Settings(_Options, total=False):
     by: Column | Sequence[Column]
     slices: Slices
-    positive: Positive | None
-    scale: Scale
     threshold: Thresholds | None
-    inclusive: bool
     weight: Column | None
     frequency: Column | None
     cluster: Column | None
     model: Column | None
     row_id: Column | None
-    missing: Missing
-    level: float
+
+
+class _ArraySettings(_Options, total=False):
+    by: Arrays
+    slices: Arrays
+    threshold: float | Array | Mapping[str, float] | pl.DataFrame | None
+    weight: Array | None
+    frequency: Array | None
+    cluster: Array | None
+    model: Array | None
+    row_id: Array | None
 
 
 @overload
@@ -247,48 +263,65 @@ def evaluate(
 def evaluate(
     data: Table, *, label: Column, score: Scores, **settings: Unpack[_Settings]
 ) -> Evaluation[pl.DataFrame]: ...
+@overload
+def evaluate(*, label: Array, score: Arrays, **settings: Unpack[_ArraySettings]) -> Evaluation[pl.DataFrame]: ...
 def evaluate(
-    data: pl.LazyFrame | Table,
+    data: pl.LazyFrame | Table | None = None,
     *,
-    label: Column,
-    score: Scores,
-    by: Column | Sequence[Column] = (),
-    slices: Slices = (),
+    label: Column | Array,
+    score: Scores | Arrays,
+    by: Column | Sequence[Column] | Arrays = (),
+    slices: Slices | Arrays = (),
     positive: Positive | None = None,
-    scale: Scale = "probability",
-    threshold: Thresholds | None = None,
+    scale: Scales = "probability",
+    threshold: Thresholds | Array | None = None,
     inclusive: bool = True,
-    weight: Column | None = None,
-    frequency: Column | None = None,
-    cluster: Column | None = None,
-    model: Column | None = None,
-    row_id: Column | None = None,
+    weight: Column | Array | None = None,
+    frequency: Column | Array | None = None,
+    cluster: Column | Array | None = None,
+    model: Column | Array | None = None,
+    row_id: Column | Array | None = None,
     missing: Missing = "raise",
     level: float = 0.95,
+    direction: Direction = "higher",
 ) -> Evaluation[Any]:
     """Name the columns once, then ask for tables, charts and a report. A LazyFrame gives LazyFrames.
 
     Args:
         data: A Polars DataFrame or LazyFrame, a pandas DataFrame, an Arrow table or a dict of arrays.
+            Without it, each column is an array, and `score`, `by` and `slices` may map names to arrays.
         label: The true class. Like every column argument, a name or an expression.
-        score: One column, several, or a mapping from model name to column. Higher means positive.
+        score: One column, several, a selector, or a mapping from model name to column.
         by: Columns that split every result, as in `group_by`.
         slices: Columns, or tuples of them to cross, whose segments are shown beside the whole.
         positive: The positive label, unless it is True or 1.
-        scale: What the scores are: "probability", "logit", or "raw" for any finite number.
+        scale: What the scores are: "probability", "logit", or "raw" for any finite number; or a mapping by model.
         threshold: A number, a column, a mapping by model, or the frame from `choose_threshold`.
         inclusive: Whether a score equal to the threshold is flagged.
         weight: A sampling or importance weight.
         frequency: How many identical rows each row stands for.
         cluster: Marks rows that are not independent, such as one patient's. Changes only intervals and p-values.
         model: In long data, the column that names the model.
-        row_id: In long data, the column that pairs the models' rows.
+        row_id: Names each row. It pairs the models' rows in long data, and an id that recurs draws a warning.
         missing: Whether a missing label, score or weight raises an error or drops its row.
         level: The confidence level of every interval.
+        direction: Whether a "higher" or a "lower" score means positive. Thresholds stay in the score's units.
+
+    >>> ff.evaluate(label=[0, 0, 1, 1], score=[0.1, 0.4, 0.35, 0.8]).metrics("roc_auc")["estimate"].item()
+    0.75
     """
     given = dict(locals())
+    if data is None:
+        data, columns = tabled({name: given[name] for name in COLUMN_ARGUMENTS if _is_column(name, given[name])})
+        given |= columns
     source = Source.of(data, [given[name] for name in COLUMN_ARGUMENTS])
     return Evaluation(Dataset.of(Spec.resolve(source.frame.collect_schema(), given), source))
+
+
+def _is_column(argument: str, value: object) -> bool:
+    if argument == "threshold":
+        return is_array(value) and not isinstance(value, pl.DataFrame)
+    return argument in ("label", "score") or not (value is None or (isinstance(value, list | tuple) and not value))
 
 
 def worded(evaluation: Evaluation[FrameT], wording: Wording) -> Evaluation[FrameT]:

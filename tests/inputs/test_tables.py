@@ -103,7 +103,7 @@ def test_a_bad_value_in_a_lazy_table_is_refused_at_collect():
         ("predictions.csv", "scan_csv"),
         ({"y": [1, 0], "s": [0.5]}, "equally long"),
         ({"y": [], "s": []}, "no rows"),
-        ({"y": [1, 0], "s": np.array([[0.2, 0.8], [0.6, 0.4]])}, r"score=pl.col\('s'\).arr.last\(\)"),
+        ({"y": [1, 0], "s": np.array([[0.2, 0.7], [0.6, 0.4]])}, r"score=pl.col\('s'\).arr.get\(1\)"),
         ({"y": [1, 0], "s": ["0.2", "0.8"]}, "must be numeric"),
     ],
 )
@@ -125,7 +125,8 @@ def test_a_bad_table_is_refused(data, message):
         ({"threshold": 50}, r"\[0, 1\]"),
         ({"threshold": 10**400}, "threshold"),
         ({"threshold": {"t": 0.5}}, "not a model"),
-        ({"row_id": "region"}, "needs `model`"),
+        ({"direction": "down"}, "'higher', 'lower'"),
+        ({"scale": {"t": "raw"}}, "not a model"),
         ({"slices": ["region", "region"]}, "two slices"),
     ],
 )

@@ -91,7 +91,9 @@ class Plots:
         if whole("bins", bins, 1) > 1000:
             raise InputError(f"`bins` must be at most 1,000 for a chart, not {bins:,}.")
         panels = _Panels(self._data, slice)
-        return counts.scores(*panels.of(outlines.histogram(panels.data, bins), by_model=True))
+        return counts.scores(
+            *panels.of(outlines.histogram(panels.data, bins), by_model=True), self._data.spec.is_reversed
+        )
 
     def segments(self, metric: MetricLike | None = None, *, slice: str | None = None) -> Chart:
         """A forest plot: a metric in each segment, with its interval, against the overall value.

@@ -1,5 +1,7 @@
 """Charts of counts: the 2×2 table, and the scores of each class."""
 
+from typing import Any
+
 import altair as alt
 import polars as pl
 
@@ -37,7 +39,7 @@ def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
     return canvas.finish(layers, cells, columns=3, width=250, height=160)
 
 
-def scores(table: pl.DataFrame, canvas: Canvas, span: tuple[float, float] | None = None) -> Chart:
+def scores(table: pl.DataFrame, canvas: Canvas, is_reversed: bool, span: tuple[float, float] | None = None) -> Chart:
     """Columns: `model, actual, bin_lower, bin_upper, share`. Positives rise above the axis, negatives hang below."""
     is_positive = pl.col("actual") == "Positive"
     mirrored = table.with_columns(height=pl.when(is_positive).then("share").otherwise(-pl.col("share")))
@@ -56,13 +58,12 @@ def scores(table: pl.DataFrame, canvas: Canvas, span: tuple[float, float] | None
     )
     # In the corners where a useful model leaves the least of each class.
     names = alt.Chart().transform_aggregate(n="count()")
+    corners: list[dict[str, Any]] = [{"align": "left", "dx": 4, "x": 0}, {"align": "right", "dx": -4, "x": "width"}]
     layers = [
         bars.transform_filter("datum.actual == 'Positive'").mark_rect().encode(color=canvas.color(table, legend=False)),
         bars.transform_filter("datum.actual == 'Negative'").mark_rect(color=GREY, opacity=0.7),
         guide(strokeDash=[1, 0]).encode(y=alt.YDatum(0)),
-        names.mark_text(text="Positives", align="left", baseline="top", dx=4, dy=4, x=0, y=0, aria=False),
-        names.mark_text(
-            text="Negatives", align="right", baseline="bottom", dx=-4, dy=-4, x="width", y="height", aria=False
-        ),
+        names.mark_text(text="Positives", baseline="top", dy=4, y=0, aria=False, **corners[is_reversed]),
+        names.mark_text(text="Negatives", baseline="bottom", dy=-4, y="height", aria=False, **corners[not is_reversed]),
     ]
     return canvas.finish(layers, mirrored)

@@ -1,6 +1,7 @@
 """The frames that charts are drawn from, for `Evaluation.plot` and the report alike."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import TypeVarTuple
 
 import polars as pl
@@ -8,9 +9,8 @@ import polars as pl
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
 from fourfold.inference.measure import ANALYTIC, Method
-from fourfold.inputs.scoring import sigmoid
 from fourfold.metrics.declaration import Metric
-from fourfold.tables.curves import decision_table
+from fourfold.tables.curves import PERCENTS, decision_table
 from fourfold.tables.estimates import metrics_table
 from fourfold.tables.plan import Frame
 
@@ -20,7 +20,7 @@ Arguments = TypeVarTuple("Arguments")
 
 def held(table: Callable[[Dataset, *Arguments], Frame], data: Dataset, *arguments: *Arguments) -> pl.DataFrame:
     """In memory, with the `by` columns under their internal names, which collide with nothing that charts add."""
-    return table(data, *arguments).lazy().collect().rename({name: key for key, name in data.by_names.items()})
+    return table(replace(data, names_keys=False), *arguments).lazy().collect()
 
 
 def keys_of(data: Dataset) -> list[str]:
@@ -43,10 +43,14 @@ def estimates(data: Dataset, metrics: Sequence[Metric[...]], method: Method | No
     return held(metrics_table, data, list(metrics), method).with_columns(is_small=is_small)
 
 
-def decision(data: Dataset, thresholds: object) -> pl.DataFrame:
-    table = held(decision_table, data, thresholds)
-    table = table.with_columns(sigmoid("threshold").alias("threshold")) if data.spec.scale == "logit" else table
-    return table.filter(pl.col("threshold").is_between(0, 1))
+def decision(data: Dataset, thresholds: object, chances: Sequence[float] = PERCENTS) -> pl.DataFrame:
+    """With each threshold as the probability that it stands for."""
+    table = held(decision_table, data, thresholds, chances)
+    chance = pl.coalesce(
+        pl.when(pl.col("model") == model).then(scoring.probability(scoring.oriented(pl.col("threshold"))))
+        for model, scoring in data.scorings.items()
+    )
+    return table.with_columns(threshold=chance).filter(pl.col("threshold").is_between(0, 1))
 
 
 def is_placed(values: pl.Series) -> pl.Series:

@@ -87,7 +87,7 @@ def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> 
 def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
     """`actual, bin_lower, bin_upper, share`: each class's weight in about `bins` round bins, `shared` by the models."""
     require_sweepable(data, [], "A chart of scores")
-    samples, results = list(ranked_samples(data)), []
+    samples, results = [_as_given(sample) for sample in ranked_samples(data)], []
     for sample in samples:
         edges = _round_edges(samples if shared else [sample], bins)
         number = pl.lit(sample.scoring.rounded(edges)[1:-1]).search_sorted(SCORE, side="right")
@@ -104,6 +104,10 @@ def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
     return _stacked(data, results)
 
 
+def _as_given(sample: Sample) -> Sample:
+    return sample.with_rows(sample.rows.with_columns(score=sample.scoring.oriented(SCORE)))
+
+
 def _score_range(samples: Sequence[Sample]) -> tuple[float, float]:
     ends = pl.concat(sample.rows.select(low=SCORE.min(), high=SCORE.max()) for sample in samples)
     return min(ends["low"]), max(ends["high"])
@@ -111,7 +115,7 @@ def _score_range(samples: Sequence[Sample]) -> tuple[float, float]:
 
 def _round_edges(samples: Sequence[Sample], bins: int) -> list[float]:
     low, high = _score_range(samples)
-    is_probability = samples[0].scoring.scale == "probability"
+    is_probability = all(sample.scoring.scale == "probability" for sample in samples)
     is_whole = not is_probability and all(each.rows.select(SCORE.eq(SCORE.floor()).all()).item() for each in samples)
     least = (
         max(high / bins - low / bins, 1e-12 * max(abs(low), abs(high)), 1e-300)
@@ -136,7 +140,8 @@ def stops(data: Dataset, metrics: Sequence[Metric[...]], steps: int) -> pl.DataF
         listed = _stops(sample, steps) + ([] if own is None else [own])
         table = swept(sample, metrics, list(dict.fromkeys(listed))).collect()
         table = table.with_columns(is_own=THRESHOLD.eq_missing(own))
-        table = table.sort(~pl.col("is_own"), "threshold").unique(["tp", "fp"], keep="first").sort("threshold")
+        table = table.sort(~pl.col("is_own"), "threshold").unique(["tp", "fp"], keep="first")
+        table = table.sort(sample.scoring.oriented(THRESHOLD))
         results.append((sample, table))
     return _stacked(data, results).cast(dict.fromkeys(CELLS, pl.Float64 if data.spec.is_weighted else pl.Int64))
 
@@ -153,7 +158,8 @@ def _stops(sample: Sample, steps: int) -> list[float]:
         # Between two pooled scores the counts are not known.
         return list(anchors)
     if sample.scoring.scale == "probability":
-        first = 0.0 if inclusive or low > 0 else -math.inf
+        least = sample.scoring.score_of(0.0)
+        first = least if inclusive or low > least else -math.inf
     else:
         first = float(math.floor(low) if inclusive else math.ceil(low) - 1)
     between = (_roundest(lower, upper, inclusive) for lower, upper in pairwise(anchors))

@@ -7,6 +7,19 @@ import polars as pl
 LONGEST = 120
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {0x2028: 0x2424, 0x2029: 0xB6}
 _WORD_JOINER = "\u2060"
+# Vega groups rows in JavaScript objects, which already have these keys.
+_BUILT_INTO_OBJECTS = (
+    *(
+        "constructor",
+        "hasOwnProperty",
+        "isPrototypeOf",
+        "propertyIsEnumerable",
+        "toLocaleString",
+        "toString",
+        "valueOf",
+    ),
+    *("__proto__", "__defineGetter__", "__defineSetter__", "__lookupGetter__", "__lookupSetter__"),
+)
 
 
 def shortened(text: str) -> str:
@@ -29,7 +42,7 @@ def inert(text: str) -> str:
     Altair pastes a chart's JSON unescaped into notebook output and saved HTML. An invisible character in `</` and
     `<!` protects those too, however the chart is combined or restyled.
     """
-    return re.sub("<(?=[/!])", f"<{_WORD_JOINER}", visible(text))
+    return re.sub("<(?=[/!])", f"<{_WORD_JOINER}", visible(text)) + _WORD_JOINER * (text in _BUILT_INTO_OBJECTS)
 
 
 def with_inert_text(table: pl.DataFrame) -> pl.DataFrame:

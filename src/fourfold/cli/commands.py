@@ -238,10 +238,8 @@ def _show(
     """Load, compute and print. The bootstrap needs no spinner: it shows its own progress."""
     from fourfold.cli.loading import load
     from fourfold.cli.output import print_table
-    from fourfold.cli.wording import COMMAND
-    from fourfold.evaluation import worded
 
-    evaluation = worded(load(files, flags), COMMAND)
+    evaluation = load(files, flags)
     with progress("Computing") if spinner else nullcontext():
         table = compute(evaluation)
     print_table(table, table_format, keys=flags.by, decimals=decimals)

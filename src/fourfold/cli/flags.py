@@ -75,13 +75,15 @@ class Flags:
     model
         In long data, the column that names the model.
     row_id
-        In long data, the column that pairs the models' rows.
+        Names each row. It pairs the models' rows in long data, and an id that recurs draws a warning.
     positive
         The positive class. Needed unless it is 1 or true.
     flagged
         The scores are hard decisions, and this one flags a row.
     scale
-        What the scores are. A raw score only ranks.
+        probability (the default), logit, or raw, which only ranks; MODEL=SCALE sets it for one model.
+    direction
+        Which scores mean positive. With lower, a row is flagged at or under the threshold.
     threshold
         Flag from this score; MODEL=NUMBER sets it for each model. Default: 0.5 for probabilities, 0 for logits.
     inclusive
@@ -118,9 +120,8 @@ class Flags:
     row_id: Annotated[str | None, _COLUMN] = None
     positive: Annotated[str | None, Parameter(group=_MEANING, metavar="VALUE", converter=with_dash)] = None
     flagged: Annotated[str | None, Parameter(group=_MEANING, metavar="VALUE", converter=with_dash)] = None
-    scale: Annotated[Literal["probability", "logit", "raw"], Parameter(group=_MEANING, show_default=True)] = (
-        "probability"
-    )
+    scale: Annotated[tuple[str, ...], Parameter(group=_MEANING, metavar="SCALE")] = ()
+    direction: Annotated[Literal["higher", "lower"], Parameter(group=_MEANING, show_default=True)] = "higher"
     threshold: Annotated[tuple[str, ...], Parameter(group=_MEANING, metavar="NUMBER")] = ()
     inclusive: Annotated[bool, Parameter(group=_MEANING, negative="--no-inclusive")] = True
     missing: Annotated[Literal["raise", "drop"], Parameter(group=_MEANING, show_default=True)] = "raise"
@@ -173,6 +174,14 @@ def bands(flags: Flags) -> dict[str, int | list[float] | str]:
         is_period = re.fullmatch(r"(?:\d+[a-z]+)+", bins)
         found[name] = bins if is_period else int(bins) if bins.isdecimal() else numbers(bins, "--bands")
     return found
+
+
+def scale(flags: Flags) -> str | dict[str, str]:
+    """One scale for all models, or one for each that is named."""
+    found = {model: name for model, _, name in (entry.rpartition("=") for entry in flags.scale)}
+    if len(found) < len(flags.scale) or ("" in found and len(found) > 1):
+        raise InputError("Give --scale once, or once for each model as MODEL=logit.")
+    return found.get("", found or "probability")
 
 
 def threshold(flags: Flags) -> float | dict[str, float] | None:

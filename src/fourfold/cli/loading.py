@@ -8,11 +8,14 @@ from typing import Any
 import polars as pl
 
 import fourfold as ff
-from fourfold.cli.flags import Flags, bands, label_name, slices, threshold
+from fourfold.cli.flags import Flags, bands, label_name, scale, slices, threshold
 from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, reading, scan_table
 from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
 from fourfold.cli.terminal import progress, tell
+from fourfold.cli.wording import COMMAND
 from fourfold.errors import InputError, listing
+from fourfold.evaluation import worded
+from fourfold.inputs.paths import require_distinct
 
 _MOST_SEGMENTS_COMPARED = 10_000
 
@@ -20,14 +23,14 @@ _MOST_SEGMENTS_COMPARED = 10_000
 def load(files: Sequence[str], flags: Flags) -> "ff.Evaluation[pl.DataFrame]":
     """Read the columns in use once, because most results take several passes over them."""
     if tallies := tally_files(files):
-        return open_tallies(tallies, flags)
+        return worded(open_tallies(tallies, flags), COMMAND)
     with progress("Reading"):
         scan = read_table(files, flags)
         with reading(listing(files)):
             table = scan.collect()
     _tell_of_dropped_rows(table, flags)
     _tell_of_lookalike_groups(table, flags)
-    return ff.evaluate(table, **roles(flags), level=flags.level)
+    return worded(ff.evaluate(table, **roles(flags), level=flags.level), COMMAND)
 
 
 def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
@@ -44,6 +47,7 @@ def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
         raise InputError("--join and --on go together, as in --join labels.csv --on id.")
     if flags.on in (flags.label, *flags.score):
         raise InputError("--on names the column of ids that both files hold, which is neither the label nor a score.")
+    require_distinct(files)
     dated = tuple(name for name, bins in bands(flags).items() if isinstance(bins, str))
     columns = Columns(
         label=label_name(flags),
@@ -68,13 +72,14 @@ def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
 
 def roles(flags: Flags) -> dict[str, Any]:
     """The arguments that `evaluate` and `tally` share."""
-    same = ("scale", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing")
+    same = ("direction", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing")
     return {name: getattr(flags, name) for name in same} | {
         "label": label_name(flags),
         "score": list(flags.score),
         "by": [group(name, flags) for name in flags.by],
         "slices": [tuple(group(name, flags) for name in names) for names in slices(flags)],
         "positive": None if flags.positive is None else class_name(flags.positive),
+        "scale": scale(flags),
         "threshold": threshold(flags),
     }
 

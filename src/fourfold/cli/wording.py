@@ -1,10 +1,14 @@
 """The library's messages mention Python's arguments. The command's users need the flags."""
 
-from fourfold.errors import Wording
+from typing import Any
+
+from fourfold.cli.advice import define, sql_name
+from fourfold.cli.terminal import tell
+from fourfold.errors import Message, Wording
 
 _SAME_NAME = (
     "label score by positive scale threshold thresholds inclusive weight frequency cluster model row_id missing level "
-    "metric interval resamples seed reference maximize minimize require confident depth min_rows fdr digits"
+    "metric interval resamples seed reference maximize minimize require confident depth min_rows fdr digits direction"
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _SAME_NAME.split()} | {
     "bins": "--bands",
@@ -21,6 +25,15 @@ class _InFlags(Wording):
         if name not in _FLAGS:
             return spelling
         return _FLAGS[name] if value in ("", "True") else " ".join([_FLAGS[name], value.strip('"')])
+
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec != "define":
+            return super().format_field(value, format_spec)
+        name, sql = value
+        return define(name, sql.format(sql_name(name)))
+
+    def warn(self, message: Message) -> None:
+        tell("Warning:", self.of(message))
 
 
 COMMAND = _InFlags("command")

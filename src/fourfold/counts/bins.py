@@ -24,8 +24,10 @@ def probability_edges(bins: object) -> list[float]:
 
 def _bin_number(scoring: Scoring, edges: list[float]) -> pl.Expr:
     """From 1; a probability outside the edges gets 0, or one more than the last bin."""
-    cuts = scoring.rounded(edges).to_list() if scoring.scale == "probability" else edges
-    return edges_reached(scoring.probability(SCORE), [*cuts[:-1], math.nextafter(cuts[-1], math.inf)])
+    values, cuts = scoring.probability(SCORE), edges
+    if scoring.scale == "probability":
+        values, cuts = SCORE, scoring.rounded([scoring.score_of(edge) for edge in edges]).to_list()
+    return edges_reached(values, [*cuts[:-1], math.nextafter(cuts[-1], math.inf)])
 
 
 def bin_of(sample: Sample, edges: list[float]) -> pl.Expr:

@@ -3,14 +3,15 @@
 Lazy tables and tallies both come through here. It is written with narwhals, for Polars, DuckDB and Spark alike.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
 from fourfold.inputs.columns import Field
 from fourfold.inputs.rules import LabelRole, Role, Rule
+from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import Spec
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Screen:
         """A column, a rule (None: it must be there), and the inputs that are held to it. All scores are one column."""
         tests: dict[tuple[str, str], tuple[Rule | None, list[str]]] = {}
         for name, role in self._roles.items():
-            column = "score" if role.argument == "score" else name
+            column = "score" if name in self.spec.scores.values() else name
             for rule in (*[None] * (not role.may_be_missing), *(() if name == "label" else role.rules)):
                 tests.setdefault((column, rule.demand if rule else ""), (rule, []))[1].append(name)
         return ((column, rule, names) for (column, _), (rule, names) in tests.items())
@@ -89,9 +90,12 @@ class Screen:
         # Floats count exactly up to 2**53 in every engine, where Polars' own count would wrap at 2**32.
         one = nw.lit(1.0, nw.Float64)
         count = nw.coalesce(nw.when(nw.col("state") <= KEPT).then(nw.col("count")), one) if "count" in roles else one
-        weight, label = nw.col("weight"), self.spec.label
+        weight, label, score = nw.col("weight"), self.spec.label, nw.col("score")
+        inside = nw.when(nw.col("state") <= KEPT).then(per_model(self.spec, lambda scoring: scoring.inside(score)))
+        cuts = [name for name, role in roles.items() if role.argument == "threshold"]
         return rows.with_columns(state=state).with_columns(
-            score=nw.coalesce(*examples, "score"),
+            *(self.spec.oriented(nw.col(name)).alias(name) for name in cuts),
+            score=nw.coalesce(*examples, inside, "score"),
             positive=nw.col("label") == (label.positive if label.dtype != pl.Boolean else int(label.positive)),
             count=count,
             **({"mass": weight * count, "square": weight * weight * count} if "weight" in roles else {}),
@@ -125,6 +129,22 @@ class Screen:
             models, model = pl.Enum(list(self.spec.scores)), pl.col("model") if len(scores) > 1 else pl.lit(scores[0])
             cells = cells.with_columns(model=model.replace_strict(scores, list(self.spec.scores), return_dtype=models))
         return cells.filter(pl.col("state") != WEIGHTLESS)
+
+
+def per_model(spec: Spec, make: Callable[[Scoring], "Expr"]) -> "Expr":
+    """For stacked rows, an expression that follows the scale, the type and the direction of each row's model."""
+    import narwhals as nw
+
+    plain, kinds = replace(spec, threshold=None), dict[tuple[Any, ...], list[str]]()
+    named = {name: name for name in spec.scale} if isinstance(spec.scale, Mapping) else {}
+    for model, stacked in (named if spec.is_long else spec.scores).items():
+        kinds.setdefault(astuple(plain.scoring(model)), []).append(stacked)
+    usual = plain.scorings[0]
+    value = make(usual)
+    for kind, models in kinds.items():
+        if kind != astuple(usual):
+            value = nw.when(nw.col("model").cast(nw.String).is_in(models)).then(make(Scoring(*kind))).otherwise(value)
+    return value
 
 
 def _typed(name: str, role: Role) -> "Expr":

@@ -3,18 +3,20 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import polars as pl
 
 from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups
 from fourfold.data.sample import OVERALL, Memo, Sample
+from fourfold.data.suspicions import Suspicion, suspicions
 from fourfold.errors import InputError, refusal, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.limits import MODELS, SEGMENTS
-from fourfold.inputs.scoring import Scoring
+from fourfold.inputs.rules import Role
+from fourfold.inputs.scoring import Scale, Scoring
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import Spec
+from fourfold.inputs.spec import PROBABILITIES, Spec
 
 NO_ROWS = say("The table has no rows. Check the filter or the file that made it.")
 NONE_LEFT = say("No rows are left: each has a missing value, or a weight or frequency of zero.")
@@ -47,6 +49,8 @@ class Dataset:
     extras: Mapping[str, Field] = field(default_factory=dict)
     # Rows that were read elsewhere: by a lazy plan, or into a tally.
     given: Rows | None = None
+    # Whether results give the `by` columns the user's names, or keep the internal ones.
+    names_keys: bool = True
     memo: Memo = field(default_factory=Memo, repr=False)
 
     @classmethod
@@ -96,9 +100,23 @@ class Dataset:
     @property
     def tables(self) -> dict[str, pl.DataFrame]:
         """Each model's rows."""
-        if self.extras:
-            return self._tables_with_extras
+        self.suspicions()
+        return self._tables_with_extras if self.extras else self._tables
+
+    @property
+    def _tables(self) -> dict[str, pl.DataFrame]:
         return self.memo.recall("tables", lambda: _by_model(self.rows.table, self.spec))
+
+    def suspicions(self) -> list[Suspicion]:
+        """The reader is warned of each when the rows are first seen."""
+
+        def found() -> list[Suspicion]:
+            every = list(suspicions(self.spec, self._tables))
+            for each in every:
+                self.spec.wording.warn(say("{} {}", each.claim, each.fix))
+            return every
+
+        return self.memo.recall("suspicions", found)
 
     @cached_property
     def _tables_with_extras(self) -> dict[str, pl.DataFrame]:
@@ -171,15 +189,32 @@ def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> 
 def incomplete(spec: Spec) -> pl.Expr:
     """The rows that `missing="drop"` leaves out: those that lack a value, and their partners in other models."""
     lacks = pl.any_horizontal(each.role.is_missing(pl.col(name)) for name, each in spec.inputs.items() if each.role)
-    return lacks.any().over(*spec.by, "row id") if "row id" in spec.inputs else lacks
+    return lacks.any().over(*spec.by, "row id") if "row id" in spec.inputs and spec.is_long else lacks
 
 
 def _validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> pl.DataFrame:
     from fourfold.inputs.schema import validate  # pandera takes as long to import as Polars.
 
     roles = {name: each.role for name, each in inputs.items() if each.role}
-    validate(selected, roles, spec.positive, spec.scale)
-    return selected.with_columns(role.value(pl.col(name)).alias(name) for name, role in roles.items())
+    validate(selected, roles, spec.positive)
+    rows = selected.with_columns(role.value(pl.col(name)).alias(name) for name, role in roles.items())
+    return rows.with_columns(_inside(rows, name, role, spec).alias(name) for name, role in roles.items())
+
+
+def _inside(rows: pl.DataFrame, name: str, role: Role, spec: Spec) -> pl.Expr:
+    """Scores and thresholds in the units inside. Clipping would copy a column, so it waits for a reason."""
+    column = pl.col(name)
+    if role.argument != "score" or name == PROBABILITIES:
+        return spec.oriented(column) if role.argument == "threshold" else column
+    scoring = Scoring.of(cast(Scale, role.scale), role.dtype, True, spec.direction)
+    if PROBABILITIES in rows.columns:
+        column = pl.when(column == pl.col(PROBABILITIES)).then(column.clip(0, 1)).otherwise(column)
+    is_outside = role.scale == "probability" and any(not 0 <= (end or 0) <= 1 for end in _ends(rows[name]))
+    return scoring.inside(column) if is_outside else scoring.oriented(column)
+
+
+def _ends(values: pl.Series) -> tuple[Any, Any]:
+    return values.min(), values.max()
 
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:

@@ -54,7 +54,10 @@ def as_text(column: str, dtype: pl.DataType) -> pl.Expr:
 
 
 def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, by: Mapping[str, str]) -> pl.DataFrame:
-    """Stack the results, each with a `group`, in the order model, `by`, slice, segment. An absent column is null."""
+    """Stack the results, each with a `group`, in the order model, `by`, slice, segment.
+
+    An absent column is null. Thresholds return to the user's units.
+    """
     names = {name: internal for internal, name in by.items()}
     tables: dict[str, list[pl.DataFrame]] = {}
     for sample, result in results:
@@ -62,6 +65,8 @@ def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, 
             column: pl.lit(values).gather(pl.col("group")) if len(values) > 1 else pl.lit(values).first()
             for column, values in sample.keys.to_dict().items()
         }
+        if sample.scoring.is_reversed and "threshold" in result.columns:
+            result = result.with_columns(threshold=sample.scoring.oriented(pl.col("threshold")))
         sources = {name: names.get(name, name) for name in schema}
         columns = [
             (pl.col(source) if source in result.columns else keys.get(source, pl.lit(None)))
@@ -114,4 +119,4 @@ def chosen_thresholds(chosen: pl.DataFrame, sample: Sample, by: Mapping[str, str
     finite = found["threshold"].filter(found["threshold"].is_finite())
     for extreme in (finite.min(), finite.max()) if len(finite) else ():
         scoring.checked(extreme)
-    return scoring.rounded(found["threshold"])
+    return scoring.rounded(scoring.oriented(found["threshold"]))

@@ -82,11 +82,11 @@ class LossEstimate(MeanEstimate):
         super().__init__(metric, moments)
         sample, scale = self.sample, self.sample.scoring.scale
         key, stored = f"{identity(metric)} on {scale}", f"pooled {identity(metric)}"
-        self._is_stored = sample.has(stored)
-        self._loss = moments.shared(key, sample.carried(stored, row_loss(metric, LABEL, SCORE, scale)))
+        self._is_stored, score = sample.has(stored), sample.scoring.on_scale(SCORE)
+        self._loss = moments.shared(key, sample.carried(stored, row_loss(metric, LABEL, score, scale)))
         self._request_powers(key)
         if self.definition.caveat:
-            row = Prediction(LABEL.cast(pl.Float64), SCORE, scale)
+            row = Prediction(LABEL.cast(pl.Float64), score, scale)
             concerned, self._caveat = self.definition.caveat(row, **self.options)
             self._request("caveat", moments.carried(f"{key} caveat", concerned))
 

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 import polars as pl
 
-from fourfold.errors import refusal, suggestion
+from fourfold.errors import listing, refusal, suggestion
 from fourfold.inputs.rules import Role
 
 Column: TypeAlias = str | pl.Expr
@@ -28,7 +28,7 @@ def as_expr(column: object, argument: str) -> pl.Expr:
     if not isinstance(column, str):
         raise refusal(
             "{:option} takes a column name or a Polars expression, not {}. Put the values in a "
-            "table and pass the name of their column.",
+            "table and pass the name of their column, or leave out the table and pass only arrays.",
             argument,
             type(column).__name__,
         )
@@ -56,14 +56,38 @@ def find(schema: pl.Schema, column: object, argument: str) -> Field:
     for name in [column] if isinstance(column, str) else expr.meta.root_names():
         require_column(name, argument, schema.names())
     if isinstance(column, str):
-        return Field(column, expr, schema[column])
+        return unwrapped(Field(column, expr, schema[column]))
     try:
         result = pl.LazyFrame(schema=schema).select(expr).collect_schema()
     except pl.exceptions.PolarsError as error:
         raise refusal("The expression given as {:option} does not fit the table: {}", argument, error) from error
     if len(result) != 1:
         raise refusal("{:option} must give one column, but its expression gives {}.", argument, len(result))
-    return Field(result.names()[0], expr, result.dtypes()[0])
+    return unwrapped(Field(result.names()[0], expr, result.dtypes()[0]))
+
+
+def unwrapped(field: Field) -> Field:
+    """An array of shape (n, 1) is its one column."""
+    if isinstance(field.dtype, pl.Array) and field.dtype.shape == (1,):
+        return Field(field.name, field.expr.arr.first(), pl.Schema({"inner": field.dtype.inner})["inner"])
+    return field
+
+
+def expanded(schema: pl.Schema, columns: object, argument: str) -> list[Any]:
+    """The entries, with each selector replaced by the names that it selects."""
+    found = []
+    for entry in entries(columns):
+        if not (isinstance(entry, pl.Expr) and entry.meta.has_multiple_outputs() and entry.meta.is_column_selection()):
+            found.append(entry)
+            continue
+        try:
+            names = pl.LazyFrame(schema=schema).select(entry).collect_schema().names()
+        except pl.exceptions.PolarsError as error:
+            raise refusal("The selector given as {:option} does not fit the table: {}", argument, error) from error
+        if not names:
+            raise refusal("The selector given as {:option} matches none of {}.", argument, listing(schema))
+        found += names
+    return found
 
 
 def find_key(schema: pl.Schema, column: object, argument: str) -> Field:

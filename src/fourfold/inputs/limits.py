@@ -25,7 +25,9 @@ SEGMENTS = Limit(
 )
 TABLE_ROWS = Limit("rows in the result", 50_000_000, "Ask for fewer thresholds or fewer groups.")
 BOOTSTRAP_DRAWS = Limit(
-    "bootstrap draws (resamples × rows)", 100_000_000_000, say('Use fewer resamples, or {interval="analytic"}.')
+    "bootstrap draws (resamples × rows that differ)",
+    100_000_000_000,
+    say('Use fewer resamples, or {interval="analytic"}.'),
 )
 GAP_ROWS = Limit(
     "rows to rank for gaps (rows × segments)",

@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias, cast
 
 import polars as pl
@@ -35,7 +35,11 @@ class Rule:
 
 _IS_A_WEIGHT = say("For a sampling weight use {`weight`}.")
 FINITE = Rule("be finite", "Clip or remove such rows.", -sys.float_info.max, sys.float_info.max)
-PROBABILITY = Rule("be a probability in [0, 1]", say('For a ranking score pass {scale="raw"}.'), 0, 1)
+# Sums in Float32 overshoot by a step or two. Such a probability is clipped.
+_ROUNDING = 2.0**-22
+PROBABILITY = Rule(
+    "be a probability in [0, 1]", say('For a ranking score pass {scale="raw"}.'), -_ROUNDING, 1 + _ROUNDING
+)
 PROBABILITY_CUT = Rule(
     PROBABILITY.demand, "It is in the units of the score; inf flags nothing.", 0, 1, allows_infinity=True
 )
@@ -46,11 +50,20 @@ COUNTABLE = Rule("be at most 1e12", _IS_A_WEIGHT, high=1e12)
 WHOLE = Rule("be a whole number", _IS_A_WEIGHT, is_whole=True)
 USUAL_LABEL = Rule(
     "be 1 for the positive class and 0 or -1 for the other",
-    say("Name the positive class with {`positive=`}."),
+    say("Name the positive class, the one that the score is for, with {`positive=`}."),
     low=-1,
     high=1,
     is_whole=True,
 )
+
+
+class ArrayName(str):
+    """The name of a column that was given as an array."""
+
+
+def spelled(name: str) -> str:
+    """The column as advice must write it."""
+    return f"pl.Series({name})" if isinstance(name, ArrayName) else f"pl.col({name!r})"
 
 
 @dataclass(frozen=True)
@@ -62,6 +75,7 @@ class Role:
     dtype: pl.DataType
     rules: tuple[Rule, ...]
     may_be_missing: bool
+    scale: str = field(default="raw", kw_only=True)
 
     def __str__(self) -> str:
         return f"{self.argument.replace('_', ' ').capitalize()} {self.name!r}"
@@ -147,10 +161,11 @@ class LabelRole(Role):
 
     def third_complaint(self, low: object, high: object) -> InputError:
         values = {"positive": _shown(self.positive), "low": _shown(low), "high": _shown(high)}
-        rest = say("label=pl.col({name!r}) == {positive}", name=self.name, **values)
+        rest = say("label={column} == {positive} and no {`positive=`}", column=spelled(self.name), **values)
         return refusal(
             "{role} may hold one value besides the positive class {positive}, but holds {low} and {high}. If one of "
-            "those is the positive class, name it with {`positive=`}. To set one class against the rest, pass {rest}.",
+            "those is the positive class, name it with {`positive=`}. If the score is for {positive} against the "
+            "rest, pass {rest}.",
             role=self,
             rest=rest.otherwise(command="a --label column of two classes"),
             **values,
@@ -171,18 +186,35 @@ def role_of(
         "threshold": (PROBABILITY_CUT,) if is_probability else (),
         "price": (FINITE,),
     }.get(argument, ())
-    role = Role(argument, name, dtype, rules, drop and argument not in ("threshold", "price"))
+    role = Role(argument, name, dtype, rules, drop and argument not in ("threshold", "price"), scale=scale)
     if not (role.is_identity or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
-        raise InputError(
-            f"{role} must be numeric, but its type is {dtype}. Cast it: pl.col({name!r}).cast(pl.Float64)."
-        )
+        raise InputError(f"{role} must be numeric, but its type is {dtype}. {_to_numbers(role, positive)}")
     return role
+
+
+def _to_numbers(role: Role, positive: object) -> str:
+    column = spelled(role.name)
+    if role.dtype in (pl.List, pl.Array):
+        return f"Pick an entry, as in {column}.{'arr' if role.dtype == pl.Array else 'list'}.get(0)."
+    cast = f"Cast it: {column}{'.cast(pl.String)' * (role.dtype in (pl.Categorical, pl.Enum))}.cast(pl.Float64)."
+    if role.argument != "score" or role.dtype not in (pl.String, pl.Categorical):
+        return cast
+    flagging = positive if isinstance(positive, str) else "yes"
+    return (
+        f"{cast} For predicted classes, name the one that flags: {column} == {flagging!r}. "
+        f"For ratings, give their order: {column}.cast(pl.Enum(['low', 'mid', 'high']))."
+    )
 
 
 def _label_role(name: str, dtype: pl.DataType, positive: object, may_be_missing: bool) -> LabelRole:
     is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
     if not (is_text or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
-        raise InputError(f"Label {name!r} must be Boolean, numeric or text, but its type is {dtype}. Cast it first.")
+        fix = (
+            _to_numbers(Role("label", name, dtype, (), False), None)
+            if dtype in (pl.List, pl.Array)
+            else "Cast it first."
+        )
+        raise InputError(f"Label {name!r} must be Boolean, numeric or text, but its type is {dtype}. {fix}")
     if positive is None:
         if is_text:
             raise refusal("Label {!r} holds text, so name the positive class with {`positive=`}.", name)

@@ -11,8 +11,9 @@ from pandera.config import ValidationDepth, config_context
 from pandera.errors import SchemaError, SchemaErrors
 
 from fourfold.errors import InputError, message_of
-from fourfold.inputs.columns import reads_as_pattern, require_column
+from fourfold.inputs.columns import Field, reads_as_pattern, require_column, unwrapped
 from fourfold.inputs.rules import LabelRole, Role, role_of
+from fourfold.inputs.scores import as_numbers, holds_vectors
 
 _CHECK = "fourfold_rule"
 _TYPED, _PRESENT, _TWO_CLASSES = "have a usable type", "be present", "hold at most two classes"
@@ -29,9 +30,10 @@ pa.Check.REGISTERED_CUSTOM_CHECKS[_CHECK] = _check
 
 def _keeping(data: pa.PolarsData, *, must: str, argument: str, **options: Any) -> pl.LazyFrame | bool:
     """The rows that keep one rule. Which rules apply depends on the column's type, which only now is known."""
-    rows, column = data.lazyframe, pl.col(data.key)
+    rows = data.lazyframe
     try:
-        role = role_of(argument, data.key, rows.collect_schema()[data.key], **options)
+        column, dtype = _read(rows, argument, data.key)
+        role = role_of(argument, data.key, dtype, **options)
     except InputError:
         return must != _TYPED
     if must == _PRESENT:
@@ -39,6 +41,15 @@ def _keeping(data: pa.PolarsData, *, must: str, argument: str, **options: Any) -
     if must == _TWO_CLASSES and isinstance(role, LabelRole):
         return _in_two_classes(rows, role, column)
     return next((rows.select(~role.breaks(rule, column)) for rule in role.rules if rule.demand == must), True)
+
+
+def _read(rows: pl.LazyFrame, argument: str, name: str) -> tuple[pl.Expr, pl.DataType]:
+    """The column as an evaluation reads it."""
+    stored = unwrapped(Field(name, pl.col(name), rows.collect_schema()[name]))
+    read = as_numbers(stored) if argument == "score" else stored
+    if holds_vectors(stored.dtype):
+        rows.select(read.expr.null_count()).collect()
+    return read.expr.alias(name), read.dtype
 
 
 def _in_two_classes(rows: pl.LazyFrame, role: LabelRole, column: pl.Expr) -> pl.LazyFrame | bool:
@@ -64,10 +75,10 @@ def column_for(
     return pa.Column(checks=checks, nullable=True, title=name if dtype else None)
 
 
-def validate(rows: pl.DataFrame, roles: Mapping[str, Role], positive: object, scale: str) -> None:
+def validate(rows: pl.DataFrame, roles: Mapping[str, Role], positive: object) -> None:
     """Hold an evaluation's rows, under their fixed names, to the schema."""
     columns = {
-        internal: column_for(role.argument, role.name, role.may_be_missing, positive, scale, role.dtype)
+        internal: column_for(role.argument, role.name, role.may_be_missing, positive, role.scale, role.dtype)
         for internal, role in roles.items()
     }
     try:
@@ -145,9 +156,9 @@ def _explain(error: SchemaError, schema: pa.DataFrameSchema, present: list[str])
     if getattr(error.check, "name", None) != _CHECK:
         return
     given, name, rows = error.check.statistics, error.schema.name, error.data.lazy()
-    dtype = rows.collect_schema()[name]
+    column, dtype = _read(rows, given["argument"], name)
     role = role_of(given["argument"], error.schema.title or name, dtype, True, given["positive"], given["scale"])
     if given["must"] == _TWO_CLASSES:
-        role.judge(rows.select(**role.witnesses(pl.col(name))).collect().row(0, named=True))
+        role.judge(rows.select(**role.witnesses(column)).collect().row(0, named=True))
     rule = next((rule for rule in role.rules if rule.demand == given["must"]), None)
-    raise role.complaint(rule, error.failure_cases.to_series(), len(error.failure_cases))
+    raise role.complaint(rule, error.failure_cases.select(column).to_series(), len(error.failure_cases))

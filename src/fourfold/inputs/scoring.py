@@ -1,9 +1,13 @@
-"""How to read a score: its scale, its precision, and which rows it flags."""
+"""How to read a score: its scale, its direction, its precision, and which rows it flags.
+
+Inside, a higher score always means positive. Where a lower one does, scores and thresholds are negated on their way in
+and out, which loses no digit.
+"""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import polars as pl
 
@@ -13,6 +17,8 @@ from fourfold.inputs.rules import role_of
 from fourfold.inputs.unstable import Typed, with_types
 
 Scale: TypeAlias = Literal["probability", "logit", "raw"]
+Direction: TypeAlias = Literal["higher", "lower"]
+Value = TypeVar("Value")
 DEFAULT_THRESHOLDS: dict[str, float | None] = {"probability": 0.5, "logit": 0.0, "raw": None}
 
 
@@ -41,11 +47,23 @@ class Scoring:
     # One number for all rows, an expression that gives one for each, or none.
     threshold: float | pl.Expr | None
     inclusive: bool
+    is_reversed: bool = False
 
     @classmethod
-    def of(cls, scale: Scale, dtype: pl.DataType, inclusive: object = True) -> Self:
+    def of(cls, scale: Scale, dtype: pl.DataType, inclusive: object = True, direction: object = "higher") -> Self:
         choice("scale", scale, tuple(DEFAULT_THRESHOLDS))
-        return cls(scale, dtype, DEFAULT_THRESHOLDS[scale], flag("inclusive", inclusive))
+        # A decision flags where it is True, whichever way the scores beside it run.
+        is_reversed = choice("direction", direction, ("higher", "lower")) == "lower" and dtype != pl.Boolean
+        scale = "raw" if dtype == pl.Enum else scale
+        return cls(scale, dtype, None, flag("inclusive", inclusive), is_reversed).at(DEFAULT_THRESHOLDS[scale])
+
+    def oriented(self, value: Value) -> Value:
+        """From the user's units to those inside, or back: a number, a Series or any engine's expression."""
+        return cast(Value, 0.0 - cast(Any, value)) if self.is_reversed else value
+
+    def inside(self, score: Value) -> Value:
+        """From a score that has passed its rules, as Float64."""
+        return self.oriented(cast(Any, score).clip(0.0, 1.0) if self.scale == "probability" else score)
 
     @property
     def is_decision(self) -> bool:
@@ -67,10 +85,11 @@ class Scoring:
         return replace(scoring, threshold=threshold if isinstance(threshold, pl.Expr) else self.checked(threshold))
 
     def checked(self, threshold: object, argument: str = "threshold") -> float:
+        """A threshold of the user's, in the units inside."""
         value = number(argument, threshold, ends="[]")
         if self.scale == "probability" and math.isfinite(value):
             number(argument, threshold, 0, 1, "[]")
-        return value
+        return self.oriented(value)
 
     def rounded(self, values: Sequence[float] | pl.Series) -> pl.Series:
         """Round to the score's own float type, so that a Float32 0.7 meets a threshold of 0.7."""
@@ -88,4 +107,14 @@ class Scoring:
     def probability(self, score: pl.Expr) -> pl.Expr:
         if self.scale == "raw":
             return pl.lit(None, pl.Float64)
-        return expit(score) if self.scale == "logit" else score
+        return expit(score) if self.scale == "logit" else self.on_scale(score)
+
+    def on_scale(self, score: pl.Expr) -> pl.Expr:
+        """The positive class's own probability, logit or raw score."""
+        return 1 + score if self.is_reversed and self.scale == "probability" else score
+
+    def score_of(self, probability: float) -> float:
+        if self.scale == "logit":
+            return math.log(probability / (1 - probability))
+        # Rounded, it is the number that a user would type.
+        return round(probability - 1, 15) if self.is_reversed else probability

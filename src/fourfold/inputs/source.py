@@ -12,6 +12,7 @@ import polars as pl
 
 from fourfold.errors import InputError, listing
 from fourfold.inputs.columns import flattened
+from fourfold.inputs.options import is_many
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,11 +27,11 @@ class Source:
         """`columns` holds the names and expressions in use, in any nesting of lists and mappings."""
         if isinstance(data, pl.DataFrame | pl.LazyFrame):
             return cls(data.clone())
-        if _is(data, "pandas", "DataFrame"):
+        if is_instance(data, "pandas", "DataFrame"):
             names, data = [str(name) for name in data.columns], data.copy(deep=False)
-        elif _is(data, "duckdb", "DuckDBPyRelation"):
+        elif is_instance(data, "duckdb", "DuckDBPyRelation"):
             names = data.columns
-        elif _is(data, "pyarrow", "Table") or _is(data, "pyarrow", "RecordBatch"):
+        elif is_instance(data, "pyarrow", "Table") or is_instance(data, "pyarrow", "RecordBatch"):
             names = data.column_names
         elif isinstance(data, Mapping) or hasattr(data, "__arrow_c_stream__"):
             # A stream can be read only once.
@@ -38,7 +39,7 @@ class Source:
         else:
             raise InputError(
                 "The data must be a Polars or pandas DataFrame, a LazyFrame, an Arrow table or a dict of arrays, not "
-                f'{type(data).__name__}. For two arrays pass {{"y": labels, "p": scores}}; '
+                f"{type(data).__name__}. For two arrays leave it out, as in label=y, score=p; "
                 "for a file, pl.scan_csv(path)."
             )
         blank = _framed([pl.Series(name, dtype=pl.Null) for name in names])
@@ -75,7 +76,7 @@ class Source:
 
     def __getstate__(self) -> dict[str, Any]:
         # A relation belongs to its connection.
-        return vars(self) | ({"foreign": None} if _is(self.foreign, "duckdb", "DuckDBPyRelation") else {})
+        return vars(self) | ({"foreign": None} if is_instance(self.foreign, "duckdb", "DuckDBPyRelation") else {})
 
 
 def used_names(columns: object, known: Sequence[str]) -> Iterator[str]:
@@ -87,15 +88,15 @@ def used_names(columns: object, known: Sequence[str]) -> Iterator[str]:
             yield each
 
 
-def _is(value: object, library: str, kind: str) -> bool:
+def is_instance(value: object, library: str, kind: str) -> bool:
     """Without importing a library that the user has not."""
     return isinstance(value, getattr(sys.modules.get(library), kind, ()))
 
 
 def _columns_of(table: Any, places: Mapping[str, int]) -> pl.DataFrame:
-    if _is(table, "pandas", "DataFrame"):
+    if is_instance(table, "pandas", "DataFrame"):
         return _framed([_from_pandas(name, table.iloc[:, place]) for name, place in places.items()])
-    if not _is(table, "duckdb", "DuckDBPyRelation"):
+    if not is_instance(table, "duckdb", "DuckDBPyRelation"):
         return _framed(table.select(list(places.values())))
     try:
         return _framed(table.project(", ".join(f"#{place + 1}" for place in places.values())))
@@ -106,7 +107,7 @@ def _columns_of(table: Any, places: Mapping[str, int]) -> pl.DataFrame:
 def _framed(data: Any) -> pl.DataFrame:
     try:
         if isinstance(data, Mapping):
-            data = {name: _column(name, values) for name, values in data.items()}
+            data = {name: column_of(name, each) if is_many(each) else each for name, each in data.items()}
         return pl.DataFrame(data)
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise InputError(
@@ -114,15 +115,22 @@ def _framed(data: Any) -> pl.DataFrame:
         ) from error
 
 
-def _column(name: str, values: Any) -> Any:
-    if _is(values, "pandas", "Series"):
+def column_of(name: str, values: Any) -> pl.Series:
+    if is_instance(values, "pandas", "Series"):
         return _from_pandas(name, values)
-    if isinstance(values, np.ndarray) and values.dtype == object:
-        values = values.tolist()
+    if isinstance(values, np.ndarray):
+        # Polars would read the numbers under a mask.
+        values = values.tolist() if values.dtype == object or np.ma.is_masked(values) else np.asarray(values)
+    if not isinstance(values, list | tuple):
+        return pl.Series(name, values)
+    kinds = set(map(type, values)) - {NoneType}
+    if kinds and all(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+        # Polars would take the type of all from the first, and cut [0.1, 0.9] after [1, 0] to whole numbers.
+        entries = column_of(name, [entry for each in values if each is not None for entry in each])
+        return pl.Series(name, [None if each is None else list(each) for each in values], pl.List(entries.dtype))
     # A list such as [0, 0.5] is floats, although it starts with an integer.
-    kinds = set(map(type, values)) - {NoneType} if isinstance(values, list | tuple) else set()
     is_mixed = len(kinds) > 1 and bool not in kinds and all(issubclass(kind, Real) for kind in kinds)
-    return pl.Series(name, values, strict=False) if is_mixed else values
+    return pl.Series(name, values, strict=not is_mixed)
 
 
 def _from_pandas(name: str, values: Any) -> pl.Series:

@@ -1,6 +1,6 @@
 """Which column plays which part, and the options, resolved against the table before any row is read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias, cast
 
@@ -8,17 +8,21 @@ import polars as pl
 
 from fourfold.errors import PYTHON, InputError, Message, Wording, refusal, suggestion
 from fourfold.inputs import rules
-from fourfold.inputs.columns import Column, Field, entries, find, find_key
+from fourfold.inputs.columns import Column, Field, expanded, find, find_key
 from fourfold.inputs.limits import MODELS
-from fourfold.inputs.options import Missing, choice, number
-from fourfold.inputs.scoring import Scale, Scoring
+from fourfold.inputs.options import Missing, choice, flag, number
+from fourfold.inputs.scores import as_numbers
+from fourfold.inputs.scoring import Direction, Scale, Scoring, Value
 
 Scores: TypeAlias = Column | Sequence[Column] | Mapping[str, Column]
+Scales: TypeAlias = Scale | Mapping[str, Scale]
 Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
 Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
 
 _INTERNAL_NAMES = {"weight": "weight", "frequency": "count", "cluster": "cluster", "model": "model", "row_id": "row id"}
 COLUMN_ARGUMENTS = ("label", "score", "by", "slices", "threshold", *_INTERNAL_NAMES)
+# In long data with a scale for each model, the scores of those models that give probabilities.
+PROBABILITIES = "probabilities"
 CROSS = " × "
 MISSING_KEY = "(missing)"
 
@@ -31,7 +35,8 @@ class Spec:
     scores: Mapping[str, str]
     by: Sequence[str]
     slices: Mapping[str, Sequence[str]]
-    scale: Scale
+    scale: Scales
+    direction: Direction
     inclusive: bool
     threshold: Any
     missing: Missing
@@ -47,35 +52,30 @@ class Spec:
     def resolve(cls, schema: pl.Schema, given: Mapping[str, Any]) -> Self:
         """`given` holds the arguments of `evaluate`."""
         drop = choice("missing", given["missing"], ("raise", "drop")) == "drop"
-        scale, threshold, positive = given["scale"], given["threshold"], rules.plain(given["positive"])
-        scoring = Scoring.of(scale, pl.Float64(), given["inclusive"])
-        named = _named_scores(schema, given["score"])
+        threshold, positive, is_long = given["threshold"], rules.plain(given["positive"]), given["model"] is not None
+        named, others = _named_scores(schema, given["score"]), {}
+        for argument, internal in ({"label": "label"} | _INTERNAL_NAMES).items():
+            if given[argument] is not None or argument == "label":
+                finder = find if argument in ("label", "weight", "frequency") else find_key
+                field = finder(schema, given[argument], argument)
+                others[internal] = replace(field, role=rules.role_of(argument, field.name, field.dtype, drop, positive))
         scores = {name: f"score {index}" for index, name in enumerate(named)}
-        found = {"label": ("label", find(schema, given["label"], "label"))}
-        found |= {scores[name]: ("score", field) for name, field in named.items()}
-        for argument, internal in _INTERNAL_NAMES.items():
-            if given[argument] is not None:
-                finder = find if argument in ("weight", "frequency") else find_key
-                found[internal] = argument, finder(schema, given[argument], argument)
-        inputs = {
-            internal: replace(field, role=rules.role_of(argument, field.name, field.dtype, drop, positive, scale))
-            for internal, (argument, field) in found.items()
-        }
-        if "model" in inputs and len(scores) > 1:
+        scale = _scales(given["scale"], named, is_long)
+        inputs = {"label": others["label"], **dict(_score_inputs(named, others, scale, positive)), **others}
+        if is_long and len(scores) > 1:
             raise refusal("With {`model`}, give one {`score`} column: the rows of each model lie below one another.")
-        if "model" not in inputs and "row id" in inputs:
-            raise refusal("{`row_id`} pairs the rows of long data, so it needs {`model`}. Leave it out for wide data.")
         if isinstance(threshold, Mapping):
             threshold = {key_text(name): value for name, value in threshold.items()}
         if isinstance(threshold, str | pl.Expr):
-            inputs["threshold"] = option_input(schema, "threshold", threshold, scale)
-        else:
-            _check_threshold(threshold, scoring, None if "model" in inputs else list(scores))
+            inputs["threshold"] = option_input(schema, "threshold", threshold, _scale_of(scale, None))
         by = by_inputs(schema, given["by"])
         keys, slices = slice_inputs(schema, given["slices"], "slices")
         level = number("level", given.get("level", 0.95), 0, 1)
-        options = scale, scoring.inclusive, threshold, given["missing"], positive, level
-        return cls(inputs | by | keys, scores, list(by), slices, *options)
+        direction = choice("direction", given["direction"], ("higher", "lower"))
+        options = scale, direction, flag("inclusive", given["inclusive"]), threshold, given["missing"]
+        spec = cls(inputs | by | keys, scores, list(by), slices, *options, positive, level)
+        _check_threshold(spec)
+        return spec
 
     @property
     def label(self) -> rules.LabelRole:
@@ -84,6 +84,15 @@ class Spec:
     @property
     def is_long(self) -> bool:
         return "model" in self.inputs
+
+    @property
+    def is_reversed(self) -> bool:
+        return self.direction == "lower"
+
+    @property
+    def common_scale(self) -> Scale:
+        """What can be said of every model's scores."""
+        return _scale_of(self.scale, None)
 
     def name(self, internal: str) -> str | None:
         """What the user calls a column, if they gave it."""
@@ -96,7 +105,14 @@ class Spec:
     @property
     def scorings(self) -> list[Scoring]:
         """Each way of scoring that occurs, as far as is known before reading rows."""
-        return [self.scoring(None if self.is_long else model) for model in self.scores]
+        if not self.is_long:
+            return [self.scoring(model) for model in self.scores]
+        scales = ["probability", *self.scale.values()] if isinstance(self.scale, Mapping) else [self.scale]
+        return [replace(self, scale=scale).scoring(None) for scale in dict.fromkeys(scales)]
+
+    def oriented(self, threshold: Value) -> Value:
+        """A column of thresholds, which all models share, in the units inside."""
+        return Scoring.of("raw", pl.Float64(), True, self.direction).oriented(threshold)
 
     def require_rows(self, purpose: str | Message) -> None:
         if self.is_tally:
@@ -105,7 +121,7 @@ class Spec:
     def scoring(self, model: str | None) -> Scoring:
         """How to read one model's scores; with no `model`, what can be said of every model of long data."""
         dtype = self.inputs["score 0" if self.is_long else self.scores[str(model)]].dtype
-        scoring = Scoring.of(self.scale, dtype, self.inclusive)
+        scoring = Scoring.of(_scale_of(self.scale, model), dtype, self.inclusive, self.direction)
         if isinstance(self.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame):
             return scoring.at(pl.col("threshold"))
         if not isinstance(self.threshold, Mapping):
@@ -124,8 +140,8 @@ def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict
     """Return the columns to read, and for each slice's name the internal columns that it crosses."""
     inputs: dict[str, Field] = {}
     crossings: dict[str, list[str]] = {}
-    for entry in entries(slices):
-        fields = [find_key(schema, column, argument) for column in entries(entry)]
+    for entry in expanded(schema, slices, argument):
+        fields = [find_key(schema, column, argument) for column in expanded(schema, entry, argument)]
         name = CROSS.join(field.name for field in fields)
         if not fields or len({field.name for field in fields}) < len(fields):
             raise refusal(
@@ -162,15 +178,10 @@ def _named_scores(schema: pl.Schema, score: Scores) -> dict[str, Field]:
     if isinstance(score, Mapping):
         named = [(key_text(name), find(schema, column, "score")) for name, column in score.items()]
     else:
-        named = [(field.name, field) for field in (find(schema, column, "score") for column in entries(score))]
+        fields = [find(schema, column, "score") for column in expanded(schema, score, "score")]
+        named = [(str(field.name), field) for field in fields]
     if not named:
         raise refusal("{`score`} is empty. Name at least one column.")
-    for _, field in named:
-        if field.dtype in (pl.Array, pl.List):
-            pick = f"pl.col({field.name!r}).{'arr' if field.dtype == pl.Array else 'list'}.last()"
-            raise InputError(
-                f"Score {field.name!r} holds a list in each row. Pick the positive class's entry, as in score={pick}."
-            )
     MODELS.enforce(len(named))
     names = [name for name, _ in named]
     if repeated := next((name for name in names if names.count(name) > 1), None):
@@ -178,15 +189,57 @@ def _named_scores(schema: pl.Schema, score: Scores) -> dict[str, Field]:
     return dict(named)
 
 
+def _scales(scale: Any, scores: Mapping[str, Field], is_long: bool) -> Scales:
+    """One scale if the models share it. A rating is raw whatever is given, and a decision needs none."""
+    if isinstance(scale, Mapping):
+        scale = {
+            key_text(name) if is_long else require_model(name, "scale", list(scores)): scale[name] for name in scale
+        }
+    for each in scale.values() if isinstance(scale, Mapping) else [scale]:
+        Scoring.of(each, pl.Float64())
+    if is_long:
+        return "raw" if any(field.dtype == pl.Enum for field in scores.values()) else scale
+    own = {name: Scoring.of(_scale_of(scale, name), field.dtype) for name, field in scores.items()}
+    first, *others = {each.scale: None for each in own.values() if not each.is_decision} or [_scale_of(scale, "")]
+    return {name: each.scale for name, each in own.items()} if others else first
+
+
+def _scale_of(scale: Scales, model: str | None) -> Scale:
+    """Without a `model`, what can be said of all."""
+    if not isinstance(scale, Mapping):
+        return scale
+    return "raw" if model is None else scale.get(model, "probability")
+
+
+def _score_inputs(
+    named: Mapping[str, Field], inputs: Mapping[str, Field], scale: Scales, positive: object
+) -> Iterator[tuple[str, Field]]:
+    label = inputs["label"]
+
+    def checked(field: Field, scale: Scale) -> Field:
+        drop = bool(label.role and label.role.may_be_missing)
+        return replace(field, role=rules.role_of("score", field.name, field.dtype, drop, positive, scale))
+
+    for index, (name, field) in enumerate(named.items()):
+        numbers = as_numbers(field, label, positive)
+        score = checked(numbers, _scale_of(scale, None if "model" in inputs else name))
+        yield f"score {index}", replace(score, dtype=field.dtype) if field.dtype == pl.Enum else score
+        if "model" in inputs and isinstance(scale, Mapping):
+            others = [model for model, each in scale.items() if each != "probability"]
+            own = pl.when(inputs["model"].expr.cast(pl.String).is_in(others)).then(0.5).otherwise(numbers.expr)
+            yield PROBABILITIES, checked(Field(field.name, own.cast(pl.Float64), pl.Float64()), "probability")
+
+
 def by_inputs(schema: pl.Schema, by: object) -> dict[str, Field]:
-    fields = [find_key(schema, column, "by") for column in entries(by)]
+    fields = [find_key(schema, column, "by") for column in expanded(schema, by, "by")]
     names = [field.name for field in fields]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise refusal("{`by`} has two columns named {!r}. Drop one, or rename it with .alias().", repeated)
     return {f"by {index}": field for index, field in enumerate(fields)}
 
 
-def _check_threshold(threshold: object, scoring: Scoring, models: Sequence[str] | None) -> None:
+def _check_threshold(spec: Spec) -> None:
+    threshold = spec.threshold
     if isinstance(threshold, pl.DataFrame | pl.LazyFrame):
         given = threshold.collect_schema()
         if not {"model", "threshold"} <= set(given):
@@ -198,8 +251,8 @@ def _check_threshold(threshold: object, scoring: Scoring, models: Sequence[str] 
             raise refusal("In a frame given as {`threshold`}, 'feasible' must be Boolean, not {}.", given["feasible"])
     elif isinstance(threshold, Mapping):
         for name, value in threshold.items():
-            scoring.checked(value)
-            if models is not None:
-                require_model(name, "threshold", models)
-    else:
-        scoring.at(threshold)
+            model = name if spec.is_long else require_model(name, "threshold", list(spec.scores))
+            Scoring.of(_scale_of(spec.scale, model), pl.Float64()).checked(value)
+    elif not isinstance(threshold, str | pl.Expr):
+        for model in [None] if spec.is_long else spec.scores:
+            spec.scoring(model)

@@ -31,3 +31,8 @@ def places(table: pl.DataFrame, value: pl.Expr) -> pl.Series:
     size = value.abs().reinterpret(dtype=pl.Int64)
     signed = pl.when(value < 0).then(-size).otherwise(size)
     return table.select(pl.col("group").cast(pl.Int128) * 2**64 + signed).to_series()
+
+
+def may_fail(value: pl.Expr) -> pl.Expr:
+    """The same value, in a form that Polars knows can raise, and so never tries on rows that a filter has removed."""
+    return pl.concat_list(value).list.get(0)

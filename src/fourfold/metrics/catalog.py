@@ -47,15 +47,19 @@ COUNTED_CELLS = {cell: (cell,) for cell in CELLS} | {"flagged": ("tp", "fp")}
 COUNTS = {name: _count(name, cells) for name, cells in COUNTED_CELLS.items()}
 
 
-def resolve(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[...]:
-    """Return the metric that an entry stands for, ready to be computed in an evaluation."""
-    metric = _parsed(entry, known) if isinstance(entry, str) else entry
+def parsed(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[...]:
+    metric = _from_text(entry, known) if isinstance(entry, str) else entry
     if not isinstance(metric, Metric):
         raise InputError(
             f'A metric is a name such as "recall", or a metric such as ff.recall, not {type(entry).__name__}. '
             "To set options, use ff.fbeta.with_options(beta=2)."
         )
-    own_options(metric)
+    return metric
+
+
+def resolve(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[...]:
+    """Return the metric that an entry stands for, ready to be computed in an evaluation."""
+    own_options(metric := parsed(entry, known))
     for option in shared_options(metric):
         if option not in ("threshold", "inclusive"):
             raise refusal(
@@ -72,7 +76,7 @@ def resolve_all(listed: object) -> list[Metric[...]]:
     return metrics
 
 
-def _parsed(text: str, known: dict[str, Metric[...]]) -> Metric[...]:
+def _from_text(text: str, known: dict[str, Metric[...]]) -> Metric[...]:
     name, bracket, _ = (piece.strip() for piece in text.partition("("))
     if name not in known:
         raise InputError(f"There is no metric named {name!r}. {suggestion(name, known)}")

@@ -11,10 +11,11 @@ import polars as pl
 
 from fourfold.data.sample import Floats
 from fourfold.errors import InputError, Message, say, suggestion
+from fourfold.inputs.arrays import Array, is_array, tabled
 from fourfold.inputs.columns import Column, name_of
 from fourfold.inputs.options import Missing, is_many, is_number
 from fourfold.inputs.rules import Positive
-from fourfold.inputs.scoring import Scale, Scoring
+from fourfold.inputs.scoring import Direction, Scale, Scoring
 
 P = ParamSpec("P")
 Family: TypeAlias = Literal["threshold", "ranking", "loss", "calibration"]
@@ -27,6 +28,7 @@ class Options(TypedDict, total=False):
     positive: Positive | None
     weight: Column | None
     missing: Missing
+    direction: Direction
 
 
 class LossOptions(Options, total=False):
@@ -49,6 +51,7 @@ _SHARED_DEFAULTS = {
     "scale": "probability",
     "threshold": None,
     "inclusive": True,
+    "direction": "higher",
 }
 
 
@@ -58,6 +61,7 @@ class Definition:
     family: Family
     needs: Needs
     express: Callable[["Metric[...]", Column, Column], pl.Expr]
+    compute: Callable[["Metric[...]", pl.DataFrame], float | None]
     best: float | None
     bounds: tuple[float, float]
     # For each option of the formula's own, a function that raises if its value is bad, and else returns it.
@@ -111,13 +115,14 @@ class Metric(Generic[P]):
         given = list(inspect.signature(definition.formula).parameters.values())[1:]
         own = [each.replace(kind=each.KEYWORD_ONLY) for each in given if each.kind is not each.VAR_KEYWORD]
         self._own = {each.name: each.default for each in own}
-        if taken := [name for name in self._own if name in ("label", "score", *_SHARED_DEFAULTS)]:
+        # A formula's own `direction` takes the place of the shared one.
+        if taken := [name for name in self._own if name in {"label", "score", *_SHARED_DEFAULTS} - {"direction"}]:
             raise InputError(f"A formula cannot have an option named {taken[0]!r}, as metrics already do. Rename it.")
         shared = ThresholdOptions if definition.family == "threshold" else LossOptions
         self._shared = [
             name
             for name in _SHARED_DEFAULTS
-            if name in (Options if definition.needs == "score" else shared).__optional_keys__
+            if name in (Options if definition.needs == "score" else shared).__optional_keys__ and name not in self._own
         ]
         parameter = inspect.Parameter
         self.__signature__ = inspect.Signature(
@@ -128,8 +133,29 @@ class Metric(Generic[P]):
         )
 
     def __call__(self, label: Column, score: Column, *args: P.args, **options: P.kwargs) -> pl.Expr:
+        if not isinstance(label, str | pl.Expr) and not isinstance(score, str | pl.Expr):
+            call = (
+                f"ff.{self.name}" if self.name.isidentifier() and self.__module__.startswith("fourfold.") else "metric"
+            )
+            raise InputError(
+                f"{self.name} takes column names or Polars expressions, not {type(label).__name__}. For arrays call "
+                f"{call}.compute(label, score); for scikit-learn's `scoring`, pass ff.scorer({call})."
+            )
         applied = self.with_options(*args, **options) if args or options else self
         return self._definition.express(applied, label, score).alias(self.name)
+
+    def compute(self, label: Array, score: Array, **options: Any) -> float | None:
+        """The metric of two arrays, or None if it is undefined. An option that takes a column takes an array.
+
+        >>> ff.recall.compute([1, 0, 1], [0.9, 0.8, 0.2], threshold=0.3)
+        0.5
+        """
+        columns = ("weight", "threshold", *self._definition.prices)
+        arrays = {name: value for name, value in options.items() if name in columns and is_array(value)}
+        table, names = tabled({"label": label, "score": score, **arrays}, several=())
+        metric: Metric[...] = self
+        applied = metric.with_options(**options | {name: names[name] for name in arrays}) if options else self
+        return self._definition.compute(applied, table)
 
     def with_options(self, *args: P.args, **options: P.kwargs) -> "Metric[...]":
         """Return this metric with some options fixed, and named after them."""
@@ -265,6 +291,8 @@ def obstacle(metric: Metric[...], scoring: Scoring) -> Message | None:
         return say(
             "{} needs a numeric score. A Boolean score is a hard decision, with threshold metrics only.", metric.name
         )
+    if needs in ("probability", "priced decision") and scoring.dtype == pl.Enum:
+        return say("{} needs probabilities, and ratings only rank.", metric.name)
     if needs in ("probability", "priced decision") and scoring.scale == "raw":
         return say(
             '{} needs probabilities, which {scale="raw"} rules out. Use {scale="probability"} or "logit".', metric.name

@@ -11,9 +11,10 @@ from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inputs import rules
 from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Missing
-from fourfold.inputs.scoring import Scale
+from fourfold.inputs.scoring import Direction, Scale
+from fourfold.inputs.unstable import may_fail
 from fourfold.metrics.declaration import ThresholdOptions
-from fourfold.metrics.guard import Aggregation, Columns, guarded, may_fail
+from fourfold.metrics.guard import Aggregation, Columns, guarded
 from fourfold.metrics.loss import EPS, check_base
 
 _OUTCOMES = pl.Enum([cell.upper() for cell in CELLS])
@@ -53,6 +54,7 @@ def outcome(
     scale: Scale = "probability",
     threshold: float | Column | None = None,
     inclusive: bool = True,
+    direction: Direction = "higher",
 ) -> pl.Expr:
     """Each row's cell as an Enum of TP, FP, FN and TN. With `missing="drop"`, a row with a missing value gets null.
 
@@ -68,7 +70,7 @@ def outcome(
         return Aggregation({"cell": cell}, lambda rows: rows["cell"], _OUTCOMES, is_rowwise=True)
 
     options: dict[str, Any] = {"positive": positive, "missing": missing, "scale": scale, "inclusive": inclusive}
-    return guarded(label, score, options | {"threshold": threshold}, {}, plan).alias("outcome")
+    return guarded(label, score, options | {"threshold": threshold, "direction": direction}, {}, plan).alias("outcome")
 
 
 def entropy(p: Column, base: float = math.e) -> pl.Expr:
@@ -104,6 +106,6 @@ def _probability(column: Column, argument: str) -> pl.Expr:
         role = replace(rules.role_of("column", name_of(column), values.dtype, drop=True), rules=(rule,))
         values = values.cast(pl.Float64).fill_nan(None)
         role.judge({"low": values.min(), "high": values.max()})
-        return values
+        return values.clip(0, 1)
 
     return may_fail(as_expr(column, argument).map_batches(checked, pl.Float64, is_elementwise=True))

@@ -4,15 +4,16 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Concatenate, TypeAlias
+from typing import Any, Concatenate, TypeAlias, cast
 
 import polars as pl
 
 from fourfold.counts.cells import CELLS, cell_masks, cell_sums, threshold_value
 from fourfold.counts.steps import Steps, steps
-from fourfold.data.sample import Floats, Sample, defined, nullable
+from fourfold.data.sample import LABEL, SCORE, Floats, Sample, defined, nullable
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Column
+from fourfold.inputs.rules import ArrayName
 from fourfold.inputs.scoring import Scale, Scoring, expit
 from fourfold.metrics.declaration import (
     Definition,
@@ -24,6 +25,7 @@ from fourfold.metrics.declaration import (
     own_options,
     shared_options,
 )
+from fourfold.metrics.direct import plain_columns
 from fourfold.metrics.guard import Aggregation, Columns, guarded
 
 UNBOUNDED = (-math.inf, math.inf)
@@ -94,22 +96,22 @@ def loss_metric(
 
 def declare_threshold(**traits: Any) -> Callable[[ThresholdFormula[P]], Metric[P]]:
     traits = {"needs": "decision", "bounds": (0, 1), **traits}
-    return lambda formula: Metric(Definition(formula, "threshold", express=_express, **traits))
+    return lambda formula: Metric(Definition(formula, "threshold", express=_express, compute=_computed, **traits))
 
 
 def declare_loss(**traits: Any) -> Callable[[LossFormula[P]], Metric[P]]:
     traits = {"needs": "probability", "best": 0, **traits}
-    return lambda formula: Metric(Definition(formula, "loss", express=_express, **traits))
+    return lambda formula: Metric(Definition(formula, "loss", express=_express, compute=_computed, **traits))
 
 
 def declare_ranking(**traits: Any) -> Callable[[Callable[Concatenate[Steps, P], pl.Expr]], Metric[P]]:
     traits = {"needs": "score", "best": 1, "bounds": (0, 1), **traits}
-    return lambda formula: Metric(Definition(formula, "ranking", express=_express, **traits))
+    return lambda formula: Metric(Definition(formula, "ranking", express=_express, compute=_computed, **traits))
 
 
 def declare_calibration(**traits: Any) -> Callable[[Callable[Concatenate[Sample, P], Floats]], Metric[P]]:
     traits = {"needs": "probability", **traits}
-    return lambda formula: Metric(Definition(formula, "calibration", express=_express, **traits))
+    return lambda formula: Metric(Definition(formula, "calibration", express=_express, compute=_computed, **traits))
 
 
 def count_value(
@@ -141,19 +143,24 @@ def _applied(metric: Metric[...], given: object, prices: Mapping[str, pl.Expr]) 
     return value
 
 
-def _express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
+def _options_of(metric: Metric[...]) -> dict[str, Any]:
     own_options(metric)
-    definition, options = definition_of(metric), shared_options(metric)
+    return shared_options(metric) | ({"scale": "raw"} if definition_of(metric).needs == "score" else {})
+
+
+def _express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
+    definition, options = definition_of(metric), _options_of(metric)
     prices = {name: column for name, column in column_options(metric).items() if name != "threshold"}
 
     def plan(columns: Columns) -> Aggregation:
         if reason := obstacle(metric, columns.scoring):
             raise InputError(reason)
         if definition.family == "loss":
-            return _mean_plan(row_loss(metric, columns.label, columns.score, columns.scoring.scale), columns)
+            score = columns.scoring.on_scale(columns.score)
+            return _mean_plan(row_loss(metric, columns.label, score, columns.scoring.scale), columns)
         return (_threshold_plan if definition.family == "threshold" else _whole_group_plan)(metric, columns)
 
-    return guarded(label, score, options | ({"scale": "raw"} if definition.needs == "score" else {}), prices, plan)
+    return guarded(label, score, options, prices, plan)
 
 
 def _threshold_plan(metric: Metric[...], columns: Columns) -> Aggregation:
@@ -199,7 +206,32 @@ def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFr
         rows = rows.filter(pl.col("mass") > 0)
     if rows.is_empty():
         return pl.repeat(None, groups.height, dtype=pl.Float64, eager=True)
-    sample = Sample(rows, groups.height, scoring)
+    return _of_sample(metric, Sample(rows, groups.height, scoring))
+
+
+def _of_sample(metric: Metric[...], sample: Sample) -> pl.Series:
     if definition_of(metric).family == "ranking":
         return nullable(ranking_value(metric, steps(sample)))
     return nullable(definition_of(metric).formula(sample, **own_options(metric)))
+
+
+def _computed(metric: Metric[...], table: pl.DataFrame) -> float | None:
+    definition, plain = definition_of(metric), plain_columns(table, _options_of(metric))
+    if plain is None or obstacle(metric, plain[2]):
+        return _number(table.select(_express(metric, ArrayName("label"), ArrayName("score"))))
+    label, score, scoring = plain
+    if definition.shortcut:
+        return definition.shortcut(label, score)
+    if definition.family == "threshold":
+        flagged = pl.Series([False]) if not scoring.can_flag else scoring.flagged(score)
+        cells = {cell: pl.lit(mask.sum()) for cell, mask in cell_masks(label, cast(Any, flagged)).items()}
+        return _number(pl.select(count_value(metric, cells, scoring.probability(threshold_value(scoring)))))
+    rows = pl.DataFrame([label, score])
+    if definition.family == "loss":
+        return _number(rows.select(row_loss(metric, LABEL, scoring.on_scale(SCORE), scoring.scale).mean()))
+    return _number(_of_sample(metric, Sample(rows.with_columns(group=pl.lit(0, pl.UInt32)), 1, scoring)))
+
+
+def _number(result: pl.DataFrame | pl.Series) -> float | None:
+    value = result.item()
+    return float(value) if value is not None and math.isfinite(value) else None

@@ -1,16 +1,17 @@
 """Wrap a metric's aggregation so that its input is checked, group by group, in the same pass."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
 
 from fourfold.inputs import rules
-from fourfold.inputs.columns import Column, as_expr, name_of
+from fourfold.inputs.columns import Column, Field, as_expr, name_of, unwrapped
 from fourfold.inputs.options import choice
+from fourfold.inputs.scores import as_numbers
 from fourfold.inputs.scoring import Scoring
-from fourfold.inputs.unstable import Typed, with_types
+from fourfold.inputs.unstable import Typed, may_fail, with_types
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,26 +63,32 @@ def guarded(
         given["weight"] = options["weight"]
     if isinstance(threshold, str | pl.Expr):
         given["threshold"], threshold = threshold, None
+    positive, sides = options.get("positive"), (options.get("inclusive", True), options.get("direction", "higher"))
     # Bad options are refused now, although the score's type is known only when the query is planned.
-    Scoring.of(scale, pl.Float64(), options.get("inclusive", True)).at(threshold)
-
-    def role_of(argument: str, dtype: pl.DataType) -> rules.Role:
-        kind = "price" if argument in prices else argument
-        return rules.role_of(kind, name_of(given[argument]), dtype, drop, options.get("positive"), scale)
+    Scoring.of(scale, pl.Float64(), *sides).at(threshold)
 
     def build(typed: list[Typed]) -> pl.Expr:
-        raw = {argument: column for argument, (column, _) in zip(given, typed, strict=True)}
-        roles = {argument: role_of(argument, dtype) for argument, (_, dtype) in zip(given, typed, strict=True)}
+        fields = {name: unwrapped(Field(name_of(given[name]), *each)) for name, each in zip(given, typed, strict=True)}
+        scoring = Scoring.of(scale, fields["score"].dtype, *sides)
+        fields["score"] = as_numbers(fields["score"], fields["label"], positive)
+        scoring = replace(scoring, dtype=fields["score"].dtype) if fields["score"].dtype.is_float() else scoring
+        raw = {argument: field.expr for argument, field in fields.items()}
+        roles = {
+            name: rules.role_of(
+                "price" if name in prices else name, each.name, each.dtype, drop, positive, scoring.scale
+            )
+            for name, each in fields.items()
+        }
         values = {argument: role.value(raw[argument]) for argument, role in roles.items()}
-        scoring = Scoring.of(scale, roles["score"].dtype, options.get("inclusive", True))
+        cut = scoring.oriented(values["threshold"]) if "threshold" in values else threshold
         kept = ~pl.any_horizontal(role.is_missing(raw[argument]) for argument, role in roles.items()) if drop else None
         columns = Columns(
             values["label"],
-            values["score"],
+            scoring.inside(values["score"]),
             values.get("weight"),
             {argument: values[argument] for argument in prices},
             kept,
-            scoring.at(values.get("threshold", threshold)),
+            scoring.at(cut),
         )
         return _checked(plan(columns), roles, raw)
 
@@ -104,11 +111,6 @@ def _checked(plan: Aggregation, roles: Mapping[str, rules.Role], raw: Mapping[st
     packed = pl.struct(each.alias(name) for name, each in fields.items())
     checked = packed.map_batches(judge_and_finish, plan.dtype, is_elementwise=True)
     return may_fail(checked) if plan.is_rowwise else checked
-
-
-def may_fail(value: pl.Expr) -> pl.Expr:
-    """The same value, in a form that Polars knows can raise, and so never tries on rows that a filter has removed."""
-    return pl.concat_list(value).list.get(0)
 
 
 def _judge(role: rules.Role, witnesses: Mapping[str, pl.Series]) -> None:

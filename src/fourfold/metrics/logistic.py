@@ -1,13 +1,16 @@
 """Logistic recalibration, fitted for all groups at once."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from fourfold.data.sample import LABEL, SCORE, Floats, Sample, floats
+from fourfold.metrics.loss import EPS
 
 _MOST_STEPS = 100
+_CLIPPED_LOGIT = math.log((1 - EPS) / EPS)
 # Where the classes' logits overlap by less, rounding would decide the slope and its error.
 _LEAST_OVERLAP = 1e-8
 
@@ -25,9 +28,16 @@ def recalibrate(sample: Sample, with_slope: bool) -> Fit:
     return sample.memo.recall(("fit", with_slope), lambda: _fitted(sample, with_slope))
 
 
+def is_certain_miss(sample: Sample) -> pl.Expr:
+    """Such a row has no finite logit, and is clipped as in log loss."""
+    return (sample.scoring.on_scale(SCORE) == (~LABEL).cast(pl.Float64)) & (sample.scoring.scale == "probability")
+
+
 def _fitted(sample: Sample, with_slope: bool) -> Fit:
-    logit = SCORE if sample.scoring.scale == "logit" else SCORE.log() - (-SCORE).log1p()
-    rows = sample.rows.select("group", "label", x=logit, mass=sample.mass)
+    score = sample.scoring.on_scale(SCORE)
+    logit = score if sample.scoring.scale == "logit" else score.log() - (-score).log1p()
+    clipped = pl.when(is_certain_miss(sample)).then(logit.clip(-_CLIPPED_LOGIT, _CLIPPED_LOGIT)).otherwise(logit)
+    rows = sample.rows.select("group", "label", x=clipped, mass=sample.mass)
     # A certain prediction that came true stays so under any rising fit, and adds nothing to the likelihood.
     settled = pl.col("x").is_infinite() & ((pl.col("x") > 0) == LABEL)
     solvable = _has_solution(sample, rows.filter(~settled), with_slope)
@@ -74,9 +84,9 @@ def _fitted(sample: Sample, with_slope: bool) -> Fit:
 
 
 def _has_solution(sample: Sample, rows: pl.DataFrame, with_slope: bool) -> np.typing.NDArray[np.bool_]:
-    """The likelihood has a maximum when both classes occur, no certain prediction failed, and the classes overlap."""
+    """The likelihood has a maximum when both classes occur and they overlap."""
     x = pl.col("x")
-    solvable = LABEL.any() & ~LABEL.all() & x.is_finite().all()
+    solvable = LABEL.any() & ~LABEL.all()
     if with_slope:
         for of_class in (LABEL, ~LABEL):
             solvable &= x.filter(~of_class).max() - x.filter(of_class).min() > _LEAST_OVERLAP

@@ -44,9 +44,13 @@ def _auc_influence(s: Steps, estimate: pl.Expr) -> Influence:
     return (_negatives_below(s) - estimate) / s.positives, (_positives_above(s) - estimate) / s.negatives
 
 
+def _by_class(label: pl.Series, score: pl.Series) -> tuple[Floats, Floats]:
+    """For the commonest calls of all. Planning the steps' queries would take five times as long on a small table."""
+    return sorted_values(score.filter(label)), sorted_values(score.filter(label.not_()))
+
+
 def _auc_by_search(label: pl.Series, score: pl.Series) -> float | None:
-    """The commonest call of all. Planning the steps' queries would take five times as long on a small table."""
-    positives, negatives = (sorted_values(score.filter(of_class)) for of_class in (label, label.not_()))
+    positives, negatives = _by_class(label, score)
     below, at_most = negatives.searchsorted(positives, "left"), negatives.searchsorted(positives, "right")
     pairs = len(positives) * len(negatives)
     return (int(below.sum()) + int(at_most.sum())) / (2 * pairs) if pairs else None
@@ -84,7 +88,13 @@ def _precision_influence(s: Steps, estimate: pl.Expr) -> Influence:
     return of_positives / s.positives, -from_here_down(precision) / s.positives
 
 
-@declare_ranking(influence=_precision_influence)
+def _precision_by_search(label: pl.Series, score: pl.Series) -> float | None:
+    positives, negatives = _by_class(label, score)
+    tp, fp = (len(scores) - scores.searchsorted(positives) for scores in (positives, negatives))
+    return float((tp / (tp + fp)).mean()) if len(positives) else None
+
+
+@declare_ranking(influence=_precision_influence, shortcut=_precision_by_search)
 def average_precision(s: Steps, **_: Unpack[Options]) -> pl.Expr:
     """Mean over the positives of the precision at their score: the step sum under the PR curve."""
     precision = pl.when(s.pos > 0).then(s.tp / (s.tp + s.fp)).otherwise(0.0)

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from fourfold.inputs.scoring import Scoring
+
 ABSENT = "–"
 
 
@@ -44,8 +46,10 @@ def exact(value: float) -> str:
     return repr(value + 0.0).removesuffix(".0").replace("-", "−").replace("e−", "e-").replace("inf", "∞")
 
 
-def flagging(threshold: float, inclusive: bool) -> str:
-    return f"score {'≥' if inclusive else '>'} {exact(threshold)}"
+def flagging(threshold: float | None, scoring: Scoring) -> str:
+    """The threshold is in the user's units; None if each row has its own."""
+    sign = ("<≤" if scoring.is_reversed else ">≥")[scoring.inclusive]
+    return f"score {sign} {'its own threshold' if threshold is None else exact(threshold)}"
 
 
 def fixed(value: float | None, digits: int, signed: bool = False) -> str:

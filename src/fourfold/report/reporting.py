@@ -49,8 +49,8 @@ def build_report(
     if reference is not None:
         require_pairs(data, reference)
     data = data.held([list(column_options(metric).values()) for metric in (*chosen, *bounded)])
-    data = replace(data, spec=replace(data.spec, wording=Wording("page")))
     DRAWN_MODELS.enforce(len(data.models))
+    data = replace(data, spec=replace(data.spec, wording=Wording("page")))
     reference = None if reference is None else require_model(reference, "reference", data.models)
     verdicts = None
     if bounded:

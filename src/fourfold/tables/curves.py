@@ -1,7 +1,7 @@
 """Tables with a row for each threshold: the sweep, the curves drawn from it, and the top of the ranking."""
 
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeAlias
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from fourfold.errors import InputError
 from fourfold.inference.means import price_terms
 from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS
 from fourfold.inputs.options import number, several
+from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.unstable import places
 from fourfold.metrics.catalog import resolve_all
 from fourfold.metrics.declaration import Metric, definition_of, price_columns, shared_options
@@ -22,9 +23,12 @@ from fourfold.metrics.families import Counts, count_value, declare_threshold
 from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import hits_in_top, roc_auc
 from fourfold.metrics.threshold import net_benefit
-from fourfold.tables.plan import Frame, Needs, Results, count_columns, table, typed
+from fourfold.tables.plan import Frame, Results, count_columns, table, typed
 from fourfold.tables.requests import require_free_names, require_usable, with_options
 
+# For one model, the thresholds to sweep; None for all that make a difference.
+Cuts: TypeAlias = Callable[[Scoring], list[float] | None]
+PERCENTS = [percent / 100 for percent in range(1, 100)]
 _TOP_K_COLUMNS = typed("k", "threshold", "tp", "precision", "recall", "lift")
 
 
@@ -44,6 +48,11 @@ def ranked_samples(data: Dataset) -> Iterator[Sample]:
     return (sample for sample in data.samples() if not sample.scoring.is_decision)
 
 
+def probable_samples(data: Dataset) -> Iterator[Sample]:
+    """Likewise, beside models that give probabilities, those that do not."""
+    return (sample for sample in data.samples() if sample.scoring.has_probabilities)
+
+
 def swept(
     sample: Sample,
     metrics: Sequence[Metric[...]],
@@ -59,8 +68,6 @@ def swept(
             values[metric.name] = defined(paid / pl.sum_horizontal(CELLS))
         elif metric.name not in CELLS:
             values[metric.name] = count_value(metric, cells, sample.scoring.probability(THRESHOLD))
-    if thresholds:
-        TABLE_ROWS.enforce(len(thresholds) * sample.groups)
     return sweep(sample, running_counts(sample, carried), thresholds).lazy().with_columns(**values)
 
 
@@ -73,51 +80,60 @@ def _prices(moments: Moments, metrics: Sequence[Metric[...]]) -> dict[str, pl.Ex
     }
 
 
-def _at(thresholds: list[float] | None, metrics: Sequence[Metric[...]] = ()) -> Needs:
-    def needs(blank: Sample) -> Reduction:
-        _prices(moments := Moments(blank, 1), metrics)
-        return moments.reduction | (EVERY_SCORE if thresholds is None else at_cuts(blank.scoring, thresholds))
-
-    return needs
-
-
-def _checked_thresholds(data: Dataset, thresholds: object) -> list[float] | None:
+def _given(data: Dataset, thresholds: object) -> Cuts:
     if thresholds is None:
-        return None
+        return lambda _: None
     listed = several("thresholds", thresholds, THRESHOLDS)
-    return list(dict.fromkeys(data.spec.scorings[0].checked(threshold, "thresholds") for threshold in listed))
+    kinds = {(scoring.scale, scoring.is_reversed): scoring for scoring in data.spec.scorings}
+    cuts = {kind: [each.checked(threshold, "thresholds") for threshold in listed] for kind, each in kinds.items()}
+    return lambda scoring: list(dict.fromkeys(cuts[scoring.scale, scoring.is_reversed]))
+
+
+def _within_limit(samples: Iterable[Sample], rows_each: Callable[[Sample], int]) -> list[Sample]:
+    """Refuse before the first is computed."""
+    listed = list(samples)
+    TABLE_ROWS.enforce(sum(sample.groups * rows_each(sample) for sample in listed))
+    return listed
 
 
 def _curve(
-    data: Dataset, columns: Mapping[str, pl.DataType], metrics: Sequence[Metric[...]], thresholds: object
+    data: Dataset,
+    columns: Mapping[str, pl.DataType],
+    metrics: Sequence[Metric[...]],
+    cuts: Cuts,
+    samples: Callable[[Dataset], Iterable[Sample]] = ranked_samples,
 ) -> Frame:
-    listed = _checked_thresholds(data, thresholds)
     require_free_names(data, metrics, [*columns, *CELLS])
 
     def compute(data: Dataset) -> Results:
-        return ((sample, sample.collect(swept(sample, metrics, listed))) for sample in ranked_samples(data))
+        for sample in _within_limit(samples(data), lambda sample: len(cuts(sample.scoring) or ())):
+            yield sample, sample.collect(swept(sample, metrics, cuts(sample.scoring)))
+
+    def needs(blank: Sample) -> Reduction:
+        _prices(moments := Moments(blank, 1), metrics)
+        listed = cuts(blank.scoring)
+        return moments.reduction | (EVERY_SCORE if listed is None else at_cuts(blank.scoring, listed))
 
     schema = dict(columns) | {metric.name: pl.Float64() for metric in metrics}
-    return table(with_options(data, metrics), schema, compute, _at(listed, metrics), separable=True)
+    return table(with_options(data, metrics), schema, compute, needs, separable=True)
 
 
 def sweep_table(data: Dataset, thresholds: object, listed: object) -> Frame:
     metrics = resolve_all(listed)
     require_sweepable(data, metrics, "A sweep")
-    return _curve(data, count_columns(data.spec.is_weighted), metrics, thresholds)
+    return _curve(data, count_columns(data.spec.is_weighted), metrics, _given(data, thresholds))
 
 
 def curve_table(data: Dataset, *names: str) -> Frame:
     require_sweepable(data, [], "A curve")
-    return _curve(data, {"threshold": pl.Float64()}, resolve_all(list(names)), None)
+    return _curve(data, {"threshold": pl.Float64()}, resolve_all(list(names)), _given(data, None))
 
 
-def decision_table(data: Dataset, thresholds: object) -> Frame:
+def decision_table(data: Dataset, thresholds: object, chances: Sequence[float] = PERCENTS) -> Frame:
+    """Without `thresholds`, at each model's own scores for these `chances`."""
     require_usable(data, [brier.alias("A decision curve")])
-    if thresholds is None:
-        is_logit = data.spec.scale == "logit"
-        thresholds = [math.log(percent / (100 - percent)) if is_logit else percent / 100 for percent in range(1, 100)]
-    return _curve(data, typed("threshold"), [net_benefit, flag_all], thresholds)
+    cuts = _given(data, thresholds) if thresholds is not None else lambda each: list(map(each.score_of, chances))
+    return _curve(data, typed("threshold"), [net_benefit, flag_all], cuts, probable_samples)
 
 
 @declare_threshold(best=None, needs="priced decision")
@@ -131,9 +147,7 @@ def top_k_table(data: Dataset, k: object) -> Frame:
     depths = [number("k", depth, low=0) for depth in several("k", k, THRESHOLDS)]
 
     def compute(data: Dataset) -> Results:
-        for sample in ranked_samples(data):
-            TABLE_ROWS.enforce(len(depths) * sample.groups)
-            yield sample, _top(sample, depths)
+        return ((sample, _top(sample, depths)) for sample in _within_limit(ranked_samples(data), lambda _: len(depths)))
 
     return table(data, _TOP_K_COLUMNS, compute, separable=True)
 

@@ -56,7 +56,7 @@ def table(
     separable: bool = False,
 ) -> Frame:
     """Put the keys before what `compute` gives. It is `separable` if no `by` group's result depends on another's."""
-    by = data.by_names
+    by = data.by_names if data.names_keys else {internal: internal for internal in data.by}
     after = dict.fromkeys(slice_keys if data.sliced else (), pl.String()) | dict(columns)
     for name in by.values():
         if name == "model" or name in after:
@@ -72,17 +72,22 @@ def table(
 
     if isinstance(data.source.frame, pl.DataFrame):
         return finish(data)
-    return _planned(data, needs and _reduction(data, needs), finish, schema, bool(by) and separable)
+    return _planned(data, needs and _reduction(data, needs), finish, schema, by, bool(by) and separable)
 
 
 def _planned(
-    data: Dataset, kept: Reduction | None, finish: Callable[[Dataset], pl.DataFrame], schema: pl.Schema, by_group: bool
+    data: Dataset,
+    kept: Reduction | None,
+    finish: Callable[[Dataset], pl.DataFrame],
+    schema: pl.Schema,
+    by: Mapping[str, str],
+    by_group: bool,
 ) -> pl.LazyFrame:
     """Polars reads and reduces the rows, and Python finishes what is left.
 
     That step hands on all but the `by` columns inside a struct. So a filter on those, and no other, can pass below it.
     """
-    by, screen = data.by_names, Screen(data.spec, data.inputs)
+    screen = Screen(data.spec, data.inputs)
     inner = {name: dtype for name, dtype in schema.items() if name not in by.values()}
     packed = pl.Schema({internal: schema[name] for internal, name in by.items()} | {"result": pl.Struct(inner)})
 
@@ -130,7 +135,8 @@ def _reduction(data: Dataset, needs: Needs) -> Reduction | None:
             else frame.values()
         )
         # A metric may read the evaluation's threshold either way.
-        found += [at_cuts(scoring.at(None, way), cuts) for scoring in spec.scorings for way in (True, False)]
+        inside = [spec.oriented(cut) for cut in cuts]
+        found += [at_cuts(scoring.at(None, way), inside) for scoring in spec.scorings for way in (True, False)]
     return reduce(or_, found)
 
 
@@ -138,7 +144,7 @@ def _reduced(data: Dataset, screen: Screen, kept: Reduction) -> pl.LazyFrame:
     import narwhals as nw
 
     rows = data.selected(data.inputs)
-    if "row id" in data.inputs and data.spec.missing == "drop":
+    if "row id" in data.inputs and data.spec.is_long and data.spec.missing == "drop":
         rows = rows.with_columns(pl.when(~incomplete(data.spec)).then("row id").alias("row id"))
     rows = screen.applied(nw.from_native(rows)).to_native()
     keys = {**kept.keys, **({"score": SCORE} if kept.cuts is None else {"cell": edges_reached(SCORE, kept.cuts)})}

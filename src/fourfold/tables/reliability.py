@@ -20,7 +20,7 @@ from fourfold.inputs.options import choice, count_or_edges
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.loss import brier, log_loss
 from fourfold.metrics.threshold import prevalence
-from fourfold.tables.curves import ranked_samples
+from fourfold.tables.curves import probable_samples
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import by_cluster, per_group, require_usable
 
@@ -37,7 +37,7 @@ def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
     edges = probability_edges(asked)
 
     def compute(data: Dataset) -> Results:
-        for sample in ranked_samples(data):
+        for sample in probable_samples(data):
             if strategy == "uniform":
                 yield sample, _between_edges(sample, edges, data.spec.level)
             elif strategy == "quantile":
@@ -85,7 +85,7 @@ def decomposition_table(data: Dataset) -> Frame:
     require_usable(data, [brier.alias("The decomposition")])
 
     def compute(data: Dataset) -> Results:
-        for sample in ranked_samples(data):
+        for sample in probable_samples(data):
             yield sample, per_group(data, sample.groups, _decomposed(sample))
 
     return table(data, _DECOMPOSITION_COLUMNS, compute, separable=True)

@@ -63,7 +63,7 @@ def with_options(data: Dataset, metrics: Iterable[Metric[...]]) -> Dataset:
         data.spec.require_rows(f"A column as the option `{option}`")
     data = data.reading([column for _, column in wanted])
     schema = data.source.frame.collect_schema() if wanted else pl.Schema()
-    inputs = {option_column(*pair): option_input(schema, *pair, data.spec.scale) for pair in wanted}
+    inputs = {option_column(*pair): option_input(schema, *pair, data.spec.common_scale) for pair in wanted}
     return replace(data, extras={**data.extras, **inputs}) if inputs else data
 
 

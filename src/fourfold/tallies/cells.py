@@ -11,6 +11,7 @@ from fourfold.data.dataset import Dataset, Rows
 from fourfold.data.sample import unsigned_zero
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, find_key
+from fourfold.inputs.scoring import DEFAULT_THRESHOLDS
 from fourfold.inputs.source import Source
 from fourfold.inputs.spec import Spec, by_inputs, slice_inputs
 from fourfold.metrics.declaration import identity
@@ -26,7 +27,7 @@ def tally_of(rows: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
     keys, cells = _keys(spec), reduced(rows, spec, digits)
     if cells.is_empty():
         raise InputError("The table has no rows, or none with a weight. Check the filter or the file that made it.")
-    return stamped(merged(_stored(cells, spec, keys)), _settings(spec, list(keys), digits))
+    return stamped(merged(_turned(_stored(cells, spec, keys), spec)), _settings(spec, list(keys), digits))
 
 
 def _keys(spec: Spec) -> dict[str, str]:
@@ -62,13 +63,27 @@ def _stored(cells: pl.DataFrame, spec: Spec, keys: Mapping[str, str]) -> pl.Data
     )
 
 
+def _turned(cells: pl.DataFrame, spec: Spec) -> pl.DataFrame:
+    """From the scores inside to those stored, which are in the user's units; or back."""
+    if not spec.is_reversed:
+        return cells
+    decisions = [model for model, column in spec.scores.items() if spec.inputs[column].dtype == pl.Boolean]
+    is_kept = pl.lit(bool(decisions)) if spec.is_long else pl.col("model").is_in(decisions)
+    return cells.with_columns(
+        pl.when(is_kept).then(name).otherwise(spec.oriented(pl.col(other))).alias(name)
+        for name, other in (("score_min", "score_max"), ("score_max", "score_min"))
+    )
+
+
 def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]:
     label, threshold = spec.label, spec.threshold
     types = {model: str(spec.inputs[column].dtype) for model, column in spec.scores.items()}
     if isinstance(threshold, Mapping):
         threshold = {model: float(value) for model, value in threshold.items()}
-    else:
-        threshold = spec.scorings[0].threshold
+    elif threshold is not None:
+        threshold = float(threshold)
+    elif not isinstance(spec.scale, Mapping):
+        threshold = DEFAULT_THRESHOLDS[spec.scale]
     return {
         "label": label.name,
         "positive": label.positive,
@@ -84,7 +99,7 @@ def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]
         "frequency": spec.name("count"),
         "missing": spec.missing,
         "digits": digits,
-    }
+    } | ({"direction": "lower"} if spec.is_reversed else {})
 
 
 def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -> Dataset:
@@ -94,6 +109,7 @@ def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -
     # The `by` and slice columns are all that is left of the user's table.
     keys = cells.select(pl.selectors.starts_with(KEY).name.map(lambda name: name.removeprefix(KEY)))
     spec = _spec(settings, keys.schema, level)
+    cells = _turned(cells, spec)
     model = pl.col("model") if is_long else pl.col("model").cast(pl.Enum(list(settings["score"])))
     own = {"model": model, "label": pl.col("positive"), "count": pl.col("rows"), "score": pl.col("score_min")}
     if spec.is_weighted:
@@ -115,6 +131,7 @@ def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
     by = by_inputs(keys, settings["by"])
     sliced, slices = slice_inputs(keys, [tuple(crossed) for crossed in settings["slices"]], "slices")
     options = {name: settings[name] for name in ("scale", "inclusive", "threshold", "missing", "positive", "digits")}
+    options["direction"] = settings.get("direction", "higher")
     return Spec(inputs | by | sliced, scores, list(by), slices, **options, level=level, is_tally=True)
 
 

@@ -1,51 +1,93 @@
 """Reach a table where it lives: in Polars, DuckDB or Spark."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from dataclasses import replace
+from importlib import import_module
+from typing import Any, TypeAlias, cast
 
 import narwhals as nw
 import polars as pl
 
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, flattened
-from fourfold.inputs.source import Source
+from fourfold.inputs.scores import indexes, is_unreadable, unreadable
+from fourfold.inputs.source import Source, used_names
+from fourfold.inputs.spec import Spec
 
 Remote: TypeAlias = nw.LazyFrame[Any]
-
-
-# The given fields, under the given names, still inside the engine.
-Select: TypeAlias = Callable[[Mapping[str, Field]], Remote]
+# The columns that a spec names, under their internal names, still inside the engine.
+Select: TypeAlias = Callable[[Spec], Remote]
 
 
 def engine_of(data: Any, columns: Mapping[str, object]) -> tuple[pl.Schema, Select]:
-    if nw.dependencies.is_pyspark_dataframe(data) or nw.dependencies.is_pyspark_connect_dataframe(data):
-        # Spark reads a dot in a name as a path and ignores letter case, so its columns go by position.
-        frame = nw.from_native(data.toDF(*(f"c{n}" for n in range(len(data.columns)))))
-    elif nw.dependencies.is_duckdb_relation(data):
-        # DuckDB trusts Parquet statistics, which omit NaN. It cannot see that nextafter(x, x) is x, so it has to look.
-        looked_at = (
-            f"nextafter(#{n}, #{n}) AS c{n - 1}" if str(dtype) in ("FLOAT", "DOUBLE") else f"#{n} AS c{n - 1}"
-            for n, dtype in enumerate(data.dtypes, 1)
-        )
-        frame = nw.from_native(data.project(", ".join(looked_at)))
-    else:
+    is_spark = nw.dependencies.is_pyspark_dataframe(data) or nw.dependencies.is_pyspark_connect_dataframe(data)
+    if not (is_spark or nw.dependencies.is_duckdb_relation(data)):
         rows = Source.of(data, columns).frame.lazy()
-        return rows.collect_schema(), lambda fields: nw.from_native(
-            rows.select(**{n: f.expr for n, f in fields.items()})
+        return rows.collect_schema(), lambda spec: nw.from_native(
+            rows.select(**{name: field.expr for name, field in spec.inputs.items()})
         )
     for argument, value in columns.items():
-        if any(isinstance(each, pl.Expr) for each in flattened(value)):
+        if any(isinstance(each, pl.Expr) and not pl.selectors.is_selector(each) for each in flattened(value)):
             raise InputError(
                 f"Outside Polars, `{argument}` takes names, not expressions. Add the column in your query."
             )
-    names, types = data.columns, map(_polars_type, frame.collect_schema().dtypes())
-    return pl.Schema(dict(zip(names, types, strict=True))), lambda fields: frame.select(
-        nw.col(f"c{names.index(field.name)}").alias(name) for name, field in fields.items()
+    frame, names = (
+        nw.from_native(_by_position_in_spark(data) if is_spark else _by_position_in_duckdb(data)),
+        data.columns,
     )
+    used = set(used_names(columns, names))
+    schema = pl.Schema({name: _type_of(frame, f"c{n}") if name in used else pl.Object for n, name in enumerate(names)})
+
+    def select(spec: Spec) -> Remote:
+        read = {internal: nw.col(f"c{names.index(field.name)}") for internal, field in spec.inputs.items()}
+        for internal in spec.scores.values():
+            score = replace(spec.inputs[internal], dtype=schema[spec.inputs[internal].name])
+            read[internal] = _as_numbers(frame, read[internal], score, indexes(read["label"], spec.label.dtype), spec)
+        return cast(Remote, frame.select(**read))
+
+    return schema, select
 
 
-def _polars_type(dtype: nw.dtypes.DType) -> pl.DataType:
-    """A type that Polars lacks becomes Object, which is an error only if the column is used."""
+def _by_position_in_spark(data: Any) -> Any:
+    """Spark reads a dot in a name as a path, and ignores letter case."""
+    frame = data.toDF(*(f"c{n}" for n in range(len(data.columns))))
+    for field in frame.schema.fields:
+        if type(field.dataType).__name__ == "VectorUDT":
+            frame = frame.withColumn(
+                field.name, import_module("pyspark.ml.functions").vector_to_array(frame[field.name])
+            )
+    return frame
+
+
+def _by_position_in_duckdb(data: Any) -> Any:
+    # DuckDB trusts Parquet statistics, which omit NaN. It cannot see that nextafter(x, x) is x, so it has to look.
+    looked_at = (
+        f"nextafter(#{n}, #{n}) AS c{n - 1}" if str(dtype) in ("FLOAT", "DOUBLE") else f"#{n} AS c{n - 1}"
+        for n, dtype in enumerate(data.dtypes, 1)
+    )
+    return data.project(", ".join(looked_at))
+
+
+def _type_of(frame: Remote, column: str) -> pl.DataType:
+    """A type that Polars lacks becomes Object, which no role takes."""
+    (dtype,) = frame.select(column).collect_schema().dtypes()
+    if isinstance(dtype, nw.List | nw.Array) and dtype.inner.is_numeric():
+        return pl.List(pl.Float32 if dtype.inner == nw.Float32 else pl.Float64)
     if dtype.is_nested() or dtype in (nw.Unknown, nw.Object):
         return pl.Object()
     return pl.Schema(nw.Schema({"column": dtype}).to_polars())["column"]
+
+
+def _as_numbers(frame: Remote, column: nw.Expr, score: Field, fits: nw.Expr, spec: Spec) -> nw.Expr:
+    """As in `inputs.scores`. Vectors are checked in a query of their own."""
+    if isinstance(score.dtype, pl.Enum):
+        ratings = enumerate(score.dtype.categories)
+        return nw.coalesce(nw.when(column.cast(nw.String) == rating).then(place) for place, rating in ratings)
+    if score.dtype != pl.List:
+        return column
+    length = column.list.len()
+    first, second = (nw.when(length > place).then(column.list.get(place)) for place in (0, 1))
+    faults = frame.filter(~column.is_null(), is_unreadable(length, first + second, fits)).select(vector=column)
+    for values in faults.head(1).collect("polars").to_native()["vector"]:
+        raise unreadable(score, spec.positive, values.to_list())
+    return first if spec.positive == 0 else nw.when(length == 1).then(first).otherwise(second)

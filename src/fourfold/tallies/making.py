@@ -10,8 +10,8 @@ from fourfold.inputs.columns import Column
 from fourfold.inputs.limits import DIGITS
 from fourfold.inputs.options import Missing, whole
 from fourfold.inputs.rules import Positive
-from fourfold.inputs.scoring import Scale
-from fourfold.inputs.spec import COLUMN_ARGUMENTS, Scores, Slices, Spec
+from fourfold.inputs.scoring import Direction
+from fourfold.inputs.spec import COLUMN_ARGUMENTS, Scales, Scores, Slices, Spec
 
 
 def tally(
@@ -22,7 +22,7 @@ def tally(
     by: Column | Sequence[Column] = (),
     slices: Slices = (),
     positive: Positive | None = None,
-    scale: Scale = "probability",
+    scale: Scales = "probability",
     threshold: float | Mapping[str, float] | None = None,
     inclusive: bool = True,
     weight: Column | None = None,
@@ -32,6 +32,7 @@ def tally(
     row_id: None = None,
     missing: Missing = "raise",
     digits: int | None = None,
+    direction: Direction = "higher",
 ) -> pl.DataFrame:
     """Reduce rows to a small frame, inside the engine that holds them: Polars, DuckDB or Spark.
 
@@ -54,4 +55,4 @@ def tally(
         DIGITS.enforce(digits := whole("digits", digits, 1))
     schema, select = engine_of(data, {name: given[name] for name in COLUMN_ARGUMENTS})
     spec = Spec.resolve(schema, given)
-    return tally_of(select(spec.inputs), spec, digits)
+    return tally_of(select(spec), spec, digits)

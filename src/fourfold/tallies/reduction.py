@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, cast
 
 import narwhals as nw
 import polars as pl
 
-from fourfold.counts.reduction import Screen
+from fourfold.counts.reduction import Screen, per_model
 from fourfold.inputs.scoring import Scoring
-from fourfold.inputs.spec import Spec
+from fourfold.inputs.spec import PROBABILITIES, Spec
 from fourfold.metrics.declaration import definition_of
 from fourfold.metrics.families import Prediction
 from fourfold.metrics.loss import brier, hinge_loss, log_loss
@@ -25,20 +26,30 @@ _SCORE = nw.col("score")
 def reduced(selected: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
     """The checked cells: the Steps of each model, or with `digits` its Cells on a grid and their Moments."""
     screen = Screen(spec, spec.inputs)
+    if PROBABILITIES in spec.inputs:
+        own = per_model(spec, lambda scoring: nw.col("score 0") if scoring.scale == "probability" else nw.lit(0.5))
+        selected = selected.with_columns(own.cast(nw.Float64).alias(PROBABILITIES))
     rows = screen.applied(selected)
     if digits is None:
         cells = screen.added(rows, ["score"], [], [])
     else:
-        scoring, mass = spec.scorings[0], nw.col("mass" if spec.is_weighted else "count")
-        keys = {"cell": _grid(scoring, digits), "flagged": _flagged(spec)}
-        terms = {name: value * mass for name, value in _terms(scoring).items()}
+        mass, names = (
+            nw.col("mass" if spec.is_weighted else "count"),
+            {name for s in spec.scorings for name in _terms(s)},
+        )
+        keys = {"cell": per_model(spec, partial(_grid, digits=digits)), "flagged": _flagged(spec)}
+        terms = {name: per_model(spec, partial(_term, name)) * mass for name in sorted(names)}
         cells = screen.added(rows.with_columns(**keys, **terms), list(keys), list(terms), ["score"])
     engine = {"engine": "streaming"} if cells.implementation.is_polars() else {}
     return screen.judged(cells.collect("polars", **engine).to_native())
 
 
+def _term(name: str, scoring: Scoring) -> nw.Expr:
+    return _terms(scoring).get(name, nw.lit(None, nw.Float64))
+
+
 def _terms(scoring: Scoring) -> dict[str, nw.Expr]:
-    row = Prediction(cast(Any, nw.col("positive").cast(nw.Float64)), cast(Any, _SCORE), scoring.scale)
+    row = Prediction(cast(Any, nw.col("positive").cast(nw.Float64)), scoring.on_scale(cast(Any, _SCORE)), scoring.scale)
     losses = [loss for loss in STORED_LOSSES if scoring.scale != "raw" or definition_of(loss).needs == "score"]
     terms: dict[str, Any] = {loss.name: definition_of(loss).formula(row) for loss in losses}
     return terms if scoring.scale == "raw" else {"probability": cast(Any, row.p), **terms}
@@ -46,13 +57,14 @@ def _terms(scoring: Scoring) -> dict[str, nw.Expr]:
 
 def _grid(scoring: Scoring, digits: int) -> nw.Expr:
     """Number the cells that keep `digits` significant digits of the distance from 0, or from 1 if that is nearer."""
+    score = scoring.oriented(_SCORE)
     if scoring.scale == "probability":
-        is_mirrored = _SCORE >= 0.5
-        distance = nw.when(is_mirrored).then(1 - _SCORE).otherwise(_SCORE)
+        is_mirrored = score >= 0.5
+        distance = nw.when(is_mirrored).then(1 - score).otherwise(score)
     elif scoring.scale == "logit":
-        is_mirrored, distance = _SCORE >= 0, 1 / (1 + _SCORE.abs().clip(upper_bound=700.0).exp())
+        is_mirrored, distance = score >= 0, 1 / (1 + score.abs().clip(upper_bound=700.0).exp())
     else:
-        is_mirrored, distance = _SCORE < 0, _SCORE.abs()
+        is_mirrored, distance = score < 0, score.abs()
     size = distance.clip(_TINY, _HUGE)
     # The nudges keep round scores, such as 0.7, at the start of their cell whatever an engine's last bit does.
     decade = (size.log() / _LN_10 - 1e-9).floor()
@@ -66,11 +78,10 @@ def _flagged(spec: Spec) -> nw.Expr:
     def under(scoring: Scoring) -> Any:
         return scoring.flagged(cast(Any, _SCORE)) if scoring.can_flag else nw.lit(False)
 
-    if spec.is_long and isinstance(spec.threshold, Mapping):
-        models = {name: name for name in spec.threshold}
-    elif len(spec.scores) > 1:
-        models = dict(spec.scores)
-    else:
+    if not isinstance(spec.threshold, Mapping):
+        return per_model(spec, lambda scoring: under(scoring.at(spec.threshold)))
+    if not spec.is_long and len(spec.scores) == 1:
         return cast(nw.Expr, under(spec.scorings[0]))
+    models = {name: name for name in spec.threshold} if spec.is_long else spec.scores
     by_model = ((nw.col("model").cast(nw.String) == key) & under(spec.scoring(name)) for name, key in models.items())
     return nw.any_horizontal(by_model, ignore_nulls=True)

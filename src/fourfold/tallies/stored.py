@@ -2,15 +2,18 @@
 
 import json
 import math
+import re
 from collections.abc import Iterable, Mapping
+from itertools import pairwise
 from os import PathLike, fspath
 from typing import Any
 
 import polars as pl
 
-from fourfold.errors import InputError, listing
+from fourfold.errors import InputError, listing, refusal, say
+from fourfold.inputs.paths import require_distinct
 
-VERSION = 1
+VERSIONS = (1, 2)
 MARKER = "fourfold_tally"
 KEY = "key:"
 _IDENTITY = {"label": pl.String(), "positive": pl.Boolean(), "cell": pl.Int64(), "flagged": pl.Boolean()}
@@ -43,13 +46,19 @@ def merged(cells: pl.DataFrame) -> pl.DataFrame:
 
 def stamped(cells: pl.DataFrame, settings: Mapping[str, Any]) -> pl.DataFrame:
     """Every row carries the version and the settings, so they survive filtering, stacking and any Parquet writer."""
-    return cells.with_columns(pl.lit(VERSION, pl.Int32).alias(MARKER), settings=pl.lit(json.dumps(settings)))
+    # A reader of version 1 would overlook these settings. All else it can still read.
+    version = 2 if "direction" in settings or isinstance(settings["scale"], Mapping) else 1
+    # JSON has no word for infinity, but readers take this number for it.
+    text = re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda found: found[1] or "1e999", json.dumps(settings))
+    return cells.with_columns(pl.lit(version, pl.Int32).alias(MARKER), settings=pl.lit(text))
 
 
 def opened(given: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
     """Read one tally or several, check that they agree, and merge them. Return the cells and the settings."""
     is_one = isinstance(given, pl.DataFrame | pl.LazyFrame | str | PathLike) or not isinstance(given, Iterable)
-    tallies = [_read(each, position) for position, each in enumerate([given] if is_one else given, 1)]
+    sources = [given] if is_one else list(given)
+    tallies = [_read(each, position) for position, each in enumerate(sources, 1)]
+    require_distinct(each for each in sources if isinstance(each, str | PathLike))
     if not tallies:
         raise InputError("`tallies` is empty. Check the pattern that was meant to find them.")
     settings: dict[str, tuple[str, dict[str, Any]]] = {}
@@ -75,6 +84,8 @@ def opened(given: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
         )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The tallies' columns are damaged, or their keys differ in type: {error}") from error
+    for key in first["keys"]:
+        _require_same_bands(key, [tally[KEY + key].unique() for _, tally in tallies if tally.height])
     amounts = pl.col("rows", "weight", "weight_squared")
     is_sound = pl.all_horizontal(amounts >= 0, amounts < math.inf, pl.col("score_min", "score_max").is_finite())
     if cells.filter(pl.col("positive").is_not_null(), ~is_sound.fill_null(False)).height:
@@ -85,14 +96,32 @@ def opened(given: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
     return merged(cells), first
 
 
+def _require_same_bands(name: str, keys: list[pl.Series]) -> None:
+    """Quantile bands have the edges of the rows that they were cut from."""
+    if len(keys) < 2 or any(key.dtype != pl.String for key in keys):
+        return
+    bands = [set(key.filter(key.str.contains(r"^Q\d+ \[.+, .+[)\]]$"))) for key in keys]
+    every = sorted(set().union(*bands))
+    for one, other in pairwise(every if set(every) not in bands else ()):
+        if one.split()[0] == other.split()[0]:
+            raise refusal(
+                "The tallies cut {name!r} at different quantiles, such as {!r} and {!r}. Tally the rows again with "
+                "fixed edges, as in {}.",
+                one,
+                other,
+                say("ff.bands({name!r}, [30, 50])", name=name).otherwise(command="--bands {name}=30,50"),
+                name=name,
+            )
+
+
 def _require_format(name: str, tally: pl.DataFrame) -> None:
     if not is_tally(tally.schema):
         raise InputError(
             f"{name} is not a tally: it lacks the column {MARKER!r}. For rows of predictions use ff.evaluate."
         )
-    if unknown := [version for version in tally[MARKER].unique() if version != VERSION]:
+    if unknown := [version for version in tally[MARKER].unique() if version not in VERSIONS]:
         raise InputError(
-            f"{name} has tally format version {unknown[0]!r}, but only {VERSION} can be read. Upgrade fourfold."
+            f"{name} has tally format version {unknown[0]!r}, but only 1 and 2 can be read. Upgrade fourfold."
         )
     if absent := [column for column in ("model", "settings", *COLUMNS) if column not in tally.columns]:
         raise InputError(f"{name} is a damaged tally: it lacks {listing(absent)}. Keep all its columns.")

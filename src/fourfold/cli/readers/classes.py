@@ -7,7 +7,7 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.cli.readers.advice import define, flag, sql_name, sql_text
+from fourfold.cli.advice import define, flag, sql_name, sql_text
 from fourfold.cli.readers.columns import LINE, MISSING_WORDS, Cells, Columns, is_text, slot
 from fourfold.cli.readers.header import folded
 from fourfold.cli.readers.source import reading

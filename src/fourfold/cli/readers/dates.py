@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from fourfold.cli.readers.advice import define, sql_name
+from fourfold.cli.advice import define, sql_name
 from fourfold.cli.readers.columns import LINE, Cells, as_text, is_missing, is_text, slot
 from fourfold.errors import InputError
 

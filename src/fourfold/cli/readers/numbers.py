@@ -9,7 +9,7 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.cli.readers.advice import define, flag, sql_name, sql_text
+from fourfold.cli.advice import define, flag, sql_name, sql_text
 from fourfold.cli.readers.columns import LINE, Cells, Columns, as_text, is_missing, is_text
 from fourfold.errors import InputError
 

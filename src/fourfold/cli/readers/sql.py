@@ -7,7 +7,7 @@ from functools import cached_property
 
 import polars as pl
 
-from fourfold.cli.readers.advice import sql_name
+from fourfold.cli.advice import sql_name
 from fourfold.cli.readers.classes import missing_words
 from fourfold.cli.readers.columnar import stacked
 from fourfold.cli.readers.columns import LINE, Cells, Columns, as_text, is_missing, is_rating, is_text, slot

@@ -2,18 +2,16 @@
 
 import polars as pl
 
-from fourfold.cli.readers.advice import define, sql_name
+from fourfold.cli.advice import define, sql_name
 from fourfold.cli.readers.columns import LINE, Cells, as_text, is_missing, slot
 from fourfold.errors import InputError
-
-# Probabilities that were rounded, or computed in 16 bits, miss a sum of 1 by this much.
-_ROUNDING = 0.011
+from fourfold.inputs.scores import PAIR_ROUNDING, is_spark_vector
 
 
 def as_vector(cells: Cells, name: str) -> pl.Expr | None:
     """The column as lists of numbers, if it holds vectors."""
     column, dtype = pl.col(slot(name)), cells.dtype(name)
-    if isinstance(dtype, pl.Struct) and [field.name for field in dtype.fields] == ["type", "size", "indices", "values"]:
+    if is_spark_vector(dtype):
         if row := cells.first(column.struct["type"] != 1):
             raise InputError(f"{cells.place(row[LINE])}: {name!r} is sparse. In Spark, apply vector_to_array first.")
         return column.struct["values"]
@@ -37,7 +35,7 @@ def with_numbers_for_vectors(cells: Cells, name: str, *, is_score: bool, entry: 
     length = vector.list.len()
     if not cells.first(length != 1):
         return cells.with_column(name, vector.list.first())
-    row = cells.first(length != 1 if entry is None else (length != 2) | ((vector.list.sum() - 1).abs() > _ROUNDING))
+    row = cells.first(length != 1 if entry is None else (length != 2) | ((vector.list.sum() - 1).abs() > PAIR_ROUNDING))
     if row is None:
         return cells.with_column(name, vector.list.get(entry or 0))
     which = "the positive class's entry" if is_score else "the entry to use"

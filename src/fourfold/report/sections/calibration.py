@@ -11,6 +11,7 @@ from fourfold.metrics.catalog import BUILT_IN
 from fourfold.report.brief import Brief
 from fourfold.report.numbers import figure, fixed
 from fourfold.report.section import MOST_OF_A_KIND, Finding, Section
+from fourfold.tables.curves import PERCENTS
 
 # A departure from perfect calibration that is certain but smaller than this is not worth a sentence.
 _NOTABLE = {"observed_expected": 0.05, "calibration_slope": 0.1}
@@ -31,7 +32,7 @@ class Calibration(Section):
         if brief.has_both_classes:
             self.explained = (*_NOTABLE, "ece")
             self.fits = frames.estimates(brief.overall, [BUILT_IN[name] for name in self.explained])
-            self.decision = frames.decision(brief.overall, _decision_thresholds(brief))
+            self.decision = frames.decision(brief.overall, None, _decision_chances(brief))
 
     def findings(self) -> list[Finding]:
         if not self.brief.has_both_classes:
@@ -92,10 +93,7 @@ class Calibration(Section):
             yield Finding("good", f"{self.brief.subject(model)} is well calibrated overall.", evidence, "calibration")
 
 
-def _decision_thresholds(brief: Brief) -> list[float] | None:
+def _decision_chances(brief: Brief) -> list[float]:
     """For a rare event, the thresholds worth weighing lie below the default's first few."""
     top = 20 * brief.curves["pr"].select(pl.col("no_skill").max()).item()
-    if top > 0.5:
-        return None
-    grid = [top * step / 100 for step in range(1, 101)]
-    return [math.log(p / (1 - p)) for p in grid] if brief.data.spec.scale == "logit" else grid
+    return PERCENTS if top > 0.5 else [top * step / 100 for step in range(1, 101)]

@@ -9,6 +9,7 @@ import polars as pl
 from fourfold.charts import counts, curves, frames, outlines
 from fourfold.counts.cells import CELLS
 from fourfold.data.sample import defined
+from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.threshold import precision, recall
 from fourfold.report.brief import Brief
@@ -31,7 +32,7 @@ class Explorer(Section):
         if brief.can("roc_auc"):
             self.link = "Threshold"
             stops.append(outlines.stops(data, rates, max(10, min(100, 300 // len(brief.models)))))
-            self.histogram = outlines.histogram(data, 50, shared=data.spec.scale == "probability")
+            self.histogram = outlines.histogram(data, 50, shared=data.spec.common_scale == "probability")
             self.rates = outlines.sweep(data, [precision, recall], brief.columns // 2)
         if decided := [model for model, scoring in data.scorings.items() if scoring.is_decision]:
             values = frames.estimates(data, rates, None).pivot("metric", index="model", values="estimate")
@@ -39,7 +40,7 @@ class Explorer(Section):
             stops.append(cells.join(values, on="model").with_columns(is_own=True))
         each = dict(grouped(pl.concat(stops, how="diagonal_relaxed"), "model"))
         self.sliders = {
-            index: _slider(each[(model,)], data.spec.inclusive)
+            index: _slider(each[(model,)], data.spec.scoring(model))
             for index, model in enumerate(brief.models)
             if (model,) in each
         }
@@ -61,11 +62,11 @@ class Explorer(Section):
         models, spec = self.brief.models, self.brief.data.spec
         ends = self.histogram.select(pl.col("bin_lower").min(), pl.col("bin_upper").max()).row(0)
         # Raw scores of different models need not share a range.
-        span = ends if len(models) == 1 or spec.scale == "probability" else None
+        span = ends if len(models) == 1 or spec.common_scale == "probability" else None
         marker = alt.Chart(alt.NamedData("marker"), name="marker")
         line = marker.mark_rule(color="currentColor", strokeWidth=1.5, clip=True).encode(x="threshold:Q")
         dot = marker.mark_point(size=90, color="currentColor", fill="white", strokeWidth=2, opacity=1)
-        scores = counts.scores(varied(self.histogram, "model", models), gallery.canvas, span)
+        scores = counts.scores(varied(self.histogram, "model", models), gallery.canvas, spec.is_reversed, span)
         rates = curves.thresholds(varied(self.rates, "model", models), gallery.canvas, spec.inclusive, span)
         charts = {
             "scores": gallery.add(scores, line, exact=("bin_lower", "bin_upper")),
@@ -78,18 +79,18 @@ class Explorer(Section):
         return charts
 
 
-def _slider(stops: pl.DataFrame, inclusive: bool) -> dict[str, Any]:
+def _slider(stops: pl.DataFrame, scoring: Scoring) -> dict[str, Any]:
     """One model's positions: the text of each field, and where the charts' markers go."""
     rows = stops.to_dicts()
     own = stops["is_own"].arg_true()
     # Without a threshold to start from, flag about as many rows as are positive.
     start = own[0] if len(own) else (stops["fp"] - stops["fn"]).abs().arg_min()
     markers = stops.select(defined(pl.col(name)) for name in _MARKED).to_dicts()
-    return {"texts": [_texts(row, inclusive) for row in rows], "markers": markers, "start": int(start or 0)}
+    return {"texts": [_texts(row, scoring) for row in rows], "markers": markers, "start": int(start or 0)}
 
 
-def _texts(row: Row, inclusive: bool) -> dict[str, str]:
-    rule = "" if row["threshold"] is None else flagging(row["threshold"], inclusive)
+def _texts(row: Row, scoring: Scoring) -> dict[str, str]:
+    rule = "" if row["threshold"] is None else flagging(row["threshold"], scoring)
     cells = {cell: count(row[cell]) for cell in CELLS}
     return {"rule": rule, "sentence": _sentence(row)} | cells | {rate: percent(row[rate]) for rate in _RATES}
 

@@ -1,6 +1,6 @@
 """The first screen: what was evaluated, the verdicts of the rules, the findings and the metrics."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import islice
 
 import polars as pl
@@ -29,7 +29,8 @@ class Summary(Section):
         rules = {model: _rule(scoring) for model, scoring in data.scorings.items()}
         if len(set(rules.values())) > 1:
             return "By model", "; ".join(f"{visible(model)}: {rule}" for model, rule in rules.items())
-        return rules[data.models[0]], "set by row or group" if self.brief.thresholds_vary else _SCALES[data.spec.scale]
+        scale = "scales differ by model" if isinstance(data.spec.scale, Mapping) else _SCALES[data.spec.scale]
+        return rules[data.models[0]], "set by row or group" if self.brief.thresholds_vary else scale
 
     @staticmethod
     def worst(checks: pl.DataFrame) -> pl.DataFrame:
@@ -45,8 +46,12 @@ class Summary(Section):
         return verdict, f"{'The rule' if rules == 1 else f'{hit} of {rules} rules'} {one if hit == 1 else many}"
 
     def findings(self) -> Iterator[Finding]:
+        suspicions, words = self.brief.data.suspicions(), self.brief.data.spec.wording.of
+        for each in suspicions:
+            yield Finding("bad", visible(words(each.claim)), words(each.fix).replace("`", ""), "methods")
+        misread = self.brief.best in [each.model for each in suspicions if each.kind != "id"]
         found = [self._against_no_skill(row) for row in self.brief.standings]
-        if found and found[0] and found[0].tone == "good" and not Models.applies(self.brief):
+        if found and found[0] and found[0].tone == "good" and not (misread or Models.applies(self.brief)):
             yield found[0]
         yield from islice((each for each in reversed(found) if each and each.tone == "bad"), MOST_OF_A_KIND)
 
@@ -60,7 +65,7 @@ class Summary(Section):
         if min(margins) > 0:
             return Finding("good", f"{subject} does better than no skill.", evidence, "methods")
         if max(margins) < 0:
-            hint = " Check that a higher score means positive." if row["metric"] == "roc_auc" else ""
+            hint = f" Check that a {brief.data.spec.direction} score means positive." * (row["metric"] == "roc_auc")
             return Finding("bad", f"{subject} does worse than no skill.", evidence + hint, "methods")
         return Finding("bad", f"{subject} is not shown to beat no skill.", evidence, "methods")
 
@@ -68,6 +73,6 @@ class Summary(Section):
 def _rule(scoring: Scoring) -> str:
     if scoring.is_decision:
         return "decision is yes"
-    if isinstance(scoring.threshold, pl.Expr):
-        return f"score {'≥' if scoring.inclusive else '>'} its own threshold"
-    return "No threshold" if scoring.threshold is None else flagging(scoring.threshold, scoring.inclusive)
+    if scoring.threshold is None:
+        return "No threshold"
+    return flagging(None if isinstance(scoring.threshold, pl.Expr) else scoring.oriented(scoring.threshold), scoring)

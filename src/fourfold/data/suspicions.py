@@ -1,0 +1,154 @@
+"""Signs that the task was misread. They change no number, and sound data shows none."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.sample import LABEL, Floats, Mask, Sample, floats
+from fourfold.errors import Message, say
+from fourfold.inputs.rules import ArrayName, spelled
+from fourfold.inputs.scoring import Scoring
+from fourfold.inputs.spec import Spec
+
+# A sound rule can be right on a few rows, so a decision needs more of them to look like the label.
+_FEWEST_ROWS, _FEWEST_DECISIONS = 6, 30
+# Most tables clear themselves on this many rows, spread evenly, and cost no more.
+_PEEKED_ROWS = 4_000
+# Chance reaches this many standard errors, on one side, once in 2,000 samples.
+_CLEARLY = 3.3
+_BACKWARDS_AUC, _NOTABLE_SHORTFALL = 0.45, 0.02
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    kind: Literal["label", "confidence", "backwards", "id"]
+    model: str
+    claim: Message
+    fix: Message
+
+
+def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspicion]:
+    for model, rows in tables.items():
+        scoring, column = spec.scoring(model), spec.inputs["score 0" if spec.is_long else spec.scores[model]].name
+        whole = Sample(rows, 1, scoring)
+        peek = whole if rows.height <= _PEEKED_ROWS else whole.with_rows(rows[:: rows.height // _PEEKED_ROWS])
+        if _is_a_code(peek) and _is_a_code(whole) and _parts_the_classes(whole):
+            fix = say("Check that {`score`} names the predictions, and that they were made without the label.")
+            yield Suspicion("label", model, say("The score {!r} equals the label in every row.", model), fix)
+        elif _is_over_half(peek) and _is_over_half(whole) and _has_too_few_positives(whole):
+            yield Suspicion("confidence", model, say("No score of {!r} is under 0.5.", model), _from_confidence(column))
+        elif not _area(peek) >= 0.5 and _is_clearly_backwards(whole):
+            claim = say("The model {!r} ranks clearly backwards.", model)
+            yield Suspicion("backwards", model, claim, _turned_round(column, scoring))
+    # With `cluster`, the user has said which rows belong together.
+    if "row id" in spec.inputs and "cluster" not in spec.inputs:
+        yield from _recurring_id(spec, tables)
+
+
+def _ends(sample: Sample) -> tuple[Floats, Floats]:
+    """The lowest and the highest score in each row, which may stand for several."""
+    return floats(sample.rows["score"]), floats(
+        sample.rows["highest score" if sample.has("highest score") else "score"]
+    )
+
+
+def _is_a_code(sample: Sample) -> bool:
+    """One whole number for each class. Two probabilities such as 0.2 and 0.8 are a model's own."""
+    (lowest, highest), label = _ends(sample), sample.rows["label"].to_numpy()
+    codes = lowest[np.where(label, label.argmax(), label.argmin())] if lowest[0].is_integer() else np.nan
+    return bool(np.all((lowest == codes) & (highest == codes) & (lowest % 1 == 0)))
+
+
+def _parts_the_classes(sample: Sample) -> bool:
+    fewest = _FEWEST_DECISIONS if sample.scoring.is_decision else _FEWEST_ROWS
+    return bool(sample.rows.select(sample.count.sum() >= fewest).item()) and _area(sample) > 0.999
+
+
+def _is_over_half(sample: Sample) -> bool:
+    scoring = sample.scoring
+    return scoring.scale == "probability" and not scoring.is_decision and bool(_ends(sample)[0].min() >= 0.5)
+
+
+def _has_too_few_positives(sample: Sample) -> bool:
+    """Where positives are common, or only flagged rows were kept, sound scores are all high too."""
+    (lowest, highest), mass, size = _ends(sample), _mass(sample), _independent_rows(sample, pl.lit(True))
+    observed, predicted = (np.average(each, weights=mass) for each in (floats(sample.rows["label"]), lowest))
+    margin = _NOTABLE_SHORTFALL + _CLEARLY * math.sqrt(max(predicted * (1 - predicted), 0) / size)
+    is_short = 0 < observed <= max(0.5, predicted - margin)
+    return bool(size >= _FEWEST_ROWS and lowest.min() < highest.max() and is_short)
+
+
+def _mass(sample: Sample) -> Floats:
+    if sample.is_plain:
+        return np.ones(sample.rows.height)
+    mass = floats(sample.rows["mass" if sample.is_weighted else "count"])
+    return np.asarray(mass / mass.max())
+
+
+def _independent_rows(sample: Sample, among: pl.Expr) -> float:
+    """Kish's size, and no more than the clusters."""
+    size = (sample.mass.cast(pl.Float64).sum() ** 2 / sample.square.sum()).fill_nan(1).clip(1, sample.count.sum())
+    size = size.clip(upper_bound=pl.col("cluster").n_unique()) if sample.has("cluster") else size
+    return float(sample.rows.filter(among).select(size).item())
+
+
+def _area(sample: Sample) -> float:
+    """The AUC, or NaN with one class. Rows whose ranges of scores overlap count as tied."""
+    label, mass, (lowest, highest) = sample.rows["label"].to_numpy(), _mass(sample), _ends(sample)
+    if not (mass[label].any() and mass[~label].any()):
+        return math.nan
+
+    def share_above(upper: Mask) -> float:
+        order = highest[~upper].argsort()
+        reach = np.append(0, mass[~upper][order].cumsum())
+        beaten = reach[highest[~upper][order].searchsorted(lowest[upper])]
+        return float(np.average(beaten / reach[-1], weights=mass[upper]))
+
+    return (1 + share_above(label) - share_above(~label)) / 2
+
+
+def _is_clearly_backwards(sample: Sample) -> bool:
+    if not (area := _area(sample)) < _BACKWARDS_AUC:
+        return False
+    positives, negatives = (_independent_rows(sample, of_class) for of_class in (LABEL, ~LABEL))
+    return area < 0.5 - _CLEARLY * math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
+
+
+def _from_confidence(column: str) -> Message:
+    opening = "If it is the confidence in the predicted class, "
+    python = "pass score=pl.when(pl.col('predicted') == 1).then({0}).otherwise(1 - {0})."
+    if isinstance(column, ArrayName):
+        python = "pass score=np.where(predicted == 1, score, 1 - score)."
+    sql = "CASE WHEN predicted = 1 THEN {0} ELSE 1 - {0} END"
+    return say(opening + python, spelled(column), definition=(column, sql)).otherwise(
+        command=opening + "pass {definition:define}, with your own column for `predicted`.",
+        page=opening + "take one minus it where that class is the negative one.",
+    )
+
+
+def _turned_round(column: str, scoring: Scoring) -> Message:
+    other = " If the other class is the positive one, name it with {`positive=`}."
+    if scoring.is_decision:
+        fix = say("If False flags a row, pass score=~{}." + other, spelled(column))
+        return fix.otherwise(command="If false flags a row, pass --flagged false." + other)
+    if scoring.is_reversed:
+        return say("If a higher score means positive, leave out {`direction`}." + other)
+    return say('If a lower score means positive, pass {direction="lower"}.' + other)
+
+
+def _recurring_id(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspicion]:
+    for model, rows in tables.items():
+        # Rows that a lazy plan has merged no longer have ids.
+        ids = rows.select(*spec.by, "row id") if "row id" in rows.columns else None
+        if ids is not None and (repeats := ids.height - ids.n_unique()):
+            name, example = spec.inputs["row id"].name, ids.filter(ids.is_duplicated())["row id"][0]
+            claim = say("An id recurs in {:,} of the rows, such as {!r} in {!r}.", repeats, example, name)
+            fix = say("Remove the copies or, if such rows belong together, give that column as {`cluster`} too.")
+            yield Suspicion("id", model, claim, fix)
+            return
+        if not spec.is_long:
+            return

@@ -1,0 +1,88 @@
+"""Arrays in place of a table and the names of its columns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from fourfold.errors import InputError, refusal
+from fourfold.inputs.rules import ArrayName
+from fourfold.inputs.source import column_of, is_instance
+
+
+class HasArray(Protocol):
+    def __array__(self) -> Any: ...
+
+
+Array: TypeAlias = HasArray | Sequence[Any]
+Arrays: TypeAlias = Array | Mapping[str, Array]
+
+
+def is_array(value: object) -> bool:
+    if isinstance(value, str | bytes | Mapping | pl.Expr):
+        return False
+    return isinstance(value, Sequence) or (hasattr(value, "__array__") and getattr(value, "ndim", 1) > 0)
+
+
+def tabled(
+    given: Mapping[str, Any], several: Sequence[str] = ("score", "by", "slices")
+) -> tuple[pl.DataFrame, dict[str, Any]]:
+    """A table of these arguments' arrays, and the arguments as they would be given with that table."""
+    arrays = {argument: _named(argument, value, argument in several) for argument, value in given.items()}
+    every = [(argument, name, values) for argument, named in arrays.items() for name, values in named.items()]
+    _require_same_index({name: values for _, name, values in every})
+    columns: dict[str, pl.Series] = {}
+    arguments: dict[str, list[str | pl.Expr]] = {argument: [] for argument in given}
+    # Keys come first, so that `weak_slices` finds them under their own names.
+    for argument, name, values in sorted(every, key=lambda each: each[0] not in ("by", "slices")):
+        stored = name if name not in columns else f"{argument} {name}"
+        columns[stored] = _series(argument, stored, values)
+        arguments[argument].append(ArrayName(name) if stored == name else pl.col(stored).alias(name))
+    if len({len(column) for column in columns.values()}) > 1:
+        lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in columns.items())
+        raise InputError(
+            f"The arrays must have one entry for each row, but {lengths}. "
+            'Several models or keys go in a mapping, as in score={"old": p, "new": q}.'
+        )
+    return pl.DataFrame(list(columns.values())), {
+        argument: names if argument in several else names[0] for argument, names in arguments.items()
+    }
+
+
+def _named(argument: str, value: Any, may_be_several: bool) -> dict[str, Any]:
+    if isinstance(value, pl.DataFrame) or is_instance(value, "pandas", "DataFrame"):
+        columns = [value[name] for name in value.columns]
+        value = columns[0] if len(columns) == 1 else dict(zip(value.columns, columns, strict=True))
+    is_several = may_be_several and isinstance(value, Mapping)
+    named = {str(name): values for name, values in value.items()} if is_several else {argument: value}
+    for values in named.values():
+        if not is_array(values):
+            fix = "To name a column, pass its table first." if isinstance(values, str | pl.Expr) else ""
+            kind = type(values).__name__
+            raise refusal(
+                "Without a table, {:option} takes an array, a list or a Series, not {}. {}", argument, kind, fix
+            )
+    return named
+
+
+def _require_same_index(arrays: Mapping[str, Any]) -> None:
+    indexes = [(name, each.index) for name, each in arrays.items() if is_instance(each, "pandas", "Series")]
+    for name, index in indexes[1:]:
+        if not index.equals(indexes[0][1]):
+            raise InputError(
+                f"The pandas indexes of {indexes[0][0]!r} and {name!r} differ. To pair rows by position, pass "
+                f"{name}.to_numpy(); to pair them by index, {name}.reindex({indexes[0][0]}.index)."
+            )
+
+
+def _series(argument: str, name: str, values: Any) -> pl.Series:
+    try:
+        if not isinstance(values, pl.Series | Sequence | np.ndarray) and not is_instance(values, "pandas", "Series"):
+            is_arrow = hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__")
+            values = pl.Series(values) if is_arrow else np.asarray(values)
+        return column_of(name, values)
+    except (pl.exceptions.PolarsError, TypeError, ValueError, OverflowError) as error:
+        raise refusal(
+            "{:option} does not form a column of one type: {}", argument, str(error).partition("\n")[0]
+        ) from error
