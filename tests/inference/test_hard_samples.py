@@ -1,9 +1,11 @@
 """Samples on which the usual intervals mislead. tests/simulation measures how often; these show what is done."""
 
+from itertools import product
+
 import numpy as np
 import polars as pl
 import pytest
-from scipy import optimize, special, stats
+from scipy import special, stats
 
 import fourfold as ff
 from tests.support import binormal, close, evaluate
@@ -37,7 +39,7 @@ def test_five_ill_patients_are_five_trials_at_most(metric, interval):
 
 
 def test_one_ill_patient_decides_nothing():
-    rows = visits(ill=1).with_columns(t=1 - pl.col("s"), odd=pl.col("patient") % 2, day=pl.row_index() % 2)
+    rows = visits(ill=1).with_columns(t=pl.col("s") * 2, day=pl.row_index() % 2)
     ev = ff.evaluate(rows, label="y", score=["s", "t"], cluster="patient", slices="day", threshold=0.2)
     for table in (ev.metrics("recall"), ev.gaps("recall"), ev.fairness().filter(criterion="equal_opportunity")):
         assert table["note"].str.contains(UNTRUSTED).fill_null(False).all()
@@ -81,34 +83,29 @@ def test_a_cost_that_a_few_prices_dominate_is_not_trusted(sigma, verdict):
 
 
 def disagreeing(gained, lost, rows=100):
-    """The recall of a second model minus that of a first."""
-    place = np.arange(rows)
-    first, second = place >= gained, (place < gained) | (place >= gained + lost)
-    return row_of(
-        ff.evaluate({"y": place >= 0, "a": first, "b": second}, label="y", score=["a", "b"]).compare("recall")
-    )
-
-
-def tango(gained, lost, rows=100):
-    def score(true):
-        b = -gained - lost + (2 * rows - gained + lost) * true
-        losing = (np.sqrt(b * b + 8 * rows * lost * true * (1 - true)) - b) / (4 * rows)
-        return (gained - lost - rows * true) / np.sqrt(rows * (2 * losing + true * (1 - true)))
-
-    return [optimize.brentq(lambda true, z=z: score(true) - z, -0.999, 0.998) for z in stats.norm.ppf([0.975, 0.025])]
+    """The recall of a second model minus that of a first, for each pair of counts."""
+    counts = pl.DataFrame({"gained": gained, "lost": lost}).with_columns(both=rows - pl.col("gained") - pl.col("lost"))
+    cells = counts.with_row_index("case").unpivot(index="case").with_columns(y=True)
+    cells = cells.with_columns(a=pl.col("variable") != "gained", b=pl.col("variable") != "lost")
+    return ff.evaluate(cells, label="y", score=["a", "b"], frequency="value", by="case").compare("recall")
 
 
 @pytest.mark.parametrize("gained", [3, 4, 5, 6, 7])
 def test_disagreements_all_one_way_are_judged_as_by_the_sign_test(gained):
-    row, is_significant = disagreeing(gained, 0), stats.binomtest(0, gained).pvalue < 0.05
+    row, is_significant = row_of(disagreeing([gained], [0])), stats.binomtest(0, gained).pvalue < 0.05
     assert (row["p_value"] < 0.05, row["lower"] > 0) == (is_significant, is_significant)
 
 
-@pytest.mark.parametrize(("gained", "lost"), [(1, 0), (0, 2), (1, 1), (3, 1), (10, 6)])
-def test_few_disagreements_get_about_a_score_interval(gained, lost):
-    row, (lower, upper) = disagreeing(gained, lost), tango(gained, lost)
-    # In rows. The continuity correction, which Tango's interval lacks, can add up to two.
-    assert all(-0.5 < 100 * beyond < 2 for beyond in (lower - row["lower"], row["upper"] - upper))
+@pytest.mark.parametrize("rows", [60, 100, 1000])
+def test_few_disagreements_seldom_pass_a_worse_model_as_not_inferior(rows):
+    """Exactly, by going through every outcome."""
+    gained, lost = np.indices((25, 35)).reshape(2, -1)
+    lower = disagreeing(gained, lost, rows)["lower"].to_numpy()
+    outcomes, passed = np.column_stack([gained, lost, rows - gained - lost]), []
+    for gain, margin in product([0.01, 0.5, 1, 2, 4, 8], np.arange(1, 10, 0.25)):
+        chances = np.array([gain, gain + margin, rows - 2 * gain - margin]) / rows
+        passed.append(stats.multinomial.pmf(outcomes, rows, chances) @ (lower > -margin / rows))
+    assert max(passed) < 0.04
 
 
 @pytest.mark.parametrize("events", [0, 1, 5])

@@ -11,6 +11,7 @@ from fourfold.counts.steps import THRESHOLD
 from fourfold.data.sample import GROUP, SCORE, Floats, Mask, Sample, floats
 from fourfold.inference import proportions
 from fourfold.inference.counted import CountEstimate
+from fourfold.inference.doubts import any_of
 from fourfold.inference.formulas import Share, as_share
 from fourfold.inference.intervals import clopper_pearson, critical, deviate
 from fourfold.inference.measure import ANALYTIC, measure
@@ -85,7 +86,8 @@ class _Test:
             bounds = bounds[0] * scale, bounds[1] * scale
         else:
             bounds = proportions.interval(self.tables, self.rule.metric, deviate(tail), self.inflation)
-        return np.asarray(self.rule.holds(bounds[0 if self.rule.is_floor else 1]) & ~np.isnan(self.inflation))
+        is_doubtful = np.isnan(self.inflation) | any_of(proportions.doubts(self.tables, share))
+        return np.asarray(self.rule.holds(bounds[0 if self.rule.is_floor else 1]) & ~is_doubtful)
 
 
 def _is_monotone(share: Share) -> bool:
@@ -121,7 +123,7 @@ def _design_effect(sample: Sample, rule: Rule, risk: float) -> Floats:
 
     Thresholds at which the interval cannot be trusted are left out. NaN, which passes nothing, if that is all five.
     """
-    if not sample.has("cluster") and not sample.is_weighted:
+    if not sample.has("cluster"):
         return np.ones(sample.groups)
     effect, z = np.full(sample.groups, np.nan), deviate(risk)
     for quantile in (0.1, 0.3, 0.5, 0.7, 0.9):

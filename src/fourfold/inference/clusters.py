@@ -1,11 +1,37 @@
-"""How many clusters inform an estimate. Of a hundred patients, only the five who are ill say anything of recall."""
+"""Sums within clusters, and how many clusters inform an estimate.
 
+Of a hundred patients, only the five who are ill say anything of recall.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
-from fourfold.data.sample import Floats, Sample, floats
+from fourfold.data.groups import number_groups
+from fourfold.data.sample import Floats, Indices, Sample, floats
+
+
+class Clusters:
+    """The clusters of each group, numbered once so that every later sum is a single pass."""
+
+    def __init__(self, sample: Sample) -> None:
+        numbers, self.keys = number_groups(sample.rows, ["group", "cluster"])
+        self._of_row: Indices = sample.rows.select(numbers).to_series().to_numpy().astype(np.intp)
+        self._group, self._groups = self.keys["group"].to_numpy().astype(np.intp), sample.groups
+        self._mass = floats(sample.rows.select(sample.mass).to_series())
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Clusters":
+        return sample.memo.recall("clusters", lambda: cls(sample))
+
+    def totals(self, of_rows: Floats) -> Floats:
+        """The weighted sum in each cluster."""
+        return np.asarray(np.bincount(self._of_row, of_rows * self._mass, self.keys.height), np.float64)
+
+    def per_group(self, of_clusters: Floats) -> Floats:
+        return np.asarray(np.bincount(self._group, of_clusters, self._groups), np.float64)
 
 
 @dataclass(frozen=True)
@@ -23,12 +49,16 @@ def informants(sample: Sample, chosen: pl.Expr) -> Informants:
         return Informants(np.full(sample.groups, np.inf), np.zeros(sample.groups))
 
     def derive() -> Informants:
-        masses = sample.rows.lazy().filter(chosen).group_by("group", "cluster").agg(mass=sample.mass.sum())
-        powers = {str(power): pl.col("mass").cast(pl.Float64).pow(power).sum() for power in (0, 1, 2)}
-        number, first, second = map(floats, sample.reduce(masses, powers))
+        clusters = Clusters.of(sample)
+        masses = clusters.totals(floats(sample.rows.with_columns(chosen=chosen)["chosen"]))
+        number, first, second = map(clusters.per_group, (np.sign(masses), masses, masses**2))
         return Informants(first * np.sqrt(number / second), second / first**2)
 
     return sample.memo.recall(("informants", chosen.meta.serialize()), derive)
+
+
+def scarcest(sets: Sequence[Informants]) -> Informants:
+    return Informants(np.fmin.reduce([each.count for each in sets]), np.fmax.reduce([each.leverage for each in sets]))
 
 
 def freedom_among(clusters: Floats) -> Floats:

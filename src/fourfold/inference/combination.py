@@ -11,9 +11,11 @@ import scipy
 
 from fourfold.data.sample import SCORE, Floats, Indices, Mask
 from fourfold.errors import say
+from fourfold.inference.clusters import Informants, scarcest
+from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import Estimate, MetricEstimate, significant
 from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
-from fourfold.inference.notes import Doubt, Note, first_that_applies
+from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inference.paired import SIDES, Discordance
 from fourfold.inference.testing import pooled_p
 from fourfold.inference.unseen import unseen_inflation
@@ -89,16 +91,17 @@ class Combination(Estimate):
 
     @cached_property
     def is_trivial(self) -> Mask:
-        """Where a model is set against one that scores and flags every row alike."""
-        if sum(self.weights):
+        """Where a model is set against one that scores and flags every row alike. Decisions can agree by chance."""
+        if sum(self.weights) or self.sample.scoring.is_decision:
             return np.zeros(self.sample.groups, dtype=bool)
         samples = [part.sample for part in self.parts]
         one, other = (each.rows.select(SCORE, flagged=each.scoring.flagged(SCORE)).to_struct() for each in samples)
         equal = self.sample.rows.select("group", equal=one == other)
         return np.asarray((self.sample.per_group(pl.col("equal").all(), equal) == 1) & (self.value == self.null))
 
-    def informing_rows(self) -> list[pl.Expr]:
-        return [rows for part in self.parts for rows in part.informing_rows()]
+    @cached_property
+    def informants(self) -> Informants:
+        return scarcest([part.informants for part in self.parts])
 
     def doubts(self) -> list[Doubt]:
         return [(where & ~self.is_trivial, why) for part in self.parts for where, why in part.doubts()]

@@ -22,10 +22,11 @@ from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, floats
 from fourfold.inference import proportions
 from fourfold.inference.clusters import freedom_among, informants
-from fourfold.inference.estimate import MetricEstimate, heavy_weights
+from fourfold.inference.doubts import Doubt
+from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
 from fourfold.inference.intervals import Bounds, critical
-from fourfold.inference.notes import Doubt, Note
+from fourfold.inference.notes import Note
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.declaration import Metric, scoring_for
 
@@ -129,14 +130,7 @@ class CountEstimate(MetricEstimate):
         return np.minimum(freedom, np.fmax(freedom_among(rarer), _RARE_CLASS_FREEDOM))
 
     def _few_rows(self) -> list[Doubt]:
-        """A rate's interval holds for any number of equal rows."""
-        if not (share := as_share(self.metric)):
-            return super()._few_rows()
-        count, mass, square = (
-            each[share.hits | share.misses].sum(axis=0)
-            for each in (self.cells.count, self.cells.mass, self.cells.square)
-        )
-        return [heavy_weights(count, mass * mass / square)]
+        return proportions.doubts(self.cells, as_share(self.metric))
 
     @cached_property
     def _infinity(self) -> Floats:

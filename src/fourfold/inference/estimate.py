@@ -14,21 +14,15 @@ import polars as pl
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample
 from fourfold.errors import Message
-from fourfold.inference.clusters import Informants, freedom_among, informants
+from fourfold.inference.clusters import Clusters, Informants, freedom_among, informants, scarcest
+from fourfold.inference.doubts import Doubt, any_of, one_cluster, thin_classes, untrusted
 from fourfold.inference.intervals import Bounds, critical, within_bounds
-from fourfold.inference.notes import Doubt, Note, first_that_applies, untrusted
+from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inference.unseen import Unseen
 from fourfold.metrics.declaration import Metric, attainable, definition_of, own_options
 
 if TYPE_CHECKING:
     from fourfold.inference.combination import Combination
-
-# With fewer rows in a class than this, a variance is little more than a guess.
-_FEWEST_ROWS = 5
-# A variance needs two clusters. Unequal ones count for a little less than their number.
-_FEWEST_CLUSTERS = 1.5
-# Weights dominate where they leave fewer effective rows than the first, and than the second as a share of all.
-_FEW_EFFECTIVE, _HEAVY_SHARE = 5, 0.2
 
 
 @dataclass(frozen=True)
@@ -113,8 +107,8 @@ class Estimate(ABC):
     @cached_property
     def cluster_totals(self) -> pl.DataFrame:
         """`group, cluster, total`: each cluster's influence."""
-        rows, total = self.sample.rows.with_columns(influence=self.influence()), self.sample.weighted(_INFLUENCE).sum()
-        return rows.lazy().group_by("group", "cluster").agg(total=total).collect()
+        clusters = Clusters.of(self.sample)
+        return clusters.keys.with_columns(total=clusters.totals(self.influence()))
 
     def independent_variance(self) -> Floats:
         """The variance that the rows' influences imply: the one mechanism behind every analytic interval."""
@@ -134,9 +128,7 @@ class Estimate(ABC):
 
     @cached_property
     def informants(self) -> Informants:
-        """Those of the scarcest set."""
-        found = [informants(self.sample, rows) for rows in self.informing_rows()]
-        return Informants(np.fmin.reduce([e.count for e in found]), np.fmax.reduce([e.leverage for e in found]))
+        return scarcest([informants(self.sample, rows) for rows in self.informing_rows()])
 
     @property
     def interval_error(self) -> Floats:
@@ -187,22 +179,15 @@ class Estimate(ABC):
 
     def doubts(self) -> list[Doubt]:
         """Why its interval cannot be trusted, where it cannot."""
-        return [
-            (self.informants.count < _FEWEST_CLUSTERS, "one cluster holds all or most of the rows that it rests on"),
-            *self._few_rows(),
-        ]
+        return [one_cluster(self.informants.count), *self._few_rows()]
 
     def _few_rows(self) -> list[Doubt]:
-        counts = self.moments.by_class("count")
-        return [
-            (np.minimum(*counts) < _FEWEST_ROWS, "there are too few positives or negatives"),
-            *map(heavy_weights, counts, self.moments.effective_classes),
-        ]
+        return thin_classes(self.moments.by_class("count"), self.moments.effective_classes)
 
     @property
     def is_doubtful(self) -> Mask:
         """Where no confident rule may rest on its interval."""
-        return np.asarray(sum((where for where, _ in self.doubts()), np.zeros(self.sample.groups)) > 0)
+        return any_of(self.doubts())
 
     def pooling_error(self) -> Floats:
         """How far the pooling of nearby scores in a tally is known to be able to move it."""
@@ -297,10 +282,6 @@ _INFLUENCE, _TOTAL = pl.col("influence"), pl.col("total")
 def freedom_of(size: Floats, moments: Moments) -> Floats:
     """Unequal weights let a few rows dominate the variance, more than they dominate the estimate."""
     return np.maximum((size - 1) / moments.weight_effect, np.minimum(size - 1, 1))
-
-
-def heavy_weights(rows: Floats, effective: Floats) -> Doubt:
-    return effective < np.minimum(_FEW_EFFECTIVE, _HEAVY_SHARE * rows), "a few heavy weights dominate it"
 
 
 def significant(error: Floats | float, size: Floats) -> Floats:

@@ -12,8 +12,9 @@ from fourfold.counts.cells import at_threshold, flagged
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, floats
 from fourfold.inference.counted import decision_columns
+from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.notes import Doubt, Note
+from fourfold.inference.notes import Note
 from fourfold.inference.unseen import Unseen, unseen_share, unseen_weights
 from fourfold.metrics.declaration import Metric, identity, price_columns, scoring_for
 from fourfold.metrics.families import Prediction, row_loss, row_price

@@ -12,12 +12,6 @@ from fourfold.errors import Message, Wording
 
 # The groups that a note is for, or True for all, and what it says. An array as an argument has a value for each group.
 Note: TypeAlias = tuple[Mask | bool, str | Message]
-# The groups whose interval cannot be trusted, and why.
-Doubt: TypeAlias = tuple[Mask, str]
-
-
-def untrusted(why: str) -> str:
-    return f"The interval cannot be trusted: {why}."
 
 
 def first_that_applies(where: Mask, causes: Iterable[Note]) -> list[Note]:

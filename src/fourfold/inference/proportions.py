@@ -6,6 +6,7 @@ import numpy as np
 
 from fourfold.counts.cells import IS_FLAGGED, IS_POSITIVE, Cells
 from fourfold.data.sample import Floats
+from fourfold.inference.doubts import Doubt, heavy_weights, thin_classes
 from fourfold.inference.formulas import Share, as_share, evaluated, gradient
 from fourfold.inference.intervals import Bounds, binomial, wilson
 from fourfold.metrics.declaration import Metric, attainable
@@ -111,6 +112,14 @@ def _deviates(counted: Trials, critical: Floats) -> list[Floats]:
     found = (np.abs(bound - counted.hits / size) * np.sqrt(size / (bound * (1 - bound))) for bound in bounds)
     # With a fraction of a trial, an exact bound can be so near 0 or 1 that only rounding is left of it.
     return [np.where(np.isnan(each), critical, np.minimum(each, 5 * critical)) for each in found]
+
+
+def doubts(cells: Cells, share: Share | None) -> list[Doubt]:
+    """A share's interval holds for any number of equal rows. Other formulas need some of each class."""
+    sets = [share.hits | share.misses] if share else [IS_POSITIVE, ~IS_POSITIVE]
+    rows = [cells.count[each].sum(axis=0) for each in sets]
+    effective = [cells.mass[each].sum(axis=0) ** 2 / cells.square[each].sum(axis=0) for each in sets]
+    return [heavy_weights(rows[0], effective[0])] if share else thin_classes(rows, effective)
 
 
 def endless(cells: Cells, metric: Metric[...]) -> Floats:

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Floats, Sample
 from fourfold.errors import listing
+from fourfold.inference.doubts import untrusted
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, measure
-from fourfold.inference.notes import untrusted
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
 from fourfold.tables.gaps import families, require_slices
