@@ -92,7 +92,7 @@ class Combination(Estimate):
     @cached_property
     def is_trivial(self) -> Mask:
         """Where a model is set against one that scores and flags every row alike. Decisions can agree by chance."""
-        if sum(self.weights) or self.sample.scoring.is_decision:
+        if sum(self.weights) or self.sample.scoring.is_decision or not (self.value == self.null).any():
             return np.zeros(self.sample.groups, dtype=bool)
         samples = [part.sample for part in self.parts]
         one, other = (each.rows.select(SCORE, flagged=each.scoring.flagged(SCORE)).to_struct() for each in samples)

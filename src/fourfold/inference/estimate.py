@@ -128,7 +128,8 @@ class Estimate(ABC):
 
     @cached_property
     def informants(self) -> Informants:
-        return scarcest([informants(self.sample, rows) for rows in self.informing_rows()])
+        sets = self.informing_rows() if self.sample.has("cluster") else [LABEL]
+        return scarcest([informants(self.sample, rows) for rows in sets])
 
     @property
     def interval_error(self) -> Floats:
@@ -250,6 +251,7 @@ class MetricEstimate(Estimate):
     def caveats(self) -> list[Note]:
         return [(self.sample.is_pooled, "Approximate: nearby scores were pooled.")]
 
+    @cached_property
     def no_skill(self) -> Floats:
         declared = self.definition.no_skill
         return np.asarray(declared(self.moments.prevalence, **self.options)) if declared else self._without_skill()

@@ -70,13 +70,11 @@ def binomial(hits: Floats, misses: Floats, z: Floats) -> Bounds:
     After Brown, Cai and DasGupta.
     """
     lower, upper = wilson(hits, misses, -z), wilson(hits, misses, z)
-    least, most = clopper_pearson(hits, misses, _tolerated(z))
     # Just under half a row keeps rounding from deciding which outcome is the rare one, even for half a trial.
-    slack = 0.499999
-    return (
-        np.where(hits < np.minimum(misses, _RARE) + slack, np.minimum(lower, least), lower),
-        np.where(misses < np.minimum(hits, _RARE) + slack, np.maximum(upper, most), upper),
-    )
+    few_hits, few_misses = hits < np.minimum(misses, _RARE) + 0.499999, misses < np.minimum(hits, _RARE) + 0.499999
+    # Exact bounds are slow, and NaN skips those that are not needed.
+    least, most = clopper_pearson(np.where(few_hits | few_misses, hits, np.nan), misses, _tolerated(z))
+    return np.where(few_hits, np.minimum(lower, least), lower), np.where(few_misses, np.maximum(upper, most), upper)
 
 
 def poisson(events: Floats, z: Floats) -> Bounds:

@@ -84,7 +84,7 @@ class RankingEstimate(MetricEstimate):
         sizes = self.class_sizes() / heavier
         usual = (_UNSEEN_ROW if self.has_influence else _UNSEEN_AT_A_CUT) + _UNSEEN_IF_TIED * self._ties
         share = unseen_share(heavier, usual)
-        distance, span = self._skill, self.range[1] - self.range[0]
+        distance, span = self.value - self.no_skill, self.range[1] - self.range[0]
         return [
             Unseen(
                 -distance / sizes.min(axis=0),
@@ -102,10 +102,6 @@ class RankingEstimate(MetricEstimate):
 
     def paired_allowance(self) -> Floats:
         return np.asarray(sum(np.nan_to_num(row.variance) for row in self.unseen()))
-
-    @cached_property
-    def _skill(self) -> Floats:
-        return self.value - self.no_skill()
 
     @cached_property
     def _ties(self) -> Floats:
@@ -129,9 +125,10 @@ class RankingEstimate(MetricEstimate):
         share, trials = ((self.value - low) / (high - low)).clip(0, 1), self._independent_trials()
         is_end = np.minimum(share, 1 - share) < 1e-12
         share = np.where(is_end, share.round(), share)
+        is_flat = is_end | (self.error == 0)
+        trials = np.where(is_flat | self.definition.counts_pairs, trials, np.nan)
         exact = clopper_pearson(trials * share, trials * (1 - share), scipy.special.ndtr(-z))
         least, most = (low + (high - low) * bound + 0 * trials for bound in exact)
-        is_flat = is_end | (self.error == 0)
         lower, upper = np.where(is_flat, least, lower), np.where(is_flat, most, upper)
         if self.definition.counts_pairs:
             # No share of pairs varies more than a share of that many trials (Birnbaum and Klose).

@@ -9,8 +9,8 @@ from fourfold.data.sample import Floats
 
 # Down and up, along a first axis.
 SIDES = np.array([[-1.0], [1.0]])
-_HALVINGS = 36
-_LEAST_SHARE = 0.2
+_HALVINGS = 32
+_LEAST_SHARE = 0.25
 
 
 @dataclass(frozen=True)

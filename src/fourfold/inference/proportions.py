@@ -143,12 +143,11 @@ def flips(cells: Cells, metric: Metric[...]) -> Floats:
 
 def mapped(cells: Cells, metric: Metric[...], share: Share, trials: Trials, bounds: Bounds) -> Bounds:
     """Take bounds on the share of trials to bounds on the metric."""
-
-    def at(bound: Floats, limit: float) -> Floats:
-        value = evaluated(metric, share.cells_at(trials.weighted(bound)), cells.threshold)
-        return np.where(np.isnan(value) & ~np.isnan(bound), limit, value)
-
-    return at(bounds[0], metric.bounds[0]), at(bounds[1], metric.bounds[1])
+    both = np.array(bounds)
+    values = evaluated(metric, share.cells_at(trials.weighted(both).ravel()), np.tile(cells.threshold, 2))
+    values = values.reshape(both.shape)
+    lower, upper = np.where(np.isnan(values) & ~np.isnan(both), np.array(metric.bounds)[:, None], values)
+    return lower, upper
 
 
 def trials(cells: Cells, share: Share, inflation: Floats) -> Trials:

@@ -52,7 +52,7 @@ def estimated(
     moments = Moments(sample, 2 if method else 1)
     estimates = estimates_of(moments, usable(metrics, sample.scoring))
     rows = (
-        {"estimate": each.value, "no_skill": each.no_skill(), "pooling error": each.pooling_error()}
+        {"estimate": each.value, "no_skill": each.no_skill, "pooling error": each.pooling_error()}
         | (interval_of(each, deviate((1 - level) / 2)) if method else {"note": each.notes()})
         for each in (with_errors(estimates, method) if method else estimates)
     )
