@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 
 import fourfold as ff
 from tests.cases import REFUSED, VALUES
-from tests.support import close, example
+from tests.support import P, Y, auc, close, example
 
 INCOME = {
     "label": "income_over_50k",
@@ -80,3 +80,34 @@ class EngineLaws:
         columns = {"y": [1, 0, 1, 0], "s": [0.31, 0.32, 0.31, 0.32], "m": ["b", "b", "a", "a"]}
         tally = ff.tally(stored(columns), label="y", score="s", model="m", threshold={"a": 0.315, "b": 0.1}, digits=1)
         assert ff.from_tally(tally).confusion().rows() == [("a", 0.315, 0, 1, 1, 0), ("b", 0.1, 1, 1, 0, 0)]
+
+    @pytest.mark.parametrize("digits", [None, 3])
+    def test_a_direction_and_a_scale_for_each_model(self, stored, digits):
+        rows = example("income").with_columns(
+            safe=1 - pl.col("p_hgb"), margin=5 - 10 * pl.col("p_hgb"), rule=pl.col("age") > 40
+        )
+        settings = INCOME | {"score": ["safe", "margin", "rule"], "scale": {"margin": "logit"}, "direction": "lower"}
+        metrics = ["recall", "precision", "log_loss", *["roc_auc"] * (digits is None)]
+        found = ff.from_tally(ff.tally(stored(rows), **settings, digits=digits)).metrics(metrics, interval=None)
+        assert_frame_equal(found, ff.evaluate(rows, **settings).metrics(metrics, interval=None), rel_tol=1e-7)
+
+    @pytest.mark.parametrize("vector", [lambda p: [p], lambda p: [1 - p, p]], ids=["one", "pair"])
+    def test_vectors(self, stored, vector):
+        table = stored({"y": Y, "s": [vector(p) for p in P], "unused": [{"a": [1]}] * 6})
+        assert auc(ff.from_tally(ff.tally(table, label="y", score="s"))) == close(8 / 9)
+
+    def test_other_vectors_are_refused(self, stored):
+        with pytest.raises(ff.InputError, match=r"holds \[0.2, 0.3, 0.5\], which is neither"):
+            ff.tally(stored({"y": [1, 0], "s": [[0.5, 0.5], [0.2, 0.3, 0.5]]}), label="y", score="s")
+
+    def test_an_infinite_frequency_is_refused(self, stored):
+        with pytest.raises(ff.InputError, match="Frequency 'n' must be finite"):
+            ff.tally(stored({"y": Y, "s": P, "n": [1.0] * 5 + [float("inf")]}), label="y", score="s", frequency="n")
+
+    def test_long_data_holds_each_model_to_its_own_scale(self, stored):
+        rows = {"y": Y * 2, "s": P + [10 * p - 5 for p in P], "m": ["a"] * 6 + ["b"] * 6}
+        settings = {"label": "y", "score": "s", "model": "m"}
+        tally = ff.tally(stored(rows), **settings, scale={"b": "logit"}, digits=3)
+        assert ff.from_tally(tally).confusion()["threshold", "tp", "fp"].rows() == [(0.5, 2, 1), (0, 2, 1)]
+        with pytest.raises(ff.InputError, match="must be a probability"):
+            ff.tally(stored(rows), **settings, scale={"a": "logit"})

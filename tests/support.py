@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import fourfold as ff
 
 ROOT = Path(__file__).parent.parent
+# Six rows whose AUC is 8/9.
+Y, P = [1, 0, 1, 0, 1, 0], [0.9, 0.2, 0.4, 0.6, 0.7, 0.1]
 OPTIONS: dict[str, dict[str, float]] = {
     "fbeta": {"beta": 2},
     "cost": {"fp": 1, "fn": 5},
@@ -33,6 +35,12 @@ def example(name: str) -> pl.DataFrame:
 
 def evaluate(y: Any, s: Any, *, columns: dict[str, Any] | None = None, **settings: Any) -> ff.Evaluation[pl.DataFrame]:
     return ff.evaluate({"y": y, "s": s, **(columns or {})}, label="y", score="s", **settings)
+
+
+def auc(evaluation: ff.Evaluation[Any]) -> Any:
+    """Of one model, or a list for several."""
+    found = evaluation.metrics("roc_auc", interval=None).lazy().collect()["estimate"].to_list()
+    return found[0] if len(found) == 1 else found
 
 
 def close(expected: Any, rel: float = 1e-9) -> Any:

@@ -44,6 +44,8 @@ JOBS = {
     "Weighted AUC": Job("weighted_auc", 1, {"variant": "weights"}),
     "Bootstrap AUC, 100k rows": Job("bootstrap", 5, {"rows": 100_000}, tolerance=2e-3),
     "AUC expression, 1,000 rows": Job("auc", 3, {"rows": 1_000}, only=("fourfold", "scikit-learn")),
+    "AUC by compute, 1,000 rows": Job("auc_of_arrays", 3, {"rows": 1_000}),
+    "Six by compute, 1,000 rows": Job("six_of_arrays", 3, {"rows": 1_000}),
     "Six, heavy ties": Job("six", 1, {"variant": "ties"}),
     "Six, Float32": Job("six", 1, {"variant": "float32"}, tolerance=1e-4),
     "Six, 0.1% positives": Job("six", 1, {"prevalence": 0.001}),

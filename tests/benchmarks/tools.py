@@ -11,6 +11,10 @@ def keys(table):
     return ["g"] if "g" in table.collect_schema() else []
 
 
+def arrays(table):
+    return table["y"].to_numpy(), table["s"].to_numpy()
+
+
 def aggregated(table, expressions):
     """The mean over the groups of each expression."""
     result = table.group_by("g").agg(expressions).drop("g") if keys(table) else table.select(expressions)
@@ -36,6 +40,12 @@ class Fourfold:
 
     def auc(self, table):
         return [table.select(self.ff.roc_auc("y", "s")).item()]
+
+    def auc_of_arrays(self, table):
+        return [self.ff.roc_auc.compute(*arrays(table))]
+
+    def six_of_arrays(self, table):
+        return [getattr(self.ff, name).compute(*arrays(table)) for name in SIX]
 
     def six(self, table, interval=None):
         result = self._evaluate(table).metrics(SIX, interval=interval).lazy().collect()
@@ -74,7 +84,12 @@ class ScikitLearn:
         return ((part["y"].to_numpy(), part["s"].to_numpy()) for part in parts)
 
     def auc(self, table):
-        return [self.sk.roc_auc_score(table["y"].to_numpy(), table["s"].to_numpy())]
+        return [self.sk.roc_auc_score(*arrays(table))]
+
+    auc_of_arrays = auc
+
+    def six_of_arrays(self, table):
+        return [each(*arrays(table)) for each in self.formulas.values()]
 
     def six(self, table):
         return mean_where_defined([[each(y, s) for each in self.formulas.values()] for y, s in self._arrays(table)])

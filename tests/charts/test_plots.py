@@ -137,3 +137,19 @@ def test_charts_combine_restyle_and_save_without_touching_altairs_settings(tmp_p
 def test_a_chart_that_cannot_be_drawn_names_the_fix(draw, fix):
     with pytest.raises(ff.InputError, match=fix):
         draw()
+
+
+@pytest.mark.parametrize("key", ["note", "value", "threshold", "metric", "model", "estimate"])
+def test_a_by_column_may_have_any_name(key):
+    plot = ff.evaluate(DATA, label="y", score="good", by=pl.col("group").alias(key), slices=pl.col("id") % 2).plot
+    for name in CHARTS:
+        assert key in str(getattr(plot, name)().to_dict()), name
+
+
+@pytest.mark.parametrize("name", CHARTS)
+def test_a_model_may_be_named_as_javascript_names_its_own(name):
+    def drawn(model):
+        ev = ff.evaluate(DATA, label="y", score={model: "good", "b": "noisy"}, by="group", slices=pl.col("id") % 2)
+        return re.findall(r"<path[^>]*#0072b2", svg(getattr(ev.plot, name)()))
+
+    assert len(drawn("constructor")) == len(drawn("ordinary")) > 0

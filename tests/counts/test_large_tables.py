@@ -95,3 +95,10 @@ def test_tied_rows_keep_their_own_prices_and_thresholds(table):
     chosen = pl.DataFrame({"model": "s", "g": [-3, 0, 4], "threshold": [0.2, 0.5, 0.7]})
     recall = ff.evaluate(tied, label="y", score="s", by="g", threshold=chosen).metrics("recall")
     assert recall["estimate"].to_list() == close([(s[y & (g == key)] >= cut).mean() for _, key, cut in chosen.rows()])
+
+
+def test_positions_past_32_bits_give_the_same_order(table, monkeypatch):
+    monkeypatch.setattr("fourfold.counts.order._INT32_ROWS", 0)
+    found = ff.evaluate(table, label="y", score="s", by="g", weight="w").metrics("roc_auc")["estimate"].to_list()
+    parts = table.sort("g").partition_by("g")
+    assert found == close([sk.roc_auc_score(part["y"], part["s"], sample_weight=part["w"]) for part in parts])

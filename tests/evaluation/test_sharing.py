@@ -67,8 +67,10 @@ class Untouchable:
         lambda: ROWS.to_pandas().assign(unused=[Untouchable() for _ in range(ROWS.height)]),
         lambda: ROWS.to_arrow().append_column("unused", pa.array([[1]] * ROWS.height, pa.list_view(pa.int64()))),
         lambda: duckdb.from_arrow(ROWS.to_arrow()).project("*, error('An unused column was read.')::INT AS unused"),
+        lambda: ROWS.to_arrow().append_column("unused", pa.array([0] * ROWS.height, pa.timestamp("s", "+05:30"))),
+        lambda: duckdb.from_arrow(ROWS.to_arrow()).project("*, INTERVAL 1 MONTH AS a, '2024-01-01'::TIMESTAMP_S AS b"),
     ],
-    ids=["pandas", "arrow", "duckdb"],
+    ids=["pandas", "arrow", "duckdb", "offset", "interval"],
 )
 def test_only_the_columns_in_use_are_read(table):
     foreign, own = evaluation(table(), by=pl.col("fold") + 1), evaluation(by=pl.col("fold") + 1)

@@ -45,3 +45,22 @@ def test_bad_bins_are_refused(bins):
 def test_text_cannot_be_banded():
     with pytest.raises(ff.InputError, match="Only numbers"):
         banded(["1"], 2, pl.String)
+
+
+@pytest.mark.parametrize(
+    ("period", "starts"),
+    [("1w", ["2023-12-25", "2024-01-01", "2024-09-30"]), ("1mo", ["2023-12-01", "2024-01-01", "2024-10-01"])],
+)
+def test_calendar_periods_come_in_order(period, starts):
+    # Late on New Year's Eve in New York, it is already Monday in UTC.
+    times = pl.Series(["2024-10-02 09:00", "2023-12-31 23:30", "2024-01-01 00:00"]).str.to_datetime()
+    for day in (times, times.dt.date(), times.dt.replace_time_zone("America/New_York")):
+        rows = pl.LazyFrame({"y": [1, 0, 1], "p": [0.9, 0.2, 0.4], "day": day})
+        table = ff.evaluate(rows, label="y", score="p", by=ff.bands("day", period)).confusion().collect()
+        assert table.select(pl.col("day").cast(pl.String), "tp").rows() == list(zip(starts, [0, 0, 1], strict=True))
+
+
+@pytest.mark.parametrize(("period", "message"), [("1m", "A month is 1mo"), ("0d", "such as"), ("week", "such as")])
+def test_a_period_that_cannot_be_meant_is_refused(period, message):
+    with pytest.raises(ff.InputError, match=message):
+        pl.select(day=pl.date(2024, 1, 1)).select(ff.bands("day", period))

@@ -12,6 +12,7 @@ from scipy import special
 
 import fourfold as ff
 from tests.support import binormal, close, evaluate
+from tests.tables.predictions import ROWS, evaluation
 
 Y, S = [1, 0, 1, 0, 1, 0], [0.9, 0.6, 0.4, 0.2, 0.7, 0.1]
 WEEKS = {"week": [date(2024, 1, 1)] * 3 + [None] * 3}
@@ -118,11 +119,44 @@ def test_a_metric_may_have_a_threshold_of_its_own():
     assert table["estimate"].to_list() == close([2 / 3, 1, 2 / 3])
 
 
-def test_weights_that_are_all_too_small_to_square_are_refused():
-    with pytest.raises(ff.InputError, match=r"'w' must reach 1e-100\. Multiply"):
-        evaluate(Y, S, columns={"w": [1e-170] * 6}, weight="w").metrics()
-
-
 def test_a_tiny_weight_beside_others_counts_for_next_to_nothing():
     table = evaluate(Y, S, columns={"w": [1e-170, 1, 1, 1, 1, 1]}, weight="w").metrics(["recall", "roc_auc"])
     assert table["estimate"].to_list() == close([1 / 2, 5 / 6])
+
+
+LIGHT = pl.when(fold=1).then(1e-170).otherwise(1.0) * pl.col("w")
+UNCHANGED_BY_SCALE = {
+    "metrics": lambda ev: ev.metrics(["roc_auc", "mcc", "log_loss", "calibration_slope"]),
+    "counts": lambda ev: ev.metrics(["mcc", "brier"]),
+    "calibration": lambda ev: ev.calibration(),
+    "gaps": lambda ev: ev.gaps(["recall"]),
+}
+
+
+@pytest.mark.parametrize("table", UNCHANGED_BY_SCALE.values(), ids=UNCHANGED_BY_SCALE)
+@pytest.mark.parametrize("weight", [LIGHT, pl.col("w") * 1e-170], ids=["one group", "all"])
+def test_the_size_of_the_weights_does_not_matter(table, weight):
+    settings = {"by": "fold", "slices": "g"}
+    expected = table(evaluation(weight="w", **settings))
+    assert_frame_equal(table(evaluation(weight=weight, **settings)), expected)
+    assert_frame_equal(
+        table(evaluation(ROWS.lazy(), weight=weight, **settings)).filter(fold=1).collect(), expected.filter(fold=1)
+    )
+
+
+def test_what_is_counted_in_weight_keeps_its_units():
+    light, usual = evaluation(weight=LIGHT, by="fold"), evaluation(weight="w", by="fold")
+    assert light.confusion()["tp"][1] * 1e170 == close(usual.confusion()["tp"][1])
+    found, expected = light.metrics("precision_at_k(k=9e-170)"), usual.metrics("precision_at_k(k=9)")
+    assert found["estimate"][1] == close(expected["estimate"][1])
+    tally = ff.tally(ROWS, label="y", score="s", by="fold", weight=LIGHT)
+    assert ff.from_tally(tally).metrics("mcc")["estimate"].to_list() == close(
+        usual.metrics("mcc")["estimate"].to_list()
+    )
+
+
+@pytest.mark.parametrize("metric", ["recall", "roc_auc", "log_loss"])
+def test_a_tiny_weight_can_be_resampled(metric):
+    found = evaluate([*Y, 0], [*S, 0.99], columns={"w": [1.0] * 6 + [1e-170]}, weight="w")
+    row = found.metrics(metric, interval="bootstrap").row(0, named=True)
+    assert row["lower"] < row["estimate"] == close(evaluate(Y, S).metrics(metric)["estimate"].item())

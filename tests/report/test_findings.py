@@ -30,6 +30,7 @@ LOGIT = pl.col("logit")
         ({"a": "good", "b": pl.col("good") / 2}, "No clear difference in ROC AUC between b and a."),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*backwards")
 def test_a_planted_fault_is_named(score, claim):
     assert claim in claims(ff.evaluate(DATA, label="y", score=score).report())
 

@@ -77,6 +77,7 @@ def test_pooled_groups_keep_the_thresholds_chosen_for_them():
 @pytest.mark.parametrize(
     "score", [pl.col("good"), pl.col("good").round(1).cast(pl.Float32), 0.5 + pl.col("good") / 1e9]
 )
+@pytest.mark.filterwarnings("ignore:No score")
 def test_each_slider_position_has_the_counts_of_the_threshold_it_names(score, inclusive):
     data = DATA.select("y", p=score)
     (slider,) = payload(ff.evaluate(data, label="y", score="p", inclusive=inclusive).report())["sliders"].values()

@@ -1,11 +1,15 @@
 """The tally on a real local Spark. Needs Java: run `nox -s spark`."""
 
+import datetime as dt
 import os
 
 import pytest
+from pyspark.ml.linalg import Vectors
 from pyspark.sql import SparkSession
 
+import fourfold as ff
 from tests.engines import EngineLaws
+from tests.support import P, Y, auc, close
 
 # PySpark warns about pandas 3 when pandera imports it, and leaves its sockets to the garbage collector.
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support", "ignore::ResourceWarning")
@@ -28,3 +32,11 @@ def scan(tmp_path_factory):
 
 class TestSpark(EngineLaws):
     pass
+
+
+@pytest.mark.usefixtures("scan")
+def test_a_probability_vector_beside_types_that_only_spark_has():
+    rows = [(y, Vectors.dense(1 - p, p), Vectors.sparse(9, {1: p}), dt.timedelta(1)) for y, p in zip(Y, P, strict=True)]
+    table = SparkSession.active().createDataFrame(rows, ["y", "probability", "features", "wait"])
+    table = table.selectExpr("*", "INTERVAL 1 YEAR AS age", "make_interval(1, 2, 3) AS span", "NULL AS nothing")
+    assert auc(ff.from_tally(ff.tally(table, label="y", score="probability"))) == close(8 / 9)

@@ -121,6 +121,7 @@ def test_long_data_compares_as_wide_data_does(interval):
         (lambda rows, some: rows.with_columns(pl.col("y") ^ some), "3 rows pair up on 'id' but differ in 'y'"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:An id recurs")
 def test_rows_that_do_not_pair_are_counted(spoil, message):
     rows = spoil(long_rows(), (pl.col("id") < 3) & (pl.col("variable") == "t"))
     with pytest.raises(ff.InputError, match=message):
@@ -128,6 +129,7 @@ def test_rows_that_do_not_pair_are_counted(spoil, message):
 
 
 @pytest.mark.parametrize(("direction", "hits"), [(1, 20), (-1, 0)])
+@pytest.mark.filterwarnings("ignore:.*backwards")
 def test_a_top_k_of_one_class_gets_the_exact_binomial_interval(direction, hits):
     rows = {"y": [0] * 50 + [1] * 50, "s": direction * np.arange(100.0), "w": [3.0] * 100}
     exact = stats.binomtest(hits, 20).proportion_ci()

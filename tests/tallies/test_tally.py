@@ -74,7 +74,7 @@ def test_pooling_keeps_losses_and_counts_and_bounds_the_rest(rows, inclusive):
 
 def test_rare_event_scores_stay_apart_and_the_size_is_bounded():
     rows = binormal(np.random.default_rng(0), 200_000, prevalence=0.01).with_columns(pl.col("s") * 1e-7)
-    for data in (rows, rows.with_columns(~pl.col("y"), 1 - pl.col("s"))):
+    for data in (rows, rows.with_columns(~pl.col("y"), s=1 - pl.col("s"))):
         tally = ff.tally(data, **ROLES, digits=2)
         auc = ff.from_tally(tally).metrics("roc_auc")["estimate"].item()
         assert auc == pytest.approx(sk.roc_auc_score(data["y"], data["s"]), abs=1e-3)

@@ -38,6 +38,9 @@ def sound_calls(rows: pl.DataFrame) -> None:
     ev.metrics(["recall", ff.roc_auc, ff.fbeta.with_options(beta=2).alias("f2")], interval=None)
     ev.choose_threshold(maximize=ff.recall, require=["flagged <= 500", (ff.precision, ">=", 0.9)])
     ev.calibration(np.linspace(0, 1, 5))
+    arrays = ff.evaluate(label=[1, 0], score={"p": np.ones(2)}, by=rows["g"], direction="lower", scale={"p": "raw"})
+    assert_type(arrays.metrics(), pl.DataFrame)
+    assert_type(ff.fbeta.compute([1, 0], np.ones(2), beta=2), float | None)
     ev.gaps(reference={"sex": "Male", ("sex", "race"): ("Male", "White")})
 
 

@@ -10,7 +10,8 @@ import polars as pl
 from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups
 from fourfold.data.sample import OVERALL, Memo, Sample
 from fourfold.data.suspicions import Suspicion, suspicions
-from fourfold.errors import InputError, refusal, say
+from fourfold.data.weights import has_light_rows, rescaled
+from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.limits import MODELS, SEGMENTS
 from fourfold.inputs.rules import Role
@@ -51,6 +52,8 @@ class Dataset:
     given: Rows | None = None
     # Whether results give the `by` columns the user's names, or keep the internal ones.
     names_keys: bool = True
+    # Whether only the ratios of the weights matter to what is computed; None until a table says.
+    may_rescale: bool | None = None
     memo: Memo = field(default_factory=Memo, repr=False)
 
     @classmethod
@@ -164,6 +167,9 @@ class Dataset:
         # What a slice derives is cheap to derive again, and there can be many.
         memo = Memo() if crossed else self.memo.recall(("sample", model, *by), Memo)
         rows, scoring = rows.with_columns(group=numbers), self.spec.scoring(model)
+        if self.may_rescale and self.memo.recall("is light", lambda: has_light_rows(self.rows.table)):
+            # Gaps add segments up, so those of one `by` group keep their proportions.
+            rows, memo = rescaled(rows, list(by)), Memo()
         return Sample(rows, keys.height, scoring, model, name, keys, memo, shared if is_regrouped else None)
 
 
@@ -210,7 +216,7 @@ def _inside(rows: pl.DataFrame, name: str, role: Role, spec: Spec) -> pl.Expr:
     if PROBABILITIES in rows.columns:
         column = pl.when(column == pl.col(PROBABILITIES)).then(column.clip(0, 1)).otherwise(column)
     is_outside = role.scale == "probability" and any(not 0 <= (end or 0) <= 1 for end in _ends(rows[name]))
-    return scoring.inside(column) if is_outside else scoring.oriented(column)
+    return scoring.inside(column) if is_outside else scoring.turned(column)
 
 
 def _ends(values: pl.Series) -> tuple[Any, Any]:
@@ -218,9 +224,6 @@ def _ends(values: pl.Series) -> tuple[Any, Any]:
 
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
-    # Intervals square the weights. A tiny one beside others is harmless, but not a column of them.
-    if "mass" in rows.columns and not (rows["mass"] >= 1e-100).any():
-        raise refusal("Weight {!r} must reach 1e-100. Multiply all weights by a constant.", spec.name("weight"))
     columns = [column for column in spec.scores.values() if column in rows.columns]
     if "model" not in rows.columns:
         return {model: rows.with_columns(score=column).drop(columns) for model, column in spec.scores.items()}

@@ -48,8 +48,10 @@ class Units:
         else:
             # A unit is drawn as Kish's effective number of equal rows, which keeps the mean and variance of its weight.
             # That number is rounded, or the order in which the rows were added up could change a draw.
-            self._rates = np.round(mass * mass / square, 6)
-            units = units.with_row_index("draw").with_columns(weight=square / mass)
+            # Where the square has underflowed, the unit counts for nothing beside the rest, and is drawn as one row.
+            is_lost = square < 1e-300
+            self._rates = np.where(is_lost, 1, np.round(mass * mass / square, 6))
+            units = units.with_row_index("draw").with_columns(weight=np.where(is_lost, mass, square / mass))
         self._models = [
             (_AsSteps if isinstance(estimate, RankingEstimate) else _AsRows)(
                 estimate.sample,

@@ -195,7 +195,7 @@ def role_of(
 def _to_numbers(role: Role, positive: object) -> str:
     column = spelled(role.name)
     if role.dtype in (pl.List, pl.Array):
-        return f"Pick an entry, as in {column}.{'arr' if role.dtype == pl.Array else 'list'}.get(0)."
+        return f"Pick an entry, as in {column}.{'arr' if role.dtype == pl.Array else 'list'}.last()."
     cast = f"Cast it: {column}{'.cast(pl.String)' * (role.dtype in (pl.Categorical, pl.Enum))}.cast(pl.Float64)."
     if role.argument != "score" or role.dtype not in (pl.String, pl.Categorical):
         return cast

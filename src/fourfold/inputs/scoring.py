@@ -52,8 +52,7 @@ class Scoring:
     @classmethod
     def of(cls, scale: Scale, dtype: pl.DataType, inclusive: object = True, direction: object = "higher") -> Self:
         choice("scale", scale, tuple(DEFAULT_THRESHOLDS))
-        # A decision flags where it is True, whichever way the scores beside it run.
-        is_reversed = choice("direction", direction, ("higher", "lower")) == "lower" and dtype != pl.Boolean
+        is_reversed = choice("direction", direction, ("higher", "lower")) == "lower"
         scale = "raw" if dtype == pl.Enum else scale
         return cls(scale, dtype, None, flag("inclusive", inclusive), is_reversed).at(DEFAULT_THRESHOLDS[scale])
 
@@ -61,9 +60,13 @@ class Scoring:
         """From the user's units to those inside, or back: a number, a Series or any engine's expression."""
         return cast(Value, 0.0 - cast(Any, value)) if self.is_reversed else value
 
+    def turned(self, score: Value) -> Value:
+        """Likewise for a score. A decision flags where it is True, whichever way the scores beside it run."""
+        return score if self.is_decision else self.oriented(score)
+
     def inside(self, score: Value) -> Value:
         """From a score that has passed its rules, as Float64."""
-        return self.oriented(cast(Any, score).clip(0.0, 1.0) if self.scale == "probability" else score)
+        return self.turned(cast(Any, score).clip(0.0, 1.0) if self.scale == "probability" else score)
 
     @property
     def is_decision(self) -> bool:

@@ -24,7 +24,7 @@ def plain_columns(table: pl.DataFrame, options: Mapping[str, Any]) -> tuple[Any,
     if not all(map(_keeps_rules, roles, columns)):
         return None
     label, score = (cast(Any, role).value(column) for role, column in zip(roles, columns, strict=True))
-    return label, scoring.oriented(score), scoring
+    return label, scoring.turned(score), scoring
 
 
 def _keeps_rules(role: Role, values: pl.Series) -> bool:

@@ -14,6 +14,7 @@ from fourfold.counts.reduction import KEPT, Reduction, Screen
 from fourfold.data.dataset import NO_ROWS, NONE_LEFT, Dataset, Rows, checked, incomplete
 from fourfold.data.groups import assemble
 from fourfold.data.sample import SCORE, Memo, Sample
+from fourfold.data.weights import has_light_rows
 from fourfold.errors import InputError, message_of, refusal
 from fourfold.inputs.unstable import edges_reached
 
@@ -64,6 +65,7 @@ def table(
             raise refusal(template, name=name, fix=f"by=pl.col({name!r}).alias({name + '_group'!r})")
     types = {name: data.spec.inputs[internal].dtype for internal, name in by.items()}
     schema = pl.Schema({"model": pl.String(), **types, **after})
+    data = replace(data, may_rescale=data.may_rescale is not False and "tp" not in columns)
 
     def finish(data: Dataset) -> pl.DataFrame:
         # NaN is how the statistics say "undefined"; it becomes null, with a note.
@@ -92,7 +94,15 @@ def _planned(
     packed = pl.Schema({internal: schema[name] for internal, name in by.items()} | {"result": pl.Struct(inner)})
 
     def read(rows: pl.DataFrame) -> Rows:
-        return checked(rows, data.spec, data.inputs) if kept is None else _as_rows(screen, rows)
+        if kept is None:
+            return checked(rows, data.spec, data.inputs)
+        reduced = _as_rows(screen, rows)
+        if not (data.may_rescale and has_light_rows(reduced.table)):
+            return reduced
+        # The plan's sums may have underflowed, so these groups are read again, row by row.
+        every = data.selected(data.inputs)
+        own = every.join(rows.lazy(), on=list(by), how="semi", nulls_equal=True) if by else every
+        return checked(own.collect(), data.spec, data.inputs)
 
     def finish_packed(rows: pl.DataFrame) -> pl.DataFrame:
         try:

@@ -24,6 +24,7 @@ from fourfold.metrics.declaration import (
     definition_of,
     obstacle,
     option_column,
+    own_options,
     scoring_for,
 )
 from fourfold.tables.plan import Needs
@@ -58,6 +59,8 @@ def usable(metrics: Iterable[Metric[...]], *scorings: Scoring) -> list[Metric[..
 
 def with_options(data: Dataset, metrics: Iterable[Metric[...]]) -> Dataset:
     """With the further columns that options such as a price name."""
+    metrics = list(metrics)
+    data = replace(data, may_rescale=False) if any(map(_may_count_weight, metrics)) else data
     wanted = [pair for metric in metrics for pair in column_options(metric).items()]
     for option, _ in wanted:
         data.spec.require_rows(f"A column as the option `{option}`")
@@ -65,6 +68,13 @@ def with_options(data: Dataset, metrics: Iterable[Metric[...]]) -> Dataset:
     schema = data.source.frame.collect_schema() if wanted else pl.Schema()
     inputs = {option_column(*pair): option_input(schema, *pair, data.spec.common_scale) for pair in wanted}
     return replace(data, extras={**data.extras, **inputs}) if inputs else data
+
+
+def _may_count_weight(metric: Metric[...]) -> bool:
+    """Whether its value could change when all weights are scaled."""
+    definition = definition_of(metric)
+    is_built_in = any(definition is definition_of(each) for each in BUILT_IN.values())
+    return "k" in own_options(metric) or (definition.family == "threshold" and not is_built_in)
 
 
 def summed(metrics: Sequence[Metric[...]], method: Method | None, order: int) -> Needs:

@@ -57,7 +57,7 @@ def _terms(scoring: Scoring) -> dict[str, nw.Expr]:
 
 def _grid(scoring: Scoring, digits: int) -> nw.Expr:
     """Number the cells that keep `digits` significant digits of the distance from 0, or from 1 if that is nearer."""
-    score = scoring.oriented(_SCORE)
+    score = scoring.turned(_SCORE)
     if scoring.scale == "probability":
         is_mirrored = score >= 0.5
         distance = nw.when(is_mirrored).then(1 - score).otherwise(score)

@@ -1,0 +1,207 @@
+"""Arrays in place of a table: `evaluate`, `compute` and `scorer`."""
+
+import math
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given, strategies as st
+from polars.testing import assert_frame_equal
+from sklearn import metrics as sk
+from sklearn.datasets import make_classification
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.naive_bayes import GaussianNB
+from sklearn.svm import LinearSVC
+
+import fourfold as ff
+from tests.support import METRICS, P, Y, auc, close, predictions
+from tests.tables.predictions import ROWS
+
+
+class Tensor:
+    def __init__(self, values):
+        self.values = values
+
+    def __array__(self, dtype=None, copy=None):
+        return np.array(self.values)
+
+
+FORMS = {
+    "list": list,
+    "tuple": tuple,
+    "numpy": np.array,
+    "objects": lambda values: np.array(values, dtype=object),
+    "column": lambda values: np.array(values)[:, None],
+    "strided": lambda values: np.array([values, values]).T[:, 1],
+    "big-endian": lambda values: np.array(values, dtype=">f8"),
+    "half floats": lambda values: np.array(values, dtype=np.float16),
+    "polars": pl.Series,
+    "pandas": lambda values: pd.Series(values, index=[5, 3, 1, 0, 2, 4]),
+    "pandas nullable": lambda values: pd.Series(values).convert_dtypes(),
+    "pandas array": pd.array,
+    "pandas index": pd.Index,
+    "pandas frame": lambda values: pd.DataFrame({"column": values}),
+    "arrow": pa.array,
+    "arrow chunks": lambda values: pa.chunked_array([values[:2], values[2:]]),
+    "tensor": Tensor,
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_any_form_of_array(form):
+    assert auc(ff.evaluate(label=form(Y), score=form(P))) == close(8 / 9)
+    assert ff.roc_auc.compute(form(Y), form(P)) == close(8 / 9)
+
+
+def test_every_role_takes_an_array():
+    columns = {"label": "y", "weight": "w", "frequency": "n", "cluster": "patient", "threshold": "t"}
+    arrays = {role: ROWS[name].to_numpy() for role, name in columns.items()}
+    found = ff.evaluate(**arrays, score={"s": ROWS["s"]}, by={"fold": ROWS["fold"]}, slices={"g": ROWS["g"].to_list()})
+    expected = ff.evaluate(ROWS, **columns, score="s", by="fold", slices="g")
+    assert_frame_equal(found.metrics(), expected.metrics())
+    assert_frame_equal(found.weak_slices("g", fdr=0.99), expected.weak_slices("g", fdr=0.99))
+
+
+def test_a_lone_array_is_named_for_its_role():
+    table = ff.evaluate(label=Y, score=pl.Series("p", P), by=[1] * 6, slices=list("aaabbb")).confusion()
+    assert table.select("model", "by", "slice", "segment").row(-1) == ("score", 1, "slices", "b")
+
+
+def test_one_name_in_several_roles():
+    table = ff.evaluate(label=Y, score={"label": P, "g": P[::-1]}, by={"g": [7] * 6}).confusion()
+    assert table.select("model", "g", "tp").rows() == [("label", 7, 2), ("g", 7, 1)]
+
+
+def test_a_mask_marks_missing_values():
+    masked = np.ma.array([*P, 0.0], mask=[False] * 6 + [True])
+    assert ff.roc_auc.compute([*Y, 1], masked, missing="drop") == close(8 / 9)
+    with pytest.raises(ff.InputError, match="missing"):
+        auc(ff.evaluate({"y": [*Y, 1], "p": masked}, label="y", score="p"))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"score": P[:5]}, "'label' has 6, 'score' has 5"),
+        ({"score": [0.5]}, "'score' has 1"),
+        ({"score": [P, P]}, "in a mapping"),
+        ({"score": "p"}, "pass its table first"),
+        ({"score": 0.5}, "not float"),
+        ({"score": set(P)}, "not set"),
+        ({"label": None}, "not NoneType"),
+        ({"label": [1, "a"] * 3}, "one type"),
+        ({"label": pd.Series(Y), "score": pd.Series(P, index=range(6)[::-1])}, "indexes of 'label' and 'score' differ"),
+        ({"label": [], "score": []}, "no rows"),
+    ],
+)
+def test_refusals(settings, message):
+    with pytest.raises(ff.InputError, match=message):
+        auc(ff.evaluate(**{"label": Y, "score": P} | settings))
+
+
+@pytest.mark.parametrize("arguments", [(Y, P), (np.array(Y), np.array(P)), (GaussianNB(), np.ones((6, 2)), Y)])
+def test_calling_a_metric_on_arrays_points_the_way(arguments):
+    with pytest.raises(ff.InputError, match=r"ff\.roc_auc\.compute\(label, score\).*ff\.scorer\(ff\.roc_auc\)"):
+        ff.roc_auc(*arguments)
+
+
+@given(predictions(), st.sampled_from([{}, {"direction": "lower"}, {"positive": 0}, {"weight": "w"}]))
+def test_compute_is_the_expression(data, options):
+    data = data.with_columns(pl.col("y").cast(pl.Int8))
+    expected = data.select(metric("y", "s", **options).alias(name) for name, metric in METRICS.items()).row(0)
+    options = options | {"weight": data["w"]} if "weight" in options else options
+    found = [metric.compute(data["y"], data["s"], **options) for metric in METRICS.values()]
+    assert found == close(list(expected), 1e-7)
+
+
+def test_compute_takes_options_and_gives_none_where_undefined():
+    assert ff.fbeta.compute(Y, P, beta=2, threshold=0.3) == close(sk.fbeta_score(Y, np.array(P) >= 0.3, beta=2))
+    assert ff.recall.compute(Y, P, threshold=[1, 1, 0, 1, 1, 1]) == close(1 / 3)
+    assert ff.cost.compute(Y, P, fp=1, fn=[0, 0, 5, 0, 0, 0]) == close(1)
+    assert ff.roc_auc.compute([1, 1], [0.2, 0.3]) is None
+    assert ff.precision.compute([], []) is None
+
+
+@pytest.mark.parametrize(
+    ("y", "p", "message"),
+    [
+        ([1, 0, -1], [0.1] * 3, "holds -1 and 0"),
+        ([1, 0, 0.5], [0.1] * 3, "holds 0 and 0.5"),
+        ([1, 2], [0.1] * 2, "holds 2"),
+        ([1, 0, math.nan], [0.1] * 3, "missing"),
+        ([1, 0, 0], [0.1, math.nan, 0.2], "missing"),
+        ([1, 0, 0], [0.1, None, 0.2], "missing"),
+        ([1, 0], [0.1, 1.5], "probability"),
+        ([1, 0], [0.1, math.inf], "finite"),
+    ],
+)
+def test_compute_checks_its_input(y, p, message):
+    with pytest.raises(ff.InputError, match=message):
+        ff.brier.compute(y, p)
+
+
+X, TARGET = make_classification(200, 6, weights=[0.7], flip_y=0.1, random_state=0)
+WORDS = np.array(["ham", "spam"])[TARGET]
+SCORERS = {
+    "roc_auc": "roc_auc",
+    "average_precision": "average_precision",
+    "log_loss": "neg_log_loss",
+    "brier": "neg_brier_score",
+    "f1": "f1",
+    "mcc": "matthews_corrcoef",
+}
+
+
+def test_a_grid_search_in_two_processes_equals_scikit_learns():
+    def searched(scoring):
+        return GridSearchCV(LogisticRegression(), {"C": [0.001, 0.1, 10]}, scoring=scoring, n_jobs=2).fit(X, TARGET)
+
+    ours, theirs = searched(ff.scorer("roc_auc")), searched("roc_auc")
+    assert ours.cv_results_["mean_test_score"] == close(theirs.cv_results_["mean_test_score"])
+    assert ours.best_params_ == theirs.best_params_
+
+
+@pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianNB(), LinearSVC()], ids=str)
+@pytest.mark.parametrize("weight", [None, np.arange(200) % 3 + 0.5], ids=["plain", "weighted"])
+def test_scorers_equal_scikit_learns(estimator, weight):
+    estimator.fit(X, TARGET)
+    for ours, theirs in SCORERS.items():
+        if hasattr(estimator, "predict_proba") or "neg_" not in theirs:
+            scorer = pickle.loads(pickle.dumps(ff.scorer(ours)))
+            expected = sk.get_scorer(theirs)(estimator, X, TARGET, sample_weight=weight)
+            assert scorer(estimator, X, TARGET, sample_weight=weight) == close(expected)
+
+
+def test_a_scorer_asks_for_the_positive_class_only_where_it_matters():
+    estimator = LogisticRegression().fit(X, WORDS)
+    ham = estimator.predict_proba(X)[:, 0]
+    assert ff.scorer("roc_auc")(estimator, X, WORDS) == close(sk.roc_auc_score(WORDS == "ham", ham))
+    found = ff.scorer("average_precision", positive="ham")(estimator, X, WORDS)
+    assert found == close(sk.average_precision_score(WORDS == "ham", ham))
+    found = ff.scorer("recall(threshold=0.9)", positive="ham")(estimator, X, WORDS)
+    assert found == close(sk.recall_score(WORDS == "ham", ham >= 0.9))
+    with pytest.raises(ff.InputError, match="positive='spam'"):
+        ff.scorer("precision")(estimator, X, WORDS)
+    with pytest.raises(ff.InputError, match="classes are 'ham', 'spam'"):
+        ff.scorer("precision", positive="Spam")(estimator, X, WORDS)
+
+
+def test_a_score_is_greater_when_better_and_nan_when_undefined():
+    estimator = GaussianNB().fit(X, TARGET)
+    slope = ff.calibration_slope.compute(TARGET, estimator.predict_proba(X))
+    assert ff.scorer("calibration_slope")(estimator, X, TARGET) == close(-abs(slope - 1))
+    assert ff.scorer("cost(fp=1, fn=1)")(estimator, X, TARGET) == close(estimator.score(X, TARGET) - 1)
+    assert math.isnan(ff.scorer("roc_auc")(estimator, X[TARGET == 1], TARGET[TARGET == 1]))
+    with pytest.raises(ff.InputError, match="cannot score"):
+        ff.scorer("flag_rate")
+
+
+def test_a_scorer_does_not_import_scikit_learn():
+    code = "import sys, fourfold as ff; ff.scorer('f1'); sys.exit('sklearn' in sys.modules or not ff.__version__)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
