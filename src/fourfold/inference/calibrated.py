@@ -40,6 +40,7 @@ class CalibrationEstimate(MetricEstimate):
             return super().row_freedom()
         return np.minimum(super().row_freedom(), self._freedom_of_fit)
 
+    @cached_property
     def unseen(self) -> list[Unseen]:
         if not self.sample.is_weighted:
             return []

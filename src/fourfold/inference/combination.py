@@ -126,7 +126,7 @@ class Combination(Estimate):
         excess = np.fmax(allowance + np.nan_to_num(skew, posinf=0) - _NEGLIGIBLE * error**2, 0)
         return np.asarray(np.sqrt(error**2 * unseen_inflation(self.moments) + excess))
 
-    @property
+    @cached_property
     def _discordance(self) -> Discordance:
         flips, (low, high) = reduce(np.fmax, (leaf.flips() for leaf in self.leaves)), self.parts[0].range
         largest, error = np.fmax(*flips), self.interval_error

@@ -87,9 +87,13 @@ class CountEstimate(MetricEstimate):
         return [*causes, (is_priced, "Undefined: it needs one threshold, below 1, for all rows.")]
 
     def influence(self) -> Floats:
-        cell = (~LABEL).cast(pl.Int64) + 2 * (~flagged(self.sample, self.scoring)).cast(pl.Int64)
-        rows, of_cell = self.sample.rows.select("group", cell=cell), proportions.influence(self.cells, self.metric)
-        return np.asarray(of_cell[rows["cell"].to_numpy(), rows["group"].to_numpy()])
+        rows, is_flagged = self.sample.rows, flagged(self.sample, self.scoring)
+
+        def cell_of_each_row() -> pl.Series:
+            return rows.select((~LABEL).cast(pl.UInt8) + 2 * (~is_flagged).cast(pl.UInt8)).to_series()
+
+        cell = self.sample.memo.recall(("cell of row", is_flagged.meta.serialize()), cell_of_each_row)
+        return np.asarray(proportions.influence(self.cells, self.metric)[cell.to_numpy(), rows["group"].to_numpy()])
 
     def independent_variance(self) -> Floats:
         return self._variance
@@ -164,10 +168,6 @@ class CountEstimate(MetricEstimate):
         return np.asarray(np.fmax(found + np.maximum(alike - found, 0) / (1 + seen / alike) ** 2, 1))
 
     def flips(self) -> Floats:
-        return self._flips
-
-    @cached_property
-    def _flips(self) -> Floats:
         return proportions.flips(self.cells, self.metric)
 
     def power_sums(self) -> Floats | None:

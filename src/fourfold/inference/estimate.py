@@ -24,6 +24,9 @@ from fourfold.metrics.declaration import Metric, attainable, definition_of, own_
 if TYPE_CHECKING:
     from fourfold.inference.combination import Combination
 
+# What is cached, and must be worked out again when resamples replace the standard error.
+_FROM_THE_ERROR = ("error", "interval_error", "freedom", "unseen", "_discordance")
+
 
 @dataclass(frozen=True)
 class Spread:
@@ -84,7 +87,8 @@ class Estimate(ABC):
     def with_spread(self, spread: Spread) -> Self:
         other = copy(self)
         other.spread, other._latest = spread, None
-        vars(other).pop("error", None)
+        for name in _FROM_THE_ERROR:
+            vars(other).pop(name, None)
         return other
 
     @cached_property
@@ -131,13 +135,13 @@ class Estimate(ABC):
         sets = self.informing_rows() if self.sample.has("cluster") else [LABEL]
         return scarcest([informants(self.sample, rows) for rows in sets])
 
-    @property
+    @cached_property
     def interval_error(self) -> Floats:
         """`error` allows for the leverage of equal clusters. This allows for theirs (after Bell and McCaffrey)."""
         leverage = np.fmin(self.informants.leverage, 0.5)
         return np.asarray(self.error * np.sqrt((1 - 1 / self.moments.clusters) / (1 - leverage)))
 
-    @property
+    @cached_property
     def freedom(self) -> Floats:
         """An error from few resamples is itself uncertain, which costs some more."""
         resamples = self.spread.resamples if self.spread else math.inf
@@ -164,13 +168,14 @@ class Estimate(ABC):
     def _bounds(self, z: Floats) -> Bounds:
         ends, error, factor = self._ends(), self.interval_error, critical(z, self.freedom)
         bounds = within_bounds(self.value, self.reach(z), *ends)
-        for row in self.unseen():
+        for row in self.unseen:
             bounds = row.widened(bounds, self.value, error, factor, ends)
         return bounds
 
     def _ends(self) -> tuple[float | Floats, float]:
         return self.range
 
+    @cached_property
     def unseen(self) -> list[Unseen]:
         """The rows that the sample may lack, and that would move it most."""
         return []

@@ -27,13 +27,13 @@ _EMPTY = {
 
 
 def evaluated(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:
-    table = pl.DataFrame(dict(zip(CELLS, cells, strict=True)) | {"threshold": pl.Series(threshold, nan_to_null=True)})
-    return floats(table.with_columns(value=_formula(metric))["value"])
+    table = pl.DataFrame([*map(pl.Series, CELLS, cells), pl.Series("threshold", threshold, nan_to_null=True)])
+    return floats(table.with_columns(_formula(metric)).get_column("value"))
 
 
 @lru_cache(maxsize=256)
 def _formula(metric: Metric[...]) -> pl.Expr:
-    return count_value(metric, {cell: pl.col(cell) for cell in CELLS}, pl.col("threshold"))
+    return count_value(metric, {cell: pl.col(cell) for cell in CELLS}, pl.col("threshold")).alias("value")
 
 
 def gradient(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:

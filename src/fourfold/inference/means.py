@@ -95,6 +95,7 @@ class MeanEstimate(MetricEstimate):
         prevalence = self.moments.prevalence
         return np.asarray((self._unseen_values() - self.value) * [prevalence, 1 - prevalence] / self.class_sizes())
 
+    @cached_property
     def unseen(self) -> list[Unseen]:
         heavier = unseen_weights(self.moments)
         steps = self._unseen_steps() * heavier

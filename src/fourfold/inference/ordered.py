@@ -78,6 +78,7 @@ class RankingEstimate(MetricEstimate):
     def row_freedom(self) -> Floats:
         return self._smaller_class - 1
 
+    @cached_property
     def unseen(self) -> list[Unseen]:
         """A tenth of a randomly ranked row in each class; more where ties or strata make the errors come in lumps."""
         heavier = unseen_weights(self.moments)
@@ -101,19 +102,21 @@ class RankingEstimate(MetricEstimate):
         return self._values(self.steps.rows.with_columns(pl.col("fp", "negatives") + excess)) - self.value
 
     def paired_allowance(self) -> Floats:
-        return np.asarray(sum(np.nan_to_num(row.variance) for row in self.unseen()))
+        return np.asarray(sum(np.nan_to_num(row.variance) for row in self.unseen))
 
     @cached_property
     def _ties(self) -> Floats:
         """The chance that two positives have the same score."""
-        same = self.steps.per_group((Steps.pos / Steps.positives).pow(2).sum())
+        rows = self.steps.rows
+        shares = floats(rows["pos"]) / floats(rows["positives"])
+        same = np.bincount(rows["group"].to_numpy(), shares * shares, self.sample.groups)
         return np.asarray(np.maximum(same - 1 / self.moments.effective_classes[0], 0))
 
     def _bounds(self, z: Floats) -> Bounds:
         low, high = self.range
         lower, upper = super()._bounds(z)
         if self.definition.is_maximum:
-            row, factor = self.unseen()[0], critical(simultaneous(z), self.freedom)
+            row, factor = self.unseen[0], critical(simultaneous(z), self.freedom)
             lower = np.minimum(lower, self.value + row.shift - factor * np.sqrt(self.interval_error**2 + row.variance))
         if self.spread and not self.has_influence:
             # Choosing the best threshold on the same rows biases the estimate, as it does the resamples.

@@ -9,7 +9,7 @@ from fourfold.data.sample import Floats
 
 # Down and up, along a first axis.
 SIDES = np.array([[-1.0], [1.0]])
-_HALVINGS = 32
+_HALVINGS = 14
 _LEAST_SHARE = 0.25
 
 
@@ -46,10 +46,13 @@ class Discordance:
     def reaches(self, critical: Floats) -> Floats:
         """The distances, down and up, at which `ratio` comes to `critical`."""
         if not (self.step > 0).any():
-            return np.where(self.error > 0, critical * self.error + self.step, np.nan) * np.abs(SIDES)
+            return np.tile(np.where(self.error > 0, critical * self.error + self.step, np.nan), (2, 1))
         near, far = np.zeros_like(self.error), 2 * critical * self.error + (critical**2 + 2) * 2 * self.step
         for _ in range(_HALVINGS):
             middle = (near + far) / 2
             is_inside = ~(self.ratio(SIDES * middle) > critical)
             near, far = np.where(is_inside, middle, near), np.where(is_inside, far, middle)
-        return np.where(far > 0, far, np.nan)
+        # Over what is left, the ratio is as good as straight.
+        inside, outside = self.ratio(SIDES * near), self.ratio(SIDES * far)
+        part = np.nan_to_num((critical - inside) / (outside - inside), nan=1).clip(0, 1)
+        return np.where(far > 0, near + part * (far - near), np.nan)

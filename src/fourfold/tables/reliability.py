@@ -99,7 +99,7 @@ def _decomposed(sample: Sample) -> list[dict[str, Any]]:
     fitted = Sample(rows.with_columns(LABEL == "pos"), sample.groups, Scoring.of("probability", pl.Float64()))
     tables = []
     for loss, best in zip(losses, estimates_of(Moments(fitted, 1), [brier, log_loss]), strict=True):
-        uncertainty = loss.no_skill()
+        uncertainty = loss.no_skill
         terms = {
             "estimate": loss.value,
             "miscalibration": np.maximum(loss.value - best.value, 0),
