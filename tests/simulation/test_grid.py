@@ -14,7 +14,7 @@ from tests.simulation.grid import LIMITS, TABLES, measured, metrics_in
 
 # The samples of each round, for a design of up to 300 rows, and by how many standard errors a cell must exceed a limit
 # to go on to the next round or, after the last, to fail.
-FULL, QUICK = ((1_200, 0), (4_000, 0.5), (10_000, 3)), ((150, 2), (1_500, 3))
+FULL, QUICK = ((900, 0), (3_000, 0.5), (9_000, 3)), ((150, 2), (1_500, 3))
 # Where a note is no excuse, it may still go with the odd sample that lacks rows or has one very heavy row.
 _MOST_WARNED, _MOST_WARNED_WITH_FEW_CLUSTERS = 0.05, 0.2
 

@@ -142,6 +142,8 @@ class LossEstimate(MeanEstimate):
     def _unseen_values(self) -> Floats:
         # Where the long tail is the upper one, no row that lowers the mean will be missed.
         is_harmless = (self._probed < self.value) & (self._dominant_step() > 0)
+        # And a row of middling loss matters only if it can be a heavy one.
+        is_harmless[1:] |= self.moments.effective_rows > self.moments.total("count") * (1 - 1e-9)
         return np.where(is_harmless, self.value, self._probed)
 
     def paired_allowance(self) -> Floats:
