@@ -89,7 +89,7 @@ def spark(session: nox.Session) -> None:
 
 @nox.session
 def simulation(session: nox.Session) -> None:
-    """Measure coverage and error rates. `-- --quick` runs fewer samples, with a wider margin for chance."""
+    """Measure coverage and error rates. `-- --quick` runs fewer samples, and of the grid the hardest designs."""
     session.install("-e", ".[test]")
     session.run("pytest", "tests/simulation", "-s", *session.posargs)
 
