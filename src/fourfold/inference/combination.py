@@ -122,7 +122,8 @@ class Combination(Estimate):
         # So a true difference beyond this one has more than it shows.
         low, high = self.parts[0].range
         room = reduce(np.maximum, (np.minimum(leaf.value - low, high - leaf.value) for leaf in self.leaves))
-        skew = _SKEW * (2 if math.isinf(high) else 1) * error**3 * np.maximum(difference, 0) / room**2
+        beyond = np.maximum(2 * difference + error / 2 if math.isinf(high) else difference, 0)
+        skew = _SKEW * error**3 * beyond / room**2
         excess = np.fmax(allowance + np.nan_to_num(skew, posinf=0) - _NEGLIGIBLE * error**2, 0)
         return np.asarray(np.sqrt(error**2 * unseen_inflation(self.moments) + excess))
 
