@@ -37,6 +37,12 @@ FIXES = {
     "ratings": (as_csv(p=["high", "low", "mid", "mid", "high", "low"]), "", -1, 17 / 18),
     "three probabilities": (as_csv(p=[f"[{(1 - p) / 2} {p} {(1 - p) / 2}]" for p in P]), "", 0, 8 / 9),
     "a pair for labels in words": (as_csv(y=SPAM, p=[f"[{1 - p} {p}]" for p in P]), "--positive spam", 0, 8 / 9),
+    "a pair whose first class is positive": (
+        as_csv(y=[2 - y for y in Y], p=[f"[{p} {1 - p}]" for p in P]),
+        "--positive 1",
+        0,
+        8 / 9,
+    ),
     "one-hot labels": (as_csv(y=[f"[{1 - y} {y}]" for y in Y]), "", 0, 8 / 9),
 }
 DECISIONS = {

@@ -15,7 +15,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 from sklearn.datasets import make_classification
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB
 from sklearn.svm import LinearSVC
 
@@ -205,3 +205,32 @@ def test_a_score_is_greater_when_better_and_nan_when_undefined():
 def test_a_scorer_does_not_import_scikit_learn():
     code = "import sys, fourfold as ff; ff.scorer('f1'); sys.exit('sklearn' in sys.modules or not ff.__version__)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
+
+
+def test_scorers_in_a_mapping_take_weights_and_labels_in_words():
+    scoring = {"ours": ff.scorer("log_loss"), "theirs": "neg_log_loss"}
+    search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, refit=False)
+    found = search.fit(X.astype(np.float32), WORDS, sample_weight=np.arange(200) % 3 + 0.5).cv_results_
+    assert found["mean_test_ours"] == close(found["mean_test_theirs"], 1e-5)
+
+
+def test_scikit_learn_can_make_its_own_scorer():
+    tuned = [
+        TunedThresholdClassifierCV(GaussianNB(), scoring=each).fit(X, TARGET)
+        for each in (sk.make_scorer(ff.f1.compute), "f1")
+    ]
+    assert tuned[0].best_threshold_ == tuned[1].best_threshold_
+
+
+def test_a_metric_declared_in_a_script_reaches_other_processes():
+    code = """
+import pickle, joblib, fourfold as ff
+
+@ff.threshold_metric(best=1)
+def hits(c, *, worth=1):
+    return worth * c.tp
+
+metrics = [hits, pickle.loads(pickle.dumps(hits.with_options(worth=2)))]
+print(joblib.Parallel(2)(joblib.delayed(each.compute)([1, 0], [0.9, 0.1]) for each in metrics))
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout.strip() == b"[1.0, 2.0]"

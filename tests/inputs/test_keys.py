@@ -3,6 +3,7 @@
 import math
 from datetime import UTC, date, datetime, time
 
+import pandas as pd
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -123,3 +124,10 @@ def test_numbered_models_can_be_named_by_their_number():
     ev = evaluate([1, 0, 1] * 2, S, columns=columns, model="version", row_id="id", threshold={2: 0.15, 10: 0.3})
     assert ev.confusion().select("model", "tp").rows() == [("2", 1), ("10", 2)]
     assert ev.compare("recall", reference=10)["difference"].item() == -0.5
+
+
+def test_pandas_periods_in_a_parquet_file_keep_their_names(tmp_path):
+    months = pd.PeriodIndex(["2024-02", "2024-01", None], freq="M")
+    pd.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.2, 0.4], "m": months}).to_parquet(path := tmp_path / "rows.parquet")
+    table = ff.evaluate(pl.scan_parquet(path), label="y", score="p", by="m", slices="m").confusion().collect()
+    assert table.filter(slice="m")["m", "segment"].rows() == [("2024-01",) * 2, ("2024-02",) * 2, (None, "(missing)")]

@@ -13,6 +13,7 @@ from scipy import special
 from sklearn import metrics as sk
 
 import fourfold as ff
+from tests.cli.command import rows as printed_rows
 from tests.support import P, Y, auc, close
 from tests.tables.predictions import ROWS
 
@@ -91,9 +92,7 @@ def test_a_missing_vector_is_a_missing_score():
 def test_ratings_are_ranked_by_their_order():
     table = pl.DataFrame({"y": Y, "s": pl.Series(RATINGS, dtype=LEVELS)})
     assert every_way(table) == close([17 / 18] * 4)
-    assert ff.roc_auc.compute(Y, pd.Series(pd.Categorical(RATINGS, LEVELS.categories.to_list(), True))) == close(
-        17 / 18
-    )
+    assert ff.roc_auc.compute(Y, pd.Categorical(RATINGS, LEVELS.categories.to_list(), True)) == close(17 / 18)
     assert ff.evaluate(table, label="y", score="s", threshold=1).confusion()["tp", "fp"].row(0) == (3, 1)
     with duckdb.connect() as connection:
         relation = connection.from_arrow(table.to_arrow()).project("y, s::TEXT::ENUM('low', 'mid', 'high') AS s")
@@ -182,3 +181,34 @@ def test_a_score_that_is_also_the_weight_keeps_its_rules():
     for data in (table, table.lazy()):
         with pytest.raises(ff.InputError, match="must be a probability"):
             auc(ff.evaluate(data, label="y", score="p", weight="p"))
+
+
+@pytest.mark.parametrize(("levels", "values", "threshold"), [("12345", "513342", 3), ("54321", "153324", 2)])
+def test_ratings_in_digits_mean_the_same_everywhere(levels, values, threshold, tmp_path):
+    table = pl.DataFrame({"y": Y, "s": pl.Series(list(values), dtype=pl.Enum(list(levels)))})
+    assert every_way(table) == close([17 / 18] * 4)
+    table.write_parquet(path := tmp_path / "rated.parquet")
+    (printed,) = printed_rows(
+        "metrics", path, f"--label y --score s --scale raw --threshold {threshold} --metric precision"
+    )
+    assert printed["estimate"] == ff.precision.compute(Y, table["s"], threshold=threshold) == 3 / 4
+
+
+def test_tallies_of_ratings_merge_only_with_the_same_levels():
+    days = [
+        pl.DataFrame({"y": [0, 1], "s": pl.Series(["low", "high"], dtype=each)})
+        for each in (LEVELS, pl.Enum(["low", "high"]))
+    ]
+    with pytest.raises(ff.InputError, match="ratings is"):
+        ff.from_tally([ff.tally(day, label="y", score="s") for day in days])
+
+
+def test_a_raw_model_has_no_net_benefit_beside_one_that_has():
+    ev = ff.evaluate(MIXED, label="y", score=list(SCALES), scale=SCALES)
+    assert ev.choose_threshold(maximize="net_benefit")["feasible"].to_list() == [True, True, False]
+
+
+def test_a_mistyped_model_in_the_scales_of_long_data():
+    long = MIXED.unpivot(["s", "t"], index="y")
+    with pytest.raises(ff.InputError, match="Did you mean 't'"):
+        ff.evaluate(long, label="y", score="value", model="variable", scale={"T": "logit"}).metrics()

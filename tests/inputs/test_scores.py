@@ -160,3 +160,8 @@ def test_a_tiny_weight_can_be_resampled(metric):
     found = evaluate([*Y, 0], [*S, 0.99], columns={"w": [1.0] * 6 + [1e-170]}, weight="w")
     row = found.metrics(metric, interval="bootstrap").row(0, named=True)
     assert row["lower"] < row["estimate"] == close(evaluate(Y, S).metrics(metric)["estimate"].item())
+
+
+def test_products_of_tiny_weights_do_not_underflow():
+    for metric in (ff.mcc, ff.kappa):
+        assert metric.compute(Y, S, weight=[1e-170] * 6) == close(metric.compute(Y, S))

@@ -54,13 +54,18 @@ def test_lazy_tables_and_tallies_warn_too(claim):
         auc(ff.from_tally(ff.tally(data, label="y", score="s")))
 
 
-def test_the_fix_for_a_confidence():
-    (message,) = warned(CONFIDENCE)
-    score = eval(re.search(r"score=(.*)\.$", message)[1])
-    assert auc(ff.evaluate(CONFIDENCE, label="y", score=score)) == close(8 / 9)
-    content, command = CONFIDENCE.write_csv().encode(), "metrics - --label y --score s --metric roc_auc"
-    fix = re.search(r'--define "[^"]*"', run(command, stdin=content).err)[0]
-    assert rows(command, fix, stdin=content)[0]["estimate"] == close(8 / 9)
+@pytest.mark.parametrize("classes", [(0, 1), (1, 2), ("ham", "spam")], ids=str)
+def test_the_fix_for_a_confidence(classes):
+    data = CONFIDENCE.with_columns(pl.col("y", "predicted").replace_strict([0, 1], classes))
+    settings = {} if classes == (0, 1) else {"positive": classes[1]}
+    arrays = {"label": data["y"].to_list(), "score": data["s"].to_list()}
+    for table, roles in ((data, {"label": "y", "score": "s"}), (None, arrays)):
+        (message,) = warned(table, **roles, **settings)
+        score = eval(re.search(r"score=(.*)\.$", message)[1], globals() | roles | {"predicted": data["predicted"]})
+        assert auc(ff.evaluate(table, **roles | {"score": score}, **settings)) == close(8 / 9)
+    command = "metrics - --label y --score s --metric roc_auc" + f" --positive {classes[1]}" * bool(settings)
+    fix = re.search(r'--define "[^"]*"', run(command, stdin=data.write_csv().encode()).err)[0]
+    assert rows(command, fix, stdin=data.write_csv().encode())[0]["estimate"] == close(8 / 9)
 
 
 def test_the_fixes_for_a_backwards_model():

@@ -24,6 +24,9 @@ def test_one_file_is_not_counted_twice(tmp_path):
             ff.from_tally([path, again])
     (tmp_path / "latest").unlink()
     assert "the same file" in refusal("metrics", tmp_path, path)
+    (folder := tmp_path / "rows").mkdir()
+    SIX.write_parquet(folder / "part.parquet")
+    assert "the same file" in refusal("metrics", folder, folder / "part.parquet", "--label y --score p")
     SIX.write_csv(rows := tmp_path / "rows.csv")
     assert "the same file" in refusal("metrics", rows, rows, "--label y --score p")
 

@@ -3,13 +3,14 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import polars as pl
 
 import fourfold as ff
 from fourfold.cli.flags import Flags, bands, label_name, scale, slices, threshold
-from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, reading, scan_table
+from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, parquet_files, reading, scan_table
 from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
 from fourfold.cli.terminal import progress, tell
 from fourfold.cli.wording import COMMAND
@@ -47,7 +48,10 @@ def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
         raise InputError("--join and --on go together, as in --join labels.csv --on id.")
     if flags.on in (flags.label, *flags.score):
         raise InputError("--on names the column of ids that both files hold, which is neither the label nor a score.")
-    require_distinct(files)
+    with reading(listing(files)):
+        require_distinct(
+            each for path in map(Path, files) for each in (parquet_files(path) if path.is_dir() else [path])
+        )
     dated = tuple(name for name, bins in bands(flags).items() if isinstance(bins, str))
     columns = Columns(
         label=label_name(flags),

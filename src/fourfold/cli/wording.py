@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from fourfold.cli.advice import define, sql_name
+from fourfold.cli.advice import define, sql_name, sql_text
 from fourfold.cli.terminal import tell
 from fourfold.errors import Message, Wording
 
@@ -27,10 +27,11 @@ class _InFlags(Wording):
         return _FLAGS[name] if value in ("", "True") else " ".join([_FLAGS[name], value.strip('"')])
 
     def format_field(self, value: Any, format_spec: str) -> str:
-        if format_spec != "define":
+        if format_spec != "confidence":
             return super().format_field(value, format_spec)
-        name, sql = value
-        return define(name, sql.format(sql_name(name)))
+        name, positive = value
+        score, flagging = sql_name(name), sql_text(positive) if isinstance(positive, str) else positive
+        return define(name, f"CASE WHEN predicted = {flagging} THEN {score} ELSE 1 - {score} END")
 
     def warn(self, message: Message) -> None:
         tell("Warning:", self.of(message))

@@ -29,7 +29,7 @@ def sorted_keys(sample: Sample, key: pl.Expr) -> pl.DataFrame:
 def _by_group(values: NDArray[Any], group: pl.Series, groups: int) -> tuple[NDArray[Any], NDArray[Any]]:
     """Each group's values together and in their own order, and the borders between groups."""
     # Transposing one sparse row is a counting sort by column.
-    ends = np.array([0, len(values)], np.int32 if len(values) < _INT32_ROWS else np.int64)
+    ends: NDArray[Any] = np.array([0, len(values)], np.int32 if len(values) < _INT32_ROWS else np.int64)
     row = values, group.to_numpy().view(np.int32), ends
     grouped = scipy.sparse.csr_array(row, shape=(1, groups)).tocsc()
     return grouped.data, grouped.indptr

@@ -17,7 +17,7 @@ from fourfold.inputs.limits import MODELS, SEGMENTS
 from fourfold.inputs.rules import Role
 from fourfold.inputs.scoring import Scale, Scoring
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import PROBABILITIES, Spec
+from fourfold.inputs.spec import PROBABILITIES, Spec, require_model
 
 NO_ROWS = say("The table has no rows. Check the filter or the file that made it.")
 NONE_LEFT = say("No rows are left: each has a missing value, or a weight or frequency of zero.")
@@ -108,7 +108,12 @@ class Dataset:
 
     @property
     def _tables(self) -> dict[str, pl.DataFrame]:
-        return self.memo.recall("tables", lambda: _by_model(self.rows.table, self.spec))
+        tables, scale = self.memo.recall("tables", lambda: _by_model(self.rows.table, self.spec)), self.spec.scale
+        # In long data a mistyped name shows only now. A part of the rows may well lack a model.
+        if isinstance(scale, Mapping) and self.given is None and tables.keys() - scale.keys():
+            for name in scale:
+                require_model(name, "scale", list(tables))
+        return tables
 
     def suspicions(self) -> list[Suspicion]:
         """The reader is warned of each when the rows are first seen."""

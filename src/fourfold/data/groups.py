@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import polars as pl
 
-from fourfold.data.sample import Sample, collect
+from fourfold.data.sample import Sample, collect, unsigned_zero
 from fourfold.errors import InputError, refusal
 from fourfold.inputs.spec import CROSS, MISSING_KEY
 from fourfold.inputs.unstable import ONE_EMPTY_ROW
@@ -66,7 +66,7 @@ def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, 
             for column, values in sample.keys.to_dict().items()
         }
         if sample.scoring.is_reversed and "threshold" in result.columns:
-            result = result.with_columns(threshold=sample.scoring.oriented(pl.col("threshold")))
+            result = result.with_columns(threshold=unsigned_zero(sample.scoring.oriented(pl.col("threshold"))))
         sources = {name: names.get(name, name) for name in schema}
         columns = [
             (pl.col(source) if source in result.columns else keys.get(source, pl.lit(None)))

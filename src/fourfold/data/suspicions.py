@@ -10,7 +10,7 @@ import polars as pl
 
 from fourfold.data.sample import LABEL, Floats, Mask, Sample, floats
 from fourfold.errors import Message, say
-from fourfold.inputs.rules import ArrayName, spelled
+from fourfold.inputs.rules import ArrayName, Positive, spelled
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import Spec
 
@@ -40,10 +40,15 @@ def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspi
             fix = say("Check that {`score`} names the predictions, and that they were made without the label.")
             yield Suspicion("label", model, say("The score {!r} equals the label in every row.", model), fix)
         elif _is_over_half(peek) and _is_over_half(whole) and _has_too_few_positives(whole):
-            yield Suspicion("confidence", model, say("No score of {!r} is under 0.5.", model), _from_confidence(column))
+            yield Suspicion(
+                "confidence",
+                model,
+                say("No score of {!r} is under 0.5.", model),
+                _from_confidence(column, spec.positive),
+            )
         elif not _area(peek) >= 0.5 and _is_clearly_backwards(whole):
             claim = say("The model {!r} ranks clearly backwards.", model)
-            yield Suspicion("backwards", model, claim, _turned_round(column, scoring))
+            yield Suspicion("backwards", model, claim, _turned_round(column, scoring, len(tables) > 1))
     # With `cluster`, the user has said which rows belong together.
     if "row id" in spec.inputs and "cluster" not in spec.inputs:
         yield from _recurring_id(spec, tables)
@@ -118,26 +123,26 @@ def _is_clearly_backwards(sample: Sample) -> bool:
     return area < 0.5 - _CLEARLY * math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
 
 
-def _from_confidence(column: str) -> Message:
-    opening = "If it is the confidence in the predicted class, "
-    python = "pass score=pl.when(pl.col('predicted') == 1).then({0}).otherwise(1 - {0})."
+def _from_confidence(column: str, positive: Positive | None) -> Message:
+    opening, flagging = "If it is the confidence in the predicted class, ", 1 if positive is None else positive
+    python = "pass score=pl.when(pl.col('predicted') == {1!r}).then({0}).otherwise(1 - {0})."
     if isinstance(column, ArrayName):
-        python = "pass score=np.where(predicted == 1, score, 1 - score)."
-    sql = "CASE WHEN predicted = 1 THEN {0} ELSE 1 - {0} END"
-    return say(opening + python, spelled(column), definition=(column, sql)).otherwise(
-        command=opening + "pass {definition:define}, with your own column for `predicted`.",
+        python = "pass score=np.where(np.asarray(predicted) == {1!r}, {0}, 1 - {0})."
+    return say(opening + python, spelled(column), flagging, confidence=(column, flagging)).otherwise(
+        command=opening + "pass {confidence:confidence}, with your own column for `predicted`.",
         page=opening + "take one minus it where that class is the negative one.",
     )
 
 
-def _turned_round(column: str, scoring: Scoring) -> Message:
+def _turned_round(column: str, scoring: Scoring, is_one_of_several: bool) -> Message:
     other = " If the other class is the positive one, name it with {`positive=`}."
     if scoring.is_decision:
         fix = say("If False flags a row, pass score=~{}." + other, spelled(column))
         return fix.otherwise(command="If false flags a row, pass --flagged false." + other)
+    alone = " That turns every model; to turn this one alone, give one minus its score." * is_one_of_several
     if scoring.is_reversed:
-        return say("If a higher score means positive, leave out {`direction`}." + other)
-    return say('If a lower score means positive, pass {direction="lower"}.' + other)
+        return say("If a higher score means positive, leave out {`direction`}." + alone + other)
+    return say('If a lower score means positive, pass {direction="lower"}.' + alone + other)
 
 
 def _recurring_id(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspicion]:

@@ -1,5 +1,6 @@
 """Arrays in place of a table and the names of its columns."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
@@ -38,7 +39,9 @@ def tabled(
     for argument, name, values in sorted(every, key=lambda each: each[0] not in ("by", "slices")):
         stored = name if name not in columns else f"{argument} {name}"
         columns[stored] = _series(argument, stored, values)
-        arguments[argument].append(ArrayName(name) if stored == name else pl.col(stored).alias(name))
+        known_as = ArrayName(name)
+        known_as.within = argument if isinstance(given[argument], Mapping) else None
+        arguments[argument].append(known_as if stored == name else pl.col(stored).alias(name))
     if len({len(column) for column in columns.values()}) > 1:
         lengths = ", ".join(f"{name!r} has {len(column):,}" for name, column in columns.items())
         raise InputError(
@@ -52,8 +55,8 @@ def tabled(
 
 def _named(argument: str, value: Any, may_be_several: bool) -> dict[str, Any]:
     if isinstance(value, pl.DataFrame) or is_instance(value, "pandas", "DataFrame"):
-        columns = [value[name] for name in value.columns]
-        value = columns[0] if len(columns) == 1 else dict(zip(value.columns, columns, strict=True))
+        columns = {name: value[name] for name in value.columns}
+        value = next(iter(columns.values())) if len(columns) == 1 else columns if may_be_several else value.to_numpy()
     is_several = may_be_several and isinstance(value, Mapping)
     named = {str(name): values for name, values in value.items()} if is_several else {argument: value}
     for values in named.values():
@@ -78,6 +81,8 @@ def _require_same_index(arrays: Mapping[str, Any]) -> None:
 
 def _series(argument: str, name: str, values: Any) -> pl.Series:
     try:
+        if is_instance(values, "pandas.api.extensions", "ExtensionArray") or is_instance(values, "pandas", "Index"):
+            values = sys.modules["pandas"].Series(values)
         if not isinstance(values, pl.Series | Sequence | np.ndarray) and not is_instance(values, "pandas", "Series"):
             is_arrow = hasattr(values, "__arrow_c_array__") or hasattr(values, "__arrow_c_stream__")
             values = pl.Series(values) if is_arrow else np.asarray(values)

@@ -59,7 +59,7 @@ def _checked_period(period: str) -> str:
 def _by_period(name: str, period: str, typed: list[Typed]) -> pl.Expr:
     ((values, dtype),) = typed
     if dtype not in (pl.Date, pl.Datetime):
-        fix = f" Read it first: pl.col({name!r}).str.to_date()." * (dtype == pl.String)
+        fix = f" Read it first: pl.col({name!r}).str.to_datetime()." * (dtype == pl.String)
         raise InputError(f"Only dates have calendar periods, but column {name!r} has type {dtype}.{fix}")
     if period[-1] not in "smh":
         return values.dt.date().dt.truncate(period)

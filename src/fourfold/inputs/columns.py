@@ -8,6 +8,7 @@ import polars as pl
 
 from fourfold.errors import listing, refusal, suggestion
 from fourfold.inputs.rules import Role
+from fourfold.inputs.unstable import pandas_periods
 
 Column: TypeAlias = str | pl.Expr
 
@@ -93,6 +94,8 @@ def expanded(schema: pl.Schema, columns: object, argument: str) -> list[Any]:
 def find_key(schema: pl.Schema, column: object, argument: str) -> Field:
     """Resolve a column whose values name groups."""
     key = find(schema, column, argument)
+    if (periods := pandas_periods(key.expr, key.dtype)) is not None:
+        return Field(key.name, periods, pl.String())
     if key.dtype.is_nested() or key.dtype in (pl.Object, pl.Binary):
         raise refusal(
             "Column {!r} in {:option} must hold plain values such as text, numbers or dates, but "

@@ -60,10 +60,15 @@ USUAL_LABEL = Rule(
 class ArrayName(str):
     """The name of a column that was given as an array."""
 
+    # The argument, if the array came in a mapping.
+    within: str | None = None
+
 
 def spelled(name: str) -> str:
     """The column as advice must write it."""
-    return f"pl.Series({name})" if isinstance(name, ArrayName) else f"pl.col({name!r})"
+    if not isinstance(name, ArrayName):
+        return f"pl.col({name!r})"
+    return f"pl.Series({name.within}[{name!r}])" if name.within else f"pl.Series({name})"
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from typing import Any, Literal, Self, TypeAlias, TypeVar, cast
 
 import polars as pl
 
+from fourfold.errors import refusal
 from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import choice, flag, number
 from fourfold.inputs.rules import role_of
@@ -90,8 +91,9 @@ class Scoring:
     def checked(self, threshold: object, argument: str = "threshold") -> float:
         """A threshold of the user's, in the units inside."""
         value = number(argument, threshold, ends="[]")
-        if self.scale == "probability" and math.isfinite(value):
-            number(argument, threshold, 0, 1, "[]")
+        if self.scale == "probability" and math.isfinite(value) and not 0 <= value <= 1:
+            template = '{:option} must be a number in [0, 1], not {!r}. For other scores pass {scale="raw"}.'
+            raise refusal(template, argument, threshold)
         return self.oriented(value)
 
     def rounded(self, values: Sequence[float] | pl.Series) -> pl.Series:

@@ -12,7 +12,6 @@ import polars as pl
 
 from fourfold.errors import InputError, listing
 from fourfold.inputs.columns import flattened
-from fourfold.inputs.options import is_many
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +106,16 @@ def _columns_of(table: Any, places: Mapping[str, int]) -> pl.DataFrame:
 def _framed(data: Any) -> pl.DataFrame:
     try:
         if isinstance(data, Mapping):
-            data = {name: column_of(name, each) if is_many(each) else each for name, each in data.items()}
+            data = {name: column_of(name, each) if _is_column(each) else each for name, each in data.items()}
         return pl.DataFrame(data)
     except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
         raise InputError(
             f"The data does not form a table of equally long, distinctly named columns: {error}"
         ) from error
+
+
+def _is_column(values: object) -> bool:
+    return isinstance(values, list | tuple | np.ndarray) or is_instance(values, "pandas", "Series")
 
 
 def column_of(name: str, values: Any) -> pl.Series:

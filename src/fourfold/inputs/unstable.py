@@ -1,7 +1,9 @@
 """Every use of a Polars API that is marked unstable or experimental. A test keeps them here."""
 
+import json
 import math
 from collections.abc import Callable, Iterable, Sequence
+from importlib import import_module
 
 import numpy as np
 import polars as pl
@@ -36,3 +38,17 @@ def places(table: pl.DataFrame, value: pl.Expr) -> pl.Series:
 def may_fail(value: pl.Expr) -> pl.Expr:
     """The same value, in a form that Polars knows can raise, and so never tries on rows that a filter has removed."""
     return pl.concat_list(value).list.get(0)
+
+
+def pandas_periods(column: pl.Expr, dtype: pl.DataType) -> pl.Expr | None:
+    """A column of pandas' periods as text. Parquet stores them as counts of months or days."""
+    if not isinstance(dtype, pl.BaseExtension) or dtype.ext_name() != "pandas.period":
+        return None
+    unit = json.loads(dtype.ext_metadata() or "")["freq"]
+
+    def named(counts: pl.Series) -> pl.Series:
+        known = counts.drop_nulls().unique()
+        texts = [str(import_module("pandas").Period(ordinal=count, freq=unit)) for count in known]
+        return counts.replace_strict(known, texts, default=None, return_dtype=pl.String)
+
+    return column.ext.storage().map_batches(named, pl.String, is_elementwise=True)

@@ -151,7 +151,8 @@ class Metric(Generic[P]):
         0.5
         """
         columns = ("weight", "threshold", *self._definition.prices)
-        arrays = {name: value for name, value in options.items() if name in columns and is_array(value)}
+        given = {name: value for name, value in options.items() if name in columns}
+        arrays = {name: value for name, value in given.items() if is_array(value) or isinstance(value, str | pl.Expr)}
         table, names = tabled({"label": label, "score": score, **arrays}, several=())
         metric: Metric[...] = self
         applied = metric.with_options(**options | {name: names[name] for name in arrays}) if options else self
@@ -208,6 +209,10 @@ class Metric(Generic[P]):
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         formula = self._definition.formula
+        if formula.__module__ == "__main__":
+            # A worker cannot import it by name. With this, pickle finds the formula and cloudpickle copies it.
+            formula.__qualname__ = f"{formula.__name__}.__wrapped__"
+            return Metric, (self._definition, self._options, self._alias)
         if not self._options and not self._alias:
             return formula.__qualname__
         return _restored, (getattr(inspect.getmodule(formula), formula.__name__), self._options, self._alias)

@@ -216,6 +216,8 @@ def _of_sample(metric: Metric[...], sample: Sample) -> pl.Series:
 
 
 def _computed(metric: Metric[...], table: pl.DataFrame) -> float | None:
+    if table.schema["score"] == pl.Enum and definition_of(metric).family == "threshold":
+        metric = metric.with_options(scale="raw")
     definition, plain = definition_of(metric), plain_columns(table, _options_of(metric))
     if plain is None or obstacle(metric, plain[2]):
         return _number(table.select(_express(metric, ArrayName("label"), ArrayName("score"))))

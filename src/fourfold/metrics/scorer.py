@@ -8,7 +8,7 @@ import numpy as np
 
 from fourfold.errors import InputError, listing
 from fourfold.inputs.rules import Positive, plain
-from fourfold.metrics.catalog import MetricLike, parsed
+from fourfold.metrics.catalog import BUILT_IN, MetricLike, parsed
 from fourfold.metrics.declaration import (
     Metric,
     column_options,
@@ -16,6 +16,12 @@ from fourfold.metrics.declaration import (
     higher_is_better,
     own_options,
     shared_options,
+)
+
+# These have one value, whichever class is the positive one.
+_SYMMETRIC = (
+    *("accuracy", "error_rate", "balanced_accuracy", "mcc", "kappa", "youden_j"),
+    *("roc_auc", "gini", "ks", "log_loss", "brier", "hinge_loss", "calibration_slope"),
 )
 
 
@@ -49,8 +55,7 @@ class _Scorer:
             raise InputError(f"A scorer takes two classes, but the estimator has {listing(classes)}.")
         if self.positive is not None and self.positive not in classes and len(classes) == 2:
             raise InputError(f"`positive` is {self.positive!r}, but the estimator's classes are {listing(classes)}.")
-        is_usual = set(classes) <= {0, 1} or set(classes) <= {-1, 1}
-        candidates = [self.positive] if self.positive is not None else [1] if is_usual else classes
+        positive = self._positive(classes)
         method, options = (
             self._method(estimator),
             {} if sample_weight is None else {"weight": np.asarray(sample_weight)},
@@ -58,16 +63,25 @@ class _Scorer:
         response = np.asarray(getattr(estimator, method)(X))
         if method == "decision_function" and definition_of(self.metric).needs != "score":
             options["scale"] = shared_options(self.metric).get("scale", "raw")
-        first, *others = (
-            self.metric.compute(y, _score(method, response, classes, each), positive=each, **options)
-            for each in candidates
-        )
-        if any(other != first and not (other and first and math.isclose(other, first)) for other in others):
+        value = self.metric.compute(y, _score(method, response, classes, positive), positive=positive, **options)
+        return math.nan if value is None else self._signed(value)
+
+    def _accept_sample_weight(self) -> bool:
+        # scikit-learn asks this of each scorer in a mapping.
+        return True
+
+    def _positive(self, classes: list[Any]) -> Any:
+        if self.positive is not None:
+            return self.positive
+        if set(classes) <= {0, 1} or set(classes) <= {-1, 1}:
+            return 1
+        is_symmetric = any(definition_of(BUILT_IN[name]) is definition_of(self.metric) for name in _SYMMETRIC)
+        if not is_symmetric or shared_options(self.metric).get("threshold") is not None:
             raise InputError(
                 f"{self.metric.name} depends on which of {listing(classes)} is positive. "
                 f"Name it, as in ff.scorer(..., positive={classes[-1]!r})."
             )
-        return math.nan if first is None else self._signed(first)
+        return classes[-1]
 
     def _method(self, estimator: Any) -> str:
         definition, options = definition_of(self.metric), shared_options(self.metric)

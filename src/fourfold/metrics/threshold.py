@@ -87,9 +87,16 @@ def fbeta(c: Counts, *, beta: float, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return _f_score(c, beta)
 
 
+def _multipliable(c: Counts) -> Counts:
+    """Products of tiny weights would underflow."""
+    unit = pl.when(c.total < 1e-30).then(c.total).otherwise(1.0)
+    return Counts(c.tp / unit, c.fp / unit, c.fn / unit, c.tn / unit, c.threshold)
+
+
 @declare_threshold(best=1, bounds=(-1, 1), no_skill=np.zeros_like)
 def mcc(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Correlation between label and decision (Matthews). Null when either never varies."""
+    c = _multipliable(c)
     spread = ((c.tp + c.fp) * (c.tn + c.fn)).sqrt() * ((c.tp + c.fn) * (c.tn + c.fp)).sqrt()
     return ((c.tp * c.tn - c.fp * c.fn) / spread).clip(-1, 1)
 
@@ -97,6 +104,7 @@ def mcc(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
 @declare_threshold(best=1, bounds=(-1, 1), no_skill=np.zeros_like)
 def kappa(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Agreement between label and decision beyond chance (Cohen)."""
+    c = _multipliable(c)
     return 2 * (c.tp * c.tn - c.fp * c.fn) / ((c.tp + c.fp) * (c.fp + c.tn) + (c.tp + c.fn) * (c.fn + c.tn))
 
 

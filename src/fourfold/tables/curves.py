@@ -60,10 +60,12 @@ def swept(
     carry: Mapping[str, pl.Expr] | None = None,
 ) -> pl.LazyFrame:
     """The counts at each threshold, and a column for each metric that is not one of them."""
-    carried, values = dict(carry or {}) | _prices(Moments(sample, 1), metrics), {}
+    carried, values = dict(carry or {}) | _prices(Moments(sample, 1), metrics), dict[str, pl.Expr]()
     cells = {cell: pl.col(cell) for cell in CELLS}
     for index, metric in enumerate(metrics):
-        if price_columns(metric):
+        if definition_of(metric).needs == "priced decision" and not sample.scoring.has_probabilities:
+            values[metric.name] = pl.lit(None, pl.Float64)
+        elif price_columns(metric):
             paid = pl.sum_horizontal(f"{cell} {index} {cell in ('tp', 'fp')}" for cell in CELLS)
             values[metric.name] = defined(paid / pl.sum_horizontal(CELLS))
         elif metric.name not in CELLS:

@@ -77,17 +77,20 @@ def _turned(cells: pl.DataFrame, spec: Spec) -> pl.DataFrame:
 
 def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]:
     label, threshold = spec.label, spec.threshold
-    types = {model: str(spec.inputs[column].dtype) for model, column in spec.scores.items()}
     if isinstance(threshold, Mapping):
         threshold = {model: float(value) for model, value in threshold.items()}
     elif threshold is not None:
         threshold = float(threshold)
     elif not isinstance(spec.scale, Mapping):
         threshold = DEFAULT_THRESHOLDS[spec.scale]
+    dtypes = {model: spec.inputs[column].dtype for model, column in spec.scores.items()}
+    # Ratings are stored as numbers, which mean the same only under the same levels.
+    levels = {model: dtype.categories.to_list() for model, dtype in dtypes.items() if isinstance(dtype, pl.Enum)}
+    rare = {"direction": spec.is_reversed and spec.direction, "ratings": levels}
     return {
         "label": label.name,
         "positive": label.positive,
-        "score": {model: dtype if dtype in _SCORE_TYPES else "Float64" for model, dtype in types.items()},
+        "score": {model: str(dtype) if str(dtype) in _SCORE_TYPES else "Float64" for model, dtype in dtypes.items()},
         "model": spec.name("model"),
         "keys": keys,
         "by": [spec.name(column) for column in spec.by],
@@ -99,7 +102,7 @@ def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]
         "frequency": spec.name("count"),
         "missing": spec.missing,
         "digits": digits,
-    } | ({"direction": "lower"} if spec.is_reversed else {})
+    } | {name: value for name, value in rare.items() if value}
 
 
 def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -> Dataset:

@@ -10,7 +10,7 @@ import polars as pl
 
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, flattened
-from fourfold.inputs.scores import indexes, is_unreadable, unreadable
+from fourfold.inputs.scores import indexes, is_unreadable, rating_values
 from fourfold.inputs.source import Source, used_names
 from fourfold.inputs.spec import Spec
 
@@ -81,13 +81,16 @@ def _type_of(frame: Remote, column: str) -> pl.DataType:
 def _as_numbers(frame: Remote, column: nw.Expr, score: Field, fits: nw.Expr, spec: Spec) -> nw.Expr:
     """As in `inputs.scores`. Vectors are checked in a query of their own."""
     if isinstance(score.dtype, pl.Enum):
-        ratings = enumerate(score.dtype.categories)
-        return nw.coalesce(nw.when(column.cast(nw.String) == rating).then(place) for place, rating in ratings)
+        ratings = zip(rating_values(score.dtype), score.dtype.categories, strict=True)
+        return nw.coalesce(nw.when(column.cast(nw.String) == rating).then(value) for value, rating in ratings)
     if score.dtype != pl.List:
         return column
     length = column.list.len()
     first, second = (nw.when(length > place).then(column.list.get(place)) for place in (0, 1))
     faults = frame.filter(~column.is_null(), is_unreadable(length, first + second, fits)).select(vector=column)
     for values in faults.head(1).collect("polars").to_native()["vector"]:
-        raise unreadable(score, spec.positive, values.to_list())
+        raise InputError(
+            f"Score {score.name!r} holds {values.head(4).to_list()}, which is neither one number nor two probabilities "
+            "for labels 0 and 1. Select the positive class's entry in your query."
+        )
     return first if spec.positive == 0 else nw.when(length == 1).then(first).otherwise(second)

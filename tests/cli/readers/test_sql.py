@@ -93,3 +93,25 @@ def test_stored_dates_and_nan(tmp_path):
 )
 def test_mistakes(flags, cause):
     assert cause in refusal("metrics -", FLAGS, flags, stdin=as_csv(age=["10", "9", "unknown", "8", "30", "40"]))
+
+
+def test_a_filter_on_a_replaced_column_is_refused():
+    flags = """--where "y <> 'pending'" --define "y = y = '1'" """
+    assert "its own name" in refusal("metrics -", FLAGS, flags, stdin=PENDING)
+
+
+@pytest.mark.parametrize(
+    ("column", "flags"),
+    [
+        (pl.Series([0.0] * 6 + [1.0]), """--where "k <> '1'" """),
+        (
+            pl.Series(["high"] * 6 + ["low"], dtype=pl.Enum(["low", "mid", "high"])),
+            """--where "k <> 'low' AND k >= 'mid'" """,
+        ),
+        (pl.Series([9, 2, 4, 6, 7, 1, 0], dtype=pl.UInt8), "--where 'k - 1 >= 0'"),
+    ],
+    ids=["floats as text", "ratings", "unsigned"],
+)
+def test_a_typed_column_compares_as_it_reads(column, flags, tmp_path):
+    pl.concat([SIX, SIX[1]]).with_columns(k=column).write_parquet(path := tmp_path / "rows.parquet")
+    assert rows("metrics", path, FLAGS, flags, "--metric roc_auc")[0]["rows"] == 6

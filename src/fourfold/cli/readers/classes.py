@@ -57,12 +57,6 @@ def with_labels(files: Sequence[Cells], columns: Columns) -> tuple[list[Cells], 
     return [_recoded(cells, name, found, _USUAL_LABELS, pl.Int8()) for cells, found in spellings], set(places)
 
 
-def positive_entry(classes: set[str], columns: Columns) -> int | None:
-    """Where the positive class stands in a pair of probabilities. Only labels 0 and 1 tell."""
-    positive = "1" if columns.positive is None else class_name(columns.positive)
-    return int(positive) if {positive, *classes} <= {"0", "1"} else None
-
-
 def holds_booleans(files: Sequence[Cells], name: str) -> bool:
     """Whether a column says true or false, and holds nothing else but 1 and 0."""
     if not any(cells.dtype(name) == pl.Boolean or cells.first_text(name).lower() in _BOOLEANS for cells in files):

@@ -6,6 +6,7 @@ from typing import Any, Literal, Self
 import polars as pl
 
 from fourfold.errors import InputError
+from fourfold.inputs.scores import rising_numbers
 
 LINE = "fourfold:line"
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n")
@@ -95,8 +96,8 @@ def is_text(dtype: pl.DataType) -> bool:
 
 
 def is_rating(dtype: pl.DataType) -> bool:
-    """Words in an order."""
-    return isinstance(dtype, pl.Enum) and dtype.categories.cast(pl.Float64, strict=False).has_nulls()
+    """Levels in an order, other than numbers in their own."""
+    return isinstance(dtype, pl.Enum) and rising_numbers(dtype) is None
 
 
 def as_text(name: str) -> pl.Expr:

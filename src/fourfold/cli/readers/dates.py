@@ -34,4 +34,4 @@ def _advice(name: str, value: str) -> str:
     day_first, month_first = (
         define(name, f"DATE({date}, '{written[1].join([*order, year])}')") for order in (("%d", "%m"), ("%m", "%d"))
     )
-    return f"where day and month could be in either order. Pass {day_first} if the day is first, or {month_first}."
+    return f"and the order of day and month is never guessed. Pass {day_first} if the day is first, or {month_first}."

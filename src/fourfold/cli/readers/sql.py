@@ -63,6 +63,11 @@ def definition(entry: str) -> Sql:
 
 def in_order(definitions: Sequence[Sql], filters: Sequence[Sql]) -> list[Sql]:
     """A filter comes as soon as its columns are defined, so that the rows it leaves out cannot spoil a definition."""
+    for step in filters:
+        for name in (each.defines for each in definitions if each.defines in set(each.inputs) & set(step.inputs)):
+            raise InputError(
+                f"{step} could mean {name!r} before or after --define replaces it. Give the new column its own name."
+            )
 
     def turn(step: Sql) -> int:
         return max((index for index, each in enumerate(definitions) if each.defines in step.inputs), default=-1)
@@ -109,7 +114,8 @@ def applied(step: Sql, files: Sequence[Cells], columns: Columns) -> list[Cells]:
 
 def _typed(files: Sequence[Cells], name: str, columns: Columns, keep_text: bool) -> list[pl.Expr]:
     """For each file, the column as vectors, Booleans or numbers if all its cells are such, and otherwise as text."""
-    if not keep_text:
+    # As text, ratings would compare by the alphabet, and true would not equal 'True'.
+    if not keep_text or any(is_rating(cells.dtype(name)) or cells.dtype(name) == pl.Boolean for cells in files):
         values = [_values(cells, name, columns) for cells in files]
         if all(value is not None for value in values):
             return [value for value in values if value is not None]
@@ -117,7 +123,10 @@ def _typed(files: Sequence[Cells], name: str, columns: Columns, keep_text: bool)
     named_class = columns.positive if name == columns.label else columns.flagged
     gaps = sorted(missing_words(named_class)) if name in (columns.label, *columns.scores) else [""]
     text = as_text(name)
-    return [pl.when(~text.str.to_lowercase().is_in(gaps)).then(text)] * len(files)
+    return [
+        pl.when(~text.str.to_lowercase().is_in(gaps)).then(text.str.strip_suffix(".0" * cells.dtype(name).is_float()))
+        for cells in files
+    ]
 
 
 def _values(cells: Cells, name: str, columns: Columns) -> pl.Expr | None:
@@ -126,7 +135,10 @@ def _values(cells: Cells, name: str, columns: Columns) -> pl.Expr | None:
     column, dtype = pl.col(slot(name)), cells.dtype(name)
     if not is_text(dtype) or is_rating(dtype):
         # To Polars, NaN is greater than any number.
-        return column.fill_nan(None) if dtype.is_float() else column
+        if dtype.is_float():
+            return column.fill_nan(None)
+        # Narrow and unsigned integers would wrap round.
+        return column.cast(pl.Int64) if dtype.is_integer() and dtype != pl.UInt64 else column
     text = as_text(name)
 
     def all_match(pattern: str) -> bool:
@@ -182,9 +194,8 @@ def _kept(step: Sql, values: pl.Series) -> pl.Series:
         raise InputError(f"{step} must be true or false for each row, as p > 0.5 is, but gives {values.dtype}.")
     if not (kept := int(values.sum())):
         raise InputError(f"{step} keeps none of the {len(values):,} rows.")
-    if left_out := len(values) - kept:
-        unknown = f" For {values.null_count():,} of them a value is missing." if values.has_nulls() else ""
-        tell("Note:", f"{step} leaves out {left_out:,} of {len(values):,} rows.{unknown}")
+    unknown = f" For {values.null_count():,} of them a value is missing." if values.has_nulls() else ""
+    tell("Note:", f"{step} leaves out {len(values) - kept:,} of {len(values):,} rows.{unknown}")
     return values.fill_null(False)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import polars as pl
 
-from fourfold.cli.readers.classes import holds_booleans, positive_entry, with_decisions, with_labels
+from fourfold.cli.readers.classes import class_name, holds_booleans, with_decisions, with_labels
 from fourfold.cli.readers.columnar import stacked
 from fourfold.cli.readers.columns import Cells, Columns, Wanted, is_rating, slot
 from fourfold.cli.readers.dates import with_dates
@@ -62,16 +62,13 @@ def scan_table(
 
 def _typed(files: list[Cells], columns: Columns) -> list[Cells]:
     # Labels come first: a repeated header shows there, and would otherwise be reported as text among the numbers.
-    files = [_plain(with_numbers_for_vectors(cells, columns.label, is_score=False), columns.label) for cells in files]
+    files = [_plain(with_numbers_for_vectors(cells, columns.label), columns.label) for cells in files]
     files, classes = with_labels(files, columns)
-    entry = positive_entry(classes, columns)
+    positive = class_name("1" if columns.positive is None else columns.positive)
     for name in columns.names[1:]:
         if name in (*columns.decisions, *columns.numbers):
-            is_score = name in columns.scores
-            files = [
-                with_numbers_for_vectors(cells, name, is_score=is_score, entry=entry if is_score else None)
-                for cells in files
-            ]
+            own = classes if name in columns.scores else None
+            files = [with_numbers_for_vectors(cells, name, own, positive) for cells in files]
         files = [_plain(cells, name) for cells in files]
         if name in columns.decisions or (name in columns.scores and holds_booleans(files, name)):
             files = with_decisions(files, columns, name)

@@ -5,7 +5,7 @@ import polars as pl
 from fourfold.cli.advice import define, sql_name
 from fourfold.cli.readers.columns import LINE, Cells, as_text, is_missing, slot
 from fourfold.errors import InputError
-from fourfold.inputs.scores import PAIR_ROUNDING, is_spark_vector
+from fourfold.inputs.scores import PAIR_ROUNDING, is_spark_vector, likely_entry
 
 
 def as_vector(cells: Cells, name: str) -> pl.Expr | None:
@@ -28,19 +28,26 @@ def as_vector(cells: Cells, name: str) -> pl.Expr | None:
     return None if cells.first(~is_vector & ~is_missing(text)) else numbers
 
 
-def with_numbers_for_vectors(cells: Cells, name: str, *, is_score: bool, entry: int | None = None) -> Cells:
-    """One number is that number. Of two probabilities, `entry` is the positive class's, if the labels tell."""
+def with_numbers_for_vectors(cells: Cells, name: str, classes: set[str] | None = None, positive: str = "1") -> Cells:
+    """One number is that number. A score, which is given the label's `classes`, may also be a pair for 0 and 1."""
     if (vector := as_vector(cells, name)) is None:
         return cells
     length = vector.list.len()
     if not cells.first(length != 1):
         return cells.with_column(name, vector.list.first())
+    entry = int(positive) if classes is not None and {positive, *classes} <= {"0", "1"} else None
     row = cells.first(length != 1 if entry is None else (length != 2) | ((vector.list.sum() - 1).abs() > PAIR_ROUNDING))
     if row is None:
         return cells.with_column(name, vector.list.get(entry or 0))
-    which = "the positive class's entry" if is_score else "the entry to use"
+    opening = f"{cells.place(row[LINE])}: {name!r} holds {str(row[slot(name)])[:60]!r}, which is"
+    if classes is None:
+        fix = define(name, f"{sql_name(name)}[2]")
+        raise InputError(f"{opening} not one number. Name the entry to use, counted from 1, as in {fix}.")
+    kind = int if all(each.lstrip("-").isdecimal() for each in (positive, *classes)) else str
+    size = cells.frame.select(length.max()).collect().item()
+    likely = likely_entry(size, [kind(each) for each in classes], kind(positive))
+    fix = define(name, f"{sql_name(name)}[{'ENTRY' if likely is None else likely + 1}]")
     raise InputError(
-        f"{cells.place(row[LINE])}: {name!r} holds {str(row[slot(name)])[:60]!r}, which is "
-        + ("neither one number nor two probabilities for labels 0 and 1. " if is_score else "not one number. ")
-        + f"Name {which}, counted from 1, as in {define(name, sql_name(name) + '[2]')}."
+        f"{opening} neither one number nor two probabilities for labels 0 and 1. Name the positive class's entry, "
+        f"counted from 1{'' if likely is None else '. If the classes are in sorted order'}: {fix}."
     )
