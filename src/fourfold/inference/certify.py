@@ -5,16 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
+import scipy
 
 from fourfold.counts.cells import CELLS, IS_FLAGGED, IS_POSITIVE, Cells
+from fourfold.counts.moments import Moments
 from fourfold.counts.steps import THRESHOLD
 from fourfold.data.sample import GROUP, SCORE, Floats, Mask, Sample, floats
 from fourfold.inference import proportions
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.doubts import any_of
+from fourfold.inference.estimate import freedom_of
 from fourfold.inference.formulas import Share, as_share
 from fourfold.inference.intervals import clopper_pearson, critical, deviate
 from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inference.unseen import unseen_inflation
 from fourfold.metrics.catalog import COUNTED_CELLS, COUNTS, Rule
 
 _FIRST_START = 50
@@ -40,7 +44,7 @@ def certified(sample: Sample, table: pl.DataFrame, rule: Rule, risk: float) -> p
 
     threshold = floats(table.with_columns(sample.scoring.probability(THRESHOLD).alias("threshold"))["threshold"])
     tables = Cells(cells(" count"), cells(""), cells(" square"), threshold)
-    test = _Test(rule, tables, _design_effect(sample, rule, risk)[group])
+    test = _Test(rule, tables, _design_effect(sample, rule, risk)[group], _weight_stretch(sample, risk)[group])
     share = test.share
     if share and _is_monotone(share):
         # The true rate crosses the bound once. A wrong pass anywhere implies one at that crossing, so testing every
@@ -61,6 +65,8 @@ class _Test:
     rule: Rule
     tables: Cells
     inflation: Floats
+    # The factor on each normal deviate.
+    stretch: Floats
 
     @property
     def _is_count(self) -> bool:
@@ -74,9 +80,10 @@ class _Test:
         return Share(counted, ~counted)
 
     def on(self, rows: Mask) -> "_Test":
-        return _Test(self.rule, self.tables[rows], self.inflation[rows])
+        return _Test(self.rule, self.tables[rows], self.inflation[rows], self.stretch[rows])
 
     def passes(self, tail: Floats) -> Mask:
+        tail = np.where(self.stretch == 1, tail, scipy.special.ndtr(-deviate(tail) * self.stretch))
         if share := self.share:
             trials = proportions.trials(self.tables, share, self.inflation)
             bounds = proportions.mapped(
@@ -116,6 +123,17 @@ def _fixed_sequence(test: _Test, share: Share, group: np.typing.NDArray[np.uint3
         passed[rows] = size[rows] < first_failure[group[rows]]
         handed_on[np.isfinite(first_failure)] = 0
     return passed
+
+
+def _weight_stretch(sample: Sample, risk: float) -> Floats:
+    """Where weights vary within a class, allow for an uncertain variance and for heavy rows that the sample lacks."""
+    if not sample.is_weighted:
+        return np.ones(sample.groups)
+    moments, z = Moments(sample, 2), deviate(min(risk, 0.25))
+    freedom = np.maximum(freedom_of(np.minimum(*moments.effective_classes), moments), 2)
+    # A bound on a rate has its own allowance for such rows, so half of the usual one will do.
+    stretch = critical(z, freedom) / z * unseen_inflation(moments) ** 0.25
+    return np.where(moments.weight_effect > 1 + 1e-9, stretch, 1)
 
 
 def _design_effect(sample: Sample, rule: Rule, risk: float) -> Floats:
