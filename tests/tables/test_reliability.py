@@ -6,7 +6,7 @@ from sklearn import metrics as sk
 from sklearn.isotonic import IsotonicRegression
 
 import fourfold as ff
-from tests.oracles import rate_interval
+from tests.oracles import logistic, rate_interval
 from tests.support import close, evaluate
 from tests.tables.predictions import arrays, evaluation, folds
 
@@ -70,3 +70,11 @@ def test_classes_that_overlap_only_by_rounding_have_no_slope(labels, middle):
 def test_edges_that_cannot_be_used_are_refused(bins, strategy, message):
     with pytest.raises(ff.InputError, match=message):
         evaluation().calibration(bins, strategy=strategy)
+
+
+def test_a_certain_miss_is_clipped_in_the_fit_with_a_note():
+    rows = pl.concat([ROWS.select("y", "s", fold=0), ROWS.select("y", "s", fold=1), pl.select(y=True, s=0.0, fold=1)])
+    table = evaluation(rows, by="fold").metrics(["calibration_slope", "calibration_intercept"])
+    y, s = (rows.filter(fold=1)[name].to_list() for name in "ys")
+    assert table["estimate"][2:].to_list() == close([logistic(y, s, True), logistic(y, s, False)], 1e-6)
+    assert ["clipped" in (note or "") for note in table["note"]] == [False, False, True, True]

@@ -24,10 +24,7 @@ class CalibrationEstimate(MetricEstimate):
     def why_undefined(self) -> list[Note]:
         if self.metric.bounds[0] == 0:
             return [(True, "Undefined: every probability is 0.")]
-        no_fit = (
-            "Undefined: the logistic fit does not converge, as when the scores separate the classes, "
-            "are all equal, or hold a certain miss."
-        )
+        no_fit = "Undefined: the logistic fit does not converge, as when scores separate the classes or are equal."
         return [*super().why_undefined(), (True, no_fit)]
 
     @cached_property
@@ -95,6 +92,9 @@ class CalibrationEstimate(MetricEstimate):
         return np.fmin(bounds[0], lower), np.fmax(bounds[1], upper)
 
     def caveats(self) -> list[Note]:
+        if self.definition.caveat:
+            concerned, text = self.definition.caveat(self.sample)
+            return [(self.sample.per_group(concerned.sum()) > 0, text), *super().caveats()]
         if self._noise_floor is None:
             return super().caveats()
         floor = say("Noise floor {floor:.2g}: a perfectly calibrated model scores about that.", floor=self._noise_floor)

@@ -11,7 +11,7 @@ from fourfold.data.sample import LABEL, Floats, Sample, floats
 from fourfold.inputs.options import Bins
 from fourfold.metrics.declaration import LossOptions
 from fourfold.metrics.families import UNBOUNDED, declare_calibration
-from fourfold.metrics.logistic import recalibrate
+from fourfold.metrics.logistic import is_certain_miss, recalibrate
 
 
 def _over_bins(sample: Sample, bins: Bins, amount: pl.Expr, of_bin: pl.Expr) -> Floats:
@@ -63,8 +63,16 @@ def observed_expected(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     return observed / np.where(expected > 0, expected, np.nan)
 
 
+def _clipped(sample: Sample) -> tuple[pl.Expr, str]:
+    return is_certain_miss(sample), "A certain miss was clipped as in log loss, and weighs heavily on the fit."
+
+
 @declare_calibration(
-    best=1, bounds=UNBOUNDED, influence=lambda sample: recalibrate(sample, True).influence, no_skill=np.zeros_like
+    best=1,
+    bounds=UNBOUNDED,
+    influence=lambda sample: recalibrate(sample, True).influence,
+    no_skill=np.zeros_like,
+    caveat=_clipped,
 )
 def calibration_slope(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     """Slope of a logistic fit of the label on the score's logit. Below 1, the probabilities are too extreme."""
@@ -72,7 +80,11 @@ def calibration_slope(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
 
 
 @declare_calibration(
-    best=0, bounds=UNBOUNDED, influence=lambda sample: recalibrate(sample, False).influence, no_skill=np.zeros_like
+    best=0,
+    bounds=UNBOUNDED,
+    influence=lambda sample: recalibrate(sample, False).influence,
+    no_skill=np.zeros_like,
+    caveat=_clipped,
 )
 def calibration_intercept(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     """Intercept of that logistic fit with the slope held at 1. Above 0, the probabilities are too low."""

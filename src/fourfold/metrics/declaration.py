@@ -74,7 +74,7 @@ class Definition:
     prices: tuple[str, ...] = ()
     # From the options, the bounds when they depend on those.
     narrowed: Callable[..., tuple[float, float]] | None = None
-    # From a `Prediction` and the options: which rows deserve a note, and its text.
+    # From what the formula receives: which rows deserve a note, and its text.
     caveat: Callable[..., tuple[pl.Expr, str]] | None = None
     # The metric is the share of pairs in the right order, stretched to its bounds.
     counts_pairs: bool = False
