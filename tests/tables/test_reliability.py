@@ -1,6 +1,7 @@
 """Calibration tables and the decomposition of a loss."""
 
 import numpy as np
+import polars as pl
 import pytest
 from sklearn import metrics as sk
 from sklearn.isotonic import IsotonicRegression
@@ -8,7 +9,7 @@ from sklearn.isotonic import IsotonicRegression
 import fourfold as ff
 from tests.oracles import logistic, rate_interval
 from tests.support import close, evaluate
-from tests.tables.predictions import arrays, evaluation, folds
+from tests.tables.predictions import ROWS, arrays, evaluation, folds
 
 
 def isotonic(y, s, w):
