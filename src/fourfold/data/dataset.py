@@ -220,12 +220,13 @@ def _inside(rows: pl.DataFrame, name: str, role: Role, spec: Spec) -> pl.Expr:
     scoring = Scoring.of(cast(Scale, role.scale), role.dtype, True, spec.direction)
     if PROBABILITIES in rows.columns:
         column = pl.when(column == pl.col(PROBABILITIES)).then(column.clip(0, 1)).otherwise(column)
-    is_outside = role.scale == "probability" and any(not 0 <= (end or 0) <= 1 for end in _ends(rows[name]))
+    is_outside = role.scale == "probability" and not _is_within_unit(rows[name])
     return scoring.inside(column) if is_outside else scoring.turned(column)
 
 
-def _ends(values: pl.Series) -> tuple[Any, Any]:
-    return values.min(), values.max()
+def _is_within_unit(values: pl.Series) -> bool:
+    """In one pass: read as whole numbers, the bits of a negative float exceed those of 1.0 too."""
+    return cast(int, values.reinterpret(dtype=pl.UInt64).max() or 0) <= 0x3FF0000000000000
 
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:

@@ -55,7 +55,8 @@ class Scoring:
         choice("scale", scale, tuple(DEFAULT_THRESHOLDS))
         is_reversed = choice("direction", direction, ("higher", "lower")) == "lower"
         scale = "raw" if dtype == pl.Enum else scale
-        return cls(scale, dtype, None, flag("inclusive", inclusive), is_reversed).at(DEFAULT_THRESHOLDS[scale])
+        usual = DEFAULT_THRESHOLDS[scale]
+        return cls(scale, dtype, -usual if usual and is_reversed else usual, flag("inclusive", inclusive), is_reversed)
 
     def oriented(self, value: Value) -> Value:
         """From the user's units to those inside, or back: a number, a Series or any engine's expression."""

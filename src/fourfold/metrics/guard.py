@@ -1,7 +1,7 @@
 """Wrap a metric's aggregation so that its input is checked, group by group, in the same pass."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import polars as pl
@@ -69,9 +69,8 @@ def guarded(
 
     def build(typed: list[Typed]) -> pl.Expr:
         fields = {name: unwrapped(Field(name_of(given[name]), *each)) for name, each in zip(given, typed, strict=True)}
-        scoring = Scoring.of(scale, fields["score"].dtype, *sides)
-        fields["score"] = as_numbers(fields["score"], fields["label"], positive)
-        scoring = replace(scoring, dtype=fields["score"].dtype) if fields["score"].dtype.is_float() else scoring
+        stored, fields["score"] = fields["score"].dtype, as_numbers(fields["score"], fields["label"], positive)
+        scoring = Scoring.of(scale, stored if isinstance(stored, pl.Enum) else fields["score"].dtype, *sides)
         raw = {argument: field.expr for argument, field in fields.items()}
         roles = {
             name: rules.role_of(
