@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Concatenate, TypeAlias, cast
 
 import polars as pl
@@ -149,6 +149,11 @@ def _options_of(metric: Metric[...]) -> dict[str, Any]:
 
 
 def _express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
+    is_named = isinstance(label, str) and isinstance(score, str)
+    return (_remembered if is_named else _expression)(metric, label, score)
+
+
+def _expression(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
     definition, options = definition_of(metric), _options_of(metric)
     prices = {name: column for name, column in column_options(metric).items() if name != "threshold"}
 
@@ -161,6 +166,10 @@ def _express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
         return (_threshold_plan if definition.family == "threshold" else _whole_group_plan)(metric, columns)
 
     return guarded(label, score, options, prices, plan)
+
+
+# In a loop over small tables, building the expression is a good part of the time.
+_remembered = lru_cache(128, typed=True)(_expression)
 
 
 def _threshold_plan(metric: Metric[...], columns: Columns) -> Aggregation:
