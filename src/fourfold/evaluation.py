@@ -12,11 +12,12 @@ from fourfold.errors import Wording
 from fourfold.inference.measure import ANALYTIC, Method
 from fourfold.inputs.arrays import Array, Arrays, is_array, tabled
 from fourfold.inputs.columns import Column
+from fourfold.inputs.models import Scales, Scores
 from fourfold.inputs.options import Bins, Missing, choice, number
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Direction
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import COLUMN_ARGUMENTS, Scales, Scores, Slices, Spec, Thresholds
+from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec, Thresholds
 from fourfold.metrics.catalog import MetricLike, Metrics, Rules
 from fourfold.tables.checks import check_table
 from fourfold.tables.comparison import compare_table

@@ -14,10 +14,11 @@ from fourfold.data.weights import has_light_rows, rescaled
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.limits import MODELS, SEGMENTS
+from fourfold.inputs.models import PROBABILITIES, require_model
 from fourfold.inputs.rules import Role
 from fourfold.inputs.scoring import Scale, Scoring
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import PROBABILITIES, Spec, require_model
+from fourfold.inputs.spec import Spec
 
 NO_ROWS = say("The table has no rows. Check the filter or the file that made it.")
 NONE_LEFT = say("No rows are left: each has a missing value, or a weight or frequency of zero.")

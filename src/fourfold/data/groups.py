@@ -6,7 +6,7 @@ import polars as pl
 
 from fourfold.data.sample import Sample, collect, unsigned_zero
 from fourfold.errors import InputError, refusal
-from fourfold.inputs.spec import CROSS, MISSING_KEY
+from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.unstable import ONE_EMPTY_ROW
 
 

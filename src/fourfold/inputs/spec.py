@@ -1,30 +1,32 @@
 """Which column plays which part, and the options, resolved against the table before any row is read."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias, cast
 
 import polars as pl
 
-from fourfold.errors import PYTHON, InputError, Message, Wording, refusal, suggestion
+from fourfold.errors import PYTHON, Message, Wording, refusal
 from fourfold.inputs import rules
 from fourfold.inputs.columns import Column, Field, expanded, find, find_key
-from fourfold.inputs.limits import MODELS
+from fourfold.inputs.models import (
+    CROSS,
+    Scales,
+    key_text,
+    named_scores,
+    require_model,
+    resolved_scales,
+    scale_of,
+    score_inputs,
+)
 from fourfold.inputs.options import Missing, choice, flag, number
-from fourfold.inputs.scores import as_numbers
 from fourfold.inputs.scoring import Direction, Scale, Scoring, Value
 
-Scores: TypeAlias = Column | Sequence[Column] | Mapping[str, Column]
-Scales: TypeAlias = Scale | Mapping[str, Scale]
 Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
 Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
 
 _INTERNAL_NAMES = {"weight": "weight", "frequency": "count", "cluster": "cluster", "model": "model", "row_id": "row id"}
 COLUMN_ARGUMENTS = ("label", "score", "by", "slices", "threshold", *_INTERNAL_NAMES)
-# In long data with a scale for each model, the scores of those models that give probabilities.
-PROBABILITIES = "probabilities"
-CROSS = " × "
-MISSING_KEY = "(missing)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,21 +55,21 @@ class Spec:
         """`given` holds the arguments of `evaluate`."""
         drop = choice("missing", given["missing"], ("raise", "drop")) == "drop"
         threshold, positive, is_long = given["threshold"], rules.plain(given["positive"]), given["model"] is not None
-        named, others = _named_scores(schema, given["score"]), {}
+        named, others = named_scores(schema, given["score"]), {}
         for argument, internal in ({"label": "label"} | _INTERNAL_NAMES).items():
             if given[argument] is not None or argument == "label":
                 finder = find if argument in ("label", "weight", "frequency") else find_key
                 field = finder(schema, given[argument], argument)
                 others[internal] = replace(field, role=rules.role_of(argument, field.name, field.dtype, drop, positive))
         scores = {name: f"score {index}" for index, name in enumerate(named)}
-        scale = _scales(given["scale"], named, is_long)
-        inputs = {"label": others["label"], **dict(_score_inputs(named, others, scale, positive)), **others}
+        scale = resolved_scales(given["scale"], named, is_long)
+        inputs = {"label": others["label"], **dict(score_inputs(named, others, scale, positive)), **others}
         if is_long and len(scores) > 1:
             raise refusal("With {`model`}, give one {`score`} column: the rows of each model lie below one another.")
         if isinstance(threshold, Mapping):
             threshold = {key_text(name): value for name, value in threshold.items()}
         if isinstance(threshold, str | pl.Expr):
-            inputs["threshold"] = option_input(schema, "threshold", threshold, _scale_of(scale, None))
+            inputs["threshold"] = option_input(schema, "threshold", threshold, scale_of(scale, None))
         by = by_inputs(schema, given["by"])
         keys, slices = slice_inputs(schema, given["slices"], "slices")
         level = number("level", given.get("level", 0.95), 0, 1)
@@ -92,7 +94,7 @@ class Spec:
     @property
     def common_scale(self) -> Scale:
         """What can be said of every model's scores."""
-        return _scale_of(self.scale, None)
+        return scale_of(self.scale, None)
 
     def name(self, internal: str) -> str | None:
         """What the user calls a column, if they gave it."""
@@ -121,7 +123,7 @@ class Spec:
     def scoring(self, model: str | None) -> Scoring:
         """How to read one model's scores; with no `model`, what can be said of every model of long data."""
         dtype = self.inputs["score 0" if self.is_long else self.scores[str(model)]].dtype
-        scoring = Scoring.of(_scale_of(self.scale, model), dtype, self.inclusive, self.direction)
+        scoring = Scoring.of(scale_of(self.scale, model), dtype, self.inclusive, self.direction)
         if isinstance(self.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame):
             return scoring.at(pl.col("threshold"))
         if not isinstance(self.threshold, Mapping):
@@ -160,76 +162,6 @@ def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict
     return inputs, crossings
 
 
-def key_text(value: object) -> str:
-    """The text that stands in a table for a model or a segment with this value. A tuple is a crossing."""
-    if isinstance(value, tuple):
-        return CROSS.join(map(key_text, value))
-    return MISSING_KEY if value is None else str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def require_model(name: object, argument: str, models: Sequence[str]) -> str:
-    text = key_text(name)
-    if text not in models:
-        raise refusal("{:option} names {!r}, which is not a model. {}", argument, name, suggestion(text, models))
-    return text
-
-
-def _named_scores(schema: pl.Schema, score: Scores) -> dict[str, Field]:
-    if isinstance(score, Mapping):
-        named = [(key_text(name), find(schema, column, "score")) for name, column in score.items()]
-    else:
-        fields = [find(schema, column, "score") for column in expanded(schema, score, "score")]
-        named = [(str(field.name), field) for field in fields]
-    if not named:
-        raise refusal("{`score`} is empty. Name at least one column.")
-    MODELS.enforce(len(named))
-    names = [name for name, _ in named]
-    if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise InputError(f'Two scores are named {repeated!r}. Name them in a mapping: score={{"a": ..., "b": ...}}.')
-    return dict(named)
-
-
-def _scales(scale: Any, scores: Mapping[str, Field], is_long: bool) -> Scales:
-    """One scale if the models share it. A rating is raw whatever is given, and a decision needs none."""
-    if isinstance(scale, Mapping):
-        scale = {
-            key_text(name) if is_long else require_model(name, "scale", list(scores)): scale[name] for name in scale
-        }
-    for each in scale.values() if isinstance(scale, Mapping) else [scale]:
-        Scoring.of(each, pl.Float64())
-    if is_long:
-        return "raw" if any(field.dtype == pl.Enum for field in scores.values()) else scale
-    own = {name: Scoring.of(_scale_of(scale, name), field.dtype) for name, field in scores.items()}
-    first, *others = {each.scale: None for each in own.values() if not each.is_decision} or [_scale_of(scale, "")]
-    return {name: each.scale for name, each in own.items()} if others else first
-
-
-def _scale_of(scale: Scales, model: str | None) -> Scale:
-    """Without a `model`, what can be said of all."""
-    if not isinstance(scale, Mapping):
-        return scale
-    return "raw" if model is None else scale.get(model, "probability")
-
-
-def _score_inputs(
-    named: Mapping[str, Field], inputs: Mapping[str, Field], scale: Scales, positive: object
-) -> Iterator[tuple[str, Field]]:
-    label = inputs["label"]
-
-    def checked(field: Field, scale: Scale) -> Field:
-        drop = bool(label.role and label.role.may_be_missing)
-        return replace(field, role=rules.role_of("score", field.name, field.dtype, drop, positive, scale))
-
-    for index, (name, field) in enumerate(named.items()):
-        numbers = as_numbers(field, label, positive)
-        score = checked(numbers, _scale_of(scale, None if "model" in inputs else name))
-        yield f"score {index}", replace(score, dtype=field.dtype) if field.dtype == pl.Enum else score
-        if "model" in inputs and isinstance(scale, Mapping):
-            others = [model for model, each in scale.items() if each != "probability"]
-            own = pl.when(inputs["model"].expr.cast(pl.String).is_in(others)).then(0.5).otherwise(numbers.expr)
-            yield PROBABILITIES, checked(Field(field.name, own.cast(pl.Float64), pl.Float64()), "probability")
-
-
 def by_inputs(schema: pl.Schema, by: object) -> dict[str, Field]:
     fields = [find_key(schema, column, "by") for column in expanded(schema, by, "by")]
     names = [field.name for field in fields]
@@ -252,7 +184,7 @@ def _check_threshold(spec: Spec) -> None:
     elif isinstance(threshold, Mapping):
         for name, value in threshold.items():
             model = name if spec.is_long else require_model(name, "threshold", list(spec.scores))
-            Scoring.of(_scale_of(spec.scale, model), pl.Float64()).checked(value)
+            Scoring.of(scale_of(spec.scale, model), pl.Float64()).checked(value)
     elif not isinstance(threshold, str | pl.Expr):
         for model in [None] if spec.is_long else spec.scores:
             spec.scoring(model)

@@ -9,7 +9,7 @@ from fourfold.charts.text import visible
 from fourfold.counts.order import falling_order
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, Wording
-from fourfold.inputs.spec import require_model
+from fourfold.inputs.models import require_model
 from fourfold.metrics.catalog import Metrics, Rules, parse_rules
 from fourfold.metrics.declaration import column_options
 from fourfold.report.brief import Brief

@@ -13,7 +13,7 @@ from fourfold.errors import InputError, refusal
 from fourfold.inference.combination import Combination
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import Method, estimates_of, with_errors
-from fourfold.inputs.spec import require_model
+from fourfold.inputs.models import require_model
 from fourfold.metrics.catalog import DEFAULTS
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.estimates import interval_of

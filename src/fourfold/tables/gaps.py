@@ -17,7 +17,7 @@ from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, measure
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import GAP_ROWS
-from fourfold.inputs.spec import key_text
+from fourfold.inputs.models import key_text
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, summed, usable, with_options

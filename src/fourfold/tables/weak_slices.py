@@ -22,9 +22,10 @@ from fourfold.inference.measure import ANALYTIC, estimates_of, measure
 from fourfold.inference.residuals import Residuals, score_tests
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_PASSES, SEARCH_SLICES
+from fourfold.inputs.models import CROSS
 from fourfold.inputs.options import number, whole
 from fourfold.inputs.scoring import Scoring
-from fourfold.inputs.spec import CROSS, slice_inputs
+from fourfold.inputs.spec import slice_inputs
 from fourfold.metrics.calibration import observed_expected
 from fourfold.metrics.catalog import resolve
 from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better

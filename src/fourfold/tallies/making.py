@@ -8,10 +8,11 @@ import polars as pl
 from fourfold.errors import refusal
 from fourfold.inputs.columns import Column
 from fourfold.inputs.limits import DIGITS
+from fourfold.inputs.models import Scales, Scores
 from fourfold.inputs.options import Missing, whole
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Direction
-from fourfold.inputs.spec import COLUMN_ARGUMENTS, Scales, Scores, Slices, Spec
+from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec
 
 
 def tally(

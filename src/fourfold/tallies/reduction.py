@@ -9,8 +9,9 @@ import narwhals as nw
 import polars as pl
 
 from fourfold.counts.reduction import Screen, per_model
+from fourfold.inputs.models import PROBABILITIES
 from fourfold.inputs.scoring import Scoring
-from fourfold.inputs.spec import PROBABILITIES, Spec
+from fourfold.inputs.spec import Spec
 from fourfold.metrics.declaration import definition_of
 from fourfold.metrics.families import Prediction
 from fourfold.metrics.loss import brier, hinge_loss, log_loss
