@@ -109,7 +109,10 @@ class Dataset:
 
     @property
     def _tables(self) -> dict[str, pl.DataFrame]:
-        tables, scale = self.memo.recall("tables", lambda: _by_model(self.rows.table, self.spec)), self.spec.scale
+        return self.memo.recall("tables", self._split)
+
+    def _split(self) -> dict[str, pl.DataFrame]:
+        tables, scale = _by_model(self.rows.table, self.spec), self.spec.scale
         # In long data a mistyped name shows only now. A part of the rows may well lack a model.
         if isinstance(scale, Mapping) and self.given is None and tables.keys() - scale.keys():
             for name in scale:

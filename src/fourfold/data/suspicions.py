@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -56,9 +57,8 @@ def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspi
 
 def _ends(sample: Sample) -> tuple[Floats, Floats]:
     """The lowest and the highest score in each row, which may stand for several."""
-    return floats(sample.rows["score"]), floats(
-        sample.rows["highest score" if sample.has("highest score") else "score"]
-    )
+    highest = "highest score" if sample.has("highest score") else "score"
+    return floats(sample.rows["score"]), floats(sample.rows[highest])
 
 
 def _is_a_code(sample: Sample) -> bool:
@@ -146,14 +146,15 @@ def _turned_round(column: str, scoring: Scoring, is_one_of_several: bool) -> Mes
 
 
 def _recurring_id(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspicion]:
-    for model, rows in tables.items():
+    # Models that lie side by side share their ids.
+    for model, rows in islice(tables.items(), None if spec.is_long else 1):
         # Rows that a lazy plan has merged no longer have ids.
-        ids = rows.select(*spec.by, "row id") if "row id" in rows.columns else None
-        if ids is not None and (repeats := ids.height - ids.n_unique()):
+        if "row id" not in rows.columns:
+            return
+        ids = rows.select(*spec.by, "row id")
+        if repeats := ids.height - ids.n_unique():
             name, example = spec.inputs["row id"].name, ids.filter(ids.is_duplicated())["row id"][0]
             claim = say("An id recurs in {:,} of the rows, such as {!r} in {!r}.", repeats, example, name)
             fix = say("Remove the copies or, if such rows belong together, give that column as {`cluster`} too.")
             yield Suspicion("id", model, claim, fix)
-            return
-        if not spec.is_long:
             return

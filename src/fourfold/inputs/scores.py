@@ -17,12 +17,8 @@ PAIR_ROUNDING = 0.011
 
 
 def is_spark_vector(dtype: pl.DataType) -> bool:
-    return isinstance(dtype, pl.Struct) and [each.name for each in dtype.fields] == [
-        "type",
-        "size",
-        "indices",
-        "values",
-    ]
+    names = [each.name for each in dtype.fields] if isinstance(dtype, pl.Struct) else []
+    return names == ["type", "size", "indices", "values"]
 
 
 def holds_vectors(dtype: pl.DataType) -> bool:

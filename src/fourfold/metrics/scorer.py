@@ -56,10 +56,8 @@ class _Scorer:
         if self.positive is not None and self.positive not in classes and len(classes) == 2:
             raise InputError(f"`positive` is {self.positive!r}, but the estimator's classes are {listing(classes)}.")
         positive = self._positive(classes)
-        method, options = (
-            self._method(estimator),
-            {} if sample_weight is None else {"weight": np.asarray(sample_weight)},
-        )
+        method = self._method(estimator)
+        options = {} if sample_weight is None else {"weight": np.asarray(sample_weight)}
         response = np.asarray(getattr(estimator, method)(X))
         if method == "decision_function" and definition_of(self.metric).needs != "score":
             options["scale"] = shared_options(self.metric).get("scale", "raw")

@@ -7,6 +7,7 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
+from fourfold.data.weights import LIGHT
 from fourfold.inputs.columns import Column
 from fourfold.inputs.options import number
 from fourfold.metrics.declaration import ThresholdOptions
@@ -89,7 +90,7 @@ def fbeta(c: Counts, *, beta: float, **_: Unpack[ThresholdOptions]) -> pl.Expr:
 
 def _multipliable(c: Counts) -> Counts:
     """Products of tiny weights would underflow."""
-    unit = pl.when(c.total < 1e-30).then(c.total).otherwise(1.0)
+    unit = pl.when(c.total < LIGHT).then(c.total).otherwise(1.0)
     return Counts(c.tp / unit, c.fp / unit, c.fn / unit, c.tn / unit, c.threshold)
 
 

@@ -86,9 +86,9 @@ def _given(data: Dataset, thresholds: object) -> Cuts:
     if thresholds is None:
         return lambda _: None
     listed = several("thresholds", thresholds, THRESHOLDS)
-    kinds = {(scoring.scale, scoring.is_reversed): scoring for scoring in data.spec.scorings}
-    cuts = {kind: [each.checked(threshold, "thresholds") for threshold in listed] for kind, each in kinds.items()}
-    return lambda scoring: list(dict.fromkeys(cuts[scoring.scale, scoring.is_reversed]))
+    kinds = {scoring.scale: scoring for scoring in data.spec.scorings}
+    cuts = {scale: [each.checked(threshold, "thresholds") for threshold in listed] for scale, each in kinds.items()}
+    return lambda scoring: list(dict.fromkeys(cuts[scoring.scale]))
 
 
 def _within_limit(samples: Iterable[Sample], rows_each: Callable[[Sample], int]) -> list[Sample]:

@@ -31,10 +31,8 @@ def engine_of(data: Any, columns: Mapping[str, object]) -> tuple[pl.Schema, Sele
             raise InputError(
                 f"Outside Polars, `{argument}` takes names, not expressions. Add the column in your query."
             )
-    frame, names = (
-        nw.from_native(_by_position_in_spark(data) if is_spark else _by_position_in_duckdb(data)),
-        data.columns,
-    )
+    frame = nw.from_native(_by_position_in_spark(data) if is_spark else _by_position_in_duckdb(data))
+    names = data.columns
     used = set(used_names(columns, names))
     schema = pl.Schema({name: _type_of(frame, f"c{n}") if name in used else pl.Object for n, name in enumerate(names)})
 

@@ -34,10 +34,8 @@ def reduced(selected: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
     if digits is None:
         cells = screen.added(rows, ["score"], [], [])
     else:
-        mass, names = (
-            nw.col("mass" if spec.is_weighted else "count"),
-            {name for s in spec.scorings for name in _terms(s)},
-        )
+        mass = nw.col("mass" if spec.is_weighted else "count")
+        names = {name for scoring in spec.scorings for name in _terms(scoring)}
         keys = {"cell": per_model(spec, partial(_grid, digits=digits)), "flagged": _flagged(spec)}
         terms = {name: per_model(spec, partial(_term, name)) * mass for name in sorted(names)}
         cells = screen.added(rows.with_columns(**keys, **terms), list(keys), list(terms), ["score"])
