@@ -1,7 +1,7 @@
 """Arrays in place of a table and the names of its columns."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -32,7 +32,7 @@ def tabled(
     """A table of these arguments' arrays, and the arguments as they would be given with that table."""
     arrays = {argument: _named(argument, value, argument in several) for argument, value in given.items()}
     every = [(argument, name, values) for argument, named in arrays.items() for name, values in named.items()]
-    _require_same_index({name: values for _, name, values in every})
+    _require_same_index((name, values) for _, name, values in every)
     columns: dict[str, pl.Series] = {}
     arguments: dict[str, list[str | pl.Expr]] = {argument: [] for argument in given}
     # Keys come first, so that `weak_slices` finds them under their own names.
@@ -69,8 +69,8 @@ def _named(argument: str, value: Any, may_be_several: bool) -> dict[str, Any]:
     return named
 
 
-def _require_same_index(arrays: Mapping[str, Any]) -> None:
-    indexes = [(name, each.index) for name, each in arrays.items() if is_instance(each, "pandas", "Series")]
+def _require_same_index(arrays: Iterable[tuple[str, Any]]) -> None:
+    indexes = [(name, each.index) for name, each in arrays if is_instance(each, "pandas", "Series")]
     for name, index in indexes[1:]:
         if not index.equals(indexes[0][1]):
             raise InputError(
