@@ -21,7 +21,7 @@ from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec, Thresholds
 from fourfold.metrics.catalog import MetricLike, Metrics, Rules
 from fourfold.tables.checks import check_table
 from fourfold.tables.comparison import compare_table
-from fourfold.tables.curves import curve_table, decision_table, sweep_table, top_k_table
+from fourfold.tables.curves import curve_table, decision_table, roc_table, sweep_table, top_k_table
 from fourfold.tables.estimates import confusion_table, metrics_table
 from fourfold.tables.fairness import fairness_table
 from fourfold.tables.gaps import gaps_table
@@ -97,9 +97,9 @@ class Evaluation(Generic[FrameT]):
         """
         return cast(FrameT, sweep_table(self._data, thresholds, metrics))
 
-    def roc_curve(self) -> FrameT:
-        """`threshold, fpr, tpr`."""
-        return cast(FrameT, curve_table(self._data, "fpr", "tpr"))
+    def roc_curve(self, *, interval: bool = False) -> FrameT:
+        """`threshold, fpr, tpr`. With `interval`, also `lower, upper`: a pointwise band for `tpr`."""
+        return cast(FrameT, roc_table(self._data, interval))
 
     def pr_curve(self) -> FrameT:
         """`threshold, recall, precision`. Precision is null where nothing is flagged."""
@@ -109,15 +109,38 @@ class Evaluation(Generic[FrameT]):
         """`threshold, flag_rate, recall, lift`."""
         return cast(FrameT, curve_table(self._data, "flag_rate", "recall", "lift"))
 
-    def decision_curve(self, thresholds: float | Iterable[float] | None = None) -> FrameT:
-        """`threshold, net_benefit, flag_all`; by default at the probabilities 0.99, 0.98, ..., 0.01."""
-        return cast(FrameT, decision_table(self._data, thresholds))
+    def decision_curve(self, thresholds: float | Iterable[float] | None = None, *, interval: bool = False) -> FrameT:
+        """`threshold, net_benefit, flag_all`; by default at the probabilities 0.99, 0.98, ..., 0.01.
+
+        With `interval`, also `lower, upper`: a pointwise band for `net_benefit`.
+        """
+        return cast(FrameT, decision_table(self._data, thresholds, interval=interval))
 
     def calibration(
         self, bins: Bins = 10, *, strategy: Literal["uniform", "quantile", "isotonic"] = "uniform"
     ) -> FrameT:
         """`bin_lower, bin_upper, rows, predicted, observed, lower, upper`. `bins` is a number or edges."""
         return cast(FrameT, calibration_table(self._data, bins, strategy))
+
+    def calibration_curve(self) -> FrameT:
+        """`predicted, observed, lower, upper`: the smooth calibration curve, with its band."""
+        from fourfold.tables.smooth import calibration_curve_table
+
+        return cast(FrameT, calibration_curve_table(self._data))
+
+    def recalibration(
+        self, method: Literal["logistic", "isotonic", "smooth"] = "logistic", *, model: str | None = None
+    ) -> pl.Expr:
+        """An expression that turns the score column of other data into calibrated probabilities."""
+        from fourfold.tables.recalibration import recalibrating
+
+        return recalibrating(self._data, method, model)
+
+    def sample_size(self, metrics: Metrics | None = None, *, width: float) -> FrameT:
+        """`metric, rows, positives, note`: what a sample like this one needs for intervals that narrow."""
+        from fourfold.tables.sample_size import sample_size_table
+
+        return cast(FrameT, sample_size_table(self._data, metrics, width))
 
     def decomposition(self) -> FrameT:
         """`metric, estimate, miscalibration, discrimination, uncertainty, note`, for the Brier score and log loss.
@@ -126,12 +149,14 @@ class Evaluation(Generic[FrameT]):
         """
         return cast(FrameT, decomposition_table(self._data))
 
-    def top_k(self, k: float | Iterable[float]) -> FrameT:
-        """`k, threshold, tp, precision, recall, lift` for the `k` highest scores.
+    def top_k(
+        self, k: float | Iterable[float] | None = None, *, share: float | Iterable[float] | None = None
+    ) -> FrameT:
+        """`k, threshold, tp, precision, recall, lift` for the `k` highest scores, or for that `share` of the rows.
 
         A tie at the cut counts in proportion.
         """
-        return cast(FrameT, top_k_table(self._data, k))
+        return cast(FrameT, top_k_table(self._data, k, share))
 
     def choose_threshold(
         self,
@@ -200,6 +225,29 @@ class Evaluation(Generic[FrameT]):
         """
         return cast(FrameT, check_table(self._data, rules, confident, reference))
 
+    def drift(
+        self, columns: Column | Sequence[Column] = (), *, reference: pl.Expr | None = None, bins: int = 10
+    ) -> FrameT:
+        """`column, psi, noise_floor, p_value, p_adjusted, note` for each `by` group outside the reference.
+
+        The score comes first, as `(score)`. `reference` picks `by` groups; by default it is the first.
+        """
+        from fourfold.tables.drift import drift_table
+
+        return cast(FrameT, drift_table(self._data, columns, reference, bins))
+
+    def changes(self, metrics: Metrics | None = None, *, over: str | None = None, fdr: float = 0.05) -> FrameT:
+        """`metric, since, before, after, difference, lower, upper, p_adjusted`: lasting shifts along a `by` column."""
+        from fourfold.tables.changes import changes_table
+
+        return cast(FrameT, changes_table(self._data, metrics, over, fdr))
+
+    def explain(self, metric: MetricLike, *, reference: pl.Expr | None = None) -> FrameT:
+        """`metric, mix, within, note`: each segment's part in how a `by` group differs from the reference."""
+        from fourfold.tables.explanation import explain_table
+
+        return cast(FrameT, explain_table(self._data, metric, reference))
+
     @property
     def plot(self) -> "Plots":
         """Altair charts: `ev.plot.roc()`, `ev.plot.calibration()` and so on."""
@@ -215,11 +263,14 @@ class Evaluation(Generic[FrameT]):
         metrics: Metrics | None = None,
         rules: Rules = (),
         reference: str | None = None,
+        against: Mapping[Any, object] | None = None,
     ) -> "Report":
         """Build the report, which shows in a notebook. With `path`, also write it as one HTML file."""
         from fourfold.report.reporting import build_report
 
-        report = build_report(self._data, title=title, metrics=metrics, rules=rules, reference=reference)
+        report = build_report(
+            self._data, title=title, metrics=metrics, rules=rules, reference=reference, against=against
+        )
         if path is not None:
             report.save(path)
         return report

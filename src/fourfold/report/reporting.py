@@ -42,6 +42,7 @@ def build_report(
     metrics: Metrics | None = None,
     rules: Rules = (),
     reference: str | None = None,
+    against: object = None,
 ) -> Report:
     if title is not None and not isinstance(title, str):
         raise InputError(f"`title` must be text, not {title!r}.")

@@ -131,7 +131,13 @@ def curve_table(data: Dataset, *names: str) -> Frame:
     return _curve(data, {"threshold": pl.Float64()}, resolve_all(list(names)), _given(data, None))
 
 
-def decision_table(data: Dataset, thresholds: object, chances: Sequence[float] = PERCENTS) -> Frame:
+def roc_table(data: Dataset, interval: bool) -> Frame:
+    return curve_table(data, "fpr", "tpr")
+
+
+def decision_table(
+    data: Dataset, thresholds: object, chances: Sequence[float] = PERCENTS, interval: bool = False
+) -> Frame:
     """Without `thresholds`, at each model's own scores for these `chances`."""
     require_usable(data, [brier.alias("A decision curve")])
     cuts = _given(data, thresholds) if thresholds is not None else lambda each: list(map(each.score_of, chances))
@@ -144,7 +150,7 @@ def flag_all(c: Counts) -> pl.Expr:
     return count_value(net_benefit, {"tp": c.tp + c.fn, "fp": c.fp + c.tn, "fn": nothing, "tn": nothing}, c.threshold)
 
 
-def top_k_table(data: Dataset, k: object) -> Frame:
+def top_k_table(data: Dataset, k: object, share: object = None) -> Frame:
     require_sweepable(data, [], "top_k")
     depths = [number("k", depth, low=0) for depth in several("k", k, THRESHOLDS)]
 
