@@ -1,0 +1,212 @@
+"""The chance of a positive at each score: logistic regression on a natural spline, fitted for all groups at once."""
+
+from dataclasses import dataclass, replace
+from itertools import combinations_with_replacement
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+import scipy
+
+from fourfold.counts.steps import THRESHOLD, steps
+from fourfold.data.sample import Floats, Indices, Mask, Sample, floats
+from fourfold.inputs.scoring import Scoring
+
+TERMS = 4
+# Harrell's quantiles: three knots for fewer rows than this, else four.
+_MANY_ROWS = 400
+_THREE_KNOTS, _FOUR_KNOTS = (0.1, 0.5, 0.9, 0.9), (0.05, 0.35, 0.65, 0.95)
+_MOST_STEPS = 40
+# Where the likelihood has no maximum, each knot gets this much of a row of either class.
+_PRIOR_ROWS = 0.25
+
+
+def position(scoring: Scoring, score: pl.Expr) -> pl.Expr:
+    """Where a score, in the units inside, lies on the spline's axis: at its logit if it is a probability."""
+    if scoring.scale != "probability" or scoring.is_decision:
+        return score
+    probability = scoring.on_scale(score)
+    return probability.log() - (-probability).log1p()
+
+
+class Points(NamedTuple):
+    """Rows merged by position, in order of group and then of rising `x`: the weight of each class there."""
+
+    group: Indices
+    x: Floats
+    positive: Floats
+    negative: Floats
+
+
+@dataclass(frozen=True)
+class Spline:
+    """A curve for each group. Every array has the groups on its first axis, and is NaN for a group without rows."""
+
+    # Rising. Ties can leave fewer distinct knots than `TERMS`; the last then repeats, and the spare terms are zero.
+    knots: Floats
+    # A little beyond the least and the greatest finite position. Scores of 0 and 1 lie there, and so do any beyond.
+    ends: Floats
+    coefficients: Floats
+    # Of the weighted likelihood. Its inverse is the coefficients' covariance only for independent rows of weight 1.
+    information: Floats
+    # Where the score separates the classes, or one is absent, so that only a weak prior keeps the fit finite.
+    is_separated: Mask
+
+    def basis(self, x: Floats, group: Indices) -> Floats:
+        """A row for each term, and a column for each position."""
+        pick = slice(None) if len(self.knots) == 1 else group
+        terms = _terms(x.clip(*self.ends[pick].T), *(each[pick].T for each in _shape(self.knots)))
+        return np.stack([np.ones_like(x), *terms])
+
+    def logit(self, x: Floats, group: Indices) -> Floats:
+        return np.asarray(np.einsum("tn,nt->n", self.basis(x, group), self.coefficients[group]))
+
+    def chance(self, x: Floats, group: Indices) -> Floats:
+        return np.asarray(scipy.special.expit(self.logit(x, group)))
+
+    def logit_expr(self, x: pl.Expr, group: int = 0) -> pl.Expr:
+        """One group's curve, as a native expression of the position."""
+        terms = _terms(x.clip(*self.ends[group].tolist()), *(each[group].tolist() for each in _shape(self.knots)))
+        intercept, *slopes = self.coefficients[group].tolist()
+        return sum((term * slope for term, slope in zip(terms, slopes, strict=True)), pl.lit(intercept))
+
+    @property
+    def inverse(self) -> Floats:
+        """Of the information; zero for the spare terms. A row's influence is `inverse @ basis * (label - chance)`."""
+        return _inverse(self.information)
+
+
+def spline_of(sample: Sample) -> Spline:
+    """The curve of each group of the sample, on `position(sample.scoring, SCORE)`."""
+
+    def derive() -> Spline:
+        rows = sample.per_group(sample.count.sum())
+        return fitted(points_of(sample), np.nan_to_num(rows))
+
+    return sample.memo.recall("spline", derive)
+
+
+def points_of(sample: Sample) -> Points:
+    distinct = steps(sample, merge=False).rows.reverse()
+    table = distinct.select("group", position(sample.scoring, THRESHOLD).alias("x"), "pos", "neg")
+    table = table.sort("group", maintain_order=True) if sample.groups > 1 else table
+    return Points(table["group"].to_numpy().astype(np.intp), *(floats(table[name]) for name in ("x", "pos", "neg")))
+
+
+def fitted(points: Points, rows: Floats) -> Spline:
+    """`rows` is how many rows each group's points stand for."""
+    groups, mass = len(rows), points.positive + points.negative
+    ends = _ends(points, groups)
+    x = points.x.clip(*ends[points.group].T)
+    knots = _knots(points.group, x, mass, rows)
+    blank = np.full((groups, TERMS), np.nan)
+    spline = Spline(knots, ends, blank, blank, np.zeros(groups, bool))
+    # With a mean weight of 1, the prior and the tolerances mean the same whatever the weights' unit.
+    unit = np.bincount(points.group, mass, groups) / np.maximum(rows, 1)
+    points = Points(points.group, x, points.positive / unit[points.group], points.negative / unit[points.group])
+    coefficients, information, is_found = _maximum(spline, points)
+    is_separated = ~is_found & (rows > 0)
+    if is_separated.any():
+        again = _maximum(spline, _with_prior(points, knots, is_separated))
+        coefficients[is_separated], information[is_separated] = (each[is_separated] for each in again[:2])
+    coefficients[rows == 0] = np.nan
+    information *= unit[:, None, None]
+    return replace(spline, coefficients=coefficients, information=information, is_separated=is_separated)
+
+
+def _ends(points: Points, groups: int) -> Floats:
+    finite = np.isfinite(points.x)
+    group, x = points.group[finite], np.append(points.x[finite], 0.0)
+    first, end = (group.searchsorted(np.arange(groups), side) for side in ("left", "right"))
+    low, high = (np.where(end > first, x[at], 0) for at in (first, end - 1))
+    margin = np.where(high > low, (high - low) / 10, 1)
+    return np.column_stack([low - margin, high + margin])
+
+
+def _knots(group: Indices, x: Floats, mass: Floats, rows: Floats) -> Floats:
+    """Weighted quantiles, each of them a position that occurs."""
+    groups = np.arange(len(rows))
+    first, end = (group.searchsorted(groups, side) for side in ("left", "right"))
+    running = np.append(0.0, np.cumsum(mass / np.bincount(group, mass, len(rows))[group]))
+    shares = np.where((rows < _MANY_ROWS)[:, None], _THREE_KNOTS, _FOUR_KNOTS)
+    # The nudge keeps rounding from choosing between two neighbours.
+    at = running.searchsorted(running[first, None] + shares - 1e-9) - 1
+    padded = np.append(x, np.nan)
+    knots = padded[np.where((end > first)[:, None], at, -1)]
+    # Where nearly all rows tie, the others still deserve a slope.
+    is_one = knots[:, 0] == knots[:, -1]
+    knots[is_one, 0], knots[is_one, 1:] = padded[first[is_one]], padded[end[is_one] - 1, None]
+    knots[:, 1:] = np.where(np.diff(knots) > 0, knots[:, 1:], knots[:, -1:])
+    return np.sort(knots)
+
+
+def _shape(knots: Floats) -> tuple[Floats, Floats, Floats]:
+    """The origin and scale that put the outer knots at 0 and 1; the inner knots there; and which terms are used."""
+    span = knots[:, -1] - knots[:, 0]
+    scale = np.divide(1, span, out=np.zeros_like(span), where=span > 0)
+    inner = (knots[:, 1:-1] - knots[:, :1]) * scale[:, None]
+    return np.column_stack([knots[:, 0], scale]), inner, (knots[:, 1:-1] < knots[:, -1:]).astype(np.float64)
+
+
+def _terms(x: Any, frame: Any, inner: Any, used: Any) -> list[Any]:
+    """For arrays and expressions alike. Each bend is cubic between the outer knots, and straight beyond them."""
+    origin, scale = frame
+    along = (x - origin) * scale
+    within, beyond = along.clip(0.0, 1.0), (along - 1.0).clip(0.0, None)
+    cube, bends = within * within * within, []
+    for knot, is_used in zip(inner, used, strict=True):
+        past = (within - knot).clip(0.0, None)
+        bends.append((cube - past * past * past / (1 - knot * is_used) + beyond * (3 * knot)) * is_used)
+    return [along, *bends]
+
+
+def _with_prior(points: Points, knots: Floats, chosen: Mask) -> Points:
+    """The chosen groups' points, and some of a row of either class at each of their distinct knots."""
+    group, at = np.nonzero(chosen[:, None] & (np.diff(knots, prepend=-np.inf) > 0))
+    prior = np.full(len(group), _PRIOR_ROWS)
+    added, kept = (group, knots[group, at], prior, prior), chosen[points.group]
+    return Points(*(np.append(own[kept], more) for own, more in zip(points, added, strict=True)))
+
+
+def _maximum(spline: Spline, points: Points) -> tuple[Floats, Floats, Mask]:
+    """Newton's method from the constant model. A step that lowers the likelihood is halved."""
+    groups = len(spline.knots)
+    group, basis, positive = points.group, spline.basis(points.x, points.group), points.positive
+    mass = positive + points.negative
+    coefficients, step = np.zeros((2, groups, TERMS))
+    hits, trials = np.bincount(group, positive, groups), np.bincount(group, mass, groups)
+    coefficients[:, 0] = scipy.special.logit((hits + 0.5) / (trials + 1))
+    information, best, is_found = np.zeros((groups, TERMS, TERMS)), np.full(groups, -np.inf), np.zeros(groups, bool)
+    used = 1 + (np.diff(spline.knots) > 0).sum(axis=1)
+
+    def total(values: Floats) -> Floats:
+        return np.array([values.sum()]) if groups == 1 else np.asarray(np.bincount(group, values, groups), np.float64)
+
+    for _ in range(_MOST_STEPS):
+        tried = coefficients + step
+        logit = tried[0] @ basis if groups == 1 else np.einsum("tn,nt->n", basis, tried[group])
+        likelihood, chance = total(positive * logit - mass * np.logaddexp(0, logit)), scipy.special.expit(logit)
+        is_better = ~is_found & (likelihood >= best - 1e-12 * np.abs(likelihood))
+        coefficients[is_better], best[is_better] = tried[is_better], likelihood[is_better]
+        weighted, residual = basis * (mass * chance * (1 - chance)), positive - mass * chance
+        for one, other in combinations_with_replacement(range(TERMS), 2):
+            entry = total(weighted[one] * basis[other])[is_better]
+            information[is_better, one, other] = information[is_better, other, one] = entry
+        slope = np.column_stack([total(term * residual) for term in basis])[is_better]
+        step /= 2
+        step[is_better] = np.einsum("gij,gj->gi", _inverse(information[is_better]), slope)
+        is_found |= is_better & (np.abs(step) <= 1e-9 * (1 + np.abs(coefficients))).all(axis=1)
+        if is_found.all():
+            break
+        if not (is_open := ~is_found[group]).all():
+            group, basis, positive, mass = group[is_open], basis[:, is_open], positive[is_open], mass[is_open]
+    # On the way to a maximum at infinity, the information in some direction dies out.
+    is_found &= (np.linalg.eigvalsh(information) > 1e-11).sum(axis=1) >= used
+    return coefficients, information, is_found
+
+
+def _inverse(information: Floats) -> Floats:
+    size = np.sqrt(np.einsum("gii->gi", information))
+    scale = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
+    both = scale[:, :, None] * scale[:, None, :]
+    return np.asarray(np.linalg.pinv(information * both, rcond=1e-13, hermitian=True) * both)
