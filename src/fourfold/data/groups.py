@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
+import numpy as np
 import polars as pl
 
-from fourfold.data.sample import Sample, collect, unsigned_zero
+from fourfold.data.sample import Indices, Sample, collect, unsigned_zero
 from fourfold.errors import InputError, refusal
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.unstable import ONE_EMPTY_ROW
@@ -23,6 +24,12 @@ def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr |
     numbered = keys.with_row_index("number").lazy()
     joined = values.join(numbered, on=columns, how="left", nulls_equal=True, maintain_order="left")
     return joined.select("number").collect().to_series(), keys
+
+
+def families(sample: Sample, over: Sequence[str] = ("segment",)) -> Indices:
+    """For each group, a number that it shares with the groups that differ from it in those keys alone."""
+    numbers, _ = number_groups(sample.keys, [key for key in sample.keys.columns if key not in over])
+    return sample.keys.with_columns(family=numbers)["family"].to_numpy().astype(np.intp)
 
 
 def segment_names(keys: pl.DataFrame, columns: Sequence[str]) -> pl.Expr:

@@ -18,7 +18,6 @@ from fourfold.counts.moments import Moments
 from fourfold.counts.steps import Steps
 from fourfold.data.sample import GROUP, Floats, Sample, floats
 from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.ordered import RankingEstimate
 from fourfold.metrics.families import ranking_value
 
 _TABLED_RATES, _QUANTILES = 64, 8192
@@ -53,7 +52,7 @@ class Units:
             self._rates = np.where(is_lost, 1, np.round(mass * mass / square, 6))
             units = units.with_row_index("draw").with_columns(weight=np.where(is_lost, mass, square / mass))
         self._models = [
-            (_AsSteps if isinstance(estimate, RankingEstimate) else _AsRows)(
+            (_AsSteps if estimate.pooling == "steps" else _AsRows)(
                 estimate.sample,
                 units.select("group", "label", "draw", "weight", **{name: f"{side} {name}" for name in own.columns}),
             )

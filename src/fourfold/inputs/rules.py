@@ -125,7 +125,11 @@ class Role:
         """About a rule that these values break, or without a rule about missing values."""
         if rule is None:
             where = "some rows" if rows is None else "1 row" if rows == 1 else f"{rows:,} rows"
-            fix = "" if self.argument in ("threshold", "price") else say(', or leave them out with {missing="drop"}')
+            fix = (
+                ""
+                if self.argument in ("threshold", "price", "value")
+                else say(', or leave them out with {missing="drop"}')
+            )
             return refusal("{} is missing (null or NaN) in {}. Fill them{}.", self, where, fix)
         values = offenders.cast(pl.Float64)
         value = values.min() if (values < rule.low).any() else values.max()
@@ -190,8 +194,9 @@ def role_of(
         "frequency": (NOT_NEGATIVE, COUNTABLE, WHOLE),
         "threshold": (PROBABILITY_CUT,) if is_probability else (),
         "price": (FINITE,),
+        "value": (NOT_NEGATIVE, SQUARABLE),
     }.get(argument, ())
-    role = Role(argument, name, dtype, rules, drop and argument not in ("threshold", "price"), scale=scale)
+    role = Role(argument, name, dtype, rules, drop and argument not in ("threshold", "price", "value"), scale=scale)
     if not (role.is_identity or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
         raise InputError(f"{role} must be numeric, but its type is {dtype}. {_to_numbers(role, positive)}")
     return role

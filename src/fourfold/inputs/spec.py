@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias, cast
 
 import polars as pl
 
-from fourfold.errors import PYTHON, Message, Wording, refusal
+from fourfold.errors import PYTHON, Message, Wording, listing, refusal, suggestion
 from fourfold.inputs import rules
 from fourfold.inputs.columns import Column, Field, expanded, find, find_key
 from fourfold.inputs.models import (
@@ -101,6 +101,22 @@ class Spec:
         return self.inputs[internal].name if internal in self.inputs else None
 
     @property
+    def own_by(self) -> list[str]:
+        """The `by` columns that the user named, which the class is not."""
+        return [key for key in self.by if key != "class"]
+
+    def over(self, name: object, purpose: str) -> str:
+        """The internal name of the `by` column to sum up; without a `name`, of the only one."""
+        known = {self.inputs[key].name: key for key in self.own_by}
+        if not known:
+            raise refusal("{} sums up the groups of a column. Pass that column as {`by`}.", purpose)
+        if name is None and len(known) > 1:
+            raise refusal("There are several {`by`} columns. Name one of {} in {`over`}.", listing(known))
+        if name is not None and not (isinstance(name, str) and name in known):
+            raise refusal("{`over`} names {!r}, which is not in {`by`}. {}", name, suggestion(str(name), known))
+        return known[name] if isinstance(name, str) else next(iter(known.values()))
+
+    @property
     def is_weighted(self) -> bool:
         return "weight" in self.inputs
 
@@ -134,7 +150,7 @@ class Spec:
 
 
 def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = "raw") -> Field:
-    found, argument = find(schema, column, option), "threshold" if option == "threshold" else "price"
+    found, argument = find(schema, column, option), option if option in ("threshold", "value") else "price"
     return replace(found, role=rules.role_of(argument, found.name, found.dtype, scale=scale))
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.groups import number_groups
+from fourfold.data.groups import families
 from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, nullable
 from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inference.combination import Elsewhere
@@ -66,12 +66,6 @@ def gaps_table(data: Dataset, listed: object, reference: Mapping[Any, object] | 
 
     needs, is_drawn = summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3), is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
     return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not (is_drawn or named))
-
-
-def families(sample: Sample) -> Indices:
-    """For each group, the number of its `by` group. The segments of one family lie side by side."""
-    numbers, _ = number_groups(sample.keys, sample.keys.columns[:-1])
-    return sample.keys.with_columns(family=numbers)["family"].to_numpy().astype(np.intp)
 
 
 def _adjusted(samples: Sequence[Sample], tables: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -55,9 +55,13 @@ def table(
     *,
     slice_keys: Sequence[str] = ("slice", "segment"),
     separable: bool = False,
+    over: str | None = None,
 ) -> Frame:
-    """Put the keys before what `compute` gives. It is `separable` if no `by` group's result depends on another's."""
-    by = data.by_names if data.names_keys else {internal: internal for internal in data.by}
+    """Put the keys before what `compute` gives. It is `separable` if no `by` group's result depends on another's.
+
+    A summary `over` one `by` column lacks that key, and may give as its `group` any of those that it sums up.
+    """
+    by = {key: name if data.names_keys else key for key, name in data.by_names.items() if key != over}
     after = dict.fromkeys(slice_keys if data.sliced else (), pl.String()) | dict(columns)
     for name in by.values():
         if name == "model" or name in after:
