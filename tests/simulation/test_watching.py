@@ -1,0 +1,140 @@
+"""False alarms of `drift` and `changes` in steady runs, and what `changes` finds."""
+
+import warnings
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import expit, logit
+
+import fourfold as ff
+
+SEVERAL = ["roc_auc", "average_precision", "log_loss", "brier", "precision", "recall", "specificity", "f1", "mcc"]
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The rows of each period, and how far apart the classes' scores lie in it."""
+
+    rows: list[int]
+    prevalence: float = 0.2
+    separation: float | list[float] = 1.5
+    # The standard deviation of the periods' own separations.
+    wobble: float = 0.0
+    weights: str = ""
+    # How many rows a cluster has in a period, and for how many periods it stays.
+    cluster: tuple[int, int] | None = None
+    roles: dict = field(init=False, default_factory=dict)
+
+    def __post_init__(self):
+        self.roles.update({"weight": "w"} if self.weights else {}, **({"cluster": "c"} if self.cluster else {}))
+
+    def draw(self, rng, runs):
+        periods = len(self.rows)
+        period = np.tile(np.repeat(np.arange(periods), self.rows), runs)
+        run, size = np.repeat(np.arange(runs), sum(self.rows)), len(period)
+        separation = (self.separation + self.wobble * rng.normal(size=(runs, periods)))[run, period]
+        y, noise, cluster = rng.random(size) < self.prevalence, rng.normal(size=size), np.arange(size)
+        if self.cluster:
+            seat = np.tile(np.concatenate([np.arange(rows) for rows in self.rows]), runs) // self.cluster[0]
+            named = (run * size + seat) * 2 * periods + (period + seat % self.cluster[1]) // self.cluster[1]
+            cluster = np.unique(named, return_inverse=True)[1]
+            y, noise = y[cluster], 0.8 * rng.normal(size=size)[cluster] + 0.6 * noise
+        weight = {"lognormal": rng.lognormal(0, 1.2, size), "negatives": np.where(y, 1.0, 20.0)}.get(self.weights, 1.0)
+        score = expit(1.5 * (noise + separation * y - 0.75) + logit(max(self.prevalence, 0.15)))
+        # One value in three is rarer than one row in a hundred.
+        kind = rng.zipf(2, size).clip(max=30)[cluster].astype(str)
+        return pl.DataFrame({"run": run, "t": period, "y": y, "s": score, "w": weight, "c": cluster, "kind": kind})
+
+    def changes(self, rng, runs, metrics):
+        batch = max(1, 2_000_000 // sum(self.rows))
+        found = []
+        for start in range(0, runs, batch):
+            rows = self.draw(rng, min(batch, runs - start)).with_columns(pl.col("run") + start)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "changes passes over")
+                found.append(
+                    ff.evaluate(rows, label="y", score="s", by=["run", "t"], **self.roles).changes(metrics, over="t")
+                )
+        return pl.concat(found)
+
+
+UNEQUAL = [30, 900, 60, 200, 15, 500, 100, 40, 1200, 25, 300, 20]
+STEADY = {
+    "plain": Stream([300] * 12),
+    "two periods": Stream([300] * 2),
+    "four periods": Stream([300] * 4),
+    "a year": Stream([100] * 52),
+    "tiny periods": Stream([12] * 30),
+    "unequal periods": Stream(UNEQUAL),
+    "growing volume": Stream([25] * 30 + [400] * 10),
+    "a newest period just begun": Stream([500] * 8 + [10], separation=3),
+    "rare positives": Stream([500] * 12, prevalence=0.01),
+    "uneven weights": Stream([300] * 12, weights="lognormal"),
+    "down-sampled negatives": Stream(UNEQUAL, weights="negatives"),
+    "clusters": Stream([300] * 12, cluster=(10, 1)),
+    "few clusters": Stream([240] * 12, cluster=(30, 1), weights="lognormal"),
+    "clusters that stay": Stream([200] * 24, cluster=(3, 10)),
+}
+WOBBLING = {
+    "wobble": Stream([600] * 12, wobble=0.25),
+    "wobble in four periods": Stream([600] * 4, wobble=0.25),
+    "wobble in unequal periods": Stream([100] * 9 + [3000] * 2, wobble=0.25),
+}
+# The quick run has time for these.
+HARDEST = ("unequal periods", "clusters that stay", "down-sampled negatives")
+
+
+def chosen(name, request):
+    if request.config.getoption("--quick") and name not in HARDEST:
+        pytest.skip("only in the full run")
+    return (STEADY | WOBBLING)[name]
+
+
+@pytest.mark.parametrize("name", [*STEADY, *WOBBLING])
+def test_changes_is_silent_in_steady_runs(name, request, rng, samples, expect):
+    stream, runs = chosen(name, request), samples(600)
+    asked = {"several": SEVERAL} | {each: [each] for each in ("roc_auc", "average_precision", "log_loss", "precision")}
+    expect(
+        {key: stream.changes(rng, runs, each)["run"].n_unique() / runs for key, each in asked.items()}, runs, high=0.06
+    )
+
+
+@pytest.mark.parametrize("name", STEADY)
+def test_drift_is_silent_in_steady_runs(name, request, rng, samples, expect):
+    stream, runs = chosen(name, request), samples(600)
+    alarms = dict.fromkeys(("score", "with a category", "against three periods"), 0.0)
+    for rows in stream.draw(rng, runs).partition_by("run"):
+        ev = ff.evaluate(rows, label="y", score="s", by="t", **stream.roles)
+        tables = ev.drift(), ev.drift("kind"), ev.drift(reference=pl.col("t") < min(3, len(stream.rows) - 1))
+        for key, table in zip(alarms, tables, strict=True):
+            alarms[key] += (table["p_adjusted"] <= 0.05).any() / runs
+    expect(alarms, runs, high=0.06)
+
+
+# A separation of 2 is an AUC of 0.92, 1.5 is 0.86, and 0 is 0.5. Each period's standard error is about 0.016.
+SHIFTS = {
+    "step": ([2] * 7 + [1.5] * 5, range(6, 9)),
+    "slide": (list(np.linspace(2, 1.4, 26)), range(1, 26)),
+    "steep slide": (list(np.linspace(2, 0, 6)), range(1, 6)),
+    "collapse in the newest period": ([2] * 11 + [0], [11]),
+    "collapse in the fifth period": ([2] * 4 + [0], [4]),
+    "spell": ([2] * 8 + [1] * 4 + [2] * 8, [12]),
+}
+
+
+@pytest.mark.parametrize("name", SHIFTS)
+def test_changes_finds(name, rng, samples, expect):
+    (separation, dates), runs = SHIFTS[name], samples(400)
+    stream = Stream([500] * len(separation), separation=separation)
+    found = stream.changes(rng, runs, "roc_auc").filter(pl.col("since").is_in(list(dates)))
+    expect({name: found["run"].n_unique() / runs}, runs, low=0.8)
+
+
+@pytest.mark.parametrize("roles", [{}, {"weights": "lognormal"}, {"cluster": (5, 3)}], ids=str)
+def test_the_interval_of_a_clear_step_covers_it(roles, rng, samples, expect):
+    runs, stream = samples(600), replace(Stream([400] * 8, separation=[2] * 4 + [0] * 4), **roles)
+    found = stream.changes(rng, runs, "roc_auc").group_by("run").agg(pl.all().get(pl.col("difference").arg_min()))
+    truth = 0.5 - 0.921350
+    expect({"difference": ((found["lower"] <= truth) & (truth <= found["upper"])).mean()}, found.height, low=0.93)
