@@ -113,6 +113,14 @@ def test_the_first_period_in_time_is_the_reference(frame):
     assert found["psi"].to_list()[:9] == close(evaluate(ROWS).drift()["psi"].to_list())
 
 
+def test_a_reference_compares_periods_in_time_s_order():
+    ev, week = evaluate(ROWS.with_columns(week=pl.format("W{}", pl.col("week")))), pl.col("week")
+    assert ev.drift(reference=week <= "W8")["week"].to_list() == ["W9", "W10"]
+    assert ev.drift(reference=week.str.len_chars() == 2)["week"].to_list() == ["W10"]
+    with pytest.raises(ff.InputError, match='"W08", which is none of the periods'):
+        ev.drift(reference=week <= "W08")
+
+
 def test_a_reference_that_is_only_first_in_the_alphabet_is_named():
     assert "first group, region east" in evaluate(ROWS, by="region").drift()["note"].item()
 

@@ -103,7 +103,9 @@ def test_changes_is_silent_in_steady_runs(name, request, rng, samples, expect):
 
 @pytest.mark.parametrize("name", STEADY)
 def test_drift_is_silent_in_steady_runs(name, request, rng, samples, expect):
-    stream, runs = chosen(name, request), samples(600)
+    stream = chosen(name, request)
+    # With few periods the rate is the nominal 5%, which it takes more runs to tell from 6%.
+    runs = samples(3000 if len(stream.rows) < 5 else 600)
     alarms = dict.fromkeys(("score", "with a category", "against three periods"), 0.0)
     for rows in stream.draw(rng, runs).partition_by("run"):
         ev = ff.evaluate(rows, label="y", score="s", by="t", **stream.roles)

@@ -153,8 +153,8 @@ def numbers(text: str, flag: str) -> list[float]:
 
 
 def slices(flags: Flags) -> list[tuple[str, ...]]:
-    """The columns of each slice. A name that holds a comma goes in double quotes, as in CSV."""
-    named = [tuple(map(str.strip, next(csv.reader([entry.replace("\n", " ")])) or [""])) for entry in flags.slice]
+    """The columns of each slice."""
+    named = [_cells(entry) for entry in flags.slice]
     taken = {*flags.by, *(name for names in named for name in names)}
     return [*named, *((name,) for name in bands(flags) if name not in taken)]
 
@@ -196,3 +196,24 @@ def threshold(flags: Flags) -> float | dict[str, float] | None:
     if len(found) < len(flags.threshold) or ("" in found and len(found) > 1):
         raise InputError("Give --threshold once, or once for each model as MODEL=0.3. To try several, use `sweep`.")
     return found.get("", found or None)
+
+
+def segments(entries: Sequence[str], flag: str) -> dict[str, str] | None:
+    """The segment that is named for each slice, as in `race=Caucasian` or `sex,race=Male,White`."""
+    from fourfold.inputs.models import CROSS
+
+    found = {}
+    for entry in entries:
+        name, sign, segment = entry.partition("=")
+        if not (name and sign):
+            raise InputError(f"{flag} takes a slice and one of its segments, as in sex=Male, not {entry!r}.")
+        crossed = _cells(name)
+        if (key := CROSS.join(crossed)) in found:
+            raise InputError(f"{flag} names the slice {key!r} twice. Keep one.")
+        found[key] = CROSS.join(_cells(segment)) if len(crossed) > 1 and CROSS not in segment else segment.strip()
+    return found or None
+
+
+def _cells(entry: str) -> tuple[str, ...]:
+    """A name that holds a comma goes in double quotes, as in CSV."""
+    return tuple(map(str.strip, next(csv.reader([entry.replace("\n", " ")])) or [""]))

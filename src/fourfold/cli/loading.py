@@ -1,5 +1,6 @@
 """From files and flags to a table, and from the table to an evaluation."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,20 +14,24 @@ from fourfold.cli.flags import Flags, bands, label_name, scale, slices, threshol
 from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, parquet_files, reading, scan_table
 from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
 from fourfold.cli.terminal import progress, tell
-from fourfold.cli.wording import COMMAND
-from fourfold.errors import InputError, listing
+from fourfold.cli.wording import COMMAND, IN_BANDS
+from fourfold.errors import InputError, listing, message_of
 from fourfold.evaluation import worded
 from fourfold.inputs.paths import require_distinct
+from fourfold.metrics.catalog import BUILT_IN, parsed
+from fourfold.metrics.declaration import column_options
 
 _MOST_SEGMENTS_COMPARED = 10_000
 
 
-def load(files: Sequence[str], flags: Flags) -> "ff.Evaluation[pl.DataFrame]":
+def load(
+    files: Sequence[str], flags: Flags, asked: Sequence[str] = (), features: Sequence[str] = ()
+) -> "ff.Evaluation[pl.DataFrame]":
     """Read the columns in use once, because most results take several passes over them."""
     if tallies := tally_files(files):
         return worded(open_tallies(tallies, flags), COMMAND)
     with progress("Reading"):
-        scan = read_table(files, flags)
+        scan = read_table(files, flags, _option_columns(asked), features)
         with reading(listing(files)):
             table = scan.collect()
     _tell_of_dropped_rows(table, flags)
@@ -34,7 +39,9 @@ def load(files: Sequence[str], flags: Flags) -> "ff.Evaluation[pl.DataFrame]":
     return worded(ff.evaluate(table, **roles(flags), level=flags.level), COMMAND)
 
 
-def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
+def read_table(
+    files: Sequence[str], flags: Flags, amounts: Sequence[str] = (), features: Sequence[str] = ()
+) -> pl.LazyFrame:
     """The columns that the flags name, checked and typed."""
     # Slips in the flags are refused before a large file is read.
     if not flags.label or not flags.score:
@@ -57,9 +64,10 @@ def read_table(files: Sequence[str], flags: Flags) -> pl.LazyFrame:
         label=label_name(flags),
         scores=flags.score,
         weights=_given(flags.weight, flags.frequency),
-        banded=tuple(name for name in bands(flags) if name not in dated),
+        banded=(*(name for name in bands(flags) if name not in dated), *amounts),
         dated=dated,
         keys=(*_grouping_columns(flags), *_given(flags.cluster, flags.row_id)),
+        features=tuple(features),
         positive=flags.positive,
         flagged=flags.flagged,
         allow_missing=flags.missing == "drop",
@@ -100,7 +108,17 @@ def tallied(files: Sequence[str], flags: Flags, digits: int | None) -> pl.DataFr
 def group(name: str, flags: Flags) -> str | pl.Expr:
     """A column to group by, banded if --bands names it."""
     bins = bands(flags).get(name)
-    return name if bins is None else ff.bands(name, bins)
+    try:
+        return name if bins is None else ff.bands(name, bins)
+    except InputError as error:
+        raise InputError(IN_BANDS.of(message_of(error))) from None
+
+
+def _option_columns(asked: Sequence[str]) -> list[str]:
+    """The columns that metrics name, as `cost(fp=5, fn=amount)` does, also within a rule."""
+    calls = (call for text in asked for call in re.finditer(r"""(\w+)\s*\((?:[^()"']|"[^"]*"|'[^']*')*\)""", text))
+    metrics = (parsed(call[0]) for call in calls if call[1] in BUILT_IN)
+    return [name for metric in metrics for name in column_options(metric).values() if isinstance(name, str)]
 
 
 def _given(*names: str | None) -> tuple[str, ...]:

@@ -8,10 +8,11 @@ from fourfold.errors import Message, Wording
 
 _SAME_NAME = (
     "label score by positive scale threshold thresholds inclusive weight frequency cluster model row_id missing level "
-    "metric interval resamples seed reference maximize minimize require confident depth min_rows fdr digits direction"
+    "metric interval resamples seed reference maximize minimize require confident depth min_rows fdr digits direction "
+    "bins strategy over"
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _SAME_NAME.split()} | {
-    "bins": "--bands",
+    "columns": "--column",
     "ff.bands": "--bands",
     "metrics": "--metric",
     "rules": "--require",
@@ -20,11 +21,15 @@ _FLAGS = {name: "--" + name.replace("_", "-") for name in _SAME_NAME.split()} | 
 
 
 class _InFlags(Wording):
+    def __init__(self, **renamed: str) -> None:
+        super().__init__("command")
+        self._flags = _FLAGS | renamed
+
     def option(self, spelling: str) -> str:
         name, _, value = spelling.strip("`").partition("=")
-        if name not in _FLAGS:
+        if name not in self._flags:
             return spelling
-        return _FLAGS[name] if value in ("", "True") else " ".join([_FLAGS[name], value.strip('"')])
+        return self._flags[name] if value in ("", "True") else " ".join([self._flags[name], value.strip('"')])
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if format_spec != "confidence":
@@ -37,4 +42,4 @@ class _InFlags(Wording):
         tell("Warning:", self.of(message))
 
 
-COMMAND = _InFlags("command")
+COMMAND, IN_BANDS = _InFlags(), _InFlags(bins="--bands")

@@ -146,13 +146,17 @@ class Scatter:
         return cls(sum(each.scatter for each in sides), sum(each.leverage for each in sides), periods - len(sides))
 
     def inflation(self, a: Side, b: Side) -> Floats:
-        """Of the variance between two sides: by a factor, or by a variance that even a large period has."""
+        """Of the variance between two sides.
+
+        If periods differ by more than sampling, large ones differ too, and for their size by more than the usual one
+        shows. Small periods can hide that, so a standard error of the dispersion is added for it.
+        """
         if self.freedom < 1:
             return np.ones_like(a.share)
-        between = np.maximum(self.statistic - self.freedom, 0) / self.leverage
-        added = between * (a.concentration + b.concentration) / (1 / a.trials + 1 / b.trials)
-        factor = np.divide(self.statistic, self.freedom)
-        return np.where(factor > 1, np.fmax(factor, 1 + added), factor)
+        dispersion = np.divide(self.statistic, self.freedom)
+        size = (a.concentration + b.concentration) / (1 / a.trials + 1 / b.trials) * self.freedom / self.leverage
+        between = np.maximum(dispersion - 1, 0) + np.sqrt(2 / self.freedom) * np.minimum(dispersion, 1)
+        return np.asarray(dispersion + np.fmax(size - 1, 0) * between)
 
 
 def _deviate(a: Side, b: Side, is_biased: bool) -> Floats:

@@ -1,5 +1,7 @@
 """The `by` groups that the others are set against."""
 
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -7,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.periods import periods
+from fourfold.data.periods import Periods, periods
 from fourfold.data.sample import Floats, Indices, Mask, Sample
 from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inference.notes import Note
@@ -32,15 +34,29 @@ class Reference:
             raise refusal("{`reference`} is a condition on the {`by`} columns, {}; not {!r}.", example, self.chosen)
         if others := [name for name in self.chosen.meta.root_names() if name not in types]:
             raise refusal("{`reference`} may use only the {`by`} columns {}, not {}.", listing(types), listing(others))
-        self._applied(pl.DataFrame(schema=types))
+        self._applied(pl.DataFrame(schema=types), {})
 
-    def _applied(self, keys: pl.DataFrame) -> Mask:
+    def _applied(self, keys: pl.DataFrame, orders: Mapping[str, Periods]) -> Mask:
         assert self.chosen is not None
+        # As text, W10 would come before W9.
+        timed = [
+            keys[name].cast(pl.String).cast(pl.Enum(order.values.cast(pl.String)))
+            for name, order in orders.items()
+            if order.values.dtype in (pl.String, pl.Categorical) and not order.values.cast(pl.String).is_sorted()
+        ]
         try:
-            found = keys.select(self.chosen)
+            try:
+                found = keys.with_columns(timed).select(self.chosen)
+            except (pl.exceptions.InvalidOperationError, pl.exceptions.SchemaError) as error:
+                if unknown := re.search(r"to `enum` failed.* (\".*\")", str(error)):
+                    raise refusal("{`reference`} names {}, which is none of the periods.", unknown[1]) from None
+                found = keys.select(self.chosen)
         except pl.exceptions.PolarsError as error:
-            cause = str(error).partition("\n")[0]
-            raise refusal("{`reference`} does not fit the {`by`} columns: {}", cause) from error
+            cause = str(error).partition("\n")[0].partition(" (create")[0]
+            template = "{`reference`} does not fit the {`by`} columns: {}."
+            raise InputError(
+                say(template, cause).otherwise(command=template + " Write a date as DATE '2026-01-31'.")
+            ) from error
         if found.dtypes != [pl.Boolean] or found.height not in (1, keys.height):
             raise refusal("{`reference`} must be true or false for each group, but gives {}.", listing(found.dtypes))
         return np.broadcast_to(found.to_series().fill_null(False).to_numpy(), keys.height)
@@ -53,7 +69,7 @@ class Reference:
         places = (order.places(every[internal]) for order, internal in zip(orders, names, strict=True))
         every, notes = every.sort([pl.lit(each) for each in places], nulls_last=True), list[Note]()
         if self.chosen is not None:
-            held = every.filter(self._applied(every.rename(names)))
+            held = every.filter(self._applied(every.rename(names), dict(zip(names.values(), orders, strict=True))))
         elif ambiguous := next((order.obstacle for order in orders if order.is_ambiguous), None):
             raise InputError(ambiguous)
         else:

@@ -27,13 +27,16 @@ class Columns:
     banded: tuple[str, ...] = ()
     dated: tuple[str, ...] = ()
     keys: tuple[str, ...] = ()
+    # Numbers if all their cells are, and otherwise categories.
+    features: tuple[str, ...] = ()
     positive: str | None = None
     flagged: str | None = None
     allow_missing: bool = False
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([self.label, *self.scores, *self.weights, *self.banded, *self.dated, *self.keys]))
+        others = *self.weights, *self.banded, *self.dated, *self.keys, *self.features
+        return list(dict.fromkeys([self.label, *self.scores, *others]))
 
     @property
     def decisions(self) -> list[str]:

@@ -26,9 +26,10 @@ class Sql:
 
     text: str
     defines: str | None = None
+    flag: str = "--where"
 
     def __str__(self) -> str:
-        return f"--where {self.text!r}" if self.defines is None else f"--define of {self.defines!r}"
+        return f"{self.flag} {self.text!r}" if self.defines is None else f"--define of {self.defines!r}"
 
     @cached_property
     def expr(self) -> pl.Expr:
@@ -90,7 +91,7 @@ def applied(step: Sql, files: Sequence[Cells], columns: Columns) -> list[Cells]:
     """Evaluate over all files at once, because `p / MAX(p)` must not depend on how the rows are split."""
     with reading(", ".join(cells.origin for cells in files)):
         heights = [cells.frame.select(pl.len()).collect().item() for cells in files]
-        typed = {name: _typed(files, name, columns, step.matches_as_text(name)) for name in step.inputs}
+        typed = {name: inferred(files, name, columns, step.matches_as_text(name)) for name in step.inputs}
         inputs = stacked(
             [
                 cells.frame.select(LINE, *(exprs[index].alias(slot(name)) for name, exprs in typed.items()))
@@ -112,7 +113,7 @@ def applied(step: Sql, files: Sequence[Cells], columns: Columns) -> list[Cells]:
     return results
 
 
-def _typed(files: Sequence[Cells], name: str, columns: Columns, keep_text: bool) -> list[pl.Expr]:
+def inferred(files: Sequence[Cells], name: str, columns: Columns, keep_text: bool) -> list[pl.Expr]:
     """For each file, the column as vectors, Booleans or numbers if all its cells are such, and otherwise as text."""
     # As text, ratings would compare by the alphabet, and true would not equal 'True'.
     if not keep_text or any(is_rating(cells.dtype(name)) or cells.dtype(name) == pl.Boolean for cells in files):

@@ -1,5 +1,6 @@
 """From paths to one typed table."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -7,14 +8,15 @@ import polars as pl
 
 from fourfold.cli.readers.classes import class_name, holds_booleans, with_decisions, with_labels
 from fourfold.cli.readers.columnar import stacked
-from fourfold.cli.readers.columns import Cells, Columns, Wanted, is_rating, slot
+from fourfold.cli.readers.columns import LINE, Cells, Columns, Wanted, as_text, is_missing, is_rating, slot
 from fourfold.cli.readers.dates import with_dates
 from fourfold.cli.readers.files import Reader
 from fourfold.cli.readers.join import Join, check_matches, read_joined
 from fourfold.cli.readers.numbers import parse_numbers
 from fourfold.cli.readers.source import reading
-from fourfold.cli.readers.sql import Sql, applied, in_order, stored_names
+from fourfold.cli.readers.sql import Sql, applied, in_order, inferred, stored_names
 from fourfold.cli.readers.vectors import with_numbers_for_vectors
+from fourfold.cli.terminal import tell
 from fourfold.errors import InputError
 
 _USUAL_READER = Reader()
@@ -37,7 +39,7 @@ def scan_table(
     steps = in_order(definitions, filters)
     wanted = Wanted(
         stored_names(columns.names, steps),
-        numbers=(*columns.numbers, *(name for step in steps for name in step.inputs)),
+        numbers=(*columns.numbers, *columns.features, *(name for step in steps for name in step.inputs)),
         classes=tuple(value for value in (columns.positive, columns.flagged) if value is not None),
     )
     if not wanted.names:
@@ -74,6 +76,8 @@ def _typed(files: list[Cells], columns: Columns) -> list[Cells]:
             files = with_decisions(files, columns, name)
         if name in columns.dated:
             files = [with_dates(cells, name) for cells in files]
+        if name in columns.features and name in columns.groups and name not in columns.keys:
+            files = _as_feature(files, name, columns)
 
     numbers = [name for name in columns.numbers if not (name in columns.scores and _rated_alike(files, name))]
     typed = []
@@ -81,6 +85,21 @@ def _typed(files: list[Cells], columns: Columns) -> list[Cells]:
         with reading(cells.origin):
             typed.append(replace(cells, frame=cells.frame.with_columns(parse_numbers(cells, columns, numbers))))
     return typed
+
+
+def _as_feature(files: list[Cells], name: str, columns: Columns) -> list[Cells]:
+    values = inferred(files, name, columns, keep_text=False)
+    files = [cells.with_column(name, value) for cells, value in zip(files, values, strict=True)]
+    for cells in files:
+        if cells.dtype(name) == pl.String and re.fullmatch(r"-?\d+[.,]\d+", cells.first_text(name)):
+            text = as_text(name)
+            row = cells.first(~is_missing(text) & ~text.str.contains(r"^-?[\d.,]+$"))
+            where = (
+                f"{cells.place(row[LINE])} holds {row[slot(name)][:60]!r}" if row else "not all its cells are numbers"
+            )
+            tell("Warning:", f"{name!r} is taken for categories, as {where}.")
+            break
+    return files
 
 
 def _plain(cells: Cells, name: str) -> Cells:

@@ -1,0 +1,72 @@
+"""The commands that say how good a model is."""
+
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
+
+from fourfold.cli.commands.shared import (
+    INTERVAL,
+    MEASURING,
+    NO_FLAGS,
+    Metrics,
+    Resamples,
+    Seed,
+    app,
+    example,
+    interval_options,
+    option,
+    show,
+)
+from fourfold.cli.flags import Files, Flags, Format, numbers
+
+
+@app.command(group=MEASURING, sort_key=1, help_epilogue=example("metrics", "--score p --slice region --metric recall"))
+def metrics(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    metric: Metrics = (),
+    interval: Annotated[Literal["analytic", "bootstrap", "none"], INTERVAL] = "analytic",
+    resamples: Resamples = None,
+    seed: Seed = None,
+    format: Format = "table",
+) -> None:
+    """Print metrics with their intervals."""
+    options = interval_options(interval, resamples, seed)
+    show(
+        lambda ev: ev.metrics(metric or None, **options), files, flags, format, metric, spinner=interval != "bootstrap"
+    )
+
+
+@app.command(group=MEASURING, sort_key=2, help_epilogue=example("compare", "--score old --score new --metric roc_auc"))
+def compare(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    metric: Metrics = (),
+    reference: Annotated[str | None, option("MODEL", "The model to subtract. Default: the first.")] = None,
+    interval: Annotated[Literal["analytic", "bootstrap"], INTERVAL] = "analytic",
+    resamples: Resamples = None,
+    seed: Seed = None,
+    format: Format = "table",
+) -> None:
+    """Print each model's difference from a reference model."""
+    options: dict[str, Any] = {"reference": reference, **interval_options(interval, resamples, seed)}
+    show(
+        lambda ev: ev.compare(metric or None, **options), files, flags, format, metric, spinner=interval != "bootstrap"
+    )
+
+
+@app.command(
+    group=MEASURING, sort_key=3, help_epilogue=example("calibration", "--score p --bins 5 --strategy quantile")
+)
+def calibration(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    bins: Annotated[str | None, option("BINS", "How many, or their edges, as in 0,0.1,0.5,1. Default: 10.")] = None,
+    strategy: Annotated[
+        Literal["uniform", "quantile", "isotonic"] | None, Parameter(help="Where bins end. Default: uniform.")
+    ] = None,
+    format: Format = "table",
+) -> None:
+    """Print observed rates against predicted ones."""
+    asked = 10 if bins is None else int(bins) if bins.isdecimal() else numbers(bins, "--bins")
+    show(lambda ev: ev.calibration(asked, strategy=strategy or "uniform"), files, flags, format)

@@ -1,0 +1,67 @@
+"""The commands that write a file."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from fourfold.cli.commands.shared import (
+    NO_FLAGS,
+    WRITING,
+    Metrics,
+    Rules,
+    app,
+    count,
+    example,
+    option,
+)
+from fourfold.cli.flags import Files, Flags, inputs, with_dash
+from fourfold.cli.terminal import progress, tell
+from fourfold.errors import InputError
+from fourfold.writing import replacing
+
+
+@app.command(group=WRITING, sort_key=1, help_epilogue=example("report", "--score p --slice sex --bands age=4"))
+def report(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    output: Annotated[Path, Parameter(alias="-o", metavar="FILE", help="Default: report.html.")] = Path("report.html"),
+    title: Annotated[
+        str | None, Parameter(metavar="TEXT", help="The heading of the page.", converter=with_dash)
+    ] = None,
+    metric: Metrics = (),
+    require: Rules = (),
+    reference: Annotated[str | None, option("MODEL", "The model to compare with. Rules bound the difference.")] = None,
+) -> None:
+    """Write a report: one HTML page that works offline."""
+    from fourfold.cli.destination import tidy_if_terminated, writing
+    from fourfold.cli.loading import load
+
+    with writing(output, inputs(files, flags), (".html", ".htm")):
+        evaluation = load(files, flags, [*metric, *require])
+        with progress("Writing the report"), tidy_if_terminated():
+            evaluation.report(output, title=title, metrics=metric or None, rules=require, reference=reference)
+    tell("Wrote", str(output))
+
+
+@app.command(group=WRITING, sort_key=2, help_epilogue=example("tally", "--score p --digits 3 -o day.parquet"))
+def tally(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    output: Annotated[Path, Parameter(alias="-o", metavar="FILE", help="The Parquet file to write.")],
+    digits: Annotated[int | None, count("Pool scores to this many significant digits. Default: exact.")] = None,
+) -> None:
+    """Reduce many rows to a small file that the other commands read."""
+    from fourfold.cli.destination import tidy_if_terminated, writing
+    from fourfold.cli.loading import tallied
+    from fourfold.cli.tallies import holds_tally
+
+    if flags.level != NO_FLAGS.level:
+        raise InputError("A tally holds no intervals. Give --level to the command that reads it.")
+    with writing(output, inputs(files, flags), (".parquet",)):
+        if output.exists() and not holds_tally(output):
+            raise InputError(f"{str(output)!r} exists, and only a tally is replaced. Choose another --output.")
+        cells = tallied(files, flags, digits)
+        with tidy_if_terminated(), replacing(output) as file:
+            cells.write_parquet(file)
+    tell("Wrote", str(output))
