@@ -1,12 +1,28 @@
 """Users' text, made fit to draw wherever a chart ends up."""
 
 import re
+import zlib
+from collections.abc import Sequence
+from itertools import takewhile
 
 import polars as pl
 
 LONGEST = 120
 _CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {0x2028: 0x2424, 0x2029: 0xB6}
-_WORD_JOINER = "\u2060"
+# These take no room, or turn the text after them round, so that one name could pass for another.
+_UNSEEN = (
+    *range(0x7F, 0xA0),
+    0xAD,
+    0x61C,
+    0x200B,
+    0x200E,
+    0x200F,
+    *range(0x202A, 0x202F),
+    *range(0x2066, 0x206A),
+    0xFEFF,
+)
+_PICTURES = _CONTROL_PICTURES | {code: f"⟨U+{code:04X}⟩" for code in _UNSEEN}
+WORD_JOINER = "\u2060"
 # Vega groups rows in JavaScript objects, which already have these keys.
 _BUILT_INTO_OBJECTS = (
     *(
@@ -22,18 +38,45 @@ _BUILT_INTO_OBJECTS = (
 )
 
 
-def shortened(text: str) -> str:
-    """Cut out the middle, as long names tend to differ at their ends."""
-    return text if len(text) <= LONGEST else f"{text[: LONGEST // 2]}…{text[-LONGEST // 2 + 1 :]}"
+def shortened(text: str, most: int = LONGEST) -> str:
+    """Cut out the middle, as long names tend to differ at their ends. A checksum tells apart those that do not."""
+    if len(text) <= most:
+        return text
+    kept = (most - 8) // 2
+    return f"{text[:kept]}…{zlib.crc32(text.encode(errors='replace')) >> 8:06x}…{text[-kept:]}"
+
+
+def exposed(text: str) -> str:
+    """One line, on which every character can be seen."""
+    return text.translate(_PICTURES)
 
 
 def visible(text: str) -> str:
-    r"""One line of bounded length, on which a blank or a control character can be seen.
+    r"""The same at a bounded length, and in quotes if it is blank or has a blank at an end.
 
-    >>> visible("a\nb"), visible("")
-    ('a␊b', '""')
+    >>> visible("a\nb"), visible(""), visible("a "), visible("a\u202eb")
+    ('a␊b', '""', '"a "', 'a⟨U+202E⟩b')
     """
-    return shortened(text).translate(_CONTROL_PICTURES) if text.strip(" ") else f'"{shortened(text)}"'
+    return shortened(exposed(text) if text and text == text.strip(" ") else f'"{exposed(text)}"')
+
+
+def told_apart(names: Sequence[str], most: int) -> list[str]:
+    """Labels for an axis. Long names lose what they all share, and then their middle.
+
+    >>> told_apart(["Northern regional office 1, sales", "Northern regional office 2, sales"], 20)
+    ['…office 1, sales', '…office 2, sales']
+    """
+    if len(names) < 2 or max(map(len, names)) <= most:
+        return [shortened(name, most) for name in names]
+    start = _shared(names)
+    end = _shared([name[start:][::-1] for name in names])
+    return [shortened("…" * (start > 0) + name[start : len(name) - end] + "…" * (end > 0), most) for name in names]
+
+
+def _shared(names: Sequence[str]) -> int:
+    """How many leading characters can go. A few of those that all share stay, for context."""
+    alike = (len(set(characters)) == 1 for characters in zip(*names, strict=False))
+    return max(sum(takewhile(bool, alike)) - 7, 0)
 
 
 def inert(text: str) -> str:
@@ -42,7 +85,7 @@ def inert(text: str) -> str:
     Altair pastes a chart's JSON unescaped into notebook output and saved HTML. An invisible character in `</` and
     `<!` protects those too, however the chart is combined or restyled.
     """
-    return re.sub("<(?=[/!])", f"<{_WORD_JOINER}", visible(text)) + _WORD_JOINER * (text in _BUILT_INTO_OBJECTS)
+    return re.sub("<(?=[/!])", f"<{WORD_JOINER}", visible(text)) + WORD_JOINER * (text in _BUILT_INTO_OBJECTS)
 
 
 def with_inert_text(table: pl.DataFrame) -> pl.DataFrame:
