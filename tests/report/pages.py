@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 import fourfold as ff
+from fourfold.report.page import findings
+from fourfold.report.reporting import briefed, sections_of
 
 REPORTS = Path(__file__).parents[2] / "reports"
 HOSTILE = [
@@ -62,8 +64,20 @@ def sections(report):
 
 
 def claims(report):
-    return [unescape(claim) for claim in re.findall(r'<li class="\w+"><a href="#[\w-]+">(.*?)</a>', markup(report))]
+    return [
+        unescape(claim) for claim in re.findall(r'<li class="\w+"><a href="#[\w-]+"[^>]*>(.*?)</a>', markup(report))
+    ]
 
 
 def payload(report):
     return json.loads(re.search(r'<script type="application/json" id="data">(.*?)</script>', report.html)[1])
+
+
+def answers(ev, **asked):
+    """Those of every section, without drawing the page."""
+    return [each for section in sections_of(briefed(ev._data, **asked)) for each in section.answers]
+
+
+def first_screen(ev, **asked):
+    brief = briefed(ev._data, **asked)
+    return findings(brief, sections_of(brief))[0]

@@ -1,6 +1,7 @@
 """What every section starts from: the rows, what was asked for, and the tables that several sections show."""
 
-from statistics import NormalDist
+from collections.abc import Mapping
+from dataclasses import replace
 
 import polars as pl
 
@@ -8,20 +9,39 @@ from fourfold.charts import frames, outlines
 from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
+from fourfold.data.sample import SCORE
+from fourfold.inference.doubts import untrusted
 from fourfold.metrics.catalog import BUILT_IN, Metrics
 from fourfold.metrics.declaration import higher_is_better
 from fourfold.report.tables import Row
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.requests import chosen_metrics, usable
 
+# Chance can make a sound model look off in calibration, in a segment, in a gap, or over time.
+_QUESTIONS = 4
+_UNTRUSTED = untrusted("").partition(":")[0]
+
+
+def trusted(table: pl.DataFrame) -> pl.DataFrame:
+    """The rows whose interval can support a finding."""
+    is_doubted = pl.col("note").str.contains(_UNTRUSTED, literal=True).fill_null(False)
+    return table.drop_nulls(["lower", "upper"]).filter(~is_doubted)
+
 
 class Brief:
     def __init__(
-        self, data: Dataset, listed: Metrics | None, reference: str | None, verdicts: pl.DataFrame | None
+        self,
+        data: Dataset,
+        listed: Metrics | None = None,
+        reference: str | None = None,
+        verdicts: pl.DataFrame | None = None,
+        against: Mapping[str, str] | None = None,
     ) -> None:
         self.data, self.overall = data, data.view(by=[])
         self.models, self.alpha = data.models, 1 - data.spec.level
-        self.reference, self.verdicts = reference, verdicts
+        # Each question's part, for each model, of the chance that a page of sound models shows a fault.
+        self.risk = self.alpha / _QUESTIONS / len(self.models)
+        self.reference, self.verdicts, self.against = reference, verdicts, dict(against or {})
         scored = [scoring for scoring in data.scorings.values() if not scoring.is_decision]
         self.thresholds_vary = any(isinstance(scoring.threshold, pl.Expr) for scoring in scored)
         self.metrics, self.has_own_metrics = chosen_metrics(data, listed), listed is not None
@@ -32,7 +52,11 @@ class Brief:
 
         defined = self.estimates.drop_nulls("estimate")
         # Findings and charts start from the first metric for which one direction is better.
-        self.lead = next((name for name in self.names if name in defined["metric"] and self.sign(name)), self.names[0])
+        # Accuracy comes last unless it was asked for: with rare positives, it prefers flagging nothing.
+        self.judging = [name for name in self.names if name in defined["metric"] and self.sign(name)]
+        if listed is None:
+            self.judging.sort(key=lambda name: name not in ("roc_auc", "f1"))
+        self.lead = (self.judging or self.names)[0]
         seconds = [name for name in ("recall", *self.names) if name in self.names and name != self.lead]
         self.featured = [self.lead, *seconds[:1]]
         leads = defined.filter(metric=self.lead)
@@ -61,11 +85,26 @@ class Brief:
         label = label_of(self.named[metric])
         return label.lower() if label != metric and label[1:].islower() else label
 
-    def widened(self, row: Row, column: str, candidates: int) -> list[float]:
-        """The ends of an interval, stretched so that it holds for that many candidates at once."""
-        deviate = NormalDist().inv_cdf
-        stretch = deviate(self.alpha / 2 / candidates) / deviate(self.alpha / 2)
-        return [row[column] + stretch * (row[end] - row[column]) for end in ("lower", "upper")]
+    def measured(self, *names: str) -> pl.DataFrame:
+        """These built-in metrics overall, whether or not the page lists them."""
+        listed = [name for name in names if name in self.names and self.named[name] is BUILT_IN[name]]
+        more = [BUILT_IN[name] for name in names if name not in listed and self.can(name)]
+        tables = [self.estimates.filter(pl.col("metric").is_in(listed))]
+        return pl.concat([*tables, frames.estimates(self.overall, more)] if more else tables)
+
+    def strictly(self, data: Dataset, tests: int) -> Dataset:
+        """With intervals that hold for that many tests at once, within one question's risk."""
+        return replace(data, spec=replace(data.spec, level=1 - self.risk / tests))
+
+    def is_constant(self, model: str) -> bool:
+        return bool(self.overall.sample(model).rows.select(SCORE.min() == SCORE.max()).item())
+
+    def is_yes_or_no(self, model: str) -> bool:
+        """Whether its scores are decisions, as Booleans or as 0 and 1."""
+        sample = self.overall.sample(model)
+        is_sure = sample.probability.is_in([0.0, 1.0]).all() & (SCORE.min() < SCORE.max())
+        scoring = sample.scoring
+        return scoring.is_decision or (scoring.scale == "probability" and bool(sample.rows.select(is_sure).item()))
 
     def judged(self, row: Row, p: float | None) -> str:
         """Whether a difference is for the better, given its adjusted p-value."""

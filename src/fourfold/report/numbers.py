@@ -8,6 +8,7 @@ from typing import Any
 from fourfold.inputs.scoring import Scoring
 
 ABSENT = "–"
+_ROUNDING_ERROR = 1e-12
 
 
 def count(value: float) -> str:
@@ -36,7 +37,7 @@ def percent(share: float | None, digits: int = 1) -> str:
     if share is None:
         return ABSENT
     margin = min(share, 1 - share)
-    if margin < 1e-12:
+    if margin < _ROUNDING_ERROR:
         return f"{abs(share):.0%}"
     return f"{share:.{max(digits, math.ceil(-math.log10(margin)) - 2)}%}"
 
@@ -80,7 +81,7 @@ def digits_for(estimate: float | None, lower: float | None = None, upper: float 
     """
     if lower is None or upper is None or not 0 < upper - lower < math.inf:
         size = abs(estimate or 0)
-        if 0 < size < 0.01:
+        if _ROUNDING_ERROR < size < 0.01:
             return 1 - math.floor(math.log10(size))
         return 3 if size < 10 else 1 if size < 100 else 0
     order = -math.log10(upper - lower)

@@ -16,8 +16,9 @@ from fourfold.report import numbers, tables
 from fourfold.report.brief import Brief
 from fourfold.report.bundle import vega_bundle
 from fourfold.report.document import Report
+from fourfold.report.findings import Answer, first_screen
 from fourfold.report.gallery import Gallery, varied
-from fourfold.report.section import Finding, Section
+from fourfold.report.section import Section
 
 MOST_BYTES = 3_000_000
 
@@ -29,18 +30,17 @@ def render(title: str, brief: Brief, sections: Sequence[Section]) -> Report:
     return Report(title, html)
 
 
-def findings(brief: Brief, sections: Sequence[Section]) -> list[Finding]:
-    for absent, positives in (("positives", 0), ("negatives", brief.estimates["rows"])):
-        if (brief.estimates["positives"] == positives).all():
-            evidence = "Metrics that need both classes are undefined."
-            return [Finding("bad", f"There are no {absent}.", evidence, "methods")]
-    return [found for section in sorted(sections, key=lambda each: not each.is_urgent) for found in section.findings()]
+def findings(brief: Brief, sections: Sequence[Section]) -> tuple[list[Answer], list[Answer]]:
+    # Which model is best is said before what else is known of it.
+    in_order = sorted(sections, key=lambda section: section.id != "models")
+    return first_screen((each for section in in_order for each in section.answers), brief.best)
 
 
 def _filled(title: str, brief: Brief, sections: Sequence[Section]) -> str:
     environment, gallery = _environment(), Gallery(brief.models)
+    shown, folded = findings(brief, sections)
     body = environment.get_template("templates/body.html").render(
-        title=title, brief=brief, sections=sections, findings=findings(brief, sections), gallery=gallery
+        title=title, brief=brief, sections=sections, findings=shown, folded=folded, gallery=gallery
     )
     # Without a `<`, no text inside can end the element.
     data = json.dumps(gallery.data, separators=(",", ":"), ensure_ascii=False, allow_nan=False).replace("<", "\\u003c")

@@ -1,15 +1,16 @@
 """Check what was asked for, and build the sections that apply."""
 
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
-from fourfold.charts import frames
 from fourfold.charts.palette import DRAWN_MODELS
 from fourfold.charts.text import visible
 from fourfold.counts.order import falling_order
 from fourfold.data.dataset import Dataset
-from fourfold.errors import InputError, Wording
-from fourfold.inputs.models import require_model
+from fourfold.errors import InputError, Wording, refusal, say, suggestion
+from fourfold.inputs.models import key_text, require_model
 from fourfold.metrics.catalog import Metrics, Rules, parse_rules
 from fourfold.metrics.declaration import column_options
 from fourfold.report.brief import Brief
@@ -18,7 +19,7 @@ from fourfold.report.document import Report
 from fourfold.report.page import render
 from fourfold.report.section import Section
 from fourfold.report.sections import calibration, explorer, methods, models, ranking, subgroups, summary, trend
-from fourfold.tables.checks import check_table
+from fourfold.report.verdicts import judged
 from fourfold.tables.comparison import require_pairs
 from fourfold.tables.curves import ranked_samples
 from fourfold.tables.requests import chosen_metrics
@@ -42,24 +43,43 @@ def build_report(
     metrics: Metrics | None = None,
     rules: Rules = (),
     reference: str | None = None,
-    against: object = None,
+    against: Mapping[Any, object] | None = None,
 ) -> Report:
     if title is not None and not isinstance(title, str):
         raise InputError(f"`title` must be text, not {title!r}.")
-    chosen, bounded = chosen_metrics(data, metrics), [rule.metric for rule in parse_rules(rules)]
+    vega_bundle()
+    brief = briefed(data, metrics, rules, reference, against)
+    return render(title or f"Predictions of {visible(str(data.spec.name('label')))}", brief, sections_of(brief))
+
+
+def briefed(
+    data: Dataset,
+    metrics: Metrics | None = None,
+    rules: Rules = (),
+    reference: str | None = None,
+    against: object = None,
+) -> Brief:
+    chosen, parsed = chosen_metrics(data, metrics), parse_rules(rules)
+    bounded = [rule.metric for rule in parsed]
     if reference is not None:
         require_pairs(data, reference)
+    named = _named_segments(data, against)
     data = data.held([list(column_options(metric).values()) for metric in (*chosen, *bounded)])
     DRAWN_MODELS.enforce(len(data.models))
     data = replace(data, spec=replace(data.spec, wording=Wording("page")))
     reference = None if reference is None else require_model(reference, "reference", data.models)
-    verdicts = None
-    if bounded:
-        checks = frames.held(check_table, data, rules, False, reference)
-        verdicts = checks.with_columns(place=frames.place_of(data, checks, frames.keys_of(data)))
-    vega_bundle()
-    brief = Brief(data, None if metrics is None else chosen, reference, verdicts)
-    return render(title or f"Predictions of {visible(str(data.spec.name('label')))}", brief, sections_of(brief))
+    verdicts = judged(data, rules, reference) if parsed else None
+    return Brief(data, None if metrics is None else chosen, reference, verdicts, named)
+
+
+def _named_segments(data: Dataset, against: object) -> dict[str, str]:
+    if against is not None and not isinstance(against, Mapping):
+        raise refusal('{`against`} maps a slice to one of its segments, as in {{"sex": "Male"}}; not {!r}.', against)
+    named = {key_text(name): key_text(segment) for name, segment in (against or {}).items()}
+    for name in named.keys() - data.spec.slices.keys():
+        fix = suggestion(name, data.spec.slices) if data.spec.slices else say("Name it in {`slices`} too.")
+        raise refusal("{`against`} names {!r}, which is not a slice. {}", name, fix)
+    return named
 
 
 def sections_of(brief: Brief) -> list[Section]:

@@ -1,22 +1,11 @@
-"""One part of the report: what it needs, what it found, how it is drawn, and how it shrinks."""
+"""One part of the report: what it needs, how it answers its question, how it is drawn, and how it shrinks."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import replace
+from functools import cached_property
 
 from fourfold.report.brief import Brief
-
-MOST_OF_A_KIND = 2
-
-
-@dataclass(frozen=True)
-class Finding:
-    """Said only when a test supports it. If picked from several, its p-value is multiplied by their number."""
-
-    tone: Literal["good", "neutral", "bad"]
-    claim: str
-    evidence: str
-    anchor: str
+from fourfold.report.findings import Answer
 
 
 class Section:
@@ -27,8 +16,6 @@ class Section:
     link = ""
     # The metrics that it shows, for the glossary.
     explained: Sequence[str] = ()
-    # Its findings come before those of other sections.
-    is_urgent = False
 
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
@@ -37,8 +24,14 @@ class Section:
     def applies(_: Brief, /) -> bool:
         return True
 
-    def findings(self) -> Iterable[Finding]:
+    def answer(self, _: str, /) -> Iterable[Answer]:
+        """For one model. It is `off` only by a test at `brief.risk`, on intervals that are `trusted`."""
         return ()
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        every = (each for model in self.brief.models for each in self.answer(model))
+        return list(dict.fromkeys(replace(each, anchor=each.anchor or self.id) for each in every))
 
     def shrink(self) -> bool:
         """Show about half as much, as the page is too large. False if it is at its least."""

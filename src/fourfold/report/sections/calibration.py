@@ -2,22 +2,28 @@
 
 import math
 from collections.abc import Iterator
-from statistics import NormalDist
+from functools import cached_property
 
 import polars as pl
 
 from fourfold.charts import frames
+from fourfold.inference.measure import ANALYTIC
 from fourfold.metrics.catalog import BUILT_IN
-from fourfold.report.brief import Brief
-from fourfold.report.numbers import figure, fixed
-from fourfold.report.section import MOST_OF_A_KIND, Finding, Section
+from fourfold.report.brief import Brief, trusted
+from fourfold.report.findings import TOO_FEW, Answer
+from fourfold.report.numbers import beside, figure
+from fourfold.report.section import Section
+from fourfold.report.tables import Row, grouped
 from fourfold.tables.curves import PERCENTS
+from fourfold.tables.estimates import estimated
+from fourfold.tables.reliability import calibration_table
+from fourfold.tables.requests import per_group
 
-# A departure from perfect calibration that is certain but smaller than this is not worth a sentence.
+# A certain departure from 1 that is smaller than this is not worth a sentence. One within twice this is sound.
 _NOTABLE = {"observed_expected": 0.05, "calibration_slope": 0.1}
-_NOTABLE_BIN, _SMALL_ECE = 0.05, 0.02
-# Below this many rows of either class, those metrics are too far from normal to test.
-_FEWEST_OF_A_CLASS = 20
+# A bin is notably off by this difference; or by this ratio, if that misplaces this share of the rarer class.
+_BIN_GAP, _BIN_RATIO, _BIN_SHARE = 0.05, 1.25, 0.01
+_SOUND_SIZE = 0.1
 
 
 class Calibration(Section):
@@ -31,66 +37,108 @@ class Calibration(Section):
         self.brief = brief
         if brief.has_both_classes:
             self.explained = (*_NOTABLE, "ece")
-            self.fits = frames.estimates(brief.overall, [BUILT_IN[name] for name in self.explained])
+            self.fits = pl.concat([brief.measured(*_NOTABLE), *self._errors_of_bins()], how="diagonal_relaxed")
             self.decision = frames.decision(brief.overall, None, _decision_chances(brief))
 
-    def findings(self) -> list[Finding]:
-        if not self.brief.has_both_classes:
-            return []
-        found, subject = list(self._miscalibration()), f"{self.brief.subject(self.brief.best)} gives"
-        if not any(each.claim.startswith(subject) for each in found):
-            found += list(self._worst_bin()) or self._good_calibration()
-        return found[:MOST_OF_A_KIND]
+    def _errors_of_bins(self) -> Iterator[pl.DataFrame]:
+        """The ECE of the bins that are drawn."""
+        data = self.brief.overall
+        for (model,), bins in grouped(self.brief.bins, "model"):
+            edges = sorted({0.0, *bins["bin_lower"][1:], 1.0})
+            metric = BUILT_IN["ece"].with_options(bins=edges).alias("ece")
+            rows = per_group(data, 1, estimated(data.sample(model), [metric], ANALYTIC, data.spec.level))
+            yield rows.select("metric", "estimate", "note", model=pl.lit(model))
 
-    def _miscalibration(self) -> Iterator[Finding]:
-        rarer = pl.min_horizontal("positives", pl.col("rows") - pl.col("positives"))
-        tested = self.fits.filter(pl.col("metric").is_in(list(_NOTABLE)), rarer >= _FEWEST_OF_A_CLASS)
-        tested = tested.drop_nulls(["estimate", "std_error"])
-        for row in tested.iter_rows(named=True):
-            value, is_ratio = row["estimate"], row["metric"] == "observed_expected"
-            distance = value * math.log(value) if is_ratio else value - 1
-            p = 2 * NormalDist().cdf(-abs(distance) / row["std_error"])
-            # An interval allows for few clusters, which the normal tail does not.
-            is_outside = row["lower"] is not None and not row["lower"] <= 1 <= row["upper"]
-            if p * tested.height >= self.brief.alpha or not is_outside or abs(value - 1) < _NOTABLE[row["metric"]]:
-                continue
-            if is_ratio:
-                fault = "too low" if value > 1 else "too high"
-                evidence = f"There are {figure(row)} positives for each one predicted."
-            else:
-                fault = "too timid" if value > 1 else "too extreme" if value > 0 else "back to front"
-                evidence = f"The calibration slope is {figure(row)}, where 1 is ideal."
-            claim = f"{self.brief.subject(row['model'])} gives probabilities that are {fault}."
-            yield Finding("bad", claim, evidence, "calibration")
+    # The fits and the bins each take half the risk. These are computed only once something looks off.
+    @cached_property
+    def _strict_fits(self) -> pl.DataFrame:
+        return frames.estimates(self.brief.strictly(self.brief.overall, 4), [BUILT_IN[name] for name in _NOTABLE])
 
-    def _worst_bin(self) -> Iterator[Finding]:
+    @cached_property
+    def _strict_bins(self) -> pl.DataFrame:
+        return frames.held(calibration_table, self.brief.strictly(self.brief.overall, 20), 10, self.brief.strategy)
+
+    def answer(self, model: str) -> Iterator[Answer]:
+        brief, subject = self.brief, self.brief.subject(model)
+        if brief.is_yes_or_no(model) or not brief.data.scorings[model].has_probabilities:
+            gives = "decisions" if brief.is_yes_or_no(model) else "raw scores"
+            yield Answer(model, "moot", f"{subject} gives {gives}, not probabilities, so calibration does not apply.")
+        elif not brief.has_both_classes:
+            yield Answer(model, "moot", f"{subject} cannot be judged on calibration with one class.")
+        else:
+            yield self._judged(model, self.fits.filter(pl.col("metric").is_in(list(_NOTABLE)), model=model))
+
+    def _judged(self, model: str, fits: pl.DataFrame) -> Answer:
+        subject, sure = self.brief.subject(model), trusted(fits).to_dicts()
+        evidence = " ".join(_in_words(row) for row in fits.drop_nulls("estimate").to_dicts())
+        unsure = f"{subject} has too few cases to tell whether it is well calibrated."
+        if not any(row["metric"] == "observed_expected" for row in sure):
+            return Answer(model, "unsure", unsure, f"{evidence} {TOO_FEW}".strip())
+        bins = self._bins(model, self.brief.bins)
+        size = min(bins["misplaced"].sum(), 1)
+        suspect = [row for row in sure if _is_off(row)]
+        faults = [row for row in suspect if _is_off(self._strict(model, row["metric"]))]
+        if faults:
+            row = max(faults, key=lambda each: abs(math.log(max(each["estimate"], 1e-9))))
+            return Answer(model, "off", f"{subject} gives probabilities that are {_fault(row)}.", evidence, size)
+        if bins["is_off"].any() and (found := self._worst_bin(model, bins, size)):
+            return found
+        is_near = [max(1 - row["lower"], row["upper"] - 1) < 2 * _NOTABLE[row["metric"]] for row in sure]
+        if all(is_near) and size < _SOUND_SIZE and len(sure) == fits["estimate"].count():
+            if self.brief.is_constant(model):
+                return Answer(model, "noted", f"{subject} gives one probability, which is right on average.", evidence)
+            return Answer(model, "holds", f"{subject} is well calibrated overall.", evidence)
+        if suspect:
+            claim = f"{subject} may give probabilities that are {_fault(suspect[0])}."
+            return Answer(model, "unsure", claim, f"{evidence} Among this page’s many tests, that could be chance.")
+        return Answer(model, "unsure", unsure, evidence)
+
+    def _strict(self, model: str, metric: str) -> Row:
+        return self._strict_fits.filter(model=model, metric=metric).row(0, named=True)
+
+    @staticmethod
+    def _bins(model: str, table: pl.DataFrame) -> pl.DataFrame:
+        """With the share of the rarer class that each bin misplaces, so that rare events are judged on their scale."""
+        rows, observed, predicted = (pl.col(name) for name in ("rows", "observed", "predicted"))
+        is_common = (rows * observed).sum() > rows.sum() / 2
+        seen, due = (pl.when(is_common).then(1 - each).otherwise(each) for each in (observed, predicted))
+        gap = (observed - predicted).abs()
+        misplaced = rows * gap / pl.max_horizontal((rows * seen).sum(), (rows * due).sum())
+        is_apart = pl.max_horizontal(seen, due) >= _BIN_RATIO * pl.min_horizontal(seen, due)
+        is_notable = (gap >= _BIN_GAP) | (is_apart & (misplaced >= _BIN_SHARE))
+        is_off = is_notable & ~predicted.is_between("lower", "upper").fill_null(True)
+        return table.filter(model=model).with_columns(misplaced=misplaced, is_off=is_off)
+
+    def _worst_bin(self, model: str, bins: pl.DataFrame, size: float) -> Answer | None:
         """Probabilities can be right on average and in slope, and still wrong in one range."""
-        model = self.brief.best
-        bins = self.brief.bins.filter(pl.col("rows") >= frames.FEWEST_ROWS).drop_nulls("lower")
-        gaps = []
-        for row in bins.filter(model=model).iter_rows(named=True):
-            lower, upper = self.brief.widened(row, "observed", bins.height)
-            if not lower <= row["predicted"] <= upper and abs(row["observed"] - row["predicted"]) >= _NOTABLE_BIN:
-                gaps.append((max(lower - row["predicted"], row["predicted"] - upper), row))
-        if gaps:
-            _, row = max(gaps, key=lambda gap: gap[0])
+        off = bins.filter(self._bins(model, self._strict_bins)["is_off"])
+        for row in off.top_k(1, by="misplaced").to_dicts():
             fault, observed = "low" if row["observed"] > row["predicted"] else "high", figure(row, "observed")
             span = f"between {row['bin_lower']:.3g} and {row['bin_upper']:.3g}"
             claim = f"{self.brief.subject(model)} gives probabilities that are too {fault} {span}."
-            predicted = fixed(row["predicted"], observed.digits)
-            evidence = f"They average {predicted} there, and {observed} of the rows are positive."
-            yield Finding("bad", claim, evidence, "calibration")
+            predicted = beside(row["predicted"], observed.digits)
+            more = f" {off.height} of the {bins.height} bins are off." * (off.height > 1)
+            evidence = f"They average {predicted} there, and {observed} of the rows are positive.{more}"
+            return Answer(model, "off", claim, evidence, size)
+        return None
 
-    def _good_calibration(self) -> Iterator[Finding]:
-        """A test that finds nothing proves nothing, so both whole intervals must lie near 1, and the bins agree."""
-        model = self.brief.best
-        rows = {row["metric"]: row for row in self.fits.filter(model=model).iter_rows(named=True)}
-        ends = [(rows[name][end], margin) for name, margin in _NOTABLE.items() for end in ("lower", "upper")]
-        is_near = all(end is not None and abs(end - 1) < margin for end, margin in ends)
-        if is_near and rows["ece"]["estimate"] < _SMALL_ECE:
-            ratio, slope = (figure(rows[name]) for name in _NOTABLE)
-            evidence = f"There are {ratio} positives for each one predicted, and the calibration slope is {slope}."
-            yield Finding("good", f"{self.brief.subject(model)} is well calibrated overall.", evidence, "calibration")
+
+def _is_off(row: Row) -> bool:
+    is_outside = row["lower"] is not None and row["upper"] is not None and not row["lower"] <= 1 <= row["upper"]
+    return is_outside and abs(row["estimate"] - 1) >= _NOTABLE[row["metric"]]
+
+
+def _fault(row: Row) -> str:
+    value = row["estimate"]
+    if row["metric"] == "observed_expected":
+        return "too low" if value > 1 else "too high"
+    return "too timid" if value > 1 else "back to front" if row["upper"] < 0 else "too extreme"
+
+
+def _in_words(row: Row) -> str:
+    if row["metric"] == "observed_expected":
+        return f"There are {figure(row)} positives for each one predicted."
+    return f"The calibration slope is {figure(row)}, where 1 is ideal."
 
 
 def _decision_chances(brief: Brief) -> list[float]:

@@ -12,11 +12,13 @@ from fourfold.data.sample import defined
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.threshold import precision, recall
-from fourfold.report.brief import Brief
+from fourfold.report.brief import Brief, trusted
+from fourfold.report.findings import TOO_FEW, Answer
 from fourfold.report.gallery import Gallery, varied
 from fourfold.report.numbers import count, figure, flagging, percent
-from fourfold.report.section import Finding, Section
-from fourfold.report.tables import Row, grouped
+from fourfold.report.section import Section
+from fourfold.report.sections.ranking import skill_of_decisions
+from fourfold.report.tables import Row, grouped, indexed
 from fourfold.tables.estimates import confusion_table
 
 _RATES = ("flag_rate", "precision", "recall", "specificity", "npv", "accuracy")
@@ -38,6 +40,7 @@ class Explorer(Section):
             values = frames.estimates(data, rates, None).pivot("metric", index="model", values="estimate")
             cells = frames.held(confusion_table, data).filter(pl.col("model").is_in(decided))
             stops.append(cells.join(values, on="model").with_columns(is_own=True))
+        self.decided = brief.measured("flag_rate", "recall", "precision")
         each = dict(grouped(pl.concat(stops, how="diagonal_relaxed"), "model"))
         self.sliders = {
             index: _slider(each[(model,)], data.spec.scoring(model))
@@ -45,15 +48,30 @@ class Explorer(Section):
             if (model,) in each
         }
 
-    def findings(self) -> Iterator[Finding]:
-        model, estimates = self.brief.best, self.brief.estimates
-        rows = {row["metric"]: row for row in estimates.filter(model=model).drop_nulls("lower").to_dicts()}
-        if "recall" in rows and "precision" in rows:
+    def answer(self, model: str) -> Iterator[Answer]:
+        brief, subject, own = self.brief, self.brief.subject(model), self.decided.filter(model=model)
+        rows = {name: row for (name,), row in indexed(own.drop_nulls("estimate"), "metric").items()}
+        if "flag_rate" not in rows:
+            yield Answer(model, "moot", f"{subject} has no threshold, so it flags nothing yet.", "Try one here.")
+            return
+        size, positives, rate = (rows["flag_rate"][name] for name in ("rows", "positives", "estimate"))
+        if rate == 0 and positives:
+            missed = f"all {positives:,} positives are" if positives > 1 else "the one positive is"
+            why = "" if brief.data.scorings[model].is_decision else "No score reaches the threshold."
+            yield Answer(model, "off", f"{subject} flags nothing, and {missed} missed.", why, 1)
+        elif rate == 1 and positives < size:
+            evidence = f"Only {positives:,} of the {size:,} rows are positive."
+            yield Answer(model, "off", f"{subject} flags every row.", evidence, 1)
+        elif "recall" in rows and "precision" in rows:
             found, right = (percent(rows[name]["estimate"], 0) for name in ("recall", "precision"))
-            subject = self.brief.subject(model)
             claim = f"{subject} finds {found} of the positives, and {right} of its flags are right."
             evidence = f"Recall is {figure(rows['recall'])} and precision {figure(rows['precision'])}."
-            yield Finding("neutral", claim, evidence, "explorer")
+            is_trusted = trusted(own).height == own.height
+            yield Answer(model, "noted" if is_trusted else "unsure", claim, evidence + f" {TOO_FEW}" * (not is_trusted))
+        else:
+            yield Answer(model, "noted", f"{subject} flags {percent(rate)} of the rows.")
+        if not brief.curves and brief.has_both_classes:
+            yield skill_of_decisions(brief, model)
 
     def charts(self, gallery: Gallery) -> dict[str, int]:
         """Each has a marker that follows the slider."""

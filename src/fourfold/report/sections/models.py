@@ -8,14 +8,20 @@ from fourfold.charts import frames
 from fourfold.charts.text import visible
 from fourfold.inference.measure import ANALYTIC
 from fourfold.metrics.declaration import Metric, definition_of
-from fourfold.report.brief import Brief
-from fourfold.report.numbers import figure
-from fourfold.report.section import MOST_OF_A_KIND, Finding, Section
+from fourfold.report.brief import Brief, trusted
+from fourfold.report.findings import TOO_FEW, Answer, Verdict
+from fourfold.report.numbers import counted, figure
+from fourfold.report.section import Section
+from fourfold.report.tables import Row
 from fourfold.tables.comparison import compare_table
+from fourfold.tables.requests import usable
+
+_ON_THE_SAME_ROWS = "On the same rows, the difference in"
+_TURNED = {"difference": "difference", "lower": "upper", "upper": "lower"}
 
 
 class Models(Section):
-    id, link, is_urgent = "models", "Models", True
+    id, link = "models", "Models"
 
     @staticmethod
     def applies(brief: Brief) -> bool:
@@ -26,23 +32,83 @@ class Models(Section):
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
         self.comparison = frames.held(compare_table, brief.overall, _differing(brief), brief.reference, ANALYTIC)
+        self.base = brief.reference or brief.best
+        table = self._against_base().drop_nulls("difference")
+        self.duels = {model: self._duel(table.filter(model=model)) for model in brief.models if model != self.base}
+        # The best model is picked from all pairs; a reference is named beforehand.
+        others = len(self.duels)
+        self.tests = others if brief.reference else others * (others + 1) // 2
 
-    def findings(self) -> Iterator[Finding]:
-        lead = self.brief.lead
-        if not (sign := self.brief.sign(lead)):
-            return
-        tested = self.comparison.filter(metric=lead).drop_nulls(["difference", "p_value"])
-        name = self.brief.in_sentence(lead)
-        for row in tested.sort(pl.col("difference") * -sign, maintain_order=True).head(MOST_OF_A_KIND).to_dicts():
-            model, reference = visible(row["model"]), visible(row["reference"])
-            evidence = f"On the same rows, the difference in {name} is {figure(row, 'difference', signed=True)}."
-            if row["p_value"] * tested.height >= self.brief.alpha:
-                claim = f"No clear difference in {name} between {model} and {reference}."
-                yield Finding("neutral", claim, evidence, "models")
-            elif row["difference"] * sign > 0:
-                yield Finding("good", f"{model} beats {reference} on {name}.", evidence, "models")
+    def _against_base(self) -> pl.DataFrame:
+        brief, table = self.brief, self.comparison
+        if self.base in table["reference"]:
+            return table
+        if len(brief.models) == 2:
+            return table.with_columns(model="reference", **{end: -pl.col(was) for end, was in _TURNED.items()})
+        judging, scorings = [brief.named[name] for name in brief.judging], brief.data.scorings
+        shared = {m.name: m for each in scorings.values() for m in usable(judging, each, scorings[self.base])[:1]}
+        return (
+            frames.held(compare_table, brief.overall, list(shared.values()), self.base, ANALYTIC) if shared else table
+        )
+
+    def _duel(self, table: pl.DataFrame) -> Row | None:
+        """One model's difference from the base, in the first metric with a better direction that both have."""
+        for name in self.brief.judging:
+            for row in (own := table.filter(metric=name)).to_dicts():
+                return row | {"gain": row["difference"] * self.brief.sign(name), "is_trusted": trusted(own).height}
+        return None
+
+    def _is_clear(self, row: Row) -> bool:
+        return bool(row["is_trusted"]) and row["p_value"] is not None and row["p_value"] * self.tests < self.brief.alpha
+
+    def _evidence(self, row: Row, opening: str) -> str:
+        text = f"{opening} {self.brief.in_sentence(row['metric'])} is {figure(row, 'difference', signed=True)}."
+        if not row["is_trusted"]:
+            return f"{text} {TOO_FEW if row['lower'] is not None else 'It has no interval.'}"
+        if not self._is_clear(row) and not row["lower"] <= 0 <= row["upper"]:
+            return f"{text} That could be chance, once {counted(self.tests, 'comparison')} are allowed for."
+        return text
+
+    def answer(self, model: str) -> Iterator[Answer]:
+        own, base = visible(model), visible(self.base)
+        if model == self.base:
+            yield from self._standing()
+        elif (row := self.duels[model]) is None:
+            evidence = "They share no metric for which higher or lower is better."
+            yield Answer(model, "moot", f"{own} cannot be ranked against {base}.", evidence)
+        elif len(self.duels) > 1 or self.brief.reference:
+            name, evidence = self.brief.in_sentence(row["metric"]), self._evidence(row, _ON_THE_SAME_ROWS)
+            if not self._is_clear(row):
+                yield Answer(model, "unsure", f"No clear difference in {name} between {own} and {base}.", evidence)
+            elif row["gain"] > 0:
+                yield Answer(model, "holds", f"{own} beats {base} on {name}.", evidence)
             else:
-                yield Finding("bad", f"{model} trails {reference} on {name}.", evidence, "models")
+                # One model must come second. That is a fault only against a reference that it was meant to match.
+                verdict: Verdict = "off" if self.brief.reference else "noted"
+                yield Answer(model, verdict, f"{own} trails {base} on {name}.", evidence, min(-2 * row["gain"], 1))
+
+    def _standing(self) -> Iterator[Answer]:
+        """The base against its closest rival, or against a rule that does better."""
+        duels = [(model, row) for model, row in self.duels.items() if row]
+        if not duels or self.base != self.brief.best:
+            return
+        rival, row = max(duels, key=lambda duel: (self._is_clear(duel[1]) == (duel[1]["gain"] > 0), duel[1]["gain"]))
+        if self.brief.reference and len(self.duels) == 1 and self._is_clear(row):
+            return
+        base, other, name = visible(self.base), visible(rival), self.brief.in_sentence(row["metric"])
+        if self._is_clear(row) and row["gain"] > 0:
+            yield Answer(self.base, "noted", f"{other} beats {base} on {name}.", self._evidence(row, _ON_THE_SAME_ROWS))
+            return
+        turned = {end: None if row[was] is None else -row[was] for end, was in _TURNED.items()}
+        is_one = len(duels) == 1
+        evidence = self._evidence(row | turned, _ON_THE_SAME_ROWS if is_one else f"Against {other}, the difference in")
+        if self._is_clear(row):
+            claim = f"beats {other} on {name}" if is_one else f"is the best of {len(duels) + 1} models, beyond chance"
+            yield Answer(self.base, "holds", f"{base} {claim}.", evidence)
+        else:
+            claim = f"{base} looks best, but is not clearly better than {other}."
+            pair = f"No clear difference in {name} between {base} and {other}."
+            yield Answer(self.base, "unsure", pair if is_one else claim, evidence)
 
 
 def _differing(brief: Brief) -> list[Metric[...]]:

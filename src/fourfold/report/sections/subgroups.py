@@ -9,19 +9,25 @@ from fourfold.charts import estimates, frames, outlines
 from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError
+from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import definition_of
-from fourfold.report.brief import Brief
+from fourfold.report.brief import Brief, trusted
+from fourfold.report.findings import Answer, Verdict
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, varied
-from fourfold.report.numbers import counted, figure, fixed
-from fourfold.report.section import MOST_OF_A_KIND, Finding, Section
+from fourfold.report.numbers import beside, counted, figure, fixed, percent
+from fourfold.report.section import Section
 from fourfold.report.tables import Row, distinct
 from fourfold.tables.fairness import fairness_table
 from fourfold.tables.gaps import gaps_table
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.weak_slices import weak_slices_table
 
-_CONTRASTED = ("roc_auc", "recall", "fpr", "precision")
+_CONTRASTED = ("prevalence", "flag_rate", "recall", "fpr", "precision", "roc_auc")
+# A segment is notably wrong if it has lost this share of the skill elsewhere, or of its positives.
+_NOTABLE = 0.1
+# A segment can be hard without the model being wrong there. Losing this share of the skill is a fault all the same.
+_HARDER = 0.25
 _MOST_SLICES, _MOST_SEGMENTS, _FEW_SEGMENTS = 24, 24, 4
 # Segments times models, over all slices: what fits the page's size with room to spare.
 _MOST_SERIES = 240
@@ -39,7 +45,10 @@ class Subgroups(Section):
         return bool(brief.data.sliced)
 
     def __init__(self, brief: Brief) -> None:
-        self.brief, self.slices = brief, brief.data.sliced[:_MOST_SLICES]
+        self.brief, self.slices = (
+            brief,
+            sorted(brief.data.sliced, key=lambda name: name not in brief.against)[:_MOST_SLICES],
+        )
         data = brief.overall.view(slices=self.slices, overall=False)
         self.most = max(2, min(_MOST_SEGMENTS, _MOST_SERIES // (len(self.slices) * len(brief.models))))
         with ThreadPoolExecutor(1) as aside:
@@ -60,7 +69,10 @@ class Subgroups(Section):
         """Every gap that can be tested, with `is_small` and the `harm` that its interval vouches for."""
         brief, keys = self.brief, ["model", "slice", "segment"]
         usual = [BUILT_IN[name] for name in _CONTRASTED if brief.can(name)]
-        metrics = brief.metrics if brief.has_own_metrics else usual
+        # An audit needs the usual rates, and any gap needs the base rate beside it.
+        metrics = usual if brief.against or not brief.has_own_metrics else usual[:1]
+        if brief.has_own_metrics:
+            metrics = list({metric.name: metric for metric in (*metrics, *brief.metrics)}.values())
         rows = sum(table.height for table in data.tables.values())
         can_stack = rows * self.estimates.select("slice", "segment").n_unique() <= _MOST_STACKED_ROWS
         is_clustered = "cluster" in data.spec.inputs
@@ -77,10 +89,21 @@ class Subgroups(Section):
         if not affordable:
             return None
         sizes = self.estimates.select(*keys, "is_small").unique(keys)
-        gaps = frames.held(gaps_table, data, affordable, None).join(sizes, on=keys, how="left", maintain_order="left")
+        gaps = frames.held(gaps_table, data, affordable, brief.against).join(
+            sizes, on=keys, how="left", maintain_order="left"
+        )
         # The harm that the data vouch for: the end of the interval that is kindest to the model.
         sign = pl.col("metric").replace_strict({m.name: brief.sign(m.name) for m in affordable}, return_dtype=pl.Int64)
-        return gaps.with_columns(harm=pl.min_horizontal(-sign * pl.col("lower"), -sign * pl.col("upper")))
+        base_rates = gaps.filter(metric="prevalence").select(
+            *keys, base_rate="estimate", other_base_rate="reference_estimate", base_p="p_value"
+        )
+        gaps = gaps.join(base_rates, on=keys, how="left", maintain_order="left")
+        moves_with_it = [m.name for m in affordable if m.name != "roc_auc"]
+        return gaps.with_columns(
+            harm=pl.min_horizontal(-sign * pl.col("lower"), -sign * pl.col("upper")),
+            # For a sound model too, nearly every metric differs where the share of positives does.
+            follows_base_rate=(pl.col("base_p") < brief.alpha).fill_null(False) & pl.col("metric").is_in(moves_with_it),
+        )
 
     def _by_priority(self, name: str) -> list[str]:
         """Those that are surely served worse, which take up to half the places, in turn with the largest."""
@@ -91,23 +114,91 @@ class Subgroups(Section):
             worst = distinct(harmed, "segment")[: (self.most + 1) // 2]
         return list(dict.fromkeys([*(each for pair in zip(worst, largest, strict=False) for each in pair), *largest]))
 
-    def findings(self) -> Iterator[Finding]:
-        brief, subject = self.brief, self.brief.subject(self.brief.best)
-        if self.gaps is not None:
-            tested = self.gaps.drop_nulls(["p_value", "lower", "upper"])
-            sure = tested.filter(pl.col("p_value") * tested.height < brief.alpha, ~pl.col("is_small"), model=brief.best)
-            worst = _harmed(sure).unique("metric", keep="first", maintain_order=True)
-            for row in worst.head(MOST_OF_A_KIND).to_dicts():
-                gap, way = figure(row, "difference", signed=True), "higher" if row["difference"] > 0 else "lower"
-                own, rest = (fixed(row[column], gap.digits) for column in ("estimate", "reference_estimate"))
-                claim = f"{subject} has a {way} {brief.in_sentence(row['metric'])} where {_place(row)}."
-                yield Finding("bad", claim, f"It is {own} there and {rest} elsewhere, a gap of {gap}.", "subgroups")
-        if self.weak is not None:
-            is_sure = pl.col("p_adjusted") * len(brief.models) < brief.alpha
-            for row in self.weak.filter(is_sure, model=brief.best).head(1).to_dicts():
-                rows = counted(row["rows"], "row")
-                evidence = f"On these {rows} it errs by more than chance or their difficulty explains."
-                yield Finding("bad", f"{subject} {row['finding']} where {_place(row)}.", evidence, "weak-slices")
+    def answer(self, model: str) -> Iterator[Answer]:
+        """A segment where the model is wrong explains the gaps around it, so those are left to the tables."""
+        wrong, gaps = self._wrong_somewhere(model), self._clear_gaps(model)
+        found = [wrong] if wrong else []
+        for name in self.brief.against:
+            found += [self._gap(row) for row in gaps if row["slice"] == name][:1]
+        unaudited = [self._gap(row) for row in gaps if row["slice"] not in self.brief.against]
+        if not wrong:
+            found += sorted(unaudited, key=lambda each: each.verdict != "off")[:1]
+        yield from found or [self._nothing_found(model)]
+
+    def _wrong_somewhere(self, model: str) -> Answer | None:
+        if self.weak is None:
+            return None
+        sure = self.weak.filter(pl.col("p_adjusted") < self.brief.risk, model=model)
+        rows = [row for row in sure.to_dicts() if _lost(row) >= _NOTABLE]
+        if not rows:
+            return None
+        row, here, elsewhere = rows[0], *(fixed(rows[0][name], 2) for name in ("estimate", "reference_estimate"))
+        what = f"there are {here} positives for each one predicted"
+        if row["metric"] != "observed_expected":
+            what = f"its {self.brief.in_sentence(row['metric'])} is {here}"
+        more = f" It is wrong in {counted(len(rows) - 1, 'other segment')} too." * (len(rows) > 1)
+        evidence = f"On these {counted(row['rows'], 'row')} {what}, against {elsewhere} elsewhere.{more}"
+        claim = f"{self.brief.subject(model)} {row['finding']} where {self.place(row)}."
+        return Answer(model, "off", claim, evidence, _lost(row), anchor="weak-slices")
+
+    def _clear_gaps(self, model: str) -> list[Row]:
+        if self.gaps is None:
+            return []
+        tested = trusted(self.gaps.filter(model=model)).drop_nulls("p_value")
+        is_sure = pl.col("p_value") * tested.height < self.brief.risk
+        return _harmed(tested.filter(is_sure, ~pl.col("is_small"))).to_dicts()
+
+    def _gap(self, row: Row) -> Answer:
+        brief, gap = self.brief, figure(row, "difference", signed=True)
+        own, rest = (fixed(row[column], gap.digits) for column in ("estimate", "reference_estimate"))
+        other = "elsewhere"
+        if row["slice"] in brief.against:
+            other = f"for {self.name(row['slice'], row['reference'])}"
+        way, name = "higher" if row["difference"] > 0 else "lower", brief.in_sentence(row["metric"])
+        claim = f"{brief.subject(row['model'])} has a {way} {name} where {self.place(row)}."
+        evidence = f"It is {own} there and {rest} {other}, a gap of {gap}."
+        was_searched = self.weak is not None and not brief.data.scorings[row["model"]].is_decision
+        # The search would have found a segment whose scores mean something else.
+        is_fault = _lost(row) >= _HARDER if row["metric"] == "roc_auc" else not was_searched and row["harm"] >= 0.02
+        if row["follows_base_rate"]:
+            rates = f"{percent(row['base_rate'], 0)} against {percent(row['other_base_rate'], 0)}"
+            evidence += (
+                f" The share of positives differs too, {rates}, which opens such gaps for a sound model as well."
+            )
+        verdict: Verdict = "off" if is_fault and not row["follows_base_rate"] else "noted"
+        size = _lost(row) if row["metric"] == "roc_auc" else min(abs(row["difference"]), 1)
+        return Answer(row["model"], verdict, claim, evidence, size, anchor=f"slice-{self.slices.index(row['slice'])}")
+
+    def _nothing_found(self, model: str) -> Answer:
+        subject, own = self.brief.subject(model), self.estimates.filter(model=model).unique(["slice", "segment"])
+        if not self.brief.has_both_classes:
+            return Answer(model, "moot", f"{subject} cannot be judged by segment with one class.")
+        small, gaps = own["is_small"].sum(), self.gaps
+        # Finding nothing means little unless a gap worth the name would have shown.
+        reach = None if gaps is None else gaps.filter(model=model, metric=self.brief.lead)
+        if reach is not None and reach.height and trusted(reach).height == reach.height and not small:
+            widest = reach.select(pl.max_horizontal(pl.col("lower", "upper").abs().max())).item()
+            if widest < 0.1:
+                name = self.brief.in_sentence(self.brief.lead)
+                evidence = f"Over {counted(own.height, 'segment')}, no gap in {name} can exceed {beside(widest, 2)}."
+                return Answer(model, "holds", f"{subject} shows no fault in any segment.", evidence)
+        why = f"{small:,} of the {own.height:,} segments are small." if small else "A notable gap could go unseen."
+        return Answer(
+            model, "unsure", f"{subject} shows no fault by segment, but the cases are too few to be sure.", why
+        )
+
+    def name(self, sliced: str, segment: str) -> str:
+        """A value that merely reads as missing is quoted."""
+        table = self.brief.data.rows.table
+        is_text = segment == MISSING_KEY and any(
+            not table[column].has_nulls() for column in self.brief.data.spec.slices.get(sliced, ())
+        )
+        return f'the text "{segment}"' if is_text else visible(segment)
+
+    def place(self, row: Row) -> str:
+        columns, values = row["slice"].split(CROSS), row["segment"].split(CROSS)
+        pairs = zip(columns, values, strict=True) if len(columns) == len(values) else [(row["slice"], row["segment"])]
+        return " and ".join(f"{visible(column)} is {self.name(column, value)}" for column, value in pairs)
 
     def shrink(self) -> bool:
         """Half the segments, or else half the slices."""
@@ -137,8 +228,14 @@ def _harmed(gaps: pl.DataFrame) -> pl.DataFrame:
     return gaps.filter(pl.col("harm") > 0).sort("harm", descending=True, maintain_order=True)
 
 
-def _place(row: Row) -> str:
-    return f"{visible(row['slice'])} is {visible(row['segment'])}"
+def _lost(row: Row) -> float:
+    """How much worse a segment is than the rest, from 0 to 1."""
+    here, elsewhere = row["estimate"], row["reference_estimate"]
+    if here is None or elsewhere is None:
+        return 1
+    if row["metric"] == "roc_auc":
+        return float(min((elsewhere - here) / max(elsewhere - 0.5, 0.05), 1))
+    return float(1 - min(here, elsewhere) / (max(here, elsewhere) or 1))
 
 
 def _weak_slices(data: Dataset) -> tuple[pl.DataFrame | None, str | None]:

@@ -1,24 +1,23 @@
 """The first screen: what was evaluated, the verdicts of the rules, the findings and the metrics."""
 
 from collections.abc import Iterator, Mapping
-from itertools import islice
 
 import polars as pl
 
 from fourfold.charts.text import visible
 from fourfold.inputs.scoring import Scoring
 from fourfold.report.brief import Brief
-from fourfold.report.numbers import beside, figure, flagging
-from fourfold.report.section import MOST_OF_A_KIND, Finding, Section
+from fourfold.report.findings import Answer
+from fourfold.report.numbers import counted, figure, flagging
+from fourfold.report.section import Section
 from fourfold.report.sections.models import Models
-from fourfold.report.tables import Row
 
 _VERDICTS = ("fail", "undecided", "pass")
 _SCALES = {"probability": "", "logit": "scores are logits", "raw": "scores are not probabilities"}
 
 
 class Summary(Section):
-    id, is_urgent = "summary", True
+    id = "summary"
 
     def __init__(self, brief: Brief) -> None:
         self.brief, self.explained = brief, brief.names
@@ -45,29 +44,29 @@ class Summary(Section):
         one, many = ("fails", "fail") if verdict == "fail" else ("is undecided", "are undecided")
         return verdict, f"{'The rule' if rules == 1 else f'{hit} of {rules} rules'} {one if hit == 1 else many}"
 
-    def findings(self) -> Iterator[Finding]:
-        suspicions, words = self.brief.data.suspicions(), self.brief.data.spec.wording.of
-        for each in suspicions:
-            yield Finding("bad", visible(words(each.claim)), words(each.fix).replace("`", ""), "methods")
-        misread = self.brief.best in [each.model for each in suspicions if each.kind != "id"]
-        found = [self._against_no_skill(row) for row in self.brief.standings]
-        if found and found[0] and found[0].tone == "good" and not (misread or Models.applies(self.brief)):
-            yield found[0]
-        yield from islice((each for each in reversed(found) if each and each.tone == "bad"), MOST_OF_A_KIND)
+    def answer(self, model: str) -> Iterator[Answer]:
+        """Was the task read rightly, and are the rules kept?"""
+        brief, words = self.brief, self.brief.data.spec.wording.of
+        for each in brief.data.suspicions():
+            claim, fix = visible(words(each.claim)), words(each.fix).replace("`", "")
+            yield Answer(None if each.kind == "id" else each.model, "off", claim, fix, kind="input")
+        for absent, positives in (("positives", 0), ("negatives", brief.estimates["rows"])):
+            if (brief.estimates["positives"] == positives).all():
+                evidence = "Metrics that need both classes are undefined."
+                yield Answer(None, "off", f"There are no {absent}.", evidence, kind="input")
+        if brief.verdicts is not None:
+            yield from self._broken_rules(model, brief.verdicts.filter(model=model, verdict="fail"))
+        if len(brief.standings) > 1 and model == brief.best and not Models.applies(brief):
+            claim = f"{visible(model)} has the best {brief.in_sentence(brief.lead)}, which may be chance."
+            yield Answer(model, "unsure", claim, "Without the same rows for each, the models cannot be tested.")
 
-    def _against_no_skill(self, row: Row) -> Finding | None:
-        brief, sign = self.brief, self.brief.sign(row["metric"])
-        if not sign or None in (row["lower"], row["upper"], row["no_skill"]):
-            return None
-        margins = [sign * (end - row["no_skill"]) for end in brief.widened(row, "estimate", len(brief.models))]
-        subject, shown, name = brief.subject(row["model"]), figure(row), brief.in_sentence(row["metric"])
-        evidence = f"Its {name} is {shown}, where no skill gives {beside(row['no_skill'], shown.digits)}."
-        if min(margins) > 0:
-            return Finding("good", f"{subject} does better than no skill.", evidence, "methods")
-        if max(margins) < 0:
-            hint = f" Check that a {brief.data.spec.direction} score means positive." * (row["metric"] == "roc_auc")
-            return Finding("bad", f"{subject} does worse than no skill.", evidence + hint, "methods")
-        return Finding("bad", f"{subject} is not shown to beat no skill.", evidence, "methods")
+    def _broken_rules(self, model: str, failed: pl.DataFrame) -> Iterator[Answer]:
+        for row in failed.head(1).to_dicts():
+            where = f"for {visible(row['place'])}" if row["place"] else "overall"
+            claim = f"{self.brief.subject(model)} breaks the rule {visible(row['rule'])} {where}."
+            more = f" That is the worst of {counted(failed.height, 'failed check')}." * (failed.height > 1)
+            evidence = f"It is {figure(row, signed=self.brief.reference is not None)}.{more}"
+            yield Answer(model, "off", claim, evidence, min(row["shortfall"], 1), "rule", "rules")
 
 
 def _rule(scoring: Scoring) -> str:
