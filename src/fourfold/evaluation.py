@@ -11,7 +11,8 @@ from fourfold.data.dataset import Dataset
 from fourfold.errors import Wording
 from fourfold.inference.measure import ANALYTIC, Method
 from fourfold.inputs.arrays import Array, Arrays, is_array, tabled
-from fourfold.inputs.columns import Column
+from fourfold.inputs.classes import has_classes
+from fourfold.inputs.columns import Classes, Column
 from fourfold.inputs.models import Scales, Scores
 from fourfold.inputs.options import Bins, Missing, choice, number
 from fourfold.inputs.rules import Positive
@@ -25,6 +26,8 @@ from fourfold.tables.curves import curve_table, decision_table, roc_table, sweep
 from fourfold.tables.estimates import confusion_table, metrics_table
 from fourfold.tables.fairness import fairness_table
 from fourfold.tables.gaps import gaps_table
+from fourfold.tables.matrix import matrix_table
+from fourfold.tables.pooling import pool_table
 from fourfold.tables.reliability import calibration_table, decomposition_table
 from fourfold.tables.thresholds import choose_threshold_table
 from fourfold.tables.weak_slices import weak_slices_table
@@ -35,6 +38,8 @@ if TYPE_CHECKING:
 
 FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
 Tally: TypeAlias = pl.DataFrame | pl.LazyFrame | str | PathLike[str]
+Labels: TypeAlias = Column | Mapping[Any, Column]
+ClassScores: TypeAlias = Classes | Mapping[str, Classes]
 Interval: TypeAlias = Literal["analytic", "bootstrap"] | None
 
 
@@ -64,7 +69,7 @@ class Evaluation(Generic[FrameT]):
     def __repr__(self) -> str:
         spec = self._data.spec
         models = f"model={spec.name('model')!r}" if spec.is_long else f"score={list(spec.scores)!r}"
-        keys = f"by={[spec.name(column) for column in spec.by]!r}, slices={list(spec.slices)!r}"
+        keys = f"by={[spec.name(column) for column in spec.own_by]!r}, slices={list(spec.slices)!r}"
         return f"<Evaluation label={spec.name('label')!r}, {models}, {keys}>"
 
     def metrics(
@@ -83,6 +88,18 @@ class Evaluation(Generic[FrameT]):
     def confusion(self) -> FrameT:
         """`threshold, tp, fp, fn, tn`. The threshold is null for hard decisions, and when it varies between rows."""
         return cast(FrameT, confusion_table(self._data))
+
+    def confusion_matrix(self) -> FrameT:
+        """`actual, predicted, count` for every pair of classes. Two classes are named `positive` and `negative`."""
+        return cast(FrameT, matrix_table(self._data))
+
+    def pool(self, metrics: Metrics | None = None, *, over: str) -> FrameT:
+        """A random-effects summary of the groups of one `by` column, such as hospitals.
+
+        `metric, estimate, lower, upper, prediction_lower, prediction_upper, tau, i_squared, groups, note`.
+        The prediction interval is for a new group's true value.
+        """
+        return cast(FrameT, pool_table(self._data, metrics, over))
 
     def sweep(
         self,
@@ -294,6 +311,7 @@ class _Settings(_Options, total=False):
     cluster: Column | None
     model: Column | None
     row_id: Column | None
+    fold: Column | Sequence[Column]
 
 
 class _ArraySettings(_Options, total=False):
@@ -305,23 +323,26 @@ class _ArraySettings(_Options, total=False):
     cluster: Array | None
     model: Array | None
     row_id: Array | None
+    fold: Arrays
 
 
 @overload
 def evaluate(
-    data: pl.LazyFrame, *, label: Column, score: Scores, **settings: Unpack[_Settings]
+    data: pl.LazyFrame, *, label: Labels, score: Scores | ClassScores, **settings: Unpack[_Settings]
 ) -> Evaluation[pl.LazyFrame]: ...
 @overload
 def evaluate(
-    data: Table, *, label: Column, score: Scores, **settings: Unpack[_Settings]
+    data: Table, *, label: Labels, score: Scores | ClassScores, **settings: Unpack[_Settings]
 ) -> Evaluation[pl.DataFrame]: ...
 @overload
-def evaluate(*, label: Array, score: Arrays, **settings: Unpack[_ArraySettings]) -> Evaluation[pl.DataFrame]: ...
+def evaluate(
+    *, label: Array | Mapping[Any, Array], score: Arrays | ClassScores, **settings: Unpack[_ArraySettings]
+) -> Evaluation[pl.DataFrame]: ...
 def evaluate(
     data: pl.LazyFrame | Table | None = None,
     *,
-    label: Column | Array,
-    score: Scores | Arrays,
+    label: Labels | Array | Mapping[Any, Array],
+    score: Scores | Arrays | ClassScores,
     by: Column | Sequence[Column] | Arrays = (),
     slices: Slices | Arrays = (),
     positive: Positive | None = None,
@@ -336,6 +357,7 @@ def evaluate(
     missing: Missing = "raise",
     level: float = 0.95,
     direction: Direction = "higher",
+    fold: Column | Sequence[Column] | Arrays = (),
 ) -> Evaluation[Any]:
     """Name the columns once, then ask for tables, charts and a report. A LazyFrame gives LazyFrames.
 
@@ -343,7 +365,9 @@ def evaluate(
         data: A Polars DataFrame or LazyFrame, a pandas DataFrame, an Arrow table or a dict of arrays.
             Without it, each column is an array, and `score`, `by` and `slices` may map names to arrays.
         label: The true class. Like every column argument, a name or an expression.
-        score: One column, several, a selector, or a mapping from model name to column.
+            Where a row can have several classes, a list of them, or a mapping from class to a column of 0 and 1.
+        score: One column, several, a selector, or a mapping from model name to column. For more than two classes,
+            `ff.classes(...)` in place of a column.
         by: Columns that split every result, as in `group_by`.
         slices: Columns, or tuples of them to cross, whose segments are shown beside the whole.
         positive: The positive label, unless it is True or 1.
@@ -358,16 +382,19 @@ def evaluate(
         missing: Whether a missing label, score or weight raises an error or drops its row.
         level: The confidence level of every interval.
         direction: Whether a "higher" or a "lower" score means positive. Thresholds stay in the score's units.
+        fold: The fold of a cross-validation; if it was repeated, the repeat and then the fold. `metrics`, `compare`
+            and `check` then give the mean over folds.
 
     >>> ff.evaluate(label=[0, 0, 1, 1], score=[0.1, 0.4, 0.35, 0.8]).metrics("roc_auc")["estimate"].item()
     0.75
     """
     given = dict(locals())
     if data is None:
+        given |= {"label": Classes(label)} if has_classes(score) else {}
         data, columns = tabled({name: given[name] for name in COLUMN_ARGUMENTS if _is_column(name, given[name])})
         given |= columns
     source = Source.of(data, [given[name] for name in COLUMN_ARGUMENTS])
-    return Evaluation(Dataset.of(Spec.resolve(source.frame.collect_schema(), given), source))
+    return Evaluation(Dataset.of(Spec.of(source.frame.lazy(), given), source))
 
 
 def _is_column(argument: str, value: object) -> bool:

@@ -3,6 +3,7 @@
 from fourfold.errors import InputError as InputError
 from fourfold.evaluation import Evaluation as Evaluation, evaluate as evaluate, from_tally as from_tally
 from fourfold.inputs.bands import bands as bands
+from fourfold.inputs.classes import classes as classes
 from fourfold.inputs.declared import input_schema as input_schema
 from fourfold.inputs.scoring import sigmoid as sigmoid
 from fourfold.metrics.catalog import MetricLike as MetricLike

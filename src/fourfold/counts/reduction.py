@@ -51,7 +51,7 @@ class Screen:
         self.spec, self.inputs = spec, inputs
         self._roles = {name: each.role for name, each in inputs.items() if each.role}
         groups, is_stacked = [name for name in inputs if name not in self._roles], spec.is_long or len(spec.scores) > 1
-        self.keys = [*groups, *["model"] * is_stacked, "state", "positive"]
+        self.keys = [*groups, *spec.folds, *["model"] * is_stacked, "state", "positive"]
         self.amounts = ["count", *(("mass", "square") if "weight" in inputs else ())]
 
     def _tests(self) -> Iterator[tuple[str, Rule | None, list[str]]]:
@@ -122,7 +122,8 @@ class Screen:
             for name in names if faults.height else ():
                 is_own = pl.col("model") == (name if column == "score" else scores[0]) if len(scores) > 1 else True
                 if (found := faults.filter(is_own, state=position)).height:
-                    raise roles[name].complaint(rule, found["score"], int(found["count"].sum()))
+                    copies = 1 if rule and column in ("label", "score") else self.spec.copies
+                    raise roles[name].complaint(rule, found["score"], int(found["count"].sum()) // copies)
         others = cells.select("positive", "label", "highest label").filter(positive=False)
         self.spec.label.judge({"low": others["label"].min(), "high": others["highest label"].max()})
         if not self.spec.is_long:

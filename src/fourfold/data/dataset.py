@@ -1,5 +1,6 @@
 """The rows of an evaluation: read once, checked, given fixed names, grouped, and handed on as samples."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -7,18 +8,20 @@ from typing import Any, Self, cast
 
 import polars as pl
 
+from fourfold.data.folds import as_one_row, require_known_rows
 from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups
 from fourfold.data.sample import OVERALL, Memo, Sample
 from fourfold.data.suspicions import Suspicion, suspicions
 from fourfold.data.weights import has_light_rows, rescaled
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
-from fourfold.inputs.limits import MODELS, SEGMENTS
+from fourfold.inputs.limits import CLASS_ROWS, MODELS, SEGMENTS
 from fourfold.inputs.models import PROBABILITIES, require_model
 from fourfold.inputs.rules import Role
 from fourfold.inputs.scoring import Scale, Scoring
 from fourfold.inputs.source import Source
 from fourfold.inputs.spec import Spec
+from fourfold.inputs.stacking import choice_of
 
 NO_ROWS = say("The table has no rows. Check the filter or the file that made it.")
 NONE_LEFT = say("No rows are left: each has a missing value, or a weight or frequency of zero.")
@@ -65,7 +68,21 @@ class Dataset:
         """With only these slices, and pooled over any `by` column that is left out."""
         kept = {OVERALL: []} if overall else dict[str, Sequence[str]]()
         kept = {**kept, **{name: self.spec.slices[name] for name in slices}}
-        return replace(self, slices=kept, by=self.by if by is None else by)
+        classes = [key for key in self.by if key == "class" and by is not None and key not in by]
+        return replace(self, slices=kept, by=self.by if by is None else [*classes, *by])
+
+    def in_folds(self) -> Self:
+        """With each fold of a cross-validation as a group of its own."""
+        return replace(self, by=[*self.by, *(key for key in self.spec.folds if key not in self.by)])
+
+    def of_class(self, name: str) -> Self:
+        by = [key for key in self.by if key != "class"]
+        return replace(self, spec=self.spec.of_class(name), by=by, memo=Memo(suspicions=self.suspicions()))
+
+    @property
+    def pools_repeats(self) -> bool:
+        """Whether a group holds the same row several times, once from each repeat of a cross-validation."""
+        return any(key not in self.by for key in self.spec.folds[:-1])
 
     def reading(self, columns: object) -> Self:
         """With further columns of the user's table at hand."""
@@ -92,7 +109,15 @@ class Dataset:
         return {internal: self.spec.inputs[internal].name for internal in self.by}
 
     def selected(self, inputs: Mapping[str, Field]) -> pl.LazyFrame:
-        return self.source.frame.lazy().select(each.expr.alias(internal) for internal, each in inputs.items())
+        classes, frame = self.spec.classes, self.source.frame
+        if classes is None:
+            return frame.lazy().select(each.expr.alias(internal) for internal, each in inputs.items())
+        if isinstance(frame, pl.DataFrame):
+            CLASS_ROWS.enforce(frame.height * classes.copies)
+        varying = [name for name in ("label", *self.spec.scores.values()) if name in inputs]
+        given = [name for name in inputs if name not in ("class", *map(choice_of, varying))]
+        rows = frame.lazy().select(inputs[name].expr.alias(name) for name in given)
+        return classes.stacked(rows, varying).select(list(inputs))
 
     @property
     def rows(self) -> Rows:
@@ -158,6 +183,9 @@ class Dataset:
             own = self._grouped(rows, model, name, spec.by)
             cuts = own.per_row(chosen_thresholds(chosen, own, replace(self, by=spec.by).by_names))
             rows = own.rows.with_columns(threshold=cuts)
+        if self.pools_repeats:
+            require_known_rows(spec)
+            rows = rows.with_columns(self.memo.recall(("repeats", model), lambda: as_one_row(rows, spec)))
         return self._grouped(rows, model, name, self.by)
 
     def _grouped(self, rows: pl.DataFrame, model: str, name: str, by: Sequence[str]) -> Sample:
@@ -191,7 +219,7 @@ def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> 
     if spec.missing == "drop":
         is_missing = selected.select(incomplete(spec)).to_series()
         size = rows["count"].cast(pl.Int64, strict=False).fill_null(1) if "count" in inputs else 1
-        dropped, kept = int((is_missing.cast(pl.Int64) * size).sum()), [*kept, ~is_missing]
+        dropped, kept = int((is_missing.cast(pl.Int64) * size).sum()) // spec.copies, [*kept, ~is_missing]
     mask = pl.select(pl.all_horizontal(kept)).to_series() if kept else None
     rows = rows if mask is None else rows.filter(mask)
     if "count" in inputs:
@@ -204,14 +232,18 @@ def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> 
 def incomplete(spec: Spec) -> pl.Expr:
     """The rows that `missing="drop"` leaves out: those that lack a value, and their partners in other models."""
     lacks = pl.any_horizontal(each.role.is_missing(pl.col(name)) for name, each in spec.inputs.items() if each.role)
-    return lacks.any().over(*spec.by, "row id") if "row id" in spec.inputs and spec.is_long else lacks
+    return lacks.any().over(spec.row_keys) if "row id" in spec.inputs and spec.is_long else lacks
 
 
 def _validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> pl.DataFrame:
     from fourfold.inputs.schema import validate  # pandera takes as long to import as Polars.
 
     roles = {name: each.role for name, each in inputs.items() if each.role}
-    validate(selected, roles, spec.positive)
+    if spec.copies > 1:
+        # Errors count the user's rows, so those come first. What differs between their copies is checked after.
+        validate(selected.gather_every(spec.copies), roles, spec.positive)
+    varying = {name: role for name, role in roles.items() if role.argument in ("label", "score")}
+    validate(selected, varying if spec.copies > 1 else roles, spec.positive)
     rows = selected.with_columns(role.value(pl.col(name)).alias(name) for name, role in roles.items())
     return rows.with_columns(_inside(rows, name, role, spec).alias(name) for name, role in roles.items())
 
@@ -234,12 +266,22 @@ def _is_within_unit(values: pl.Series) -> bool:
 
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
+    tables = _split_by_model(rows, spec)
+    if not (spec.classes and spec.classes.picks):
+        return tables
+    # As a threshold for each row, the choice of a class needs nothing that a binary decision does not.
+    choices = {model: choice_of("score 0" if spec.is_long else spec.scores[model]) for model in tables}
+    cuts = {model: pl.when(choice).then(-math.inf).otherwise(math.inf) for model, choice in choices.items()}
+    return {model: own.with_columns(threshold=cuts[model]).drop({*choices.values()}) for model, own in tables.items()}
+
+
+def _split_by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
     columns = [column for column in spec.scores.values() if column in rows.columns]
     if "model" not in rows.columns:
         return {model: rows.with_columns(score=column).drop(columns) for model, column in spec.scores.items()}
     if "row id" in rows.columns:
         # Then the same row lies in the same place for every model.
-        rows = rows.sort(*spec.by, "row id", maintain_order=True)
+        rows = rows.sort(spec.row_keys, maintain_order=True)
     models = rows.select(pl.col("model").unique().sort())
     MODELS.enforce(models.height)
     names = models.select(as_text("model", models.schema["model"])).to_series()

@@ -76,7 +76,7 @@ def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, 
             result = result.with_columns(threshold=unsigned_zero(sample.scoring.oriented(pl.col("threshold"))))
         sources = {name: names.get(name, name) for name in schema}
         columns = [
-            (pl.col(source) if source in result.columns else keys.get(source, pl.lit(None)))
+            (_whole(result, source, schema[name]) if source in result.columns else keys.get(source, pl.lit(None)))
             .cast(schema[name])
             .alias(source)
             for name, source in sources.items()
@@ -92,6 +92,11 @@ def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, 
         for parts in tables.values()
     ]
     return pl.concat(stacked).rename(by)
+
+
+def _whole(result: pl.DataFrame, column: str, dtype: pl.DataType) -> pl.Expr:
+    """Rows that are counted in parts, as the repeats of a cross-validation are, may fall just short of a whole one."""
+    return pl.col(column).round() if dtype.is_integer() and result.schema[column].is_float() else pl.col(column)
 
 
 def chosen_thresholds(chosen: pl.DataFrame, sample: Sample, by: Mapping[str, str]) -> pl.Series:

@@ -22,6 +22,7 @@ _PEEKED_ROWS = 4_000
 # Chance reaches this many standard errors, on one side, once in 2,000 samples.
 _CLEARLY = 3.3
 _BACKWARDS_AUC, _NOTABLE_SHORTFALL = 0.45, 0.02
+_MISPAIRED = say('Check that each class has its own scores. If they are distances, pass {direction="lower"}.')
 
 
 @dataclass(frozen=True)
@@ -36,11 +37,11 @@ def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspi
     for model, rows in tables.items():
         scoring, column = spec.scoring(model), spec.inputs["score 0" if spec.is_long else spec.scores[model]].name
         whole = Sample(rows, 1, scoring)
-        peek = whole if rows.height <= _PEEKED_ROWS else whole.with_rows(rows[:: rows.height // _PEEKED_ROWS])
-        if _is_a_code(peek) and _is_a_code(whole) and _parts_the_classes(whole):
+        peek = whole if rows.height <= _PEEKED_ROWS else whole.with_rows(rows[:: _stride(rows.height, spec.copies)])
+        if _is_a_code(peek) and _is_a_code(whole) and _parts_the_classes(whole, spec.copies):
             fix = say("Check that {`score`} names the predictions, and that they were made without the label.")
             yield Suspicion("label", model, say("The score {!r} equals the label in every row.", model), fix)
-        elif _is_over_half(peek) and _is_over_half(whole) and _has_too_few_positives(whole):
+        elif not spec.classes and _is_over_half(peek) and _is_over_half(whole) and _has_too_few_positives(whole):
             yield Suspicion(
                 "confidence",
                 model,
@@ -49,10 +50,21 @@ def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspi
             )
         elif not _area(peek) >= 0.5 and _is_clearly_backwards(whole):
             claim = say("The model {!r} ranks clearly backwards.", model)
-            yield Suspicion("backwards", model, claim, _turned_round(column, scoring, len(tables) > 1))
+            yield Suspicion(
+                "backwards",
+                model,
+                claim,
+                _MISPAIRED if spec.classes else _turned_round(column, scoring, len(tables) > 1),
+            )
     # With `cluster`, the user has said which rows belong together.
     if "row id" in spec.inputs and "cluster" not in spec.inputs:
         yield from _recurring_id(spec, tables)
+
+
+def _stride(rows: int, copies: int) -> int:
+    """Where each row has a copy for every class, it comes to each class in turn."""
+    stride = rows // _PEEKED_ROWS
+    return stride - stride % copies + (copies > 1)
 
 
 def _ends(sample: Sample) -> tuple[Floats, Floats]:
@@ -68,9 +80,9 @@ def _is_a_code(sample: Sample) -> bool:
     return bool(np.all((lowest == codes) & (highest == codes) & (lowest % 1 == 0)))
 
 
-def _parts_the_classes(sample: Sample) -> bool:
+def _parts_the_classes(sample: Sample, copies: int) -> bool:
     fewest = _FEWEST_DECISIONS if sample.scoring.is_decision else _FEWEST_ROWS
-    return bool(sample.rows.select(sample.count.sum() >= fewest).item()) and _area(sample) > 0.999
+    return bool(sample.rows.select(sample.count.sum() >= fewest * copies).item()) and _area(sample) > 0.999
 
 
 def _is_over_half(sample: Sample) -> bool:
@@ -151,10 +163,14 @@ def _recurring_id(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Su
         # Rows that a lazy plan has merged no longer have ids.
         if "row id" not in rows.columns:
             return
-        ids = rows.select(*spec.by, "row id")
+        # A row is held out once in each repeat.
+        ids = rows.select(*spec.own_by, *spec.folds[:-1], "row id").gather_every(spec.copies)
         if repeats := ids.height - ids.n_unique():
             name, example = spec.inputs["row id"].name, ids.filter(ids.is_duplicated())["row id"][0]
             claim = say("An id recurs in {:,} of the rows, such as {!r} in {!r}.", repeats, example, name)
-            fix = say("Remove the copies or, if such rows belong together, give that column as {`cluster`} too.")
+            fix = say(
+                "Remove the copies or, if such rows belong together, give that column as {`cluster`} too. "
+                "If they are from a repeated cross-validation, give {`fold`} the repeat and then the fold."
+            )
             yield Suspicion("id", model, claim, fix)
             return

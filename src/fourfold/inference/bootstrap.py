@@ -14,9 +14,9 @@ _ROWS_PER_BATCH = 1_000_000
 
 
 def bootstrap(estimates: Sequence[Estimate], resamples: int, seed: int) -> list[Spread]:
-    sharing: dict[tuple[str, ...], list[int]] = {}
+    sharing: dict[tuple[object, ...], list[int]] = {}
     for index, estimate in enumerate(estimates):
-        sharing.setdefault(tuple(leaf.pooling for leaf in estimate.leaves), []).append(index)
+        sharing.setdefault(tuple((leaf.pooling, leaf.sample) for leaf in estimate.leaves), []).append(index)
     spreads: dict[int, Spread] = {}
     for indices in sharing.values():
         spreads |= dict(zip(indices, _spreads([estimates[index] for index in indices], resamples, seed), strict=True))

@@ -20,6 +20,7 @@ from fourfold.inference.paired import SIDES, Discordance
 from fourfold.inference.testing import pooled_p
 from fourfold.inference.unseen import unseen_inflation
 
+SAME_MODELS = "The two models are the same on these rows."
 _LARGE_CLASS = 50
 # An allowance under this share of the variance is left out.
 _NEGLIGIBLE = 0.1
@@ -163,7 +164,7 @@ class Combination(Estimate):
             for other in others
             for where, text in other.why_undefined()
         ]
-        same = (self.is_trivial, "The two models are the same on these rows.")
+        same = (self.is_trivial, SAME_MODELS)
         return [*first_that_applies(np.isnan(self.value), causes), same]
 
     def _why_no_interval(self) -> Sequence[Note]:
@@ -239,27 +240,10 @@ class _Unpaired(Combination):
         return found
 
     def p_value(self, z: Floats, /) -> Floats:
-        """`z` is that of the interval shown, with which an inverted p-value then agrees exactly."""
         mine, theirs = (part.power_sums() for part in self.parts)
         if mine is None or theirs is None:
-            return self._inverted(np.unique(np.append(_DEVIATES, z))) + 0 * self.value
+            return inverted_p(self, z)
         return pooled_p(mine, theirs) + 0 * self.value
-
-    def _inverted(self, deviates: Floats) -> Floats:
-        """The level at which the interval just reaches the value of no difference."""
-        margin, last = np.abs(self.value - self.null), 0.0
-        crossing = np.where(margin == 0, 0, np.nan)
-        reached = np.full_like(margin, np.nan)
-        for z in deviates:
-            lower, upper = self.bounds(np.asarray(z))
-            left = np.where(self.value > self.null, lower - self.null, self.null - upper)
-            is_crossing = np.isnan(crossing) & (left <= 0)
-            crossing = np.where(is_crossing, last + (z - last) * margin / (margin - left), crossing)
-            reached = np.where(left > 0, z, reached)
-            if not (np.isnan(crossing) & (left > 0)).any():
-                break
-            margin, last = left, z
-        return np.asarray(2 * scipy.special.ndtr(-np.where(np.isnan(crossing), reached, crossing)))
 
     def notes(self) -> list[Note]:
         first, *others = self.parts
@@ -275,3 +259,20 @@ class _Unpaired(Combination):
     def interval_notes(self, lower: Floats) -> list[Note]:
         absent = first_that_applies(np.isnan(lower) & ~np.isnan(self.value), self._why_no_interval())
         return absent + self._doubt_notes(lower)
+
+
+def inverted_p(contrast: Combination, shown: Floats) -> Floats:
+    """The level at which the interval just reaches the value of no difference. It agrees with that at `shown`."""
+    margin, last = np.abs(contrast.value - contrast.null), 0.0
+    crossing = np.where(margin == 0, 0, np.nan)
+    reached = np.full_like(margin, np.nan)
+    for z in np.unique(np.append(_DEVIATES, shown)):
+        lower, upper = contrast.bounds(np.asarray(z))
+        left = np.where(contrast.value > contrast.null, lower - contrast.null, contrast.null - upper)
+        is_crossing = np.isnan(crossing) & (left <= 0)
+        crossing = np.where(is_crossing, last + (z - last) * margin / (margin - left), crossing)
+        reached = np.where(left > 0, z, reached)
+        if not (np.isnan(crossing) & (left > 0)).any():
+            break
+        margin, last = left, z
+    return np.asarray(2 * scipy.special.ndtr(-np.where(np.isnan(crossing), reached, crossing)) + 0 * contrast.value)

@@ -74,6 +74,11 @@ class Estimate(ABC):
     def notes(self) -> list[Note]:
         """Why the value is undefined, or else what to know about it."""
 
+    @cached_property
+    def no_skill(self) -> Floats:
+        """What a model without skill would get, if that is known."""
+        return np.full(self.sample.groups, np.nan)
+
     def __sub__(self, other: "Estimate") -> "Combination":
         from fourfold.inference.combination import combined
 

@@ -20,6 +20,10 @@ class Link:
     low: float
     high: float
 
+    @property
+    def is_logit(self) -> bool:
+        return math.isfinite(self.high - self.low)
+
     def of(self, value: Floats) -> Floats:
         if math.isinf(self.low):
             return value
@@ -39,17 +43,25 @@ class Link:
 def linked(estimate: Estimate) -> tuple[Floats, Floats]:
     """The value on its link, and its variance there; NaN without either.
 
-    A value at an end of its range has no place on the link, so it gets half a trial of each kind, as in a meta-analysis.
+    A value at an end of its range has no place on the link, so it gets half a trial of each kind.
     """
     link, value = Link(*estimate.range), estimate.value
     place, variance = link.of(value), (link.slope(value) * estimate.error) ** 2
     if (at_an_end := np.isinf(place)).any():
-        lower, upper = estimate.bounds(_Z)
-        # Wilson's interval for no hits in n trials reaches z² / (n + z²), and so tells how many trials there were.
-        span = 1 if math.isinf(link.high) else link.high - link.low
-        trials = _Z**2 * (span / (upper - lower) - math.isfinite(link.high))
-        others = trials + 0.5 if math.isfinite(link.high) else trials
+        others = as_trials(estimate)[1] + 0.5 * link.is_logit
         place = np.where(at_an_end, np.sign(place) * np.log(others / 0.5), place)
-        variance = np.where(at_an_end, 2 + math.isfinite(link.high) / others, variance)
+        variance = np.where(at_an_end, 2 + link.is_logit / others, variance)
     is_usable = np.isfinite(place) & np.isfinite(variance) & (variance > 0)
     return np.where(is_usable, place, np.nan), np.where(is_usable, variance, np.nan)
+
+
+def as_trials(estimate: Estimate) -> tuple[Floats, Floats]:
+    """The hits and the trials of a share that is as precise; on a log link, the events and their exposure."""
+    link = Link(*estimate.range)
+    span = link.high - link.low if link.is_logit else 1
+    share, (lower, upper) = (estimate.value - link.low) / span, estimate.bounds(_Z)
+    variance = share * (1 - share * link.is_logit)
+    # Wilson's interval for no hits in n trials reaches z² / (n + z²), and so tells how many trials there were.
+    at_an_end = _Z**2 * (span / (upper - lower) - link.is_logit)
+    trials = np.where(variance > 0, variance * (span / estimate.error) ** 2, at_an_end)
+    return share * trials, trials

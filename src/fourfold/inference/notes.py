@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
-from fourfold.data.sample import Mask
+from fourfold.data.sample import Indices, Mask
 from fourfold.errors import Message, Wording
 
 # The groups that a note is for, or True for all, and what it says. An array as an argument has a value for each group.
@@ -27,13 +27,20 @@ def written(notes: Iterable[Note], groups: int, wording: Wording) -> pl.Series:
     for where, text in notes:
         if not len(chosen := np.flatnonzero(np.broadcast_to(where, groups))):
             continue
-        if isinstance(text, Message) and any(isinstance(value, np.ndarray) for value in text.arguments.values()):
-            texts[chosen] += [" " + wording.of(_for_group(text, group)) for group in chosen.tolist()]
+        if varies(text):
+            texts[chosen] += [" " + wording.of(for_groups(text, group)) for group in chosen.tolist()]
         else:
             texts[chosen] += " " + wording.of(text)
     return pl.Series([text[1:] or None for text in texts], dtype=pl.String)
 
 
-def _for_group(text: Message, group: int) -> Message:
-    own = {name: value[group] if isinstance(value, np.ndarray) else value for name, value in text.arguments.items()}
-    return replace(text, arguments=own)
+def varies(text: object) -> bool:
+    """Whether it has a value for each group."""
+    return isinstance(text, np.ndarray) or (isinstance(text, Message) and any(map(varies, text.arguments.values())))
+
+
+def for_groups(text: Any, groups: int | Indices) -> Any:
+    """With the values of that group, or of those."""
+    if isinstance(text, Message):
+        return replace(text, arguments={name: for_groups(value, groups) for name, value in text.arguments.items()})
+    return text[groups] if isinstance(text, np.ndarray) else text

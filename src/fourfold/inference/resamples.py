@@ -33,17 +33,21 @@ class Units:
         sample = estimates[0].sample
         seen = [each.sample.rows.select(**each.resampled_columns()) for each in estimates]
         tagged = [columns.select(pl.all().name.prefix(f"{side} ")) for side, columns in enumerate(seen)]
-        shared = ["group", "label", *(["cluster"] if sample.has("cluster") else [])]
+        together = [name for name in ("cluster", "origin") if sample.has(name)][:1]
+        shared = ["group", "label", *together]
         keys = shared + [name for columns in tagged for name in columns.columns]
-        rows = sample.rows.select(*shared, mass=sample.mass, square=sample.square)
-        units = (
-            pl.concat([rows, *tagged], how="horizontal").group_by(keys).agg(pl.col("mass", "square").sum()).sort(keys)
-        )
+        rows = sample.rows.select(*shared, mass=sample.mass, square=sample.square, count=sample.count)
+        sums = pl.col("mass", "square").sum(), pl.col("count").max()
+        units = pl.concat([rows, *tagged], how="horizontal").group_by(keys).agg(sums).sort(keys)
         self.count = units.height
         mass, square = floats(units["mass"]), floats(units["square"])
         if sample.has("cluster"):
             self._rates = np.ones(units["cluster"].n_unique())
             units = units.with_columns(draw=pl.col("cluster").rank("dense") - 1, weight=mass)
+        elif together:
+            # The copies of a row, one for each class, share its draw.
+            units = units.with_columns(draw=pl.col("origin").rank("dense") - 1, weight=pl.col("mass") / pl.col("count"))
+            self._rates = floats(units.unique("draw").sort("draw")["count"])
         else:
             # A unit is drawn as Kish's effective number of equal rows, which keeps the mean and variance of its weight.
             # That number is rounded, or the order in which the rows were added up could change a draw.

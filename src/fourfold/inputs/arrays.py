@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from fourfold.errors import InputError, refusal
+from fourfold.inputs.columns import Classes
 from fourfold.inputs.rules import ArrayName
 from fourfold.inputs.source import column_of, is_instance
+from fourfold.inputs.stacking import class_text
 
 
 class HasArray(Protocol):
@@ -27,12 +29,12 @@ def is_array(value: object) -> bool:
 
 
 def tabled(
-    given: Mapping[str, Any], several: Sequence[str] = ("score", "by", "slices")
+    given: Mapping[str, Any], several: Sequence[str] = ("score", "by", "slices", "fold")
 ) -> tuple[pl.DataFrame, dict[str, Any]]:
     """A table of these arguments' arrays, and the arguments as they would be given with that table."""
     arrays = {argument: _named(argument, value, argument in several) for argument, value in given.items()}
     every = [(argument, name, values) for argument, named in arrays.items() for name, values in named.items()]
-    _require_same_index((name, values) for _, name, values in every)
+    _require_same_index((name, each) for _, name, values in every for each in _parts(values).values())
     columns: dict[str, pl.Series] = {}
     arguments: dict[str, list[str | pl.Expr]] = {argument: [] for argument in given}
     # Keys come first, so that `weak_slices` finds them under their own names.
@@ -49,8 +51,25 @@ def tabled(
             'Several models or keys go in a mapping, as in score={"old": p, "new": q}.'
         )
     return pl.DataFrame(list(columns.values())), {
-        argument: names if argument in several else names[0] for argument, names in arguments.items()
+        argument: _given(arrays[argument], names, argument in several) for argument, names in arguments.items()
     }
+
+
+def _given(arrays: Mapping[str, Any], columns: Sequence[str | pl.Expr], may_be_several: bool) -> Any:
+    if not may_be_several:
+        return columns[0]
+    if not any(isinstance(values, Classes) for values in arrays.values()):
+        return columns
+    pairs = zip(arrays.items(), columns, strict=True)
+    return {name: Classes(column) if isinstance(values, Classes) else column for (name, values), column in pairs}
+
+
+def _parts(values: Any) -> dict[str, Any]:
+    """The array of each class; or, under no name, a single array."""
+    inner = values.columns if isinstance(values, Classes) else values
+    if isinstance(inner, pl.DataFrame) or is_instance(inner, "pandas", "DataFrame"):
+        inner = {name: inner[name] for name in inner.columns}
+    return {class_text(name): inner[name] for name in inner} if isinstance(inner, Mapping) else {"": inner}
 
 
 def _named(argument: str, value: Any, may_be_several: bool) -> dict[str, Any]:
@@ -59,7 +78,9 @@ def _named(argument: str, value: Any, may_be_several: bool) -> dict[str, Any]:
         value = next(iter(columns.values())) if len(columns) == 1 else columns if may_be_several else value.to_numpy()
     is_several = may_be_several and isinstance(value, Mapping)
     named = {str(name): values for name, values in value.items()} if is_several else {argument: value}
-    for values in named.values():
+    for values in (
+        each for entry in named.values() for each in (_parts(entry).values() if isinstance(entry, Classes) else [entry])
+    ):
         if not is_array(values):
             fix = "To name a column, pass its table first." if isinstance(values, str | pl.Expr) else ""
             kind = type(values).__name__
@@ -80,6 +101,11 @@ def _require_same_index(arrays: Iterable[tuple[str, Any]]) -> None:
 
 
 def _series(argument: str, name: str, values: Any) -> pl.Series:
+    if isinstance(values, Classes):
+        parts = [_series(argument, part, each) for part, each in _parts(values).items()]
+        if len({len(part) for part in parts}) != 1:
+            raise refusal("The classes in {:option} need one array each, all of the same length.", argument)
+        return (parts[0] if len(parts) == 1 else pl.DataFrame(parts).to_struct()).alias(name)
     try:
         if is_instance(values, "pandas.api.extensions", "ExtensionArray") or is_instance(values, "pandas", "Index"):
             values = sys.modules["pandas"].Series(values)

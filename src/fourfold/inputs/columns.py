@@ -23,9 +23,21 @@ class Field:
     role: Role | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """One model's predictions for several classes, as they were given to `classes`."""
+
+    columns: Any
+
+
 def as_expr(column: object, argument: str) -> pl.Expr:
     if isinstance(column, pl.Expr):
         return column
+    if isinstance(column, Classes):
+        raise refusal(
+            "{`ff.classes`} serves as the {`score`} of `evaluate`: alone, or in a mapping by model. "
+            "Expressions and tallies take one class at a time."
+        )
     if not isinstance(column, str):
         raise refusal(
             "{:option} takes a column name or a Polars expression, not {}. Put the values in a "
@@ -53,6 +65,8 @@ def require_column(name: str, argument: str, known: list[str]) -> None:
 
 def find(schema: pl.Schema, column: object, argument: str) -> Field:
     """Resolve a name or an expression against the table, without reading a row."""
+    if isinstance(column, Field):
+        return column
     expr = as_expr(column, argument)
     for name in [column] if isinstance(column, str) else expr.meta.root_names():
         require_column(name, argument, schema.names())
@@ -121,6 +135,8 @@ def entries(columns: object) -> list[Any]:
 
 def flattened(columns: object) -> list[Any]:
     """The names and expressions in any nesting of lists and mappings."""
+    if isinstance(columns, Classes):
+        return flattened(columns.columns)
     if not isinstance(columns, Mapping | list | tuple):
         return [columns]
     return [

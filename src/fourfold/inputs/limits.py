@@ -20,10 +20,14 @@ BINS = Limit("bins", 10_000, "Ask for fewer.")
 THRESHOLDS = Limit("thresholds", 100_000, "Ask for fewer, or leave them out to get every distinct score.")
 RESAMPLES = Limit("resamples", 100_000, "A few thousand are enough for an interval.")
 MODELS = Limit("models", 1_000, say("Check that {`model`} is the column that names the model."))
+CLASSES = Limit("classes", 10_000, say("Check that {`label`} and {`ff.classes`} name columns of classes."))
+CLASS_ROWS = Limit(
+    "rows × classes", 200_000_000, say("Evaluate a part of the rows, or count equal rows and pass {`frequency`}.")
+)
 SEGMENTS = Limit(
     "segments in one slice", 100_000, say("Band a continuous column with {`ff.bands`}, or group with {`by`}.")
 )
-TABLE_ROWS = Limit("rows in the result", 50_000_000, "Ask for fewer thresholds or fewer groups.")
+TABLE_ROWS = Limit("rows in the result", 50_000_000, "Ask for fewer thresholds, classes or groups.")
 BOOTSTRAP_DRAWS = Limit(
     "bootstrap draws (resamples × rows that differ)",
     100_000_000_000,

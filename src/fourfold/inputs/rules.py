@@ -88,7 +88,7 @@ class Role:
     @property
     def is_identity(self) -> bool:
         """The column only has to be there, whatever its type."""
-        return self.argument in ("cluster", "model", "row_id")
+        return self.argument in ("cluster", "model", "row_id", "fold")
 
     def value(self, column: pl.Expr) -> pl.Expr:
         return column if self.dtype == pl.Float64 or self.is_identity else column.cast(pl.Float64)
@@ -174,7 +174,7 @@ class LabelRole(Role):
         return refusal(
             "{role} may hold one value besides the positive class {positive}, but holds {low} and {high}. If one of "
             "those is the positive class, name it with {`positive=`}. If the score is for {positive} against the "
-            "rest, pass {rest}.",
+            "rest, pass {rest}. For scores of several classes, see {`ff.classes`}.",
             role=self,
             rest=rest.otherwise(command="a --label column of two classes"),
             **values,

@@ -49,12 +49,12 @@ def as_numbers(score: Field, label: Field | None = None, positive: object = None
         return score
     inner = getattr(score.dtype, "inner", None)
     dtype = inner if inner is not None and inner.is_float() else pl.Float64()
-    entries, picked = _entries(score), partial(_picked, score, dtype, positive)
+    entries, picked = entries_of(score), partial(_picked, score, dtype, positive)
     rows = pl.struct(entries=entries, label=pl.lit(True) if label is None else label.expr)
     return replace(score, expr=may_fail(rows.map_batches(picked, dtype, is_elementwise=True)), dtype=dtype)
 
 
-def _entries(score: Field) -> pl.Expr:
+def entries_of(score: Field) -> pl.Expr:
     if is_spark_vector(score.dtype):
         # A sparse vector lists only some of its entries.
         return pl.when(score.expr.struct["type"] == 0).then([]).otherwise(score.expr.struct["values"])
@@ -96,7 +96,8 @@ def unreadable(score: Field, values: list[float], classes: Collection[Any], posi
     shown = [f"{value:.3g}" if isinstance(value, float) else str(value) for value in values[:4]]
     return refusal(
         "Score {!r} holds [{}], which is neither one number nor two probabilities for labels 0 and 1. "
-        "Pass the positive class's entry, counted from 0{}: score={}.get({}).",
+        "For several classes, wrap it in {`ff.classes`}. "
+        "For one, pass the positive class's entry, counted from 0{}: score={}.get({}).",
         score.name,
         ", ".join(shown + ["..."] * (len(values) > 4)),
         "" if entry is None else ". If the classes are in sorted order",

@@ -8,6 +8,7 @@ import polars as pl
 
 from fourfold.errors import PYTHON, Message, Wording, listing, refusal, suggestion
 from fourfold.inputs import rules
+from fourfold.inputs.classes import has_classes, resolved_classes
 from fourfold.inputs.columns import Column, Field, expanded, find, find_key
 from fourfold.inputs.models import (
     CROSS,
@@ -21,17 +22,19 @@ from fourfold.inputs.models import (
 )
 from fourfold.inputs.options import Missing, choice, flag, number
 from fourfold.inputs.scoring import Direction, Scale, Scoring, Value
+from fourfold.inputs.stacking import Stacking, choice_of
 
 Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
 Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
 
 _INTERNAL_NAMES = {"weight": "weight", "frequency": "count", "cluster": "cluster", "model": "model", "row_id": "row id"}
-COLUMN_ARGUMENTS = ("label", "score", "by", "slices", "threshold", *_INTERNAL_NAMES)
+COLUMN_ARGUMENTS = ("label", "score", "by", "slices", "threshold", "fold", *_INTERNAL_NAMES)
 
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    # By internal name: label, weight, count, cluster, model, row id, threshold, score <n>, by <n>, slices <n>.
+    # By internal name: label, weight, count, cluster, model, row id, threshold, class, score <n>, by <n>,
+    # slices <n>, fold <n>, and for each score of several classes its choice.
     inputs: Mapping[str, Field]
     # For each score column, its internal name; for long data, the one column that serves every model.
     scores: Mapping[str, str]
@@ -44,11 +47,29 @@ class Spec:
     missing: Missing
     positive: rules.Positive | None
     level: float
+    # The columns that name a fold of cross-validation. All but the last name its repeat.
+    folds: Sequence[str] = ()
+    classes: Stacking | None = None
     # The rows come from tallies, which pooled their scores to `digits` if at all.
     is_tally: bool = False
     digits: int | None = None
     # Who reads the notes in the tables.
     wording: Wording = PYTHON
+
+    @classmethod
+    def of(cls, rows: pl.LazyFrame, given: Mapping[str, Any]) -> Self:
+        """As `resolve`, but for classes too, whose names may have to be read from the rows."""
+        if not has_classes(given["score"]):
+            return cls.resolve(rows.collect_schema(), given)
+        classes, arguments = resolved_classes(rows, given)
+        spec = cls.resolve(rows.collect_schema(), {**given, **arguments})
+        if "class" in (spec.name(key) for key in spec.by):
+            raise refusal("With {`ff.classes`}, 'class' is a column of the result. Rename the one in {`by`}.")
+        derived = {"class": Field("class", spec.inputs["label"].expr, classes.dtype)}
+        if classes.picks:
+            derived |= {choice_of(key): Field("", spec.inputs[key].expr, pl.Boolean()) for key in spec.scores.values()}
+            spec = replace(spec, threshold=pl.col("threshold"))
+        return replace(spec, inputs={**spec.inputs, **derived}, by=["class", *spec.by], classes=classes)
 
     @classmethod
     def resolve(cls, schema: pl.Schema, given: Mapping[str, Any]) -> Self:
@@ -70,12 +91,15 @@ class Spec:
             threshold = {key_text(name): value for name, value in threshold.items()}
         if isinstance(threshold, str | pl.Expr):
             inputs["threshold"] = option_input(schema, "threshold", threshold, scale_of(scale, None))
-        by = by_inputs(schema, given["by"])
+        by, folds = key_inputs(schema, given["by"], "by"), key_inputs(schema, given.get("fold"), "fold")
+        inputs |= {
+            key: replace(each, role=rules.role_of("fold", each.name, each.dtype, drop)) for key, each in folds.items()
+        }
         keys, slices = slice_inputs(schema, given["slices"], "slices")
         level = number("level", given.get("level", 0.95), 0, 1)
         direction = choice("direction", given["direction"], ("higher", "lower"))
         options = scale, direction, flag("inclusive", given["inclusive"]), threshold, given["missing"]
-        spec = cls(inputs | by | keys, scores, list(by), slices, *options, positive, level)
+        spec = cls(inputs | by | keys, scores, list(by), slices, *options, positive, level, list(folds))
         _check_threshold(spec)
         return spec
 
@@ -104,6 +128,24 @@ class Spec:
     def own_by(self) -> list[str]:
         """The `by` columns that the user named, which the class is not."""
         return [key for key in self.by if key != "class"]
+
+    @property
+    def row_keys(self) -> list[str]:
+        """What names one row of one model, or its copies for the classes."""
+        return [*self.own_by, *self.folds, "row id"]
+
+    @property
+    def copies(self) -> int:
+        """How many rows inside stand for one of the user's."""
+        return self.classes.copies if self.classes else 1
+
+    def of_class(self, name: str) -> Self:
+        """One class against the rest, as a binary problem."""
+        assert self.classes
+        threshold = self.threshold
+        if isinstance(threshold, pl.DataFrame | pl.LazyFrame) and "class" in threshold.collect_schema():
+            threshold = threshold.filter(pl.col("class").cast(pl.String) == name)
+        return replace(self, by=self.own_by, classes=replace(self.classes, only=name), threshold=threshold)
 
     def over(self, name: object, purpose: str) -> str:
         """The internal name of the `by` column to sum up; without a `name`, of the only one."""
@@ -178,12 +220,12 @@ def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict
     return inputs, crossings
 
 
-def by_inputs(schema: pl.Schema, by: object) -> dict[str, Field]:
-    fields = [find_key(schema, column, "by") for column in expanded(schema, by, "by")]
+def key_inputs(schema: pl.Schema, columns: object, argument: str) -> dict[str, Field]:
+    fields = [find_key(schema, column, argument) for column in expanded(schema, columns, argument)]
     names = [field.name for field in fields]
     if repeated := next((name for name in names if names.count(name) > 1), None):
-        raise refusal("{`by`} has two columns named {!r}. Drop one, or rename it with .alias().", repeated)
-    return {f"by {index}": field for index, field in enumerate(fields)}
+        raise refusal("{:option} has two columns named {!r}. Drop one, or rename it with .alias().", argument, repeated)
+    return {f"{argument} {index}": field for index, field in enumerate(fields)}
 
 
 def _check_threshold(spec: Spec) -> None:

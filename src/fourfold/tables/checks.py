@@ -1,16 +1,19 @@
 """Pass, fail or undecided, for each rule."""
 
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, say
+from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, ANALYTIC_OR_BOOTSTRAP
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import Rule, parse_rules
-from fourfold.tables.comparison import compared, paired_samples, require_pairs
-from fourfold.tables.estimates import estimated
+from fourfold.tables.comparison import difference_of, paired_samples, require_pairs
+from fourfold.tables.estimates import described
+from fourfold.tables.measured import measured
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import is_resampled, per_group, require_usable, summed, with_options
 
@@ -33,12 +36,9 @@ def check_table(data: Dataset, listed: object, confident: bool, reference: str |
     verdict = pl.coalesce(pl.when(place=place).then(_verdict(rule, confident)) for place, rule in enumerate(rules))
 
     def compute(data: Dataset) -> Results:
-        if reference is None:
-            found = ((sample, estimated(sample, metrics, method, data.spec.level)) for sample in data.samples())
-        else:
-            pairs = paired_samples(data, reference)
-            found = ((sample, compared(sample, base, metrics, method, data.spec.level)) for sample, base in pairs)
-        for sample, rows in found:
+        describe = partial(described if reference is None else difference_of, deviate((1 - data.spec.level) / 2))
+        pairs = ((each, None) for each in data.samples()) if reference is None else paired_samples(data, reference)
+        for each in (found for sample, base in pairs for found in measured(data, sample, metrics, method, base)):
             stated = [
                 {
                     "estimate": row.get("difference"),
@@ -47,16 +47,16 @@ def check_table(data: Dataset, listed: object, confident: bool, reference: str |
                     "pooling error": 0.0,
                     "is doubtful": False,
                     **row,
-                    "rule": str(rule),
-                    "place": place,
+                    "rule": str(rules[entry.place]),
+                    "place": entry.place,
                 }
-                for place, (rule, row) in enumerate(zip(rules, rows, strict=True))
+                for entry, row in zip(each.entries, each.rows(describe), strict=True)
             ]
-            yield sample, per_group(data, sample.groups, stated).with_columns(verdict=verdict)
+            yield each.sample, per_group(data, each.sample.groups, stated).with_columns(verdict=verdict)
 
     needs = summed(metrics, method, 2) if reference is None else None
     couples = is_resampled(metrics, method) or (reference is not None and data.spec.is_long)
-    return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not couples)
+    return table(with_options(data.in_folds(), metrics), _COLUMNS, compute, needs, separable=not couples)
 
 
 def _verdict(rule: Rule, confident: bool) -> pl.Expr:

@@ -1,24 +1,25 @@
 """Each model minus a reference model, paired on rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from fourfold.counts.moments import Moments
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Sample
+from fourfold.data.sample import Floats, Sample
 from fourfold.errors import InputError, refusal
 from fourfold.inference.combination import Combination
+from fourfold.inference.folds import FoldMean
 from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import Method, estimates_of, with_errors
+from fourfold.inference.measure import Method
 from fourfold.inputs.models import require_model
 from fourfold.metrics.catalog import DEFAULTS
-from fourfold.metrics.declaration import Metric
-from fourfold.tables.estimates import interval_of
+from fourfold.tables.estimates import interval_of, require_method
+from fourfold.tables.measured import measured
 from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, usable, with_options
+from fourfold.tables.requests import chosen_metrics, is_resampled, usable, with_options
 
 _COLUMNS = typed("reference", "metric", "difference", "lower", "upper", "std_error", "p_value", "note")
 _DEFAULTS = [name for name in DEFAULTS if name != "prevalence"]
@@ -28,17 +29,18 @@ def compare_table(data: Dataset, listed: object, reference: str | None, method: 
     require_pairs(data, reference)
     metrics = chosen_metrics(data, listed, _DEFAULTS)
 
+    require_method(data, method)
+
     def compute(data: Dataset) -> Results:
+        describe = partial(difference_of, deviate((1 - data.spec.level) / 2))
         for sample, base in paired_samples(data, reference):
             own = usable(metrics, sample.scoring, base.scoring) if listed is None else metrics
             # Two models with no metric in common get rows that say so.
-            yield (
-                sample,
-                per_group(data, sample.groups, compared(sample, base, own or metrics, method, data.spec.level)),
-            )
+            for each in measured(data, sample, own or metrics, method, base):
+                yield each.sample, each.table(data, describe, reference=base.model)
 
     separable = not (is_resampled(metrics, method) or data.spec.is_long)
-    return table(with_options(data, metrics), _COLUMNS, compute, separable=separable)
+    return table(with_options(data.in_folds(), metrics), _COLUMNS, compute, separable=separable)
 
 
 def require_pairs(data: Dataset, reference: str | None) -> None:
@@ -66,20 +68,21 @@ def paired_samples(data: Dataset, reference: str | None) -> Iterator[tuple[Sampl
 
 
 def _require_same_rows(data: Dataset, reference: str) -> None:
-    keys, rows = [*data.spec.by, "row id"], data.tables
+    keys, rows = [*data.spec.row_keys, *["class"] * bool(data.spec.classes)], data.tables
     identifier = data.spec.name("row id")
     for model, own in rows.items():
         if repeats := own.height - own.select(keys).n_unique():
             raise refusal(
                 "Row id {!r} repeats in {:,} rows of the model {!r}. It must name each row "
-                "once for each model and {`by`} group.",
+                "once for each model, {`by`} group and {`fold`}.",
                 identifier,
-                repeats,
+                repeats // data.spec.copies,
                 model,
             )
     base = rows[reference]
     for model, own in rows.items():
-        alone = [a.join(b, on=keys, how="anti", nulls_equal=True) for a, b in ((own, base), (base, own))]
+        both = ((own, base), (base, own))
+        alone = [a.join(b, on=keys, how="anti", nulls_equal=True)[:: data.spec.copies] for a, b in both]
         if unpaired := alone[0].height + alone[1].height:
             raise InputError(
                 f"{unpaired:,} rows do not pair up on {identifier!r}: {alone[0].height:,} are only in {model!r} and "
@@ -95,15 +98,6 @@ def _require_same_rows(data: Dataset, reference: str) -> None:
                 )
 
 
-def compared(
-    sample: Sample, base: Sample, metrics: Sequence[Metric[...]], method: Method, level: float
-) -> list[dict[str, Any]]:
-    scorings, z = (sample.scoring, base.scoring), deviate((1 - level) / 2)
-    models, references = (estimates_of(Moments(each, 2), usable(metrics, *scorings)) for each in (sample, base))
-
-    def row(difference: Combination) -> dict[str, Any]:
-        found = {"difference": difference.value, "p_value": difference.p_value(z), **interval_of(difference, z)}
-        return found | {"std_error": np.where(difference.is_trivial, 0, found["std_error"])}
-
-    differences = with_errors([model - reference for model, reference in zip(models, references, strict=True)], method)
-    return [each | {"reference": base.model} for each in for_each(metrics, map(row, differences), *scorings)]
+def difference_of(z: Floats, difference: Combination | FoldMean) -> dict[str, Any]:
+    found = {"difference": difference.value, "p_value": difference.p_value(z), **interval_of(difference, z)}
+    return found | {"std_error": np.where(difference.is_trivial, 0, found["std_error"])}

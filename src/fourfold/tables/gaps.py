@@ -1,26 +1,27 @@
 """Each segment against the rest of its slice, or against a named segment."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.groups import families
+from fourfold.data.groups import families as families
 from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, nullable
 from fourfold.errors import InputError, refusal, suggestion
-from fourfold.inference.combination import Elsewhere
+from fourfold.inference.combination import Combination, Elsewhere
 from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, measure
+from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, measure, with_errors
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.models import key_text
 from fourfold.metrics.declaration import Metric
+from fourfold.tables.measured import Measured, unfinished
 from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, summed, usable, with_options
+from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, summed, usable, with_options
 
 _COLUMNS = typed(
     "metric",
@@ -35,7 +36,12 @@ _COLUMNS = typed(
     "p_adjusted",
     "note",
 )
-_STACKED_ROWS = 5_000_000
+_CLASS = pl.selectors.by_name("class", require_all=False)
+_STACKED_ROWS, _METHOD = 5_000_000, ANALYTIC_OR_BOOTSTRAP
+# For each estimate the one that it is set against, in batches, each with the groups that it serves.
+References: TypeAlias = Iterator[tuple[list[Elsewhere], Mask]]
+# From the positions of some rows, their new groups and the number of those: the same estimates on those rows.
+Again: TypeAlias = Callable[[pl.Series, pl.Series, int], Sequence[Estimate]]
 
 
 def require_slices(data: Dataset, purpose: str) -> None:
@@ -61,52 +67,61 @@ def gaps_table(data: Dataset, listed: object, reference: Mapping[Any, object] | 
         for model, scoring in data.scorings.items():
             if own := usable(metrics, scoring) if listed is None else metrics:
                 samples = [data.sample(model, name) for name in data.sliced]
-                tables = [_gaps(data, sample, own, named.get(sample.slice)) for sample in samples]
-                yield from zip(samples, _adjusted(samples, tables), strict=True)
+                # The classes' own gaps, and then those of their averages.
+                for kind in zip(*(_gaps(data, each, own, named.get(each.slice)) for each in samples), strict=True):
+                    yield from _adjusted(kind)
 
     needs, is_drawn = summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3), is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
     return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not (is_drawn or named))
 
 
-def _adjusted(samples: Sequence[Sample], tables: Sequence[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-    """Adjust over all slices and metrics of one model and `by` group."""
-    family = np.concatenate([families(sample)[each["group"]] for sample, each in zip(samples, tables, strict=True)])
-    tests = pl.DataFrame({"family": family, "p": pl.concat(each["p_value"] for each in tables)})
+def _adjusted(found: Sequence[tuple[Sample, pl.DataFrame]]) -> Results:
+    """Adjust over all slices and metrics of one model, class and `by` group."""
+    family = np.concatenate([families(sample)[each["group"]] for sample, each in found])
+    tests = pl.concat(each.select(_CLASS, p="p_value") for _, each in found).with_columns(family=family)
     adjust = pl.col("p").map_batches(lambda p: nullable(benjamini_hochberg(floats(p))), pl.Float64)
-    adjusted, start = tests.select(adjust.over("family")).to_series(), 0
-    for each in tables:
-        yield each.with_columns(p_adjusted=adjusted.slice(start, each.height))
+    adjusted, start = tests.select(adjust.over(tests.drop("p").columns)).to_series(), 0
+    for sample, each in found:
+        yield sample, each.with_columns(p_adjusted=adjusted.slice(start, each.height))
         start += each.height
 
 
-def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None) -> pl.DataFrame:
-    family, z = families(sample), deviate((1 - data.spec.level) / 2)
-    own = measure(sample, usable(metrics, sample.scoring), ANALYTIC_OR_BOOTSTRAP, order=3)
-    shown = np.ones(sample.groups, dtype=bool)
-    if named is None:
-        references = the_rest(own, family)
-    else:
-        shown = (sample.keys["segment"] != named).to_numpy()
-        if shown.all():
-            segments = sample.keys["segment"].unique(maintain_order=True)
-            raise InputError(f"The slice {sample.slice!r} has no segment {named!r}. {suggestion(named, segments)}")
-        of_family = np.full(family.max() + 1, -1)
-        of_family[family[~shown]] = np.flatnonzero(~shown)
-        references = iter([([Elsewhere(each, of_family[family]) for each in own], shown)])
-    tables = []
-    for others, covered in references:
-        rows = for_each(metrics, (_row(*pair, z) for pair in zip(own, others, strict=True)), sample.scoring)
-        tables.append(
-            per_group(data, sample.groups, [{"p_value": np.nan * family} | row for row in rows]).filter(
-                covered.repeat(len(rows))
-            )
-        )
-    return pl.concat(tables).with_columns(reference=pl.lit("(rest)" if named is None else named))
+def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None) -> Results:
+    def estimates(of: Sample) -> list[Measured]:
+        return unfinished(data.spec, of, metrics, [sample.scoring], 3)
+
+    def averages(positions: pl.Series, groups: pl.Series, count: int) -> list[Estimate]:
+        return with_errors(estimates(_copied(sample, data.spec.copies, positions, groups, count))[1].estimates, _METHOD)
+
+    z = deviate((1 - data.spec.level) / 2)
+    for found in estimates(sample):
+        own, family = with_errors(found.estimates, _METHOD), families(found.sample)
+        if named is not None:
+            references = _the_named(found.sample, own, family, named)
+        elif found.sample is sample:
+            references = the_rest(cast(list[MetricEstimate], own), family)
+        else:
+            references = _stacked(found.sample, own, family, averages, data.spec.copies)
+        tables = []
+        for others, covered in references:
+            rows = found.with_estimates([a - b for a, b in zip(own, others, strict=True)]).rows(partial(_row, z))
+            table = per_group(data, len(family), [{"p_value": np.nan * family} | row for row in rows])
+            tables.append(table.filter(covered.repeat(len(rows))))
+        yield found.sample, pl.concat(tables).with_columns(reference=pl.lit("(rest)" if named is None else named))
 
 
-def _row(own: Estimate, reference: Estimate, z: Floats) -> dict[str, Any]:
-    gap = own - reference
-    lower, upper = gap.bounds(z)
+def _the_named(sample: Sample, own: Sequence[Estimate], family: Indices, named: str) -> References:
+    shown = (sample.keys["segment"] != named).to_numpy()
+    if shown.all():
+        segments = sample.keys["segment"].unique(maintain_order=True)
+        raise InputError(f"The slice {sample.slice!r} has no segment {named!r}. {suggestion(named, segments)}")
+    of_family = np.full(family.max() + 1, -1)
+    of_family[family[~shown]] = np.flatnonzero(~shown)
+    yield [Elsewhere(each, of_family[family]) for each in own], shown
+
+
+def _row(z: Floats, gap: Combination) -> dict[str, Any]:
+    (own, reference), (lower, upper) = gap.parts, gap.bounds(z)
     return {
         "estimate": own.value,
         "reference_estimate": reference.value,
@@ -119,11 +134,17 @@ def _row(own: Estimate, reference: Estimate, z: Floats) -> dict[str, Any]:
     }
 
 
-def the_rest(own: Sequence[MetricEstimate], family: Indices) -> Iterator[tuple[list[Elsewhere], Mask]]:
+def the_rest(own: Sequence[MetricEstimate], family: Indices) -> References:
     """For each estimate, that of the other groups in each group's family. They come in batches of groups."""
     added = [each.metric for each in own if each.is_additive]
     rest = estimates_of(own[0].moments.merged(partial(_of_the_others, family)), added) if added else []
-    for stacked, covered in _stacked([each for each in own if not each.is_additive], family):
+    ranked = [each for each in own if not each.is_additive]
+
+    def again(positions: pl.Series, groups: pl.Series, count: int) -> Sequence[Estimate]:
+        rest = _copied(own[0].sample, 1, positions, groups, count)
+        return measure(rest, [each.metric for each in ranked], _METHOD, order=3)
+
+    for stacked, covered in _stacked(own[0].sample, ranked, family, again) if ranked else [([], family >= 0)]:
         by_sums, by_rows = (Elsewhere(each, np.arange(len(family))) for each in rest), iter(stacked)
         yield [next(by_sums if each.is_additive else by_rows) for each in own], covered
 
@@ -136,26 +157,26 @@ def _of_the_others(family: Indices, values: Floats) -> Floats:
     return floats(pl.DataFrame({"family": family, "value": values}).select((before + after).over("family")).to_series())
 
 
-def _stacked(own: Sequence[MetricEstimate], family: Indices) -> Iterator[tuple[list[Elsewhere], Mask]]:
-    """The rest must be ranked anew for each segment; do a bounded number of rows at a time."""
-    if not own:
-        yield [], family >= 0
-        return
-    sample = own[0].sample
-    copied = np.bincount(family[sample.rows["group"]])[family]
+def _stacked(sample: Sample, own: Sequence[Estimate], family: Indices, again: Again, copies: int = 1) -> References:
+    """The rest must be measured anew for each segment; do a bounded number of rows at a time."""
+    copied = copies * np.bincount(family[sample.rows["group"]], minlength=len(family))[family]
     GAP_ROWS.enforce(int(copied.sum()))
     batch = np.cumsum(copied) // _STACKED_ROWS
-    members = sample.each_group().with_columns(family=family)
+    members, places = sample.each_group().with_columns(family=family), sample.rows.select("group").with_row_index()
     for covered in (batch == number for number in np.unique(batch)):
         targets = members.filter(covered).rename({"group": "target"}).with_row_index("partner")
-        pairs = (
-            members.join(targets, on="family").filter(pl.col("group") != pl.col("target")).select("group", "partner")
-        )
-        rows = sample.rows.join(pairs, on="group").with_columns(group="partner").drop("partner")
-        if rows.is_empty():
+        pairs = members.join(targets, on="family").filter(pl.col("group") != pl.col("target"))
+        rows = places.join(pairs.select("group", "partner"), on="group", maintain_order="left_right")
+        if rows.is_empty() or not own:
             yield [Elsewhere(each, np.full(len(family), -1)) for each in own], covered
             continue
-        metrics = [each.metric for each in own]
-        rest = measure(sample.with_rows(rows, targets.height), metrics, ANALYTIC_OR_BOOTSTRAP, order=3)
         partner = np.where(covered, np.cumsum(covered) - 1, -1)
-        yield [Elsewhere(each, partner) for each in rest], covered
+        yield [Elsewhere(each, partner) for each in again(rows["index"], rows["partner"], targets.height)], covered
+
+
+def _copied(sample: Sample, copies: int, positions: pl.Series, groups: pl.Series, count: int) -> Sample:
+    """The user's rows at these positions, in these `count` groups; with classes, in as many for each."""
+    classes = np.arange(copies, dtype=np.uint32)
+    rows = sample.rows[(positions.to_numpy()[:, None] * np.int64(copies) + classes).ravel()]
+    numbers = (groups.to_numpy()[:, None] + classes * np.uint32(count)).ravel()
+    return sample.with_rows(rows.with_columns(group=numbers), copies * count)

@@ -12,10 +12,12 @@ import polars as pl
 from fourfold.counts.cells import CELLS, at_cuts
 from fourfold.counts.reduction import KEPT, Reduction, Screen
 from fourfold.data.dataset import NO_ROWS, NONE_LEFT, Dataset, Rows, checked, incomplete
+from fourfold.data.folds import require_known_rows
 from fourfold.data.groups import assemble
 from fourfold.data.sample import SCORE, Memo, Sample
 from fourfold.data.weights import has_light_rows
 from fourfold.errors import InputError, message_of, refusal
+from fourfold.inputs.limits import CLASS_ROWS
 from fourfold.inputs.unstable import edges_reached
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
@@ -34,8 +36,14 @@ _TEXTS = (
     "highest",
     "rule",
     "verdict",
+    "actual",
 )
-_TYPES = dict.fromkeys(_TEXTS, pl.String) | {"rows": pl.Int64, "positives": pl.Int64, "feasible": pl.Boolean}
+_TYPES = dict.fromkeys(_TEXTS, pl.String) | {
+    "rows": pl.Int64,
+    "positives": pl.Int64,
+    "groups": pl.Int64,
+    "feasible": pl.Boolean,
+}
 
 
 def typed(*names: str) -> pl.Schema:
@@ -61,7 +69,14 @@ def table(
 
     A summary `over` one `by` column lacks that key, and may give as its `group` any of those that it sums up.
     """
-    by = {key: name if data.names_keys else key for key, name in data.by_names.items() if key != over}
+    by = {
+        key: name if data.names_keys else key
+        for key, name in data.by_names.items()
+        if key not in (over, *data.spec.folds)
+    }
+    if data.pools_repeats:
+        require_known_rows(data.spec)
+        needs, columns = None, {**columns, **{name: pl.Float64() for name in (*CELLS, "flagged") if name in columns}}
     after = dict.fromkeys(slice_keys if data.sliced else (), pl.String()) | dict(columns)
     for name in by.values():
         if name == "model" or name in after:
@@ -74,11 +89,16 @@ def table(
     def finish(data: Dataset) -> pl.DataFrame:
         # NaN is how the statistics say "undefined"; it becomes null, with a note.
         with np.errstate(all="ignore"):
-            return assemble(compute(data), schema, by)
+            found = assemble(compute(data), schema, by)
+        # As an Enum, the class has put the rows in order.
+        return found.cast({"class": pl.String}) if "class" in by else found
 
     if isinstance(data.source.frame, pl.DataFrame):
         return finish(data)
-    return _planned(data, needs and _reduction(data, needs), finish, schema, by, bool(by) and separable)
+    shown = pl.Schema({**schema, "class": pl.String()}) if "class" in by else schema
+    # An average needs every class, so no filter on the class may reach the rows.
+    filtered = {key: name for key, name in by.items() if key != "class"}
+    return _planned(data, needs and _reduction(data, needs), finish, shown, filtered, bool(filtered) and separable)
 
 
 def _planned(
@@ -99,6 +119,7 @@ def _planned(
 
     def read(rows: pl.DataFrame) -> Rows:
         if kept is None:
+            CLASS_ROWS.enforce(rows.height if data.spec.classes else 0)
             return checked(rows, data.spec, data.inputs)
         reduced = _as_rows(screen, rows)
         if not (data.may_rescale and has_light_rows(reduced.table)):

@@ -81,7 +81,9 @@ def summed(metrics: Sequence[Metric[...]], method: Method | None, order: int) ->
     """What these metrics need of the rows, if that is only Cells and Moments."""
 
     def needs(blank: Sample) -> Reduction | None:
-        if is_resampled(metrics, method) or any(definition_of(m).family not in ("threshold", "loss") for m in metrics):
+        # An average over classes needs each row's copies side by side.
+        is_summed = all(definition_of(each).family in ("threshold", "loss") for each in metrics)
+        if blank.has("class") or is_resampled(metrics, method) or not is_summed:
             return None
         estimates_of(moments := Moments(blank, order), usable(metrics, blank.scoring))
         return moments.reduction | by_cluster(blank) if method else moments.reduction

@@ -13,7 +13,7 @@ from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, find_key
 from fourfold.inputs.scoring import DEFAULT_THRESHOLDS
 from fourfold.inputs.source import Source
-from fourfold.inputs.spec import Spec, by_inputs, slice_inputs
+from fourfold.inputs.spec import Spec, key_inputs, slice_inputs
 from fourfold.metrics.declaration import identity
 from fourfold.metrics.loss import log_loss
 from fourfold.tallies.engines import Remote
@@ -131,7 +131,7 @@ def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
     scores = {model: f"score {index}" for index, model in enumerate(settings["score"])}
     inputs = {role: named(settings[role]) for role in ("label", "model", "weight") if settings[role] is not None}
     inputs |= {scores[model]: named(model, _SCORE_TYPES[dtype]) for model, dtype in settings["score"].items()}
-    by = by_inputs(keys, settings["by"])
+    by = key_inputs(keys, settings["by"], "by")
     sliced, slices = slice_inputs(keys, [tuple(crossed) for crossed in settings["slices"]], "slices")
     options = {name: settings[name] for name in ("scale", "inclusive", "threshold", "missing", "positive", "digits")}
     options["direction"] = settings.get("direction", "higher")

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from fourfold.errors import refusal
+from fourfold.inputs.classes import has_classes
 from fourfold.inputs.columns import Column
 from fourfold.inputs.limits import DIGITS
 from fourfold.inputs.models import Scales, Scores
@@ -45,7 +46,9 @@ def tally(
     >>> ff.from_tally([monday, tuesday]).metrics("roc_auc")["estimate"].item()
     0.75
     """
-    given = dict(locals())
+    given = dict(locals()) | {"fold": None}
+    if has_classes(score):
+        raise refusal("A tally cannot hold {`ff.classes`}. Tally one class against the rest, or evaluate the rows.")
     from fourfold.tallies.cells import tally_of
     from fourfold.tallies.engines import engine_of
 

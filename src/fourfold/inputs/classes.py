@@ -1,0 +1,206 @@
+"""More than two classes: which there are, and how each column of the user's speaks of them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import polars as pl
+
+from fourfold.errors import listing, refusal
+from fourfold.inputs import stacking
+from fourfold.inputs.arrays import Array
+from fourfold.inputs.columns import Classes, Column, Field, expanded, find
+from fourfold.inputs.limits import CLASSES
+from fourfold.inputs.models import key_text, resolved_scales, scale_of
+from fourfold.inputs.scores import entries_of, holds_vectors
+from fourfold.inputs.scoring import Scale
+from fourfold.inputs.stacking import AVERAGES, Stacking, class_text
+
+
+def classes(columns: Column | Sequence[Column] | Mapping[Any, Column | Array] | Array, /) -> Classes:
+    """One model's predictions for several classes, as `score` in `evaluate`. Each class is judged against the rest.
+
+    Give columns that are named for their classes, a mapping from class to column, or one column: of lists that an
+    integer label indexes, or of predicted classes. Without a table, give arrays in place of columns.
+
+    >>> ev = ff.evaluate(label=["a", "b", "c", "c"], score=ff.classes(["a", "b", "b", "c"]))
+    >>> ev.metrics("recall").select("class", "estimate").rows()
+    [('a', 1.0), ('b', 1.0), ('c', 0.5), ('(macro)', 0.833...), ('(weighted)', 0.75)]
+    """
+    return Classes(columns)
+
+
+def has_classes(score: object) -> bool:
+    return any(isinstance(each, Classes) for each in (score.values() if isinstance(score, Mapping) else [score]))
+
+
+@dataclass(frozen=True, eq=False)
+class _Given:
+    """A label or a prediction: a value for each class, or else the names of classes, one or a list in each row."""
+
+    field: Field
+    # For values, the class of each in turn; None for names.
+    order: Sequence[str] | None = None
+    is_positional: bool = False
+
+    @property
+    def entry_type(self) -> pl.DataType:
+        return pl.Schema({"entry": getattr(self.field.dtype, "inner", self.field.dtype)})["entry"]
+
+    @property
+    def is_single(self) -> bool:
+        return not self.field.dtype.is_nested()
+
+
+def resolved_classes(rows: pl.LazyFrame, given: Mapping[str, Any]) -> tuple[Stacking, dict[str, Any]]:
+    """How to stack the rows, and the arguments of `evaluate` as they read for the stacked rows."""
+    label = _read(rows, given["label"], "label", lists_name_classes=True)
+    models = _models(rows, given["score"], not label.is_single)
+    if any(each.is_positional for each in models.values()):
+        label = _as_place(label)
+    names = _names(rows, label, list(models.values()))
+    scales = resolved_scales(given["scale"], {name: each.field for name, each in models.items()}, False)
+    _require_plain_options(given, label.is_single, [scale_of(scales, name) for name in models])
+    is_reversed = given["direction"] == "lower"
+    scores = {
+        name: _stacked(each, names, "Score", scale_of(scales, name) if label.is_single else None, is_reversed)
+        for name, each in models.items()
+    }
+    # Where the classes exclude one another, logits have been through the softmax.
+    read = {name: scale_of(scales, name) for name in models}
+    read |= {name: "probability" for name, scale in read.items() if scale == "logit" and label.is_single}
+    threshold = _thresholds(given["threshold"], names, list(models))
+    picks = label.is_single and (threshold is None or all(each.dtype == pl.Boolean for each in scores.values()))
+    arguments = {
+        "label": _stacked(label, names, "Label"),
+        "score": scores,
+        "scale": read if given["model"] is None else next(iter(read.values())),
+    }
+    return Stacking(names, not label.is_single, picks), arguments | {"threshold": None if picks else threshold}
+
+
+def _models(rows: pl.LazyFrame, score: Any, is_multilabel: bool) -> dict[str, _Given]:
+    every = score if isinstance(score, Mapping) else {None: score}
+    if plain := [name for name, each in every.items() if not isinstance(each, Classes)]:
+        raise refusal("The model {!r} has one score, but another has classes. Give each as {`ff.classes`}.", plain[0])
+    read = {name: _read(rows, each.columns, "score", is_multilabel) for name, each in every.items()}
+    return {each.field.name if name is None else key_text(name): each for name, each in read.items()}
+
+
+def _read(rows: pl.LazyFrame, columns: Any, argument: str, lists_name_classes: bool) -> _Given:
+    schema = rows.collect_schema()
+    if isinstance(columns, Mapping):
+        return _side_by_side([(class_text(name), find(schema, columns[name], argument)) for name in columns], argument)
+    fields = [find(schema, column, argument) for column in expanded(schema, columns, argument)]
+    if len(fields) != 1:
+        return _side_by_side([(each.name, each) for each in fields], argument)
+    field, dtype = fields[0], fields[0].dtype
+    if isinstance(dtype, pl.Struct) and not holds_vectors(dtype):
+        inner = [Field(each.name, field.expr.struct[place], each.dtype) for place, each in enumerate(dtype.fields)]  # type: ignore[arg-type]
+        return _side_by_side([(each.name, each) for each in inner], argument, field.name)
+    entry = _Given(field).entry_type
+    if entry in (pl.Object, pl.Binary) or (entry.is_nested() and not holds_vectors(dtype)):
+        raise refusal("Column {!r} in {:option} cannot hold classes, as its type is {}.", field.name, argument, dtype)
+    is_list_of_names = dtype == pl.List and entry.is_integer() and lists_name_classes
+    if not dtype.is_nested() or is_list_of_names or not (holds_vectors(dtype) or entry == pl.Boolean):
+        return _Given(replace(field, expr=entries_of(field)))
+    vectors = Field(field.name, entries_of(field), pl.List(pl.Float64 if dtype == pl.Struct else entry))
+    width = dtype.size if isinstance(dtype, pl.Array) else _first_length(rows, vectors)
+    CLASSES.enforce(width)
+    # An array is read as it lies, without a copy.
+    return _Given(field if dtype == pl.Array else vectors, [str(place) for place in range(width)], True)
+
+
+def _first_length(rows: pl.LazyFrame, vectors: Field) -> int:
+    lengths = rows.select(vectors.expr.list.len()).drop_nulls().head(1).collect().to_series()
+    return int(lengths.sum())
+
+
+def _side_by_side(named: Sequence[tuple[str, Field]], argument: str, name: str | None = None) -> _Given:
+    order, types = [each for each, _ in named], {field.dtype for _, field in named} - {pl.Null}
+    CLASSES.enforce(len(order))
+    if len(set(order)) < max(len(order), 2):
+        raise refusal(
+            "{:option} needs two or more different classes, but names {}.", argument, listing(order) or "none"
+        )
+    for _, field in named:
+        if not (field.dtype.is_numeric() or field.dtype in (pl.Boolean, pl.Null)):
+            raise refusal("Column {!r} in {:option} must be numeric, not {}.", field.name, argument, field.dtype)
+    entry = types.pop() if len(types) == 1 else pl.Float64()
+    values = pl.concat_arr(field.expr.cast(entry) for _, field in named)
+    return _Given(Field(name or argument, values, pl.Array(entry, len(order))), order)
+
+
+def _as_place(label: _Given) -> _Given:
+    field = label.field
+    if label.is_single and field.dtype == pl.Boolean:
+        return _Given(Field(field.name, field.expr.cast(pl.UInt8), pl.UInt8()))
+    return label
+
+
+def _names(rows: pl.LazyFrame, label: _Given, models: Sequence[_Given]) -> list[str]:
+    listed = [each for each in (*models, label) if each.order is not None]
+    names = list(listed[0].order or ()) if listed else _seen(rows, [label, *models])
+    for other in listed[1:]:
+        if set(other.order or ()) != set(names):
+            template = "{!r} has the classes {}, but {!r} has {}. Give both the same, in mappings from class to column."
+            raise refusal(template, listed[0].field.name, listing(names), other.field.name, listing(other.order or ()))
+    if len(names) < 2:
+        raise refusal("{`ff.classes`} needs two or more classes, but there are only: {}.", listing(names) or "none")
+    if taken := [name for name in names if name in AVERAGES]:
+        raise refusal("The class {!r} has the name of an average. Rename it.", taken[0])
+    return names
+
+
+def _seen(rows: pl.LazyFrame, columns: Sequence[_Given]) -> list[str]:
+    """The classes that occur, in the order of their own type."""
+    plans = [rows.select(seen=each.field.expr) for each in columns]
+    flat = [plan if each.is_single else plan.explode("seen") for plan, each in zip(plans, columns, strict=True)]
+    found = [each.to_series().drop_nulls() for each in pl.collect_all(plan.unique() for plan in flat)]
+    for each, values in zip(columns, found, strict=True):
+        if values.dtype.is_float() and len(fractions := values.filter(values.is_not_nan() & (values % 1 != 0))):
+            template = "Column {!r} holds {}, which is no class. For scores, give {`ff.classes`} one for each class."
+            raise refusal(template, each.field.name, fractions[0])
+        CLASSES.enforce(len(values))
+    if all(values.dtype.is_numeric() for values in found):
+        found = [pl.concat([values.to_frame() for values in found], how="vertical_relaxed").to_series()]
+    texts = [list(stacking.as_class(values.sort()).drop_nulls()) for values in found]
+    if len(texts) > 1 and (unrelated := next((each for each in texts[1:] if each and not {*each} & {*texts[0]}), None)):
+        template = "The labels are {}, but the predictions {}. Spell the classes alike in both."
+        raise refusal(template, listing(texts[0]), listing(unrelated))
+    names = list(dict.fromkeys(name for each in texts for name in each))
+    CLASSES.enforce(len(names))
+    return sorted(names) if found[0].dtype in (pl.String, pl.Categorical) else names
+
+
+def _require_plain_options(given: Mapping[str, Any], is_exclusive: bool, scales: Sequence[Scale]) -> None:
+    if given["positive"] is not None:
+        raise refusal("With {`ff.classes`} each class is the positive one in turn. Leave out {`positive=`}.")
+    if given["model"] is not None and isinstance(given["scale"], Mapping):
+        raise refusal("With {`ff.classes`} and {`model`}, give one {`scale`} for all models.")
+    if given["direction"] == "lower" and is_exclusive and set(scales) != {"raw"}:
+        raise refusal('With {`ff.classes`}, {direction="lower"} is for distances and ranks. Pass {scale="raw"} too.')
+
+
+def _thresholds(threshold: Any, names: Sequence[str], models: Sequence[str]) -> Any:
+    """A mapping by class becomes the frame that `choose_threshold` would give."""
+    if not isinstance(threshold, Mapping):
+        return threshold
+    by_class = {class_text(name): value for name, value in threshold.items()}
+    if by_class.keys() <= set(models) or not by_class.keys() <= set(names):
+        return threshold
+    rows = [(model, name, value) for model in models for name, value in by_class.items()]
+    return pl.DataFrame(rows, {"model": pl.String, "class": pl.String, "threshold": pl.Float64}, orient="row")
+
+
+def _stacked(
+    given: _Given, names: Sequence[str], role: str, scale: Scale | None = None, is_reversed: bool = False
+) -> Field:
+    """With a `scale`, the classes exclude one another."""
+    field, entry, who = given.field, given.entry_type, f"{role} {given.field.name!r}"
+    if given.order is None:
+        return Field(field.name, stacking.named(field.expr, given.is_single, who, names), pl.Boolean())
+    is_narrow = entry in (pl.Float32, pl.Float16) and scale != "logit"
+    dtype = entry if is_narrow or entry == pl.Boolean else pl.Float64()
+    reader = stacking.Vectors(who, given.order, names, dtype, scale, is_reversed)
+    return Field(field.name, reader.read(field.expr), dtype)

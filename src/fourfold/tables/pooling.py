@@ -1,0 +1,86 @@
+"""One value for several centres, their spread, and what to expect at the next."""
+
+from collections.abc import Container
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.dataset import Dataset
+from fourfold.data.families import Families
+from fourfold.data.sample import Floats
+from fourfold.errors import say
+from fourfold.inference.centres import RandomEffects
+from fourfold.inference.doubts import untrusted
+from fourfold.inference.estimate import Estimate
+from fourfold.inference.intervals import deviate
+from fourfold.inference.links import Link, as_trials, linked
+from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP
+from fourfold.inference.notes import Note
+from fourfold.metrics.declaration import Metric, attainable, definition_of
+from fourfold.tables.measured import measured
+from fourfold.tables.plan import Frame, Results, table, typed
+from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, summed, usable, with_options
+
+_ENDS = ("lower", "upper", "prediction_lower", "prediction_upper")
+_COLUMNS = typed("metric", "estimate", *_ENDS, "tau", "i_squared", "groups", "note")
+# In standard errors. An interval that is off by less still covers about 93%.
+_NOTABLE_PULL = 0.5
+
+
+def pool_table(data: Dataset, listed: object, over: object) -> Frame:
+    key, metrics = data.spec.over(over, "pool"), chosen_metrics(data, listed)
+    z = deviate((1 - data.spec.level) / 2)
+
+    def compute(data: Dataset) -> Results:
+        for sample in data.samples():
+            own = usable(metrics, sample.scoring) if listed is None else metrics
+            for each in measured(data, sample, own, ANALYTIC_OR_BOOTSTRAP) if own else ():
+                centres = Families(each.sample, [key])
+                counted = {entry.estimate for entry in each.entries if _is_counted(entry.metric)}
+                rows = each.rows(partial(_pooled, centres, counted, z))
+                found = per_group(data, centres.count, rows)
+                yield each.sample, found.with_columns(group=pl.Series(centres.firsts).gather(found["group"]))
+
+    needs, is_drawn = summed(metrics, ANALYTIC_OR_BOOTSTRAP, 2), is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
+    return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not is_drawn, over=key)
+
+
+def _is_counted(metric: Metric[...]) -> bool:
+    """Whether it is a share, or a count over what was expected."""
+    definition = definition_of(metric)
+    return definition.divisor is not None or (definition.family == "threshold" and attainable(metric) == (0, 1))
+
+
+def _pooled(centres: Families, counted: Container[object], z: Floats, estimate: Estimate) -> dict[str, Any]:
+    link, (values, variances) = Link(*estimate.range), linked(estimate)
+    is_unnamed = centres.sample.keys[centres.over[0]].is_null().to_numpy()
+    values = np.where(is_unnamed, np.nan, values)
+    fit = RandomEffects.fitted(values, variances, centres)
+    (lower, upper), is_pulled = fit.bounds(z), np.zeros(centres.count, dtype=bool)
+    if estimate in counted:
+        hits, trials = as_trials(estimate)
+        exact = fit.of_counts(hits, trials + 0 * values, link.is_logit, centres)
+        is_pulled = np.abs(exact.mean - fit.mean) > _NOTABLE_PULL * fit.error
+        least, most = np.where(is_pulled, exact.bounds(z), np.nan)
+        lower, upper = np.fmin(lower, least), np.fmax(upper, most)
+    bounds = dict(zip(_ENDS, link.back(np.array([lower[0], upper[0], lower[1], upper[1]])), strict=True))
+    is_undefined = np.isnan(estimate.value) & ~is_unnamed
+    reasons = {
+        "Left out, undefined: {groups}.": is_undefined,
+        "Left out, without a standard error: {groups}.": np.isnan(values) & ~is_undefined & ~is_unnamed,
+        "Left out: the rows that name no group.": is_unnamed,
+    }
+    notes: list[Note] = []
+    for template, where in reasons.items():
+        concerned, names = centres.named(where)
+        notes.append((concerned, say(template, groups=names)))
+    notes += [
+        (is_pulled, "Small groups bias the estimate, so the intervals were widened to allow for that."),
+        (fit.groups == 1, "No interval: it needs two groups."),
+        (fit.groups == 2, "No prediction interval: it needs three groups."),
+        ((fit.groups > 1) & centres.share_a_cluster(), untrusted("a cluster lies in several groups")),
+    ]
+    spread = {"tau": np.sqrt(fit.between), "i_squared": fit.i_squared, "groups": fit.groups}
+    return {"estimate": link.back(fit.mean), **bounds, **spread, "note": notes}
