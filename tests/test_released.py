@@ -16,6 +16,10 @@ from tests.support import ROOT
 from tests.tables.predictions import evaluation
 
 COMMANDS = ("report", "metrics", "sweep", "compare", "threshold", "weak-slices", "check", "tally")
+TABLES = (
+    *("calibration", "check", "choose_threshold", "compare", "confusion", "decision_curve", "decomposition"),
+    *("fairness", "gain_curve", "gaps", "metrics", "pr_curve", "roc_curve", "sweep", "top_k", "weak_slices"),
+)
 ARGUMENTS = {
     "top_k": {"k": 5},
     "choose_threshold": {"maximize": "f1"},
@@ -53,7 +57,7 @@ def columns():
     found = {}
     for weight in (None, "w"):
         ev = evaluation(score=["s", "t"], by="fold", slices="g", weight=weight)
-        for name in sorted(set(public(ev)) - {"plot", "report"}):
+        for name in TABLES:
             found[f"{name}, weight={weight}"] = getattr(ev, name)(**ARGUMENTS.get(name, {})).schema
     found["tally"] = ff.tally(pl.DataFrame({"y": [1], "s": [0.5], "g": ["a"]}), label="y", score="s", by="g").schema
     return {name: [f"{column}: {dtype}" for column, dtype in schema.items()] for name, schema in found.items()}

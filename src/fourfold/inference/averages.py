@@ -211,4 +211,4 @@ def _small_class_factor(of_classes: Estimate) -> Floats:
     if not isinstance(of_classes.leaves[0], CountEstimate) or of_classes.sample.has("cluster"):
         return np.asarray(of_clusters)
     size = np.maximum(of_classes.moments.effective_classes[0], 2)
-    return size / (size - 1)
+    return np.asarray(size / (size - 1))

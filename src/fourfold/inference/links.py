@@ -8,9 +8,9 @@ import scipy
 
 from fourfold.data.sample import Floats
 from fourfold.inference.estimate import Estimate
-from fourfold.inference.intervals import deviate
 
-_Z = deviate(0.025)
+# Any level would do; this is that of a 95% interval.
+_Z = np.asarray(1.959963984540054)
 
 
 @dataclass(frozen=True)
