@@ -13,9 +13,8 @@ from fourfold.data.sample import Floats, Indices, Mask, Sample, floats
 from fourfold.inputs.scoring import Scoring
 
 TERMS = 4
-# Harrell's quantiles: three knots for fewer rows than this, else four.
+# Three knots for fewer rows than this, else four.
 _MANY_ROWS = 400
-_THREE_KNOTS, _FOUR_KNOTS = (0.1, 0.5, 0.9, 0.9), (0.05, 0.35, 0.65, 0.95)
 _MOST_STEPS = 40
 # Where the likelihood has no maximum, each knot gets this much of a row of either class.
 _PRIOR_ROWS = 0.25
@@ -42,7 +41,7 @@ class Points(NamedTuple):
 class Spline:
     """A curve for each group. Every array has the groups on its first axis, and is NaN for a group without rows."""
 
-    # Rising. Ties can leave fewer distinct knots than `TERMS`; the last then repeats, and the spare terms are zero.
+    # Rising. Ties can leave a group with fewer knots; the last then repeats, and the spare terms are zero.
     knots: Floats
     # A little beyond the least and the greatest finite position. Scores of 0 and 1 lie there, and so do any beyond.
     ends: Floats
@@ -93,13 +92,25 @@ def points_of(sample: Sample) -> Points:
     return Points(table["group"].to_numpy().astype(np.intp), *(floats(table[name]) for name in ("x", "pos", "neg")))
 
 
-def fitted(points: Points, rows: Floats) -> Spline:
-    """`rows` is how many rows each group's points stand for."""
+def usual_knots(rows: Floats) -> Indices:
+    return np.where(rows < _MANY_ROWS, TERMS - 1, TERMS)
+
+
+def fitted(
+    points: Points, rows: Floats, bends: bool = True, wanted: Indices | None = None, density: Floats | None = None
+) -> Spline:
+    """`rows` is how many rows each group's points stand for. Without `bends`, a curve is a straight line.
+
+    The `wanted` number of knots lie at quantiles of the points' `density`, which by default is their weight.
+    """
     groups, mass = len(rows), points.positive + points.negative
     ends = _ends(points, groups)
     x = points.x.clip(*ends[points.group].T)
-    knots = _knots(points.group, x, mass, rows)
-    blank = np.full((groups, TERMS), np.nan)
+    knots = _knots(
+        points.group, x, mass if density is None else density, usual_knots(rows) if wanted is None else wanted
+    )
+    knots[:, 1:] = knots[:, 1:] if bends else knots[:, -1:]
+    blank = np.full_like(knots, np.nan)
     spline = Spline(knots, ends, blank, blank, np.zeros(groups, bool))
     # With a mean weight of 1, the prior and the tolerances mean the same whatever the weights' unit.
     unit = np.bincount(points.group, mass, groups) / np.maximum(rows, 1)
@@ -123,12 +134,13 @@ def _ends(points: Points, groups: int) -> Floats:
     return np.column_stack([low - margin, high + margin])
 
 
-def _knots(group: Indices, x: Floats, mass: Floats, rows: Floats) -> Floats:
-    """Weighted quantiles, each of them a position that occurs."""
-    groups = np.arange(len(rows))
+def _knots(group: Indices, x: Floats, mass: Floats, wanted: Indices) -> Floats:
+    """At Harrell's quantiles, each of them a position that occurs."""
+    groups = np.arange(len(wanted))
     first, end = (group.searchsorted(groups, side) for side in ("left", "right"))
-    running = np.append(0.0, np.cumsum(mass / np.bincount(group, mass, len(rows))[group]))
-    shares = np.where((rows < _MANY_ROWS)[:, None], _THREE_KNOTS, _FOUR_KNOTS)
+    running = np.append(0.0, np.cumsum(mass / np.bincount(group, mass, len(wanted))[group]))
+    outer = np.select([wanted < 4, wanted < 7], [0.1, 0.05], 0.025)[:, None]
+    shares = outer + (1 - 2 * outer) * np.minimum(np.arange(max(wanted.max(), TERMS)) / (wanted[:, None] - 1), 1)
     # The nudge keeps rounding from choosing between two neighbours.
     at = running.searchsorted(running[first, None] + shares - 1e-9) - 1
     padded = np.append(x, np.nan)
@@ -170,13 +182,13 @@ def _with_prior(points: Points, knots: Floats, chosen: Mask) -> Points:
 
 def _maximum(spline: Spline, points: Points) -> tuple[Floats, Floats, Mask]:
     """Newton's method from the constant model. A step that lowers the likelihood is halved."""
-    groups = len(spline.knots)
+    groups, terms = spline.knots.shape
     group, basis, positive = points.group, spline.basis(points.x, points.group), points.positive
     mass = positive + points.negative
-    coefficients, step = np.zeros((2, groups, TERMS))
+    coefficients, step = np.zeros((2, groups, terms))
     hits, trials = np.bincount(group, positive, groups), np.bincount(group, mass, groups)
     coefficients[:, 0] = scipy.special.logit((hits + 0.5) / (trials + 1))
-    information, best, is_found = np.zeros((groups, TERMS, TERMS)), np.full(groups, -np.inf), np.zeros(groups, bool)
+    information, best, is_found = np.zeros((groups, terms, terms)), np.full(groups, -np.inf), np.zeros(groups, bool)
     used = 1 + (np.diff(spline.knots) > 0).sum(axis=1)
 
     def total(values: Floats) -> Floats:
@@ -188,10 +200,8 @@ def _maximum(spline: Spline, points: Points) -> tuple[Floats, Floats, Mask]:
         likelihood, chance = total(positive * logit - mass * np.logaddexp(0, logit)), scipy.special.expit(logit)
         is_better = ~is_found & (likelihood >= best - 1e-12 * np.abs(likelihood))
         coefficients[is_better], best[is_better] = tried[is_better], likelihood[is_better]
-        weighted, residual = basis * (mass * chance * (1 - chance)), positive - mass * chance
-        for one, other in combinations_with_replacement(range(TERMS), 2):
-            entry = total(weighted[one] * basis[other])[is_better]
-            information[is_better, one, other] = information[is_better, other, one] = entry
+        information[is_better] = products(basis, mass * chance * (1 - chance), group, groups)[is_better]
+        residual = positive - mass * chance
         slope = np.column_stack([total(term * residual) for term in basis])[is_better]
         step /= 2
         step[is_better] = np.einsum("gij,gj->gi", _inverse(information[is_better]), slope)
@@ -203,6 +213,17 @@ def _maximum(spline: Spline, points: Points) -> tuple[Floats, Floats, Mask]:
     # On the way to a maximum at infinity, the information in some direction dies out.
     is_found &= (np.linalg.eigvalsh(information) > 1e-11).sum(axis=1) >= used
     return coefficients, information, is_found
+
+
+def products(basis: Floats, amount: Floats, group: Indices, groups: int) -> Floats:
+    """For each group, the sum of `amount` times the product of each two terms."""
+    weighted = basis * amount
+    if groups == 1:
+        return (weighted @ basis.T)[None]
+    sums = np.empty((groups, len(basis), len(basis)))
+    for one, other in combinations_with_replacement(range(len(basis)), 2):
+        sums[:, one, other] = sums[:, other, one] = np.bincount(group, weighted[one] * basis[other], groups)
+    return sums
 
 
 def _inverse(information: Floats) -> Floats:
