@@ -3,6 +3,7 @@
 import sys
 import traceback
 import warnings
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
@@ -70,6 +71,8 @@ class Wording(Formatter):
 
 
 PYTHON = Wording("python")
+# So that a rebuilt error finds its message again.
+_LATEST: deque[tuple[str, Message]] = deque(maxlen=16)
 
 
 class InputError(ValueError):
@@ -79,9 +82,11 @@ class InputError(ValueError):
     _message: str | Message
 
     def __init__(self, message: str | Message) -> None:
-        # Polars rebuilds an error raised inside a query and appends our internal expression to it.
+        # Polars rebuilds an error raised inside a query from its text, and appends our internal expression to it.
         text = str(message).partition("\n\nThis error occurred in the following expression")[0]
-        self._message = message if isinstance(message, Message) else text
+        if isinstance(message, Message):
+            _LATEST.append((text, message))
+        self._message = dict(_LATEST.copy()).get(text, text)
         super().__init__(text)
 
 

@@ -45,6 +45,10 @@ CASES = {
         lambda ev: ev.gaps(reference={("region", "n"): ("east", 2)}),
     ),
     "fairness --slice week --min-rows 150": ({"by": (), "slices": "week"}, lambda ev: ev.fairness(min_rows=150)),
+    "metrics --fold week": ({"by": (), "fold": "week"}, lambda ev: ev.metrics()),
+    "metrics --fold region,week": ({"by": (), "fold": ["region", "week"]}, lambda ev: ev.metrics()),
+    "pool --over week --metric roc_auc": ({}, lambda ev: ev.pool("roc_auc", over="week")),
+    "confusion": ({"by": ()}, lambda ev: ev.confusion_matrix()),
     "calibration --bins 0,0.1,1": ({"by": ()}, lambda ev: ev.calibration([0, 0.1, 1])),
     "calibration --bins 3 --strategy quantile": ({"by": ()}, lambda ev: ev.calibration(3, strategy="quantile")),
     """check --require 'cost(fp=1, fn="amount") < 9'""": ({"by": ()}, lambda ev: ev.check((COST, "<", 9))),
@@ -74,6 +78,17 @@ def test_a_column_with_decimal_commas_drifts_as_numbers():
 def test_numbers_with_a_stray_word_are_not_taken_for_categories_in_silence():
     outcome = run("drift", FLAGS, "--by week --column amount", stdin=CSV + b"true,0.5,W1,east,unknown,1,1\n")
     assert "'amount' is taken for categories, as standard input, line 1502 holds 'unknown'" in outcome.err
+
+
+def test_markdown_is_rounded_and_keeps_users_text_as_text():
+    content = b"y,s,g\n1,0.9,a|b\n1,0.2,a|b\n1,0.3,a|b\n0,0.1,<b>*x*\n"
+    outcome = run("metrics", FLAGS, "--by g --metric recall --interval none --format markdown", stdin=content)
+    assert outcome.out.splitlines()[2:] == [
+        r"| s | \<b\>\*x\* | recall | - | - | - | - | - | 1 | 0 | \[1\] |",
+        r"| s | a\|b | recall | 0.3333 | - | - | - | 0.3333 | 3 | 3 |  |",
+        "",
+        r"\[1\] Undefined: no positives.",
+    ]
 
 
 def test_no_change_is_said():

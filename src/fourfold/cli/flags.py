@@ -46,7 +46,7 @@ Files = Annotated[
         help="CSV, TSV, JSON, xlsx, Parquet, Arrow or tally files, a Parquet or Delta folder, or - for standard input.",
     ),
 ]
-TableFormat = Literal["table", "csv", "json"]
+TableFormat = Literal["table", "markdown", "csv", "json"]
 Format = Annotated[TableFormat, Parameter(help="A table to read, or full precision for programs.", show_default=True)]
 
 
@@ -57,11 +57,16 @@ class Flags:
     Parameters
     ----------
     label
-        The true outcome. Required, as is --score, unless the files are tallies.
+        The true outcome. With --classes, also a column of lists, or columns of 0 and 1 in the same notation.
     score
         A model's score. Repeat it for several models.
+    classes
+        In place of --score, for more than two classes: columns named for them (cat,dog,bird), CLASS=COLUMN pairs, or
+        one column of lists or of predicted classes. Repeat it for several models, each after its name: old:cat,dog.
     by
-        Evaluate each group on its own: a fold, a week. Repeatable.
+        Evaluate each group on its own: a hospital, a week. Repeatable.
+    fold
+        The fold of a cross-validation, or repeat,fold. Results are then means over the folds.
     slice
         Add a row for each segment beside the overall one; a,b crosses two columns. Repeatable.
     bands
@@ -110,7 +115,9 @@ class Flags:
 
     label: Annotated[str, _COLUMN] = ""
     score: Annotated[tuple[str, ...], _COLUMN] = ()
+    classes: Annotated[tuple[str, ...], Parameter(group=_COLUMNS, metavar="COLUMNS")] = ()
     by: Annotated[tuple[str, ...], _COLUMN] = ()
+    fold: Annotated[tuple[str, ...], _COLUMN] = ()
     slice: Annotated[tuple[str, ...], _COLUMN] = ()
     bands: Annotated[tuple[str, ...], Parameter(group=_COLUMNS, metavar="COLUMN=BINS")] = ()
     weight: Annotated[str | None, _COLUMN] = None
@@ -139,9 +146,8 @@ def inputs(files: Sequence[str], flags: Flags) -> list[str]:
     return [*files, *([] if flags.join is None else [flags.join])]
 
 
-def label_name(flags: Flags) -> str:
-    """A file of solutions often gives its label the name that a submission gives its score."""
-    return f"{flags.label} (joined)" if flags.join is not None and flags.label in flags.score else flags.label
+def folds(flags: Flags) -> list[str]:
+    return [name for entry in flags.fold for name in cells_of(entry)]
 
 
 def numbers(text: str, flag: str) -> list[float]:
@@ -154,7 +160,7 @@ def numbers(text: str, flag: str) -> list[float]:
 
 def slices(flags: Flags) -> list[tuple[str, ...]]:
     """The columns of each slice."""
-    named = [_cells(entry) for entry in flags.slice]
+    named = [cells_of(entry) for entry in flags.slice]
     taken = {*flags.by, *(name for names in named for name in names)}
     return [*named, *((name,) for name in bands(flags) if name not in taken)]
 
@@ -207,13 +213,13 @@ def segments(entries: Sequence[str], flag: str) -> dict[str, str] | None:
         name, sign, segment = entry.partition("=")
         if not (name and sign):
             raise InputError(f"{flag} takes a slice and one of its segments, as in sex=Male, not {entry!r}.")
-        crossed = _cells(name)
+        crossed = cells_of(name)
         if (key := CROSS.join(crossed)) in found:
             raise InputError(f"{flag} names the slice {key!r} twice. Keep one.")
-        found[key] = CROSS.join(_cells(segment)) if len(crossed) > 1 and CROSS not in segment else segment.strip()
+        found[key] = CROSS.join(cells_of(segment)) if len(crossed) > 1 and CROSS not in segment else segment.strip()
     return found or None
 
 
-def _cells(entry: str) -> tuple[str, ...]:
+def cells_of(entry: str) -> tuple[str, ...]:
     """A name that holds a comma goes in double quotes, as in CSV."""
     return tuple(map(str.strip, next(csv.reader([entry.replace("\n", " ")])) or [""]))

@@ -10,7 +10,8 @@ from typing import Any
 import polars as pl
 
 import fourfold as ff
-from fourfold.cli.flags import Flags, bands, label_name, scale, slices, threshold
+from fourfold.cli.flags import Flags, bands, folds, scale, slices, threshold
+from fourfold.cli.outcomes import Outcomes
 from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, parquet_files, reading, scan_table
 from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
 from fourfold.cli.terminal import progress, tell
@@ -36,7 +37,7 @@ def load(
             table = scan.collect()
     _tell_of_dropped_rows(table, flags)
     _tell_of_lookalike_groups(table, flags)
-    return worded(ff.evaluate(table, **roles(flags), level=flags.level), COMMAND)
+    return worded(ff.evaluate(table, **roles(flags), fold=folds(flags), level=flags.level), COMMAND)
 
 
 def read_table(
@@ -44,16 +45,15 @@ def read_table(
 ) -> pl.LazyFrame:
     """The columns that the flags name, checked and typed."""
     # Slips in the flags are refused before a large file is read.
-    if not flags.label or not flags.score:
+    if not flags.label or not (flags.score or flags.classes):
         refuse_damaged(files)
         raise InputError("Name the columns with --label and --score, as in --label y --score p.")
     if threshold(flags) is not None and flags.flagged is not None:
         raise InputError("--flagged reads decisions that are already made, so --threshold does not apply. Drop one.")
-    if len(set(flags.score)) < len(flags.score):
-        raise InputError(f"--score names a column twice: {listing(flags.score)}. Name each once.")
+    outcomes = Outcomes.of(flags)
     if (flags.join is None) != (flags.on is None):
         raise InputError("--join and --on go together, as in --join labels.csv --on id.")
-    if flags.on in (flags.label, *flags.score):
+    if flags.on in (*outcomes.stored, *outcomes.names):
         raise InputError("--on names the column of ids that both files hold, which is neither the label nor a score.")
     with reading(listing(files)):
         require_distinct(
@@ -61,8 +61,7 @@ def read_table(
         )
     dated = tuple(name for name, bins in bands(flags).items() if isinstance(bins, str))
     columns = Columns(
-        label=label_name(flags),
-        scores=flags.score,
+        **outcomes.to_read,
         weights=_given(flags.weight, flags.frequency),
         banded=(*(name for name in bands(flags) if name not in dated), *amounts),
         dated=dated,
@@ -76,7 +75,9 @@ def read_table(
         files,
         columns,
         Reader(encoding=flags.encoding, sheet=flags.sheet, has_header=not flags.no_header),
-        join=None if flags.join is None or flags.on is None else Join(flags.join, flags.on, flags.label, flags.model),
+        join=None
+        if flags.join is None or flags.on is None
+        else Join(flags.join, flags.on, outcomes.stored, flags.model),
         definitions=[definition(entry) for entry in flags.define],
         filters=[Sql(entry) for entry in flags.where],
     )
@@ -86,8 +87,7 @@ def roles(flags: Flags) -> dict[str, Any]:
     """The arguments that `evaluate` and `tally` share."""
     same = ("direction", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing")
     return {name: getattr(flags, name) for name in same} | {
-        "label": label_name(flags),
-        "score": list(flags.score),
+        **Outcomes.of(flags).roles,
         "by": [group(name, flags) for name in flags.by],
         "slices": [tuple(group(name, flags) for name in names) for names in slices(flags)],
         "positive": None if flags.positive is None else class_name(flags.positive),
@@ -99,6 +99,11 @@ def roles(flags: Flags) -> dict[str, Any]:
 def tallied(files: Sequence[str], flags: Flags, digits: int | None) -> pl.DataFrame:
     if tally_files(files):
         raise InputError("These files are tallies already. The other commands merge as many as you name.")
+    for flag, value in {"--fold": flags.fold, "--classes": flags.classes}.items():
+        if value:
+            raise InputError(
+                f"{flag} needs the rows, which a tally does not keep. Give the rows to the other commands."
+            )
     with progress("Tallying"):
         scan = read_table(files, flags)
         with reading(listing(files)):
@@ -126,13 +131,17 @@ def _given(*names: str | None) -> tuple[str, ...]:
 
 
 def _grouping_columns(flags: Flags) -> list[str]:
-    return list(dict.fromkeys([*flags.by, *(name for names in slices(flags) for name in names), *_given(flags.model)]))
+    return list(
+        dict.fromkeys(
+            [*flags.by, *folds(flags), *(name for names in slices(flags) for name in names), *_given(flags.model)]
+        )
+    )
 
 
 def _tell_of_dropped_rows(table: pl.DataFrame, flags: Flags) -> None:
     if flags.missing != "drop":
         return
-    needed = [table[name] for name in _given(label_name(flags), *flags.score, flags.weight, flags.frequency)]
+    needed = [table[name] for name in _given(*Outcomes.of(flags).names, flags.weight, flags.frequency)]
     gaps = [(column.fill_nan(None) if column.dtype.is_float() else column).is_null() for column in needed]
     if count := pl.select(pl.any_horizontal(gaps).sum()).item():
         tell("Note:", f"{count:,} of {table.height:,} rows lack a label, score or weight, and are left out.")

@@ -1,4 +1,4 @@
-"""Result tables on standard output: aligned for people, CSV or JSON for programs."""
+"""Result tables on standard output: aligned or in Markdown for people, CSV or JSON for programs."""
 
 import io
 import json
@@ -28,7 +28,10 @@ def print_table(table: pl.DataFrame, table_format: TableFormat, *, keys: Sequenc
             return
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="\n")
-        sys.stdout.writelines(_csv(table) if table_format == "csv" else _json(table))
+        if table_format == "markdown":
+            sys.stdout.writelines(_markdown(table, keys, decimals))
+        else:
+            sys.stdout.writelines(_csv(table) if table_format == "csv" else _json(table))
 
 
 def _plain(key: pl.Series) -> pl.Series:
@@ -76,6 +79,29 @@ def _json(table: pl.DataFrame) -> Iterator[str]:
     yield "\n]\n"
 
 
+def _markdown(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> Iterator[str]:
+    from fourfold.report.markdown import escaped, markdown_table
+
+    table, footnotes = _with_footnotes(table, keys)
+    yield from markdown_table(table, lambda name, value: _shown(value, _decimals(name, keys, decimals)))
+    yield from (f"\n{escaped(note)}\n" for note in footnotes)
+
+
+def _with_footnotes(table: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, list[str]]:
+    """With a mark in place of each note."""
+    if "note" not in table.columns or "note" in keys:
+        return table, []
+    notes = table["note"].drop_nulls().unique(maintain_order=True)
+    marks = {note: f"[{number}]" for number, note in enumerate(notes, start=1)}
+    table = table.with_columns(pl.col("note").replace(marks).fill_null("")) if marks else table.drop("note")
+    return table, [f"{mark} {printable(note)}" for note, mark in marks.items()]
+
+
+def _decimals(name: str, keys: Sequence[str], usual: int) -> int | None:
+    """A rounded threshold would flag other rows."""
+    return None if name in (*keys, "threshold") else usual
+
+
 def _shown(value: object, decimals: int | None) -> str:
     if value is None:
         return "-"
@@ -98,17 +124,11 @@ def _shortened(column: pl.Series) -> pl.Series:
 
 def _print_aligned(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> None:
     """Pad the cells here: rich's own tables cut numbers short in a narrow window, and take seconds for a long sweep."""
-    notes: list[str] = []
-    if "note" in table.columns and "note" not in keys:
-        notes = table["note"].drop_nulls().unique(maintain_order=True).to_list()
-        marks = {note: f"[{number}]" for number, note in enumerate(notes, start=1)}
-        table = table.with_columns(pl.col("note").replace(marks).fill_null("")) if notes else table.drop("note")
-
+    table, footnotes = _with_footnotes(table, keys)
     columns = []
     for column in map(_shortened, table):
-        # A rounded threshold would flag other rows.
-        exact = column.name in (*keys, "threshold")
-        cells = [printable(column.name), *(_shown(value, None if exact else decimals) for value in column)]
+        digits = _decimals(column.name, keys, decimals)
+        cells = [printable(column.name), *(_shown(value, digits) for value in column)]
         width = max(map(cell_len, cells))
         padded = ((cell, " " * (width - cell_len(cell))) for cell in cells)
         columns.append([gap + cell if column.dtype.is_numeric() else cell + gap for cell, gap in padded])
@@ -119,9 +139,8 @@ def _print_aligned(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> N
         console.print(Text(header, "bold underline"))
         if "verdict" in table.columns and "verdict" not in keys:
             for line, verdict in zip(lines, table["verdict"], strict=True):
-                console.print(Text(line, _VERDICT_STYLES[verdict]))
+                console.print(Text(line, _VERDICT_STYLES.get(verdict, "dim")))
             lines = []
     else:
         print(header)
-    footnotes = [f"[{number}] {printable(note)}" for number, note in enumerate(notes, start=1)]
-    sys.stdout.writelines(f"{line}\n" for line in [*lines, *([""] if notes else []), *footnotes])
+    sys.stdout.writelines(f"{line}\n" for line in [*lines, *([""] if footnotes else []), *footnotes])

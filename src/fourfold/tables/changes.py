@@ -15,13 +15,15 @@ from fourfold.data.periods import periods
 from fourfold.data.sample import OVERALL, Floats, Indices, Sample, floats
 from fourfold.errors import InputError, listing, say
 from fourfold.inference.denominators import denominator
-from fourfold.inference.estimate import Estimate
+from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, measure
+from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP
 from fourfold.inference.shifts import USUAL, Series, described, first_shifts, with_further
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import Limit
 from fourfold.inputs.options import number
+from fourfold.metrics.declaration import Metric
+from fourfold.tables.measured import Entry, Measured, measured
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, summed, usable, with_options
 
@@ -34,78 +36,89 @@ class _Course:
     """One metric in one segment over time."""
 
     sample: Sample
-    metric: str
+    entry: Entry
     # The number of its other `by` values, and the groups that are its periods.
     family: int
     groups: Indices
     series: Series
+
+    @property
+    def names(self) -> dict[str, str | None]:
+        own = self.sample.keys["class"][int(self.groups[0])] if "class" in self.sample.keys.columns else None
+        return {"class": self.entry.average or own, "metric": self.entry.metric.name}
 
 
 def changes_table(data: Dataset, listed: object, over: str | None, fdr: float) -> Frame:
     time, metrics = data.spec.over(over, "changes"), chosen_metrics(data, listed)
     number("fdr", fdr, 0, 1)
     columns = {"metric": pl.String(), "since": data.spec.inputs[time].dtype, **_NUMBERS}
+    inside = pl.Schema({"group": pl.UInt32(), "at": pl.UInt32(), "class": pl.String(), **columns})
 
     def compute(data: Dataset) -> Results:
         for model, scoring in data.scorings.items():
-            own, samples = usable(metrics, scoring), [data.sample(model, name) for name in data.slices]
-            courses: list[_Course] = []
-            for sample in samples if own else []:
-                estimates = measure(sample, own, ANALYTIC_OR_BOOTSTRAP)
-                courses += _courses(data, sample, time, {m.name: each for m, each in zip(own, estimates, strict=True)})
+            own = usable(metrics, scoring) if listed is None else metrics
+            samples = (data.sample(model, name) for name in data.slices if own)
+            batches = [each for sample in samples for each in measured(data, sample, own, ANALYTIC_OR_BOOTSTRAP)]
+            courses = [course for batch in batches for course in _courses(data, batch, time)]
+            _tell_of_gaps(data, model, time, own, [each for each in courses if each.sample.slice == OVERALL])
             found = list(_found(courses, fdr, deviate((1 - data.spec.level) / 2)))
-            for sample in samples:
-                rows = [row for course, row in found if course.sample is sample]
-                yield (
-                    sample,
-                    pl.DataFrame(rows, schema={"group": pl.UInt32, "at": pl.UInt32, **columns}).with_columns(
-                        since=pl.lit(sample.keys[time]).gather(pl.col("at"))
-                    ),
-                )
+            for sample in (batch.sample for batch in batches):
+                rows = pl.DataFrame([row for course, row in found if course.sample is sample], inside)
+                yield sample, rows.with_columns(since=sample.keys[time].gather(rows["at"]))
 
     whole = replace(with_options(data, metrics), may_rescale=False)
     return table(whole, columns, compute, summed(metrics, ANALYTIC_OR_BOOTSTRAP, 2), over=time)
 
 
-def _courses(data: Dataset, sample: Sample, time: str, estimates: dict[str, Estimate]) -> Iterator[_Course]:
-    keys, name = sample.keys, data.spec.inputs[time].name
-    if (order := periods(keys[time], name)).obstacle:
+def _courses(data: Dataset, batch: Measured, time: str) -> Iterator[_Course]:
+    sample = batch.sample
+    if (order := periods(sample.keys[time], data.spec.inputs[time].name)).obstacle:
         raise InputError(order.obstacle)
-    family, line = families(sample, [time, "segment", "class"]), families(sample, [time])
-    placed = keys.with_row_index("group").with_columns(family=family, line=line, place=order.places(keys[time]))
-    lines = (
-        placed.drop_nulls("place").sort("line", "place").group_by("family", "line", maintain_order=True).agg("group")
-    )
-    bounds = {metric: np.insert(each.bounds(USUAL), 1, each.value, axis=0) for metric, each in estimates.items()}
-    is_usable = {metric: np.isfinite(each).all(axis=0) & (each[0] < each[2]) for metric, each in bounds.items()}
-    weights = {metric: _weights(each) for metric, each in estimates.items()}
-    totals = {metric: _cluster_totals(each) for metric, each in estimates.items() if sample.has("cluster")}
-    tested = set()
+    keys = {"family": families(sample, [time, "segment", "class"]), "line": families(sample, [time])}
+    placed = sample.each_group().with_columns(**keys, place=order.places(sample.keys[time])).drop_nulls()
+    lines = placed.sort("line", "place").group_by("family", "line", maintain_order=True).agg("group")
+    known = [(entry, _Periods(entry.estimate)) for entry in batch.entries if entry.estimate]
     for family, _, members in lines.iter_rows():
-        for metric, estimate in estimates.items():
-            if len(groups := np.array(members)[is_usable[metric][members]]) > 1:
-                tested.add(metric)
-                correlation = _correlation(totals[metric], groups) if totals else None
-                weight, is_biased = weights[metric]
-                series = Series.of(bounds[metric][:, groups], estimate.range, weight[groups], is_biased, correlation)
-                yield _Course(sample, metric, family, groups, series)
-    if sample.slice == OVERALL:
-        warn, model = data.spec.wording.warn, sample.model
-        if keys[time].has_nulls():
-            warn(say("changes leaves out the rows of {!r} that have no {!r}.", model, name))
-        if untested := [metric for metric in estimates if metric not in tested]:
-            warn(say("changes cannot test {} of {!r}: under two periods have an interval.", listing(untested), model))
-        elif len(blank := keys[time].filter(~np.any(list(is_usable.values()), axis=0)).drop_nulls().unique().sort()):
+        for entry, each in known:
+            if len(groups := np.array(members)[each.is_usable[members]]) > 1:
+                yield _Course(sample, entry, family, groups, each.series(groups))
+
+
+def _tell_of_gaps(
+    data: Dataset, model: str, time: str, metrics: Sequence[Metric[...]], courses: Sequence[_Course]
+) -> None:
+    """The table has no row in which to say what was not looked at."""
+    warn, name, every = data.spec.wording.warn, data.spec.inputs[time].name, data.sample(model).keys[time]
+    if every.has_nulls():
+        warn(say("changes leaves out the rows of {!r} that have no {!r}.", model, name))
+    tested = {each.entry.metric for each in courses}
+    if untested := [metric.name for metric in metrics if metric not in tested]:
+        warn(say("changes cannot test {} of {!r}: under two periods have an interval.", listing(untested), model))
+    if courses:
+        used = pl.concat(each.sample.keys[time].gather(each.groups) for each in courses)
+        if len(blank := every.filter(~every.is_in(used.unique().implode())).unique(maintain_order=True)):
             template = "changes passes over {!r} {}, where no metric of {!r} has an interval."
             warn(say(template, name, listing(blank.cast(pl.String)), model))
 
 
-def _weights(estimate: Estimate) -> tuple[Floats, bool]:
-    """Each period's part in a mean, and whether the value is biased in a small one."""
-    if (divisor := denominator(estimate)) is not None:
-        return divisor, False
-    positives, negatives = estimate.moments.effective_classes
-    return 1 / (1 / (positives + 0.5) + 1 / (negatives + 0.5)), not estimate.leaves[0].definition.counts_pairs
+class _Periods:
+    """What a series needs of an estimate, for all its groups."""
+
+    def __init__(self, estimate: Estimate) -> None:
+        self.estimate, self.bounds = estimate, np.insert(estimate.bounds(USUAL), 1, estimate.value, axis=0)
+        self.is_usable = np.isfinite(self.bounds).all(axis=0) & (self.bounds[0] < self.bounds[2])
+        self.totals = _cluster_totals(estimate) if estimate.sample.has("cluster") else None
+        if (divisor := denominator(estimate)) is not None:
+            self.weight, self.is_biased = divisor, False
+        elif isinstance(estimate, MetricEstimate):
+            self.weight = 1 / (1 / np.add(estimate.moments.effective_classes, 0.5)).sum(axis=0)
+            self.is_biased = not estimate.definition.counts_pairs
+        else:
+            self.weight, self.is_biased = estimate.moments.effective_rows, True
+
+    def series(self, groups: Indices) -> Series:
+        correlation = None if self.totals is None else _correlation(self.totals, groups)
+        return Series.of(self.bounds[:, groups], self.estimate.range, self.weight[groups], self.is_biased, correlation)
 
 
 def _cluster_totals(estimate: Estimate) -> "scipy.sparse.csr_array":
@@ -139,4 +152,4 @@ def _found(courses: Sequence[_Course], fdr: float, z: Floats) -> Iterator[tuple[
                 found = with_further(course.series, [replace(each, p=p) for each in first], len(family), fdr)
                 for shift, row in zip(found, described(course.series, found, z), strict=True):
                     where = {"group": course.groups[0], "at": course.groups[shift.start]}
-                    yield course, {**where, "metric": course.metric, **row, "p_adjusted": shift.p}
+                    yield course, {**where, **course.names, **row, "p_adjusted": shift.p}

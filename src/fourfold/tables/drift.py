@@ -58,7 +58,9 @@ def _without_label(data: Dataset) -> Dataset:
     """So that the rows which lack one count too."""
     if data.given:
         return data
-    blank = Field("label", pl.repeat(False, pl.len()), pl.Boolean(), role_of("label", "label", pl.Boolean()))
+    none = pl.repeat(False, pl.len())
+    none = pl.struct(choice=none.cast(pl.UInt32)) if data.spec.classes else none
+    blank = Field("label", none, pl.Boolean(), role_of("label", "label", pl.Boolean()))
     return replace(data, spec=replace(data.spec, inputs={**data.spec.inputs, "label": blank}), memo=Memo())
 
 

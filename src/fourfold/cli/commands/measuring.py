@@ -16,6 +16,7 @@ from fourfold.cli.commands.shared import (
     interval_options,
     option,
     show,
+    with_by,
 )
 from fourfold.cli.flags import Files, Flags, Format, numbers
 
@@ -70,3 +71,21 @@ def calibration(
     """Print observed rates against predicted ones."""
     asked = 10 if bins is None else int(bins) if bins.isdecimal() else numbers(bins, "--bins")
     show(lambda ev: ev.calibration(asked, strategy=strategy or "uniform"), files, flags, format)
+
+
+@app.command(group=MEASURING, sort_key=4, help_epilogue=example("confusion", "--classes cat,dog,bird"))
+def confusion(*files: Files, flags: Flags = NO_FLAGS, format: Format = "table") -> None:
+    """Print how often each class is taken for each other."""
+    show(lambda ev: ev.confusion_matrix(), files, flags, format)
+
+
+@app.command(group=MEASURING, sort_key=5, help_epilogue=example("pool", "--score p --over hospital --metric roc_auc"))
+def pool(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    over: Annotated[str, option("COLUMN", "The column that names the centres.")],
+    metric: Metrics = (),
+    format: Format = "table",
+) -> None:
+    """Sum up several centres, and say what to expect at the next."""
+    show(lambda ev: ev.pool(metric or None, over=over), files, with_by(files, flags, over), format, metric)

@@ -60,5 +60,5 @@ def weak_slices(
         format,
         [metric or ""],
     )
-    if found.is_empty() and format == "table":
+    if found.is_empty() and format in ("table", "markdown"):
         tell("Note:", "No segment stands out by more than chance would explain.")

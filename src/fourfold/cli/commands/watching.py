@@ -28,7 +28,7 @@ def changes(
     found = show(
         lambda ev: ev.changes(metric or None, over=over, fdr=fdr), files, flags, format, metric, keys=["since"]
     )
-    if found.is_empty() and format == "table":
+    if found.is_empty() and format in ("table", "markdown"):
         tell("Note:", "No metric shifts by more than the periods vary anyway.")
 
 

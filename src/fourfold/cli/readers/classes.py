@@ -42,9 +42,8 @@ def missing_words(named_class: str | None) -> set[str]:
     return set(MISSING_WORDS) - classes
 
 
-def with_labels(files: Sequence[Cells], columns: Columns) -> tuple[list[Cells], set[str]]:
+def with_labels(files: Sequence[Cells], columns: Columns, name: str) -> tuple[list[Cells], set[str]]:
     """The label as 1, 0 or -1, or as class names if the positive one is named; and the classes that occur."""
-    name = columns.label
     spellings, places = _two_classes(files, columns, name, columns.positive, "--positive")
     if columns.positive is not None:
         names = {found: found for found in places}

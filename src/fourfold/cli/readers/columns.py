@@ -21,8 +21,13 @@ def slot(name: str) -> str:
 class Columns:
     """Column names as the user gave them, by how they are read. A column in two roles is read as the earlier one."""
 
-    label: str
+    label: str | None
     scores: tuple[str, ...]
+    # With --classes: the label as a column of 0 and 1 for each class; the columns that each hold all of a model's
+    # predictions; and the classes, if the flags name them.
+    indicators: tuple[str, ...] = ()
+    predictions: tuple[str, ...] = ()
+    classes: tuple[str, ...] = ()
     weights: tuple[str, ...] = ()
     banded: tuple[str, ...] = ()
     dated: tuple[str, ...] = ()
@@ -34,22 +39,37 @@ class Columns:
     allow_missing: bool = False
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        return self.indicators if self.label is None else (self.label,)
+
+    @property
+    def has_classes(self) -> bool:
+        return bool(self.classes or self.predictions)
+
+    @property
     def names(self) -> list[str]:
-        others = *self.weights, *self.banded, *self.dated, *self.keys, *self.features
-        return list(dict.fromkeys([self.label, *self.scores, *others]))
+        others = *self.scores, *self.weights, *self.banded, *self.dated, *self.keys, *self.features
+        return list(dict.fromkeys([*self.labels, *self.predictions, *others]))
+
+    @property
+    def others(self) -> list[str]:
+        """Those that name no class."""
+        taken = {*self.labels, *self.predictions}
+        return [name for name in self.names if name not in taken]
 
     @property
     def decisions(self) -> list[str]:
-        return [name for name in self.names[1:] if name in self.scores and self.flagged is not None]
+        return [name for name in self.others if name in self.scores and self.flagged is not None]
 
     @property
     def numbers(self) -> list[str]:
         numeric = {*self.scores, *self.weights, *self.banded} - {*self.decisions}
-        return [name for name in self.names[1:] if name in numeric]
+        return [name for name in self.others if name in numeric]
 
     @property
     def groups(self) -> list[str]:
-        return [name for name in self.names[1:] if name not in (*self.decisions, *self.numbers, *self.dated)]
+        taken = {*self.decisions, *self.numbers, *self.dated}
+        return [name for name in self.others if name not in taken]
 
 
 @dataclass(frozen=True)

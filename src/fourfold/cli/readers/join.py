@@ -18,11 +18,11 @@ _ID, _MATCHED = "fourfold:id", "fourfold:matched"
 
 @dataclass(frozen=True)
 class Join:
-    """`label` is the label's name in `path`. In long data an id recurs, but only once for each `model`."""
+    """`labels` are the label's columns in `path`. In long data an id recurs, but only once for each `model`."""
 
     path: str
     on: str
-    label: str
+    labels: Sequence[str]
     model: str | None = None
 
 
@@ -30,17 +30,22 @@ def read_joined(
     sources: Sequence[Source], other: Source, join: Join, wanted: Wanted, columns: Columns, reader: Reader
 ) -> list[Cells]:
     """The label comes from the other file, and so does any column that the predictions lack."""
-    own = [name for name in dict.fromkeys([*wanted.names, join.on]) if name != columns.label]
+    theirs = dict(zip(columns.labels, join.labels, strict=True))
+    # A header is told from data by its first name, and classes are often numbers.
+    first_names = [join.on] * columns.has_classes
+    own = [name for name in dict.fromkeys([*first_names, *wanted.names, join.on]) if name not in theirs]
     try:
         first = reader.read(sources[0], replace(wanted, names=tuple(own)))
     except AbsentColumnsError as error:
-        own = [name for name in own if name not in error.names or name in (join.on, *columns.scores)]
+        own = [
+            name for name in own if name not in error.names or name in (join.on, *columns.scores, *columns.predictions)
+        ]
         first = reader.read(sources[0], replace(wanted, names=tuple(own)))
     files = [first, *(reader.read(source, replace(wanted, names=tuple(own))) for source in sources[1:])]
 
-    stored = {name: join.label if name == columns.label else name for name in wanted.names if name not in own}
-    labels = reader.read(other, replace(wanted, names=tuple(dict.fromkeys([*stored.values(), join.on]))))
-    taken = [pl.col(slot(theirs)).alias(slot(ours)) for ours, theirs in stored.items()]
+    stored = {name: theirs.get(name, name) for name in wanted.names if name not in own}
+    labels = reader.read(other, replace(wanted, names=tuple(dict.fromkeys([*first_names, *stored.values(), join.on]))))
+    taken = [pl.col(slot(there)).alias(slot(here)) for here, there in stored.items()]
     labels = replace(labels, frame=labels.frame.select(LINE, _id(join.on), *taken))
     _refuse_repeats([labels], join.on, [], "Keep one row for each id.")
     # Each file has its own decimal mark.

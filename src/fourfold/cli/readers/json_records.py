@@ -1,6 +1,7 @@
 """JSON through Python's parser: whole documents, and the lines whose cells are lists."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -45,8 +46,14 @@ def frame_of(records: Iterable[tuple[int, Pairs]], keys: dict[str, str]) -> pl.L
 
 def _text(value: object) -> str | None:
     if isinstance(value, list):
-        return "[" + ", ".join(_text(item) or "null" for item in value) + "]"
+        return "[" + ", ".join(map(_entry, value)) + "]"
     return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def _entry(value: object) -> str:
+    """Text is quoted only where a list could not be read back without."""
+    needs_quotes = isinstance(value, str) and re.search(r"""[,'"\[\]]|^[\d\s.-]*\s""", value)
+    return repr(value) if needs_quotes else _text(value) or "null"
 
 
 def records_in(document: object, wanted: Wanted, origin: str) -> list[Pairs]:

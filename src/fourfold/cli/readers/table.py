@@ -1,6 +1,5 @@
 """From paths to one typed table."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -12,6 +11,7 @@ from fourfold.cli.readers.columns import LINE, Cells, Columns, Wanted, as_text, 
 from fourfold.cli.readers.dates import with_dates
 from fourfold.cli.readers.files import Reader
 from fourfold.cli.readers.join import Join, check_matches, read_joined
+from fourfold.cli.readers.many import with_classes
 from fourfold.cli.readers.numbers import parse_numbers
 from fourfold.cli.readers.source import reading
 from fourfold.cli.readers.sql import Sql, applied, in_order, inferred, stored_names
@@ -20,6 +20,7 @@ from fourfold.cli.terminal import tell
 from fourfold.errors import InputError
 
 _USUAL_READER = Reader()
+_MANY_CATEGORIES = 100
 
 
 def scan_table(
@@ -64,12 +65,16 @@ def scan_table(
 
 def _typed(files: list[Cells], columns: Columns) -> list[Cells]:
     # Labels come first: a repeated header shows there, and would otherwise be reported as text among the numbers.
-    files = [_plain(with_numbers_for_vectors(cells, columns.label), columns.label) for cells in files]
-    files, classes = with_labels(files, columns)
+    classes = {"0", "1"}
+    for name in columns.indicators if columns.has_classes else columns.labels:
+        files = [_plain(with_numbers_for_vectors(cells, name), name) for cells in files]
+        files, classes = with_labels(files, columns, name)
+    if columns.has_classes:
+        files = with_classes(files, columns)
     positive = class_name("1" if columns.positive is None else columns.positive)
-    for name in columns.names[1:]:
+    for name in columns.others:
         if name in (*columns.decisions, *columns.numbers):
-            own = classes if name in columns.scores else None
+            own = classes if name in columns.scores and not columns.has_classes else None
             files = [with_numbers_for_vectors(cells, name, own, positive) for cells in files]
         files = [_plain(cells, name) for cells in files]
         if name in columns.decisions or (name in columns.scores and holds_booleans(files, name)):
@@ -90,14 +95,15 @@ def _typed(files: list[Cells], columns: Columns) -> list[Cells]:
 def _as_feature(files: list[Cells], name: str, columns: Columns) -> list[Cells]:
     values = inferred(files, name, columns, keep_text=False)
     files = [cells.with_column(name, value) for cells, value in zip(files, values, strict=True)]
-    for cells in files:
-        if cells.dtype(name) == pl.String and re.fullmatch(r"-?\d+[.,]\d+", cells.first_text(name)):
-            text = as_text(name)
-            row = cells.first(~is_missing(text) & ~text.str.contains(r"^-?[\d.,]+$"))
-            where = (
-                f"{cells.place(row[LINE])} holds {row[slot(name)][:60]!r}" if row else "not all its cells are numbers"
-            )
-            tell("Warning:", f"{name!r} is taken for categories, as {where}.")
+    text = as_text(name)
+    for cells in (cells for cells in files if cells.dtype(name) == pl.String):
+        # Many different numbers, with a unit or beside a stray word, were hardly meant as categories.
+        is_numeric = text.str.contains(r"^\D{0,4}[\d.,]*\d\D{0,6}$").mean() > 0.5
+        is_measured = is_numeric & ((text.n_unique() > _MANY_CATEGORIES) | text.str.contains(r"\d[.,]\d").any())
+        is_odd = ~is_missing(text) & ~text.str.contains(r"^-?[\d.,]+$")
+        if cells.frame.select(is_measured).collect().item() and (row := cells.first(is_odd)):
+            holds = f"{cells.place(row[LINE])} holds {row[slot(name)][:60]!r}"
+            tell("Warning:", f"{name!r} is taken for categories, as {holds}.")
             break
     return files
 
