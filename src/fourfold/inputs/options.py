@@ -11,6 +11,8 @@ from fourfold.errors import listing, refusal
 from fourfold.inputs.limits import BINS, THRESHOLDS, Limit
 
 Missing: TypeAlias = Literal["raise", "drop"]
+# An expression or a schema sees too little to estimate from.
+MissingOrEstimate: TypeAlias = Literal["raise", "drop", "estimate"]
 Bins: TypeAlias = int | Iterable[float]
 T = TypeVar("T")
 

@@ -49,6 +49,8 @@ class Scoring:
     threshold: float | pl.Expr | None
     inclusive: bool
     is_reversed: bool = False
+    # Whether there are true classes to judge the scores by.
+    has_labels: bool = True
 
     @classmethod
     def of(cls, scale: Scale, dtype: pl.DataType, inclusive: object = True, direction: object = "higher") -> Self:

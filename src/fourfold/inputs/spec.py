@@ -20,7 +20,7 @@ from fourfold.inputs.models import (
     scale_of,
     score_inputs,
 )
-from fourfold.inputs.options import Missing, choice, flag, number
+from fourfold.inputs.options import MissingOrEstimate, choice, flag, number
 from fourfold.inputs.scoring import Direction, Scale, Scoring, Value
 from fourfold.inputs.stacking import Stacking, choice_of
 
@@ -44,12 +44,14 @@ class Spec:
     direction: Direction
     inclusive: bool
     threshold: Any
-    missing: Missing
+    missing: MissingOrEstimate
     positive: rules.Positive | None
     level: float
     # The columns that name a fold of cross-validation. All but the last name its repeat.
     folds: Sequence[str] = ()
     classes: Stacking | None = None
+    # Without labels every row is a negative inside, which no metric that is allowed can tell.
+    has_labels: bool = True
     # The rows come from tallies, which pooled their scores to `digits` if at all.
     is_tally: bool = False
     digits: int | None = None
@@ -61,6 +63,11 @@ class Spec:
         """As `resolve`, but for classes too, whose names may have to be read from the rows."""
         if not has_classes(given["score"]):
             return cls.resolve(rows.collect_schema(), given)
+        if given["label"] is None or given["missing"] == "estimate":
+            raise refusal(
+                '{`ff.classes`} needs {`label`}, and cannot be used with {missing="estimate"}. '
+                "Evaluate one class's score against the rest."
+            )
         classes, arguments = resolved_classes(rows, given)
         spec = cls.resolve(rows.collect_schema(), {**given, **arguments})
         if "class" in (spec.name(key) for key in spec.by):
@@ -74,11 +81,11 @@ class Spec:
     @classmethod
     def resolve(cls, schema: pl.Schema, given: Mapping[str, Any]) -> Self:
         """`given` holds the arguments of `evaluate`."""
-        drop = choice("missing", given["missing"], ("raise", "drop")) == "drop"
+        drop = choice("missing", given["missing"], ("raise", "drop", "estimate")) != "raise"
         threshold, positive, is_long = given["threshold"], rules.plain(given["positive"]), given["model"] is not None
-        named, others = named_scores(schema, given["score"]), {}
+        named, others = named_scores(schema, given["score"]), {"label": _no_label(drop)}
         for argument, internal in ({"label": "label"} | _INTERNAL_NAMES).items():
-            if given[argument] is not None or argument == "label":
+            if given[argument] is not None:
                 finder = find if argument in ("label", "weight", "frequency") else find_key
                 field = finder(schema, given[argument], argument)
                 others[internal] = replace(field, role=rules.role_of(argument, field.name, field.dtype, drop, positive))
@@ -100,12 +107,28 @@ class Spec:
         direction = choice("direction", given["direction"], ("higher", "lower"))
         options = scale, direction, flag("inclusive", given["inclusive"]), threshold, given["missing"]
         spec = cls(inputs | by | keys, scores, list(by), slices, *options, positive, level, list(folds))
+        spec = replace(spec, has_labels=given["label"] is not None)
         _check_threshold(spec)
+        _check_estimating(spec)
         return spec
 
     @property
     def label(self) -> rules.LabelRole:
         return cast(rules.LabelRole, self.inputs["label"].role)
+
+    @property
+    def estimates_labels(self) -> bool:
+        return self.missing == "estimate"
+
+    def without_labels(self) -> Self:
+        """So that the rows which lack one count too."""
+        inputs = {**self.inputs, "label": _no_label(self.missing != "raise")}
+        return replace(self, inputs=inputs, has_labels=False, missing="raise" if self.missing == "raise" else "drop")
+
+    def needed(self, inputs: Mapping[str, Field]) -> dict[str, rules.Role]:
+        """The roles that a row is dropped for lacking."""
+        roles = {name: each.role for name, each in inputs.items() if each.role and each.role.may_be_missing}
+        return {name: role for name, role in roles.items() if not (name == "label" and self.estimates_labels)}
 
     @property
     def is_long(self) -> bool:
@@ -122,7 +145,8 @@ class Spec:
 
     def name(self, internal: str) -> str | None:
         """What the user calls a column, if they gave it."""
-        return self.inputs[internal].name if internal in self.inputs else None
+        is_given = internal in self.inputs and (self.has_labels or internal != "label")
+        return self.inputs[internal].name if is_given else None
 
     @property
     def own_by(self) -> list[str]:
@@ -182,6 +206,7 @@ class Spec:
         """How to read one model's scores; with no `model`, what can be said of every model of long data."""
         dtype = self.inputs["score 0" if self.is_long else self.scores[str(model)]].dtype
         scoring = Scoring.of(scale_of(self.scale, model), dtype, self.inclusive, self.direction)
+        scoring = replace(scoring, has_labels=self.has_labels)
         if isinstance(self.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame):
             return scoring.at(pl.col("threshold"))
         if not isinstance(self.threshold, Mapping):
@@ -189,6 +214,17 @@ class Spec:
         if model is not None and model not in self.threshold and not scoring.is_decision:
             raise refusal("{`threshold`} has no entry for the model {!r}. Give one for every model.", model)
         return scoring.at(pl.col("threshold") if model is None else self.threshold.get(model))
+
+
+def _no_label(drop: bool) -> Field:
+    return Field("label", pl.lit(False), pl.Boolean(), rules.role_of("label", "label", pl.Boolean(), drop))
+
+
+def _check_estimating(spec: Spec) -> None:
+    if spec.estimates_labels and not spec.has_labels:
+        raise refusal('{missing="estimate"} learns from the rows that have a label. Name their column in {`label`}.')
+    if spec.estimates_labels and spec.folds:
+        raise refusal('{missing="estimate"} cannot be used with {`fold`}. Leave that out to pool the rows.')
 
 
 def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = "raw") -> Field:
