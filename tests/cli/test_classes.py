@@ -62,6 +62,11 @@ ONE_CLASS = {
     ),
     "predicted": (csv(NAMES[Y], p=NAMES[PICKED]), "--classes p"),
     "predicted as floats": (csv(Y, p=PICKED * 1.0), "--classes p"),
+    "from np.savetxt": (csv([f"{each:.18e}" for each in Y], p=PICKED), "--classes p"),
+    "a list with a gap": (
+        table(Y, p=P.tolist()).write_ndjson().encode() + b'{"y": 1, "p": [null, 0, 1]}',
+        "--classes p --missing drop",
+    ),
     "predicted in brackets": (csv(Y, p=[f"[{each}]" for each in PICKED]), "--classes p"),
     "lists": (csv(Y, p=[str(row.tolist()) for row in P]), "--classes p"),
     "NumPy's arrays": (csv(Y, p=[str(row) for row in P]), "--classes p"),
@@ -140,9 +145,16 @@ def test_the_confusion_matrix_has_numbers_in_their_order():
     assert [row["count"] for row in found] == sk.confusion_matrix(Y, PICKED).ravel().tolist()
 
 
-def test_classes_that_look_alike_draw_a_warning():
-    outcome = run("confusion - --label y --classes p", stdin=csv(NAMES[Y], p=NAMES[PICKED]) + b"Cat,cat\n")
-    assert "'cat' and 'Cat' look alike" in outcome.err
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (csv(NAMES[Y], p=NAMES[PICKED]) + b"Cat,cat\n", "'cat' and 'Cat' look alike"),
+        (csv(Y, p=PICKED) + b"#REF!,1\n", "line 62: among numbers, 'y' holds '#REF!'"),
+    ],
+    ids=["letter case", "a word"],
+)
+def test_a_likely_slip_draws_a_warning(content, said):
+    assert said in run("confusion - --label y --classes p", stdin=content).err
 
 
 LISTED = csv(Y, p=[str(row) for row in P])

@@ -27,11 +27,13 @@ _WHOLE = r"0|-?[1-9][0-9]{0,17}"
 def one_spelling(value: object) -> str:
     """Codes stay as typed, but for what a program does to whole numbers and to Booleans.
 
-    >>> [one_spelling(value) for value in [" cat ", "2.0", "2,0", "007", "1.10", "TRUE"]]
-    ['cat', '2', '2', '007', '1.10', 'true']
+    >>> [one_spelling(value) for value in [" cat ", "2.0", "2,0", "2.000e+00", "007", "1.10", "1E5", "TRUE"]]
+    ['cat', '2', '2', '2', '007', '1.10', '1E5', 'true']
     """
     text = unicodedata.normalize("NFC", str(value)).strip()
-    return text.lower() if text.lower() in ("true", "false") else re.sub(rf"^({_WHOLE})[.,]00?$", r"\1", text)
+    if re.fullmatch(r"-?\d(\.\d+)?[eE]\+\d\d", text):
+        text = repr(float(text))
+    return text.lower() if text.lower() in ("true", "false") else re.sub(rf"^({_WHOLE})(\.0+|,00?)$", r"\1", text)
 
 
 def with_classes(files: list[Cells], columns: Columns) -> list[Cells]:
@@ -74,6 +76,7 @@ def _with_scores(files: list[Cells], name: str, is_multilabel: bool, columns: Co
     """If the column has a score for each class. In multilabel data, whole numbers in a list name classes instead."""
     if all(isinstance(cells.dtype(name), pl.Struct) for cells in files):
         return files
+    files = files if is_multilabel else [_without_partial_lists(cells, name) for cells in files]
     vectors = [as_vector(cells, name) for cells in files]
     for cells in (cells for cells, each in zip(files, vectors, strict=True) if each is None):
         is_odd = ~is_missing(as_text(name)) & ~as_text(name).str.contains(_SCORES)
@@ -97,6 +100,13 @@ def _with_scores(files: list[Cells], name: str, is_multilabel: bool, columns: Co
         if not columns.allow_missing and (row := cells.first(has_gap)):
             raise cells.missing_value(row[LINE], name)
     return [cells.with_column(name, each) for cells, each in found]
+
+
+def _without_partial_lists(cells: Cells, name: str) -> Cells:
+    """A list that lacks a score is missing."""
+    if not cells.first_text(name).startswith("["):
+        return cells
+    return cells.with_column(name, pl.when(~as_text(name).str.contains(r"\b(null|None)\b")).then(as_text(name)))
 
 
 def _quoted(cells: Cells, row: dict[str, object], name: str) -> str:
@@ -173,6 +183,9 @@ def _spellings(files: Sequence[Cells], name: str, columns: Columns) -> dict[str,
             )
         if folded(each) == folded(name) and each not in columns.classes:
             raise InputError(f"{places[text]}: the header is repeated. Pass joined files one by one.")
+    words = [text for text, each in classes.items() if not re.fullmatch(r"-?[0-9.]+", each)]
+    if not columns.classes and 0 < 2 * len(words) < len(classes):
+        tell("Warning:", f"{places[words[0]]}: among numbers, {name!r} holds {words[0][:60]!r}. It counts as a class.")
     CLASSES.enforce(len(set(classes.values())))
     if len(merged := [text for text, each in classes.items() if text != each and each in classes]):
         tell("Note:", f"In {name!r}, {merged[0]!r} and {classes[merged[0]]!r} count as one class.")
