@@ -8,6 +8,8 @@ import numpy as np
 import polars as pl
 from scipy import optimize, special, stats
 
+import fourfold as ff
+
 Oracle = Callable[[list[bool], list[float]], float]
 
 
@@ -20,9 +22,12 @@ def of_counts(formula: Callable[[int, int, int, int], float]) -> Oracle:
     return lambda y, s: formula(*counts(y, s))
 
 
+def tables(y: list[bool], s: list[float]) -> list[list[int]]:
+    return [counts(y, s, threshold) for threshold in sorted(set(s), reverse=True)]
+
+
 def roc_points(y: list[bool], s: list[float]) -> list[tuple[float, float]]:
-    tables = [counts(y, s, threshold) for threshold in [math.inf, *sorted(set(s), reverse=True)]]
-    return [(fp / (fp + tn), tp / (tp + fn)) for tp, fp, fn, tn in tables]
+    return [(0, 0), *((fp / (fp + tn), tp / (tp + fn)) for tp, fp, fn, tn in tables(y, s))]
 
 
 def split(y: list[bool], s: list[float]) -> list[list[float]]:
@@ -55,6 +60,14 @@ def top_hits(y: list[bool], s: list[float], k: int = 3) -> float:
 def ece(y: list[bool], s: list[float]) -> float:
     bins = [max(k for k in range(10) if score >= k / 10) for score in s]
     return sum(abs(sum(a - b for a, b, c in zip(y, s, bins, strict=True) if c == k)) for k in range(10)) / len(y)
+
+
+def ici(y: list[bool], s: list[float]) -> float | None:
+    """The curve has tests of its own, against other tools. This checks what is made of it."""
+    if len(set(y)) < 2:
+        return None
+    curve = ff.evaluate(label=y, score=s).recalibration("smooth")
+    return pl.DataFrame({"score": s}).select((curve - pl.col("score")).abs().mean()).item()
 
 
 def logistic(y: list[bool], s: list[float], with_slope: bool) -> float | None:
@@ -121,6 +134,7 @@ FORMULAS: dict[str, Callable[[list[bool], list[float]], float | None]] = {
     "flags_per_hit": lambda y, s: 1 / PRECISION(y, s),
     "lr_positive": lambda y, s: RECALL(y, s) / (1 - SPECIFICITY(y, s)),
     "lr_negative": lambda y, s: (1 - RECALL(y, s)) / SPECIFICITY(y, s),
+    "diagnostic_odds_ratio": of_counts(lambda tp, fp, fn, tn: tp * tn / (fp * fn)),
     "net_benefit": mean_of(lambda y, s: (s >= 0.5) * (1 if y else -1)),
     "cost": mean_of(lambda y, s: 5 * (s < 0.5) if y else s >= 0.5),
     "roc_auc": roc_auc,
@@ -129,12 +143,17 @@ FORMULAS: dict[str, Callable[[list[bool], list[float]], float | None]] = {
     "partial_auc": partial_auc,
     "ks": ks,
     "recall_at_fpr": lambda y, s: max(tpr for fpr, tpr in roc_points(y, s) if fpr <= 0.25),
+    "recall_at_precision": lambda y, s: max(t[0] / sum(y) * (t[0] / (t[0] + t[1]) >= 0.6) for t in tables(y, s)),
+    "precision_at_recall": lambda y, s: max(tp / (tp + fp) for tp, fp, fn, _ in tables(y, s) if tp / (tp + fn) >= 0.8),
+    "specificity_at_recall": lambda y, s: max(1 - fpr for fpr, tpr in roc_points(y, s) if tpr >= 0.8),
     "precision_at_k": lambda y, s: top_hits(y, s) / min(3, len(y)),
     "recall_at_k": lambda y, s: top_hits(y, s) / sum(y),
     "log_loss": mean_of(lambda y, s: -math.log(max(s if y else 1 - s, 2**-52))),
     "brier": mean_of(lambda y, s: (y - s) ** 2),
     "hinge_loss": mean_of(lambda y, s: max(0, 1 - (s if y else -s))),
     "ece": ece,
+    "ici": ici,
+    "brier_skill": lambda y, s: 1 - FORMULAS["brier"](y, s) / FORMULAS["brier"](y, [sum(y) / len(y)] * len(y)),
     "observed_expected": lambda y, s: sum(y) / sum(s),
     "calibration_slope": lambda y, s: logistic(y, s, with_slope=True),
     "calibration_intercept": lambda y, s: logistic(y, s, with_slope=False),

@@ -18,6 +18,9 @@ OPTIONS: dict[str, dict[str, float]] = {
     "cost": {"fp": 1, "fn": 5},
     "partial_auc": {"max_fpr": 0.3},
     "recall_at_fpr": {"max_fpr": 0.25},
+    "recall_at_precision": {"min_precision": 0.6},
+    "precision_at_recall": {"min_recall": 0.8},
+    "specificity_at_recall": {"min_recall": 0.8},
     "precision_at_k": {"k": 3},
     "recall_at_k": {"k": 3},
 }

@@ -26,6 +26,10 @@ class Cells:
     # As a probability.
     threshold: Floats
 
+    def effective_rows(self, cells: Mask) -> Floats:
+        """Kish's size of those cells together."""
+        return np.asarray(self.mass[cells].sum(axis=0) ** 2 / self.square[cells].sum(axis=0))
+
     def __getitem__(self, tables: Mask) -> "Cells":
         return Cells(self.count[:, tables], self.mass[:, tables], self.square[:, tables], self.threshold[tables])
 

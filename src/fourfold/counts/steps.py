@@ -21,11 +21,16 @@ class Steps(Grouped):
     """What a ranking metric is computed from: a row for each step down the scores.
 
     A step holds `pos` positives tied with `neg` negatives, or a run of negatives. `tp` and `fp` include the step.
-    In a resample, a step can be empty.
+    In a resample, a step can be empty. If the rows have a value, `pos_value` and `neg_value` are what they are worth.
     """
 
     pos, neg, tp, fp = pl.col("pos"), pl.col("neg"), TP, FP
     positives, negatives = pl.col("positives"), pl.col("negatives")
+    pos_value, neg_value = pl.col("pos value"), pl.col("neg value")
+
+    @property
+    def is_valued(self) -> bool:
+        return self.has("pos value")
 
 
 def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, thin: bool = False) -> pl.DataFrame:

@@ -1,16 +1,22 @@
 """Estimates of the calibration metrics."""
 
+import math
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from fourfold.data.sample import LABEL, Floats
+from fourfold.counts.moments import Moments
+from fourfold.data.sample import LABEL, Floats, floats
 from fourfold.errors import say
-from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.intervals import Bounds, critical, poisson
+from fourfold.inference.estimate import MetricEstimate, freedom_of
+from fourfold.inference.intervals import Bounds, critical, poisson, within_bounds
+from fourfold.inference.means import LossEstimate
 from fourfold.inference.notes import Note
 from fourfold.inference.unseen import Unseen, excess_of_negatives, unseen_share, unseen_weights
+from fourfold.metrics.declaration import Metric
+
+_UNSEEN_MISS = 0.3
 
 
 class CalibrationEstimate(MetricEstimate):
@@ -22,7 +28,7 @@ class CalibrationEstimate(MetricEstimate):
         return np.asarray(self.definition.influence(self.sample, **self.options))
 
     def why_undefined(self) -> list[Note]:
-        if self.metric.bounds[0] == 0:
+        if self.definition.divisor:
             return [(True, "Undefined: every probability is 0.")]
         no_fit = "Undefined: the logistic fit does not converge, as when scores separate the classes or are equal."
         return [*super().why_undefined(), (True, no_fit)]
@@ -33,7 +39,7 @@ class CalibrationEstimate(MetricEstimate):
         return declared(self.sample, **self.options) if declared else None
 
     def row_freedom(self) -> Floats:
-        if not self.has_influence or self.definition.divisor:
+        if not self.has_influence or self.definition.divisor or self.definition.noise_floor:
             return super().row_freedom()
         return np.minimum(super().row_freedom(), self._freedom_of_fit)
 
@@ -92,10 +98,54 @@ class CalibrationEstimate(MetricEstimate):
         return np.fmin(bounds[0], lower), np.fmax(bounds[1], upper)
 
     def caveats(self) -> list[Note]:
+        own: list[Note] = []
+        if self._noise_floor is not None:
+            template = "Noise floor {floor:.2g}: a perfectly calibrated model scores about that."
+            own.append((True, say(template, floor=self._noise_floor)))
         if self.definition.caveat:
             concerned, text = self.definition.caveat(self.sample)
-            return [(self.sample.per_group(concerned.sum()) > 0, text), *super().caveats()]
-        if self._noise_floor is None:
-            return super().caveats()
-        floor = say("Noise floor {floor:.2g}: a perfectly calibrated model scores about that.", floor=self._noise_floor)
-        return [(True, floor), *super().caveats()]
+            own.append((self.sample.per_group(concerned.sum()) > 0, text))
+        return own + super().caveats()
+
+
+class SkillEstimate(MetricEstimate):
+    """1 less the ratio of the Brier score to its value without skill. The interval is that ratio's, on the log scale."""
+
+    def __init__(self, metric: Metric[...], moments: Moments) -> None:
+        super().__init__(metric, moments)
+        assert self.definition.skill_in
+        self._loss = LossEstimate(self.definition.skill_in, moments)
+
+    @property
+    def _uncertainty(self) -> Floats:
+        return np.asarray(np.prod(np.divide(self.moments.by_class("mass"), self.moments.total("mass")), axis=0))
+
+    def _value(self) -> Floats:
+        return 1 - self._loss.value / self._uncertainty
+
+    def influence(self) -> Floats:
+        group, rate = self.sample.rows["group"].to_numpy(), self.moments.prevalence
+        slope = (1 - self.value) * (1 - 2 * rate) / self.moments.total("mass")
+        of_rate = slope[group] * (floats(self.sample.rows["label"]) - rate[group])
+        return np.asarray((of_rate - self._loss.influence()) / self._uncertainty[group])
+
+    def row_freedom(self) -> Floats:
+        return freedom_of(np.minimum(*self.moments.effective_classes), self.moments)
+
+    def _bounds(self, z: Floats) -> Bounds:
+        ratio, ends, (positives, negatives) = (
+            1 - self.value,
+            (0, math.inf),
+            self.class_sizes() / unseen_weights(self.moments),
+        )
+        bounds = within_bounds(ratio, self.reach(z), *ends)
+        # A miss that the sample lacks has a loss of up to 1, and adds to the uncertainty only if its class is rare.
+        row = Unseen.part((1 - ratio).clip(0) / np.minimum(positives, negatives), _UNSEEN_MISS)
+        lower, upper = row.widened(bounds, ratio, self.interval_error, critical(z, self.freedom), ends)
+        return 1 - upper, 1 - lower
+
+    def paired_allowance(self) -> Floats:
+        return self._loss.paired_allowance() / self._uncertainty**2
+
+    def caveats(self) -> list[Note]:
+        return self._loss.caveats()

@@ -8,17 +8,12 @@ import polars as pl
 import scipy
 
 from fourfold.counts.cells import CELLS, IS_FLAGGED, IS_POSITIVE, Cells
-from fourfold.counts.moments import Moments
-from fourfold.counts.steps import THRESHOLD
-from fourfold.data.sample import GROUP, SCORE, Floats, Mask, Sample, floats
+from fourfold.data.sample import GROUP, Floats, Mask, Sample
 from fourfold.inference import proportions
-from fourfold.inference.counted import CountEstimate
 from fourfold.inference.doubts import any_of
-from fourfold.inference.estimate import freedom_of
 from fourfold.inference.formulas import Share, as_share
-from fourfold.inference.intervals import clopper_pearson, critical, deviate
-from fourfold.inference.measure import ANALYTIC, measure
-from fourfold.inference.unseen import unseen_inflation
+from fourfold.inference.intervals import clopper_pearson, deviate
+from fourfold.inference.swept import cells_of, design_effect, weight_stretch
 from fourfold.metrics.catalog import COUNTED_CELLS, COUNTS, Rule
 
 _FIRST_START = 50
@@ -37,14 +32,13 @@ def candidates(sample: Sample, table: pl.DataFrame) -> pl.DataFrame:
 
 def certified(sample: Sample, table: pl.DataFrame, rule: Rule, risk: float) -> pl.Series:
     """Mark rows of a sweep so that the chance of marking any where the rule is false is at most `risk`."""
-    group = table["group"].to_numpy()
-
-    def cells(amount: str) -> Floats:
-        return np.stack([floats(table[cell + amount if sample.is_weighted else cell]) for cell in CELLS])
-
-    threshold = floats(table.with_columns(sample.scoring.probability(THRESHOLD).alias("threshold"))["threshold"])
-    tables = Cells(cells(" count"), cells(""), cells(" square"), threshold)
-    test = _Test(rule, tables, _design_effect(sample, rule, risk)[group], _weight_stretch(sample, risk)[group])
+    group, tables = table["group"].to_numpy(), cells_of(sample, table)
+    # An effect of NaN, where no interval can be trusted, passes nothing.
+    effect, stretch = (
+        design_effect(sample, rule.metric, deviate(risk)),
+        weight_stretch(sample, deviate(min(risk, 0.25))),
+    )
+    test = _Test(rule, tables, effect[group], stretch[group])
     share = test.share
     if share and _is_monotone(share):
         # The true rate crosses the bound once. A wrong pass anywhere implies one at that crossing, so testing every
@@ -123,32 +117,3 @@ def _fixed_sequence(test: _Test, share: Share, group: np.typing.NDArray[np.uint3
         passed[rows] = size[rows] < first_failure[group[rows]]
         handed_on[np.isfinite(first_failure)] = 0
     return passed
-
-
-def _weight_stretch(sample: Sample, risk: float) -> Floats:
-    """Where weights vary within a class, allow for an uncertain variance and for heavy rows that the sample lacks."""
-    if not sample.is_weighted:
-        return np.ones(sample.groups)
-    moments, z = Moments(sample, 2), deviate(min(risk, 0.25))
-    freedom = np.maximum(freedom_of(np.minimum(*moments.effective_classes), moments), 2)
-    # A bound on a rate has its own allowance for such rows, so half of the usual one will do.
-    stretch = critical(z, freedom) / z * unseen_inflation(moments) ** 0.25
-    return np.where(moments.weight_effect > 1 + 1e-9, stretch, 1)
-
-
-def _design_effect(sample: Sample, rule: Rule, risk: float) -> Floats:
-    """The clusters' largest design effect at five thresholds, widened as Student's t widens the normal.
-
-    Thresholds at which the interval cannot be trusted are left out. NaN, which passes nothing, if that is all five.
-    """
-    if not sample.has("cluster"):
-        return np.ones(sample.groups)
-    effect, z = np.full(sample.groups, np.nan), deviate(risk)
-    for quantile in (0.1, 0.3, 0.5, 0.7, 0.9):
-        rows = sample.rows.with_columns(threshold=sample.within_group(SCORE.quantile(quantile)))
-        probe = Sample(rows, sample.groups, sample.scoring.at(pl.col("threshold")))
-        (measured,) = measure(probe, [rule.metric], ANALYTIC)
-        assert isinstance(measured, CountEstimate)
-        found = np.where(measured.error > 0, measured.inflation(), 1) * (critical(z, measured.cluster_freedom) / z) ** 2
-        effect = np.fmax(effect, np.where(measured.is_doubtful, np.nan, found))
-    return effect

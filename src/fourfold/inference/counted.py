@@ -1,7 +1,9 @@
 """Estimates of the formulas of the four counts."""
 
 import math
+from collections.abc import Callable
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import polars as pl
@@ -22,13 +24,13 @@ from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, floats
 from fourfold.inference import proportions
 from fourfold.inference.clusters import freedom_among, informants
-from fourfold.inference.doubts import Doubt
+from fourfold.inference.doubts import HEAVY, Doubt
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
 from fourfold.inference.intervals import Bounds, critical
 from fourfold.inference.notes import Note
 from fourfold.inputs.scoring import Scoring
-from fourfold.metrics.declaration import Metric, scoring_for
+from fourfold.metrics.declaration import Metric, scoring_for, value_column
 
 # The binomial interval already allows for a rare outcome, so its clusters cost no more freedom than this leaves.
 _RARE_CLASS_FREEDOM = 4
@@ -41,15 +43,28 @@ def decision_columns(scoring: Scoring, prices: dict[str, pl.Expr]) -> dict[str, 
     return {"score": side} | {column.meta.output_name(): column for column in used}
 
 
+def valued_amounts(moments: Moments, column: str) -> dict[str, Callable[[pl.Expr], pl.Expr]]:
+    """What a row adds to its cell, if it counts for what it is worth. One that is worth nothing is not there."""
+    sample, value = moments.sample, pl.col(column)
+    terms = {
+        "mass": sample.weighted(value),
+        "count": sample.counted(value > 0),
+        "square": sample.squared(value * value),
+    }
+    return {name: moments.carried(f"{name} of {column}", term.cast(pl.Float64)).mul for name, term in terms.items()}
+
+
 class CountEstimate(MetricEstimate):
     def __init__(self, metric: Metric[...], moments: Moments) -> None:
         super().__init__(metric, moments)
         sample = self.sample
         self.scoring = scoring_for(metric, sample.scoring)
-        self.pooling = cut_name(self.scoring)
-        self._amounts = {"mass": sample.weighted}
-        if sample.is_weighted and moments.order > 1:
-            self._amounts |= {"count": sample.counted, "square": sample.squared}
+        self._worth = value_column(metric)
+        self.pooling = cut_name(self.scoring) + f" of {self._worth}" * bool(self._worth)
+        self._is_uneven = sample.is_weighted or bool(self._worth)
+        amounts = {"mass": sample.weighted, "count": sample.counted, "square": sample.squared}
+        amounts = valued_amounts(moments, self._worth) if self._worth else amounts
+        self._amounts = amounts if self._is_uneven and moments.order > 1 else {"mass": amounts["mass"]}
         for name, amount in self._amounts.items():
             sums = cell_sums(LABEL, flagged(sample, self.scoring), amount)
             moments.request({f"{self.pooling} {name} {cell}": total for cell, total in sums.items()})
@@ -79,8 +94,9 @@ class CountEstimate(MetricEstimate):
         return evaluated(self.metric, of_class * of_decision / mass.sum(axis=0), self.cells.threshold)
 
     def why_undefined(self) -> list[Note]:
+        among = ", among the rows that have any value" * bool(self._worth)
         causes: list[Note] = [
-            ((self.cells.mass[cells] == 0).all(axis=0), f"Undefined: {cause}.")
+            ((self.cells.mass[cells] == 0).all(axis=0), f"Undefined: {cause}{among}.")
             for cause, cells in fatal_gaps(self.metric).items()
         ]
         is_priced = self.definition.needs == "priced decision"
@@ -93,7 +109,12 @@ class CountEstimate(MetricEstimate):
             return rows.select((~LABEL).cast(pl.UInt8) + 2 * (~is_flagged).cast(pl.UInt8)).to_series()
 
         cell = self.sample.memo.recall(("cell of row", is_flagged.meta.serialize()), cell_of_each_row)
-        return np.asarray(proportions.influence(self.cells, self.metric)[cell.to_numpy(), rows["group"].to_numpy()])
+        of_cell = proportions.influence(self.cells, self.metric)[cell.to_numpy(), rows["group"].to_numpy()]
+        return np.asarray(of_cell * floats(rows.select(self._worth_of_row).to_series()) if self._worth else of_cell)
+
+    @property
+    def _worth_of_row(self) -> pl.Expr:
+        return self._amounts["mass"](pl.lit(1.0)) / self.sample.mass
 
     def independent_variance(self) -> Floats:
         return self._variance
@@ -108,10 +129,11 @@ class CountEstimate(MetricEstimate):
         So the degrees of freedom fall from infinity, towards the size of the rarer outcome, as the design effect grows.
         """
         share = as_share(self.metric)
-        if not self.sample.is_weighted:
+        if not self._is_uneven:
             return np.full(self.sample.groups, np.inf)
         if share is None:
-            size, effect = np.minimum(*self.moments.effective_classes), self.moments.weight_effect
+            sizes = np.nan_to_num([self.cells.effective_rows(of_class) for of_class in (IS_POSITIVE, ~IS_POSITIVE)])
+            size, effect = sizes.min(axis=0), self.cells.count.sum(axis=0) / sizes.sum(axis=0)
         else:
             trials = proportions.trials(self.cells, share, np.ones(1))
             size = np.minimum(trials.hits, trials.misses)
@@ -119,10 +141,11 @@ class CountEstimate(MetricEstimate):
         return np.where(effect > 1 + 1e-9, (size + 1) / (1 - 1 / effect), np.inf)
 
     def informing_rows(self) -> list[pl.Expr]:
-        if not (share := as_share(self.metric)):
-            return super().informing_rows()
-        masks = cell_masks(LABEL, flagged(self.sample, self.scoring)).values()
-        return [pl.any_horizontal(mask for mask, used in zip(masks, share.hits | share.misses, strict=True) if used)]
+        sets = super().informing_rows()
+        if share := as_share(self.metric):
+            masks = cell_masks(LABEL, flagged(self.sample, self.scoring)).values()
+            sets = [pl.any_horizontal(compress(masks, share.hits | share.misses))]
+        return [rows * self._worth_of_row for rows in sets] if self._worth else sets
 
     @property
     def cluster_freedom(self) -> Floats:
@@ -134,7 +157,8 @@ class CountEstimate(MetricEstimate):
         return np.minimum(freedom, np.fmax(freedom_among(rarer), _RARE_CLASS_FREEDOM))
 
     def _few_rows(self) -> list[Doubt]:
-        return proportions.doubts(self.cells, as_share(self.metric))
+        doubts = proportions.doubts(self.cells, as_share(self.metric))
+        return [(where, why.replace(HEAVY, "high values") if self._worth else why) for where, why in doubts]
 
     @cached_property
     def _infinity(self) -> Floats:
@@ -171,13 +195,13 @@ class CountEstimate(MetricEstimate):
         return proportions.flips(self.cells, self.metric)
 
     def power_sums(self) -> Floats | None:
-        if self.sample.is_weighted or self.sample.has("cluster") or not (share := as_share(self.metric)):
+        if self._is_uneven or self.sample.has("cluster") or not (share := as_share(self.metric)):
             return None
         hits, misses = (self.cells.count[cells].sum(axis=0) for cells in (share.hits, share.misses))
         return np.stack([hits + misses, hits, hits, hits])
 
     def caveats(self) -> list[Note]:
-        return super().caveats() if self.pooling != cut_name(self.sample.scoring) else []
+        return super().caveats() if cut_name(self.scoring) != cut_name(self.sample.scoring) else []
 
     def resampled_columns(self) -> dict[str, pl.Expr]:
-        return decision_columns(self.scoring, {})
+        return decision_columns(self.scoring, {"value": pl.col(self._worth)} if self._worth else {})

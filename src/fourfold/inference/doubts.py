@@ -16,6 +16,7 @@ _FEWEST_ROWS = 5
 _HEAVY_SHARE, _SLACK = 0.2, 1e-9
 # A variance needs two clusters. Unequal ones count for a little less than their number.
 _FEWEST_CLUSTERS = 1.5
+HEAVY = "heavy weights"
 
 
 def untrusted(why: str) -> str:
@@ -30,8 +31,8 @@ def one_cluster(clusters: Floats) -> Doubt:
     return clusters < _FEWEST_CLUSTERS - _SLACK, "one cluster holds all or most of the rows that it rests on"
 
 
-def heavy_weights(rows: Floats, effective: Floats) -> Doubt:
-    return effective < np.minimum(_FEWEST_ROWS, _HEAVY_SHARE * rows) - _SLACK, "a few heavy weights dominate it"
+def heavy_weights(rows: Floats, effective: Floats, what: str = HEAVY) -> Doubt:
+    return effective < np.minimum(_FEWEST_ROWS, _HEAVY_SHARE * rows) - _SLACK, f"a few {what} dominate it"
 
 
 def thin_classes(rows: Sequence[Floats], effective: Sequence[Floats]) -> list[Doubt]:

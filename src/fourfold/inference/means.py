@@ -181,17 +181,19 @@ class PriceEstimate(MeanEstimate):
         self._request("flagged", self.sample.weighted(self._flagged.cast(pl.Int64)))
         for decision, term in price_terms(metric, moments, "sum", self.sample.weighted).items():
             self._request(f"if {decision}", term)
-        for power in (0.5, 2, 3) if moments.order > 1 else ():
+        for power in (0.5, 1, 2, 3) if moments.order > 1 else ():
             powers = price_terms(metric, moments, f"power {power}", partial(self._weighted_power, power))
             for decision, term in powers.items():
-                self._request(f"power {power} if {decision}", term)
+                for label in (True, False):
+                    self._request(f"power {power} of {label} if {decision}", term * (label == LABEL))
 
     def _weighted_power(self, power: float, value: pl.Expr) -> pl.Expr:
-        return self.sample.weighted((value.abs() if power < 1 else value).pow(power))
+        return self.sample.weighted((value.abs() if power <= 1 else value).pow(power))
 
     def _prices(self, power: float) -> Floats:
-        """The mean of that power of the price, over all positives and over all negatives."""
-        sums = [self.sum(f"power {power} if {each}" if power != 1 else f"if {each}") for each in (False, True)]
+        """For each decision, the mean of that power of its price over all positives and over all negatives."""
+        both = (True, False)
+        sums = [[self.sum(f"power {power} of {label} if {decision}") for label in both] for decision in both]
         return np.asarray(np.divide(sums, self.moments.by_class("mass")))
 
     def _term(self, name: str, term: Term) -> pl.Expr:
@@ -209,9 +211,9 @@ class PriceEstimate(MeanEstimate):
 
     def doubts(self) -> list[Doubt]:
         # Square roots show a long tail even in a sample that lacks its far end: this is exp(σ²/4) if log-normal.
-        unevenness = np.abs(self._prices(1)) / self._prices(0.5) ** 2
+        unevenness = self._prices(1) / self._prices(0.5) ** 2
         steps = np.abs(self._unseen_steps()) / self.error
-        dominated = np.asarray(((unevenness > _UNEVEN) & (steps > _HIGH_PRICE)).any(axis=0))
+        dominated = np.asarray(((unevenness > _UNEVEN) & (steps > _HIGH_PRICE)).any(axis=(0, 1)))
         return [*super().doubts(), (dominated, "a few rows with high prices dominate it")]
 
     def resampled_columns(self) -> dict[str, pl.Expr]:

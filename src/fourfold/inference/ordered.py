@@ -40,11 +40,14 @@ class RankingEstimate(MetricEstimate):
         return ranking_value(self.metric, self.steps)
 
     def _without_skill(self) -> Floats:
+        return self._values(self._one_tie())
+
+    def _one_tie(self) -> pl.DataFrame:
         positives, negatives = (pl.Series(mass) for mass in self.moments.by_class("mass"))
         one_tie = dict.fromkeys(("pos", "tp", "positives"), positives) | dict.fromkeys(
             ("neg", "fp", "negatives"), negatives
         )
-        return self._values(self.sample.each_group().with_columns(**one_tie))
+        return self.sample.each_group().with_columns(**one_tie)
 
     def _step_influence(self) -> pl.LazyFrame:
         assert self.definition.influence is not None

@@ -1,5 +1,6 @@
 """Intervals from 2×2 tables, whether of groups at one threshold or of one group at many."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from fourfold.inference.intervals import Bounds, binomial, wilson
 from fourfold.metrics.declaration import Metric, attainable
 
 # A table is three independent shares: of the positives that are flagged, of the negatives, and of the positives.
-_FACTORS = (
+FACTORS = (
     Share(IS_POSITIVE & IS_FLAGGED, IS_POSITIVE & ~IS_FLAGGED),
     Share(~IS_POSITIVE & IS_FLAGGED, ~IS_POSITIVE & ~IS_FLAGGED),
     Share(IS_POSITIVE, ~IS_POSITIVE),
@@ -70,18 +71,14 @@ def _score_interval(cells: Cells, metric: Metric[...], critical: Floats, inflati
 
     Those lie in a ball, along whose axes each share goes from one of its own bounds to the other.
     """
-    factors = [trials(cells, share, inflation) for share in _FACTORS]
-    deviates = [_deviates(each, critical) for each in factors]
+    factors = [trials(cells, share, inflation) for share in FACTORS]
+    moves = [moved(each, critical) for each in factors]
 
     def values(points: Floats) -> Floats:
         recall, fpr, prevalence = (
             # A class without rows could have any rate.
-            np.where(
-                each.hits + each.misses > 0,
-                each.weighted(wilson(each.hits, each.misses, t * np.where(t < 0, *z))),
-                (1 + t) / 2,
-            )
-            for each, z, t in zip(factors, deviates, points, strict=True)
+            np.where(each.hits + each.misses > 0, move(t), (1 + t) / 2)
+            for each, move, t in zip(factors, moves, points, strict=True)
         )
         shares = [prevalence * recall, (1 - prevalence) * fpr, prevalence * (1 - recall), (1 - prevalence) * (1 - fpr)]
         mass = np.reshape(shares * cells.mass.sum(axis=0), (4, -1))
@@ -105,6 +102,12 @@ def _unit(vectors: Floats) -> Floats:
     return np.asarray(np.nan_to_num(vectors / np.linalg.norm(vectors, axis=0)))
 
 
+def moved(counted: Trials, critical: Floats) -> Callable[[Floats], Floats]:
+    """The share as a function of a place between its lower bound, at -1, and its upper one, at 1."""
+    deviates = _deviates(counted, critical)
+    return lambda t: counted.weighted(wilson(counted.hits, counted.misses, t * np.where(t < 0, *deviates)))
+
+
 def _deviates(counted: Trials, critical: Floats) -> list[Floats]:
     """The deviates at which Wilson's formula gives the lower and the upper bound of `binomial`."""
     size = counted.hits + counted.misses
@@ -118,7 +121,7 @@ def doubts(cells: Cells, share: Share | None) -> list[Doubt]:
     """A share's interval holds for any number of equal rows. Other formulas need some of each class."""
     sets = [share.hits | share.misses] if share else [IS_POSITIVE, ~IS_POSITIVE]
     rows = [cells.count[each].sum(axis=0) for each in sets]
-    effective = [cells.mass[each].sum(axis=0) ** 2 / cells.square[each].sum(axis=0) for each in sets]
+    effective = [cells.effective_rows(each) for each in sets]
     return [heavy_weights(rows[0], effective[0])] if share else thin_classes(rows, effective)
 
 

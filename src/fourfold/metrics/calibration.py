@@ -7,11 +7,14 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.bins import bin_of, probability_edges
-from fourfold.data.sample import LABEL, Floats, Sample, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Sample, defined, floats
 from fourfold.inputs.options import Bins
 from fourfold.metrics.declaration import LossOptions
-from fourfold.metrics.families import UNBOUNDED, declare_calibration
+from fourfold.metrics.families import UNBOUNDED, declare_calibration, row_loss
 from fourfold.metrics.logistic import is_certain_miss, recalibrate
+from fourfold.metrics.loss import brier
+from fourfold.metrics.smooth import Smooth
+from fourfold.metrics.spline import spline_of
 
 
 def _over_bins(sample: Sample, bins: Bins, amount: pl.Expr, of_bin: pl.Expr) -> Floats:
@@ -37,6 +40,50 @@ def _noise_floor(sample: Sample, bins: Bins) -> Floats:
 def ece(sample: Sample, *, bins: Bins = 10, **_: Unpack[LossOptions]) -> Floats:
     """Expected calibration error: mean gap between predicted and observed rate, over `bins` weighted by size."""
     return _over_bins(sample, bins, sample.weighted(LABEL - sample.probability), pl.col("amount").abs())
+
+
+def _smooth_gaps(sample: Sample) -> tuple[Smooth, Floats]:
+    smooth = Smooth.of(sample)
+    return smooth, smooth.chance - smooth.column(sample.probability)
+
+
+def _ici_influence(sample: Sample) -> Floats:
+    smooth, gap = _smooth_gaps(sample)
+    own = np.abs(gap) - smooth.mean(np.abs(gap))[smooth.group]
+    return np.asarray((own + smooth.influence(np.sign(gap))) / smooth.total(1)[smooth.group])
+
+
+def _ici_floor(sample: Sample) -> Floats:
+    smooth = Smooth.of(sample)
+    error = smooth.chance * (1 - smooth.chance) * smooth.logit_error(smooth.basis, smooth.group)
+    return math.sqrt(2 / math.pi) * smooth.mean(error)
+
+
+def _separated(sample: Sample) -> tuple[pl.Expr, str]:
+    is_separated = sample.per_row(pl.Series(spline_of(sample).is_separated))
+    return is_separated, "The scores separate the classes over part of their range, so a weak prior holds the curve."
+
+
+@declare_calibration(
+    best=0, bounds=(0, 1), influence=_ici_influence, noise_floor=_ici_floor, no_skill=np.zeros_like, caveat=_separated
+)
+def ici(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
+    """Integrated calibration index: mean gap between the probability and the smooth calibration curve."""
+    smooth, gap = _smooth_gaps(sample)
+    rate = smooth.mean(smooth.column(LABEL))
+    return np.where((rate > 0) & (rate < 1), smooth.mean(np.abs(gap)), np.nan)
+
+
+@declare_calibration(best=1, bounds=(-math.inf, 1), skill_in=brier, no_skill=np.zeros_like)
+def brier_skill(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
+    """Scaled Brier score: 1 less its ratio to that of giving every row the prevalence. Null with one class.
+
+    >>> ff.brier_skill.compute([1, 0], [0.75, 0.25])
+    0.75
+    """
+    loss = row_loss(brier, LABEL, sample.scoring.on_scale(SCORE), sample.scoring.scale)
+    total, positives, negatives = (sample.weighted(term.cast(pl.Float64)).sum() for term in (loss, LABEL, ~LABEL))
+    return sample.per_group(defined(1 - total / positives - total / negatives))
 
 
 def _observed_and_expected(sample: Sample) -> tuple[Floats, Floats]:

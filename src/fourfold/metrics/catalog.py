@@ -61,7 +61,7 @@ def resolve(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[.
     """Return the metric that an entry stands for, ready to be computed in an evaluation."""
     own_options(metric := parsed(entry, known))
     for option in shared_options(metric):
-        if option not in ("threshold", "inclusive"):
+        if option not in ("threshold", "inclusive", "value"):
             raise refusal(
                 "In an evaluation {:option} holds for all metrics. Pass it to evaluate, not {}.", option, metric.name
             )

@@ -10,9 +10,9 @@ from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypedDict
 import polars as pl
 
 from fourfold.data.sample import Floats
-from fourfold.errors import InputError, Message, say, suggestion
+from fourfold.errors import PYTHON, InputError, Message, Wording, say, suggestion
 from fourfold.inputs.arrays import Array, is_array, tabled
-from fourfold.inputs.columns import Column, name_of
+from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Missing, is_many, is_number
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Direction, Scale, Scoring
@@ -42,6 +42,13 @@ class ThresholdOptions(LossOptions, total=False):
 
     threshold: float | Column | None
     inclusive: bool
+    value: Column | None
+
+
+class TopOptions(Options, total=False):
+    """The options of every top-k metric."""
+
+    value: Column | None
 
 
 _SHARED_DEFAULTS = {
@@ -52,7 +59,10 @@ _SHARED_DEFAULTS = {
     "threshold": None,
     "inclusive": True,
     "direction": "higher",
+    "value": None,
 }
+# Formulas could have these options before metrics did. A formula's own takes the place of the shared one.
+_YIELDING = {"direction", "value"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +94,13 @@ class Definition:
     # From the steps, a normal deviate and the options: how far the metric would fall, and rise, if its threshold
     # crossed a tie that the sample cannot place on either side of it.
     jumps: Callable[..., tuple[pl.Expr, pl.Expr]] | None = None
+    # The metric is the best of one rate among the thresholds that keep another within a limit. The limit, or the
+    # rate, depends on the "prevalence"; or on the "classes" each by itself.
+    constrained_by: Literal["prevalence", "classes"] | None = None
+    # The metric takes `k` or `share`, and with `value` reads that of these rows.
+    top_of: Literal["positives", "rows"] | None = None
+    # The metric is 1 less this loss over that of the best constant.
+    skill_in: "Metric[...] | None" = None
     # The metric is the weight of the positives, divided by what this gives for a sample.
     divisor: Callable[..., Floats] | None = None
     # The metric is the largest of its values at all thresholds.
@@ -96,7 +113,7 @@ class Definition:
     @property
     def has_influence(self) -> bool:
         """Whether it has an analytic interval."""
-        return self.family in ("threshold", "loss") or self.influence is not None
+        return self.family in ("threshold", "loss") or bool(self.influence or self.skill_in)
 
     def __post_init__(self) -> None:
         low, high = self.bounds
@@ -104,6 +121,12 @@ class Definition:
             raise InputError(f"`bounds` must be the least and the greatest value, in that order, not {self.bounds!r}.")
         if self.best is not None and not (is_number(self.best) and low <= self.best <= high):
             raise InputError(f"`best` must be a number within the bounds {self.bounds!r}, not {self.best!r}.")
+
+
+def _options_for(definition: Definition) -> frozenset[str]:
+    if definition.needs == "score":
+        return (TopOptions if definition.top_of else Options).__optional_keys__
+    return (ThresholdOptions if definition.family == "threshold" else LossOptions).__optional_keys__
 
 
 class Metric(Generic[P]):
@@ -120,15 +143,9 @@ class Metric(Generic[P]):
         given = list(inspect.signature(definition.formula).parameters.values())[1:]
         own = [each.replace(kind=each.KEYWORD_ONLY) for each in given if each.kind is not each.VAR_KEYWORD]
         self._own = {each.name: each.default for each in own}
-        # A formula's own `direction` takes the place of the shared one.
-        if taken := [name for name in self._own if name in {"label", "score", *_SHARED_DEFAULTS} - {"direction"}]:
+        if taken := [name for name in self._own if name in {"label", "score", *_SHARED_DEFAULTS} - _YIELDING]:
             raise InputError(f"A formula cannot have an option named {taken[0]!r}, as metrics already do. Rename it.")
-        shared = ThresholdOptions if definition.family == "threshold" else LossOptions
-        self._shared = [
-            name
-            for name in _SHARED_DEFAULTS
-            if name in (Options if definition.needs == "score" else shared).__optional_keys__ and name not in self._own
-        ]
+        self._shared = [name for name in _SHARED_DEFAULTS if name in _options_for(definition) and name not in self._own]
         parameter = inspect.Parameter
         self.__signature__ = inspect.Signature(
             [parameter(name, parameter.POSITIONAL_OR_KEYWORD) for name in ("label", "score")]
@@ -147,6 +164,7 @@ class Metric(Generic[P]):
                 f"{call}.compute(label, score); for scikit-learn's `scoring`, pass ff.scorer({call})."
             )
         applied = self.with_options(*args, **options) if args or options else self
+        warn_of_fraction(depth_of(applied), applied._options.get("weight") is not None)
         return self._definition.express(applied, label, score).alias(self.name)
 
     def compute(self, label: Array, score: Array, **options: Any) -> float | None:
@@ -155,13 +173,18 @@ class Metric(Generic[P]):
         >>> ff.recall.compute([1, 0, 1], [0.9, 0.8, 0.2], threshold=0.3)
         0.5
         """
-        columns = ("weight", "threshold", *self._definition.prices)
+        columns = ("weight", *self._column_options)
         given = {name: value for name, value in options.items() if name in columns}
         arrays = {name: value for name, value in given.items() if is_array(value) or isinstance(value, str | pl.Expr)}
         table, names = tabled({"label": label, "score": score, **arrays}, several=())
         metric: Metric[...] = self
         applied = metric.with_options(**options | {name: names[name] for name in arrays}) if options else self
+        warn_of_fraction(depth_of(applied), "weight" in arrays)
         return self._definition.compute(applied, table)
+
+    @property
+    def _column_options(self) -> tuple[str, ...]:
+        return "threshold", *self._definition.prices, *["value"] * ("value" in self._shared)
 
     def with_options(self, *args: P.args, **options: P.kwargs) -> "Metric[...]":
         """Return this metric with some options fixed, and named after them."""
@@ -172,7 +195,9 @@ class Metric(Generic[P]):
         for option, value in options.items():
             if option not in known:
                 raise InputError(f"{self.name} has no option {option!r}. {suggestion(option, known)}")
-            if option in self._definition.checks:
+            if option == "value" and option in self._shared and value is not None:
+                as_expr(value, option)
+            if option in self._definition.checks and not (value is None and self._own.get(option, 0) is None):
                 checked = self._definition.checks[option](option, value)
                 # An iterator can be read only once, and an array may change later.
                 given[option] = checked if is_many(value) else value
@@ -244,7 +269,29 @@ def own_options(metric: Metric[...]) -> dict[str, Any]:
     if absent := [name for name, value in options.items() if value is inspect.Parameter.empty]:
         declared, example = metric._definition.formula.__name__, ", ".join(f"{name}=..." for name in absent)
         raise InputError(f"{metric.name} needs a value for each of its options: {declared}({example}).")
+    if metric._definition.top_of and (options["k"] is None) == (options["share"] is None):
+        declared = metric._definition.formula.__name__
+        raise InputError(
+            f"{metric.name} needs either a number of rows or a share of them: {declared}(k=100) or "
+            f"{declared}(share=0.01)."
+        )
+    if value_column(metric) is not None and (priced := price_columns(metric)):
+        raise InputError(
+            f"{metric.name} has a column as its price `{next(iter(priced))}`, which already says what each row is "
+            "worth. Leave out `value`."
+        )
     return options
+
+
+def depth_of(metric: Metric[...]) -> float | None:
+    """The `k` of a top-k metric, if it has one."""
+    return metric._options.get("k") if metric._definition.top_of else None
+
+
+def warn_of_fraction(k: float | None, is_weighted: bool, wording: Wording = PYTHON) -> None:
+    if k is not None and k < 1 and not is_weighted:
+        template = "k={k:g} is less than one row. For the top {percent:g}% of the rows, give share={k:g} in its place."
+        wording.warn(say(template, k=k, percent=100 * k))
 
 
 def identity(metric: Metric[...]) -> str:
@@ -257,7 +304,7 @@ def identity(metric: Metric[...]) -> str:
 
 def column_options(metric: Metric[...]) -> dict[str, Column]:
     """The options that were given a column in place of a number."""
-    names = ("threshold", *metric._definition.prices)
+    names = metric._column_options
     return {name: value for name in names if isinstance(value := metric._options.get(name), str | pl.Expr)}
 
 
@@ -267,8 +314,14 @@ def option_column(option: str, column: Column) -> str:
 
 
 def price_columns(metric: Metric[...]) -> dict[str, pl.Expr]:
-    columns = column_options(metric).items()
-    return {option: pl.col(option_column(option, column)) for option, column in columns if option != "threshold"}
+    columns, prices = column_options(metric).items(), metric._definition.prices
+    return {option: pl.col(option_column(option, column)) for option, column in columns if option in prices}
+
+
+def value_column(metric: Metric[...]) -> str | None:
+    """The internal name of the column that says what each row is worth to it."""
+    column = column_options(metric).get("value")
+    return None if column is None else option_column("value", column)
 
 
 def scoring_for(metric: Metric[...], scoring: Scoring) -> Scoring:
@@ -287,7 +340,7 @@ def attainable(metric: Metric[...]) -> tuple[float, float]:
 def higher_is_better(metric: Metric[...]) -> bool | None:
     """None when neither direction is: the metric has no best value, or one in the middle of its range."""
     low, high = metric.bounds
-    if metric.best is None or (metric._definition.family == "calibration" and metric.best != low):
+    if metric.best is None or (metric._definition.family == "calibration" and metric.best not in (low, high)):
         return None
     if metric.best in (low, high):
         return metric.best == high

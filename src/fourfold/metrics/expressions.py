@@ -27,7 +27,7 @@ def _flagged(columns: Columns) -> pl.Expr:
 
 
 def confusion(label: Column, score: Column, **options: Unpack[ThresholdOptions]) -> pl.Expr:
-    """The four counts as a struct of `tp, fp, fn, tn`: Int64, or Float64 when weighted.
+    """The four counts as a struct of `tp, fp, fn, tn`: Int64, or Float64 with `weight` or `value`.
 
     >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.confusion("y", "p")).item()
     {'tp': 1, 'fp': 1, 'fn': 1, 'tn': 0}
@@ -38,6 +38,7 @@ def confusion(label: Column, score: Column, **options: Unpack[ThresholdOptions])
             raise InputError(f"confusion has no option {option!r}. {suggestion(option, known)}")
 
     def plan(columns: Columns) -> Aggregation:
+        columns = columns.valued
         dtype = pl.Struct(dict.fromkeys(CELLS, pl.Int64() if columns.weight is None else pl.Float64()))
         sums = cell_sums(columns.label, _flagged(columns), columns.tallied)
         return Aggregation(sums, lambda groups: groups.select(CELLS).to_struct(), dtype)

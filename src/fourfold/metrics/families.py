@@ -24,6 +24,7 @@ from fourfold.metrics.declaration import (
     obstacle,
     own_options,
     shared_options,
+    value_column,
 )
 from fourfold.metrics.direct import plain_columns
 from fourfold.metrics.guard import Aggregation, Columns, guarded
@@ -132,6 +133,13 @@ def row_loss(metric: Metric[...], label: pl.Expr, score: pl.Expr, scale: Scale) 
     return loss.cast(pl.Float64).fill_null(math.nan)
 
 
+def steps_for(metric: Metric[...], sample: Sample) -> Steps:
+    if (value := value_column(metric)) is None:
+        return steps(sample)
+    # The negatives of a run differ in worth, so it matters where in the run a cut falls.
+    return steps(sample, {"value": sample.weighted(pl.col(value))}, merge=definition_of(metric).top_of == "positives")
+
+
 def ranking_value(metric: Metric[...], merged: Steps) -> Floats:
     return merged.per_group(defined(_applied(metric, merged, {})))
 
@@ -155,7 +163,7 @@ def _express(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
 
 def _expression(metric: Metric[...], label: Column, score: Column) -> pl.Expr:
     definition, options = definition_of(metric), _options_of(metric)
-    prices = {name: column for name, column in column_options(metric).items() if name != "threshold"}
+    prices = {name: column for name, column in column_options(metric).items() if name in definition.prices}
 
     def plan(columns: Columns) -> Aggregation:
         if reason := obstacle(metric, columns.scoring):
@@ -178,7 +186,7 @@ def _threshold_plan(metric: Metric[...], columns: Columns) -> Aggregation:
     if columns.prices:
         return _mean_plan(row_price(metric, columns.label, flagged, columns.prices), columns)
     value = count_value(metric, {cell: pl.col(cell) for cell in CELLS}, scoring.probability(pl.col("threshold")))
-    aggregates = cell_sums(columns.label, flagged, columns.tallied) | {"threshold": threshold_value(scoring)}
+    aggregates = cell_sums(columns.label, flagged, columns.valued.tallied) | {"threshold": threshold_value(scoring)}
     return Aggregation(aggregates, lambda groups: groups.with_columns(value=value)["value"], pl.Float64())
 
 
@@ -195,6 +203,8 @@ def _whole_group_plan(metric: Metric[...], columns: Columns) -> Aggregation:
     rows = {"label": columns.label, "score": columns.score}
     if columns.weight is not None:
         rows["mass"] = columns.weight
+    if columns.value is not None:
+        rows[str(value_column(metric))] = columns.value
     if columns.kept is not None:
         rows["kept"] = columns.kept
     aggregates = {"rows": pl.struct(column.alias(name) for name, column in rows.items()).implode()}
@@ -220,7 +230,7 @@ def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFr
 
 def _of_sample(metric: Metric[...], sample: Sample) -> pl.Series:
     if definition_of(metric).family == "ranking":
-        return nullable(ranking_value(metric, steps(sample)))
+        return nullable(ranking_value(metric, steps_for(metric, sample)))
     return nullable(definition_of(metric).formula(sample, **own_options(metric)))
 
 

@@ -1,7 +1,7 @@
 """Wrap a metric's aggregation so that its input is checked, group by group, in the same pass."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import polars as pl
@@ -21,10 +21,18 @@ class Columns:
     label: pl.Expr
     score: pl.Expr
     weight: pl.Expr | None
+    value: pl.Expr | None
     prices: Mapping[str, pl.Expr]
     # True for the rows to use; None when that is all of them.
     kept: pl.Expr | None
     scoring: Scoring
+
+    @property
+    def valued(self) -> "Columns":
+        """With each row counting for what it is worth."""
+        if self.value is None:
+            return self
+        return replace(self, weight=self.value if self.weight is None else self.weight * self.value, value=None)
 
     def tallied(self, mask: pl.Expr) -> pl.Expr:
         # A sum of Booleans is UInt32, and a streaming query can outgrow that.
@@ -59,8 +67,7 @@ def guarded(
     drop = choice("missing", options.get("missing", "raise"), ("raise", "drop")) == "drop"
     scale, threshold = options.get("scale", "probability"), options.get("threshold")
     given = {"label": label, "score": score, **prices}
-    if options.get("weight") is not None:
-        given["weight"] = options["weight"]
+    given |= {name: options[name] for name in ("weight", "value") if options.get(name) is not None}
     if isinstance(threshold, str | pl.Expr):
         given["threshold"], threshold = threshold, None
     positive, sides = options.get("positive"), (options.get("inclusive", True), options.get("direction", "higher"))
@@ -85,6 +92,7 @@ def guarded(
             values["label"],
             scoring.inside(values["score"]),
             values.get("weight"),
+            values.get("value"),
             {argument: values[argument] for argument in prices},
             kept,
             scoring.at(cut),

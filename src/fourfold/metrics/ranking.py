@@ -14,7 +14,7 @@ from fourfold.counts.order import sorted_values
 from fourfold.counts.steps import Steps
 from fourfold.data.sample import Floats
 from fourfold.inputs.options import flag, number
-from fourfold.metrics.declaration import Options
+from fourfold.metrics.declaration import Options, TopOptions
 from fourfold.metrics.families import declare_ranking
 
 Influence = tuple[pl.Expr, pl.Expr]
@@ -168,26 +168,75 @@ def recall_at_fpr(s: Steps, *, max_fpr: float, **_: Unpack[Options]) -> pl.Expr:
     return pl.when(s.negatives.max() > 0).then((s.tp * allowed).max() / s.positives.max())
 
 
-def hits_in_top(s: Steps, k: float | pl.Expr) -> pl.Expr:
-    """A step's positives that are among the `k` highest scores. A tie across the cut counts in proportion."""
+def _reaches(rate: pl.Expr, least: float) -> pl.Expr:
+    # As above, a rate that equals the limit but for rounding meets it. To Polars, 0 / 0 would meet any.
+    return (rate >= least * (1 - 1e-12)) & rate.is_not_nan()
+
+
+@declare_ranking(checks={"min_precision": _RATE}, constrained_by="prevalence")
+def recall_at_precision(s: Steps, *, min_precision: float, **_: Unpack[Options]) -> pl.Expr:
+    """Highest recall among thresholds whose precision is at least `min_precision`. Zero if there is none.
+
+    >>> ff.recall_at_precision.compute([1, 1, 0, 1, 0, 0, 1], [7, 6, 5, 4, 3, 2, 1], min_precision=0.75)
+    0.75
+    """
+    return (s.tp * _reaches(s.tp / (s.tp + s.fp), min_precision)).max() / s.positives.max()
+
+
+@declare_ranking(checks={"min_recall": _RATE}, constrained_by="prevalence")
+def precision_at_recall(s: Steps, *, min_recall: float, **_: Unpack[Options]) -> pl.Expr:
+    """Highest precision among thresholds whose recall is at least `min_recall`."""
+    return pl.when(_reaches(s.tp / s.positives, min_recall)).then(s.tp / (s.tp + s.fp)).max()
+
+
+@declare_ranking(
+    checks={"min_recall": _RATE},
+    constrained_by="classes",
+    no_skill=lambda prevalence, min_recall: 1 - min_recall + 0 * prevalence,
+)
+def specificity_at_recall(s: Steps, *, min_recall: float, **_: Unpack[Options]) -> pl.Expr:
+    """Highest specificity among thresholds whose recall is at least `min_recall`."""
+    return pl.when(_reaches(s.tp / s.positives, min_recall)).then(1 - s.fp / s.negatives).max()
+
+
+def in_top(s: Steps, amount: pl.Expr, k: float | pl.Expr) -> pl.Expr:
+    """The part of a step's `amount` that is among the `k` highest scores. A tie across the cut counts in proportion."""
     size = s.pos + s.neg
-    return pl.when(s.pos > 0).then(s.pos * ((k - (s.tp + s.fp - size)) / size).clip(0, 1)).otherwise(0.0)
+    return pl.when(amount > 0).then(amount * ((k - (s.tp + s.fp - size)) / size).clip(0, 1)).otherwise(0.0)
 
 
-_DEPTH = {"k": partial(number, low=0)}
+check_k, check_share = partial(number, low=0), _RATE
+_DEPTH = {"k": check_k, "share": check_share}
 
 
-def _rows_in_top(positives: Floats, negatives: Floats, row_weight: Floats, *, k: float) -> Floats:
-    return np.minimum(k / row_weight, positives + negatives)
+def depth(s: Steps, k: float | None, share: float | None) -> pl.Expr:
+    return pl.lit(k, pl.Float64) if share is None else share * (s.positives + s.negatives)
 
 
-@declare_ranking(checks=_DEPTH, trials=_rows_in_top)
-def precision_at_k(s: Steps, *, k: float, **_: Unpack[Options]) -> pl.Expr:
-    """Share of positives among the `k` highest scores, or among all rows if there are fewer."""
-    return hits_in_top(s, k).sum() / (s.positives + s.negatives).max().clip(upper_bound=k)
+def _rows_in_top(positives: Floats, negatives: Floats, row_weight: Floats, *, k: float, share: float | None) -> Floats:
+    return np.minimum(k / row_weight, positives + negatives) if share is None else share * (positives + negatives)
 
 
-@declare_ranking(checks=_DEPTH)
-def recall_at_k(s: Steps, *, k: float, **_: Unpack[Options]) -> pl.Expr:
-    """Share of all positives that are among the `k` highest scores."""
-    return hits_in_top(s, k).sum() / s.positives.max()
+@declare_ranking(checks=_DEPTH, trials=_rows_in_top, top_of="rows")
+def precision_at_k(s: Steps, *, k: float | None = None, share: float | None = None, **_: Unpack[TopOptions]) -> pl.Expr:
+    """Share of positives among the `k` highest scores, or among all rows if there are fewer.
+
+    `share` gives the depth as a share of the rows, in place of `k`.
+    """
+    cut = depth(s, k, share)
+    if s.is_valued:
+        return in_top(s, s.pos_value, cut).sum() / in_top(s, s.pos_value + s.neg_value, cut).sum()
+    return in_top(s, s.pos, cut).sum() / (s.positives + s.negatives).clip(upper_bound=cut).max()
+
+
+@declare_ranking(checks=_DEPTH, top_of="positives")
+def recall_at_k(s: Steps, *, k: float | None = None, share: float | None = None, **_: Unpack[TopOptions]) -> pl.Expr:
+    """Share of all positives that are among the `k` highest scores.
+
+    `share` gives the depth as a share of the rows, in place of `k`. With `value`, it is the share of the money caught:
+
+    >>> ff.recall_at_k.compute([1, 0, 1, 0], [0.9, 0.8, 0.3, 0.1], share=0.25, value=[70, 20, 30, 5])
+    0.7
+    """
+    amount, total = (s.pos_value, s.pos_value.sum()) if s.is_valued else (s.pos, s.positives.max())
+    return in_top(s, amount, depth(s, k, share)).sum() / total

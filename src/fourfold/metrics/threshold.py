@@ -7,6 +7,7 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
+from fourfold.counts.cells import CELLS
 from fourfold.data.weights import LIGHT
 from fourfold.inputs.columns import Column
 from fourfold.inputs.options import number
@@ -151,6 +152,12 @@ def lr_negative(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return c.fn / (c.tp + c.fn) * (c.tn + c.fp) / c.tn
 
 
+@declare_threshold(best=math.inf, bounds=(0, math.inf))
+def diagnostic_odds_ratio(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
+    """Odds of a flag for a positive over those for a negative: (tp / fn) / (fp / tn). Null if fp or fn is zero."""
+    return c.tp / c.fn * (c.tn / c.fp)
+
+
 @declare_threshold(best=1, bounds=(-math.inf, 1), needs="priced decision")
 def net_benefit(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Positives found per row, less false alarms at the price t / (1 - t) that the threshold t implies."""
@@ -163,22 +170,29 @@ def _price(option: str, value: object) -> None:
         number(option, value)
 
 
-def _cost_range(fp: float | Column, fn: float | Column) -> tuple[float, float]:
-    is_loss = all(not isinstance(price, str | pl.Expr) and price >= 0 for price in (fp, fn))
+def _cost_range(**prices: float | Column) -> tuple[float, float]:
+    is_loss = all(not isinstance(price, str | pl.Expr) and price >= 0 for price in prices.values())
     return (0, math.inf) if is_loss else UNBOUNDED
 
 
-@declare_threshold(
-    best=0, bounds=UNBOUNDED, narrowed=_cost_range, prices=("fp", "fn"), checks={"fp": _price, "fn": _price}
-)
-def cost(c: Counts, *, fp: float | Column, fn: float | Column, **_: Unpack[ThresholdOptions]) -> pl.Expr:
-    """Mean cost per row, when a false alarm costs `fp` and a miss `fn`. Each is a number or a column.
+@declare_threshold(best=0, bounds=UNBOUNDED, narrowed=_cost_range, prices=CELLS, checks=dict.fromkeys(CELLS, _price))
+def cost(
+    c: Counts,
+    *,
+    fp: float | Column,
+    fn: float | Column,
+    tp: float | Column = 0,
+    tn: float | Column = 0,
+    **_: Unpack[ThresholdOptions],
+) -> pl.Expr:
+    """Mean cost per row, when a false alarm costs `fp`, a miss `fn`, and right decisions `tp` and `tn`, by default
+    nothing. Each is a number or a column; a gain is a negative cost.
 
     >>> payments = pl.DataFrame({"fraud": [1, 0, 1], "p": [0.9, 0.8, 0.2], "amount": [70, 20, 55]})
     >>> payments.select(ff.cost("fraud", "p", fp=5, fn="amount")).item()
     20.0
     """
-    return (c.fp * fp + c.fn * fn) / c.total
+    return (c.fp * fp + c.fn * fn + c.tp * tp + c.tn * tn) / c.total
 
 
 def _recall(c: Counts) -> pl.Expr:

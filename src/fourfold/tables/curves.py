@@ -11,17 +11,25 @@ from fourfold.counts.reduction import Reduction
 from fourfold.counts.steps import EVERY_SCORE, THRESHOLD, Steps, running_counts, steps, sweep
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample, defined
-from fourfold.errors import InputError
+from fourfold.errors import InputError, refusal
+from fourfold.inference.counted import valued_amounts
 from fourfold.inference.means import price_terms
 from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS
-from fourfold.inputs.options import number, several
+from fourfold.inputs.options import several
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.unstable import places
 from fourfold.metrics.catalog import resolve_all
-from fourfold.metrics.declaration import Metric, definition_of, price_columns, shared_options
+from fourfold.metrics.declaration import (
+    Metric,
+    definition_of,
+    price_columns,
+    shared_options,
+    value_column,
+    warn_of_fraction,
+)
 from fourfold.metrics.families import Counts, count_value, declare_threshold
 from fourfold.metrics.loss import brier
-from fourfold.metrics.ranking import hits_in_top, roc_auc
+from fourfold.metrics.ranking import check_k, check_share, in_top, roc_auc
 from fourfold.metrics.threshold import net_benefit
 from fourfold.tables.plan import Frame, Results, count_columns, table, typed
 from fourfold.tables.requests import require_free_names, require_usable, with_options
@@ -35,7 +43,7 @@ _TOP_K_COLUMNS = typed("k", "threshold", "tp", "precision", "recall", "lift")
 def require_sweepable(data: Dataset, metrics: Sequence[Metric[...]], purpose: str) -> None:
     require_usable(data, [roc_auc.alias(purpose)])
     for metric in metrics:
-        if definition_of(metric).family != "threshold" or shared_options(metric):
+        if definition_of(metric).family != "threshold" or shared_options(metric).keys() - {"value"}:
             raise InputError(
                 f"{purpose} varies the threshold, so it takes threshold metrics without one of their own, "
                 f"such as precision or cost; not {metric.name}."
@@ -68,13 +76,20 @@ def swept(
         elif price_columns(metric):
             paid = pl.sum_horizontal(f"{cell} {index} {cell in ('tp', 'fp')}" for cell in CELLS)
             values[metric.name] = defined(paid / pl.sum_horizontal(CELLS))
+        elif value := value_column(metric):
+            worth = {cell: pl.col(f"{cell} {value}") for cell in CELLS}
+            values[metric.name] = count_value(metric, worth, sample.scoring.probability(THRESHOLD))
         elif metric.name not in CELLS:
             values[metric.name] = count_value(metric, cells, sample.scoring.probability(THRESHOLD))
     return sweep(sample, running_counts(sample, carried), thresholds).lazy().with_columns(**values)
 
 
 def _prices(moments: Moments, metrics: Sequence[Metric[...]]) -> dict[str, pl.Expr]:
-    return {
+    """The amounts to add up beside the weight: what the rows cost, and what they are worth."""
+    values = {
+        value: valued_amounts(moments, value)["mass"](pl.lit(1.0)) for value in map(value_column, metrics) if value
+    }
+    return values | {
         f"{index} {decision}": term
         for index, metric in enumerate(metrics)
         if price_columns(metric)
@@ -152,7 +167,12 @@ def flag_all(c: Counts) -> pl.Expr:
 
 def top_k_table(data: Dataset, k: object, share: object = None) -> Frame:
     require_sweepable(data, [], "top_k")
-    depths = [number("k", depth, low=0) for depth in several("k", k, THRESHOLDS)]
+    if (k is None) == (share is None):
+        raise refusal("top_k needs either a number of rows or a share of them: top_k(100) or top_k(share=0.01).")
+    name, given, check = ("k", k, check_k) if share is None else ("share", share, check_share)
+    depths = pl.DataFrame({name: [check(name, depth) for depth in several(name, given, THRESHOLDS)]})
+    if share is None:
+        warn_of_fraction(min(depths["k"]), data.spec.is_weighted, data.spec.wording)
 
     def compute(data: Dataset) -> Results:
         return ((sample, _top(sample, depths)) for sample in _within_limit(ranked_samples(data), lambda _: len(depths)))
@@ -160,17 +180,19 @@ def top_k_table(data: Dataset, k: object, share: object = None) -> Frame:
     return table(data, _TOP_K_COLUMNS, compute, separable=True)
 
 
-def _top(sample: Sample, depths: list[float]) -> pl.DataFrame:
+def _top(sample: Sample, depths: pl.DataFrame) -> pl.DataFrame:
     """For each depth, the tie that the cut falls in, of which only a part may be above the cut."""
     merged, taken = steps(sample, merge=False), pl.col("taken")
     reach = Steps.tp + Steps.fp
     wanted = merged.reduce(merged.rows, {"total": reach.max()}).with_row_index("group")
-    wanted = wanted.join(pl.DataFrame({"k": depths}), how="cross", maintain_order="left_right")
+    wanted = wanted.join(depths, how="cross", maintain_order="left_right")
+    if "share" in depths.columns:
+        wanted = wanted.with_columns(k=pl.col("share") * pl.col("total"))
     wanted = wanted.with_columns(taken=pl.min_horizontal("k", "total"))
     # The slack keeps a depth that ends a tie but for rounding from reaching into the next.
     found = places(merged.rows, reach).search_sorted(places(wanted, taken * (1 - 1e-12)))
     cut = wanted.hstack(merged.rows.drop("group")[found])
-    hits = Steps.tp - Steps.pos + hits_in_top(merged, taken)
+    hits = Steps.tp - Steps.pos + in_top(merged, Steps.pos, taken)
     recall = defined(hits / Steps.positives)
     return cut.select(
         "group", "k", "threshold", tp=hits, precision=hits / taken, recall=recall, lift=recall * pl.col("total") / taken

@@ -8,9 +8,10 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample
 from fourfold.errors import InputError, refusal
 from fourfold.inference.certify import candidates, certified
+from fourfold.inference.swept import weight_amounts
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, Rule, parse_rules, resolve
-from fourfold.metrics.declaration import Metric, identity, price_columns
+from fourfold.metrics.declaration import Metric, column_options, identity, value_column
 from fourfold.tables.curves import ranked_samples, require_sweepable, swept
 from fourfold.tables.plan import Frame, Results, count_columns, table
 from fourfold.tables.requests import require_free_names, with_options
@@ -30,9 +31,9 @@ def choose_threshold_table(
     metrics = _distinct(goals + [rule.metric for rule in rules])
     require_sweepable(data, metrics, "choose_threshold")
     require_free_names(data, metrics, ["feasible", "threshold", "the goal"])
-    if flag("confident", confident) and any(price_columns(rule.metric) for rule in rules):
+    if flag("confident", confident) and any(column_options(rule.metric) for rule in rules):
         raise refusal(
-            "A confident rule cannot have a column as its price. Choose the threshold without it, then test "
+            "A confident rule cannot have a column as its price or value. Choose the threshold without it, then test "
             "it on other data with `check` and {confident=True}."
         )
     counts = count_columns(data.spec.is_weighted)
@@ -54,15 +55,14 @@ def _distinct(metrics: Sequence[Metric[...]]) -> list[Metric[...]]:
     by_name: dict[str, Metric[...]] = {}
     for metric in metrics:
         known = by_name.setdefault(metric.name, COUNTS.get(metric.name, metric))
-        if identity(known) != identity(metric):
+        if (identity(known), value_column(known)) != (identity(metric), value_column(metric)):
             raise InputError(f"The name {metric.name!r} would stand for two columns. Rename a metric with .alias().")
     return list(by_name.values())
 
 
 def _allowed(sample: Sample, metrics: Sequence[Metric[...]], rules: Sequence[Rule], risk: float | None) -> pl.DataFrame:
     """The rows of the sweep that keep to the rules: in the sample, or with that `risk` in the population."""
-    carry = {"count": sample.count, "square": sample.square} if risk and sample.is_weighted else None
-    table = swept(sample, metrics, carry=carry)
+    table = swept(sample, metrics, carry=weight_amounts(sample) if risk else None)
     if risk:
         tested = candidates(sample, sample.collect(table))
         table = tested.filter(*(certified(sample, tested, rule, risk / len(rules)) for rule in rules)).lazy()

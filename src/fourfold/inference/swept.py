@@ -1,0 +1,121 @@
+"""What the rows allow at every threshold at once: design effects, and the curves that a band is made of."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+import polars as pl
+
+from fourfold.counts.cells import CELLS, Cells
+from fourfold.counts.moments import Moments
+from fourfold.counts.steps import THRESHOLD, running_counts, sweep
+from fourfold.data.sample import SCORE, Floats, Sample, floats
+from fourfold.inference import proportions
+from fourfold.inference.counted import CountEstimate
+from fourfold.inference.estimate import freedom_of
+from fourfold.inference.intervals import Bounds, critical
+from fourfold.inference.unseen import unseen_inflation
+from fourfold.metrics.declaration import Metric
+from fourfold.metrics.threshold import fpr, prevalence, recall
+
+# The directions in which a ball is tried. With this many parts to a side, they reach 97% of its radius or more.
+_PARTS = 5
+
+
+def weight_amounts(sample: Sample) -> dict[str, pl.Expr]:
+    """What a sweep must carry for `cells_of`."""
+    return {"count": sample.count, "square": sample.square} if sample.is_weighted else {}
+
+
+def cells_of(sample: Sample, table: pl.DataFrame) -> Cells:
+    def cells(amount: str) -> Floats:
+        return np.stack([floats(table[cell + amount if sample.is_weighted else cell]) for cell in CELLS])
+
+    threshold = floats(table.with_columns(sample.scoring.probability(THRESHOLD).alias("threshold"))["threshold"])
+    return Cells(cells(" count"), cells(""), cells(" square"), threshold)
+
+
+def weight_stretch(sample: Sample, z: Floats) -> Floats:
+    """Where weights vary within a class, allow for an uncertain variance and for heavy rows that the sample lacks."""
+    if not sample.is_weighted:
+        return np.ones(sample.groups)
+    moments = sample.memo.recall("class sizes", lambda: Moments(sample, 2))
+    freedom = np.maximum(freedom_of(np.minimum(*moments.effective_classes), moments), 2)
+    # A bound on a rate has its own allowance for such rows, so half of the usual one will do.
+    stretch = critical(z, freedom) / z * unseen_inflation(moments) ** 0.25
+    return np.where(moments.weight_effect > 1 + 1e-9, stretch, 1)
+
+
+def design_effect(sample: Sample, metric: Metric[...], z: Floats) -> Floats:
+    """The clusters' largest design effect at five thresholds, widened as Student's t widens the normal.
+
+    Thresholds at which the interval cannot be trusted are left out. NaN if that is all five.
+    """
+    if not sample.has("cluster"):
+        return np.ones(sample.groups)
+    probed = sample.memo.recall(("design effects", metric), lambda: list(_probed(sample, metric)))
+    return np.asarray(np.fmax.reduce([effect * (critical(z, freedom) / z) ** 2 for effect, freedom in probed]))
+
+
+def _probed(sample: Sample, metric: Metric[...]) -> Iterator[tuple[Floats, Floats]]:
+    for quantile in (0.1, 0.3, 0.5, 0.7, 0.9):
+        rows = sample.rows.with_columns(threshold=sample.within_group(SCORE.quantile(quantile)))
+        probe = Sample(rows, sample.groups, sample.scoring.at(pl.col("threshold")))
+        measured = CountEstimate(metric, Moments(probe, 2))
+        effect = np.where(measured.error > 0, measured.inflation(), 1)
+        yield np.where(measured.is_doubtful, np.nan, effect), measured.cluster_freedom
+
+
+class Envelope:
+    """The worst and the best curves that the rows allow.
+
+    At one threshold, the recalls, false positive rates and prevalences that a score test accepts lie in a ball. Moving
+    every threshold's point the same way through its ball gives a curve. What is read from a curve has its bounds at
+    the extremes over those curves, which allows for reading it at a threshold that the same rows chose.
+    """
+
+    def __init__(self, sample: Sample) -> None:
+        table = sweep(sample, running_counts(sample, weight_amounts(sample), thin=True))
+        self._sample, self._cells, self._group = sample, cells_of(sample, table), table["group"].to_numpy()
+        # Flagging nothing and flagging everything are points of every curve, and are added at each group's ends.
+        groups = np.arange(sample.groups, dtype=np.uint32)
+        self._ends = np.column_stack([self._group.searchsorted(groups, side) for side in ("left", "right")]).ravel()
+        self.group = np.insert(self._group, self._ends, groups.repeat(2))
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Envelope":
+        return sample.memo.recall("envelope", lambda: cls(sample))
+
+    def curves(self, z: Floats, with_prevalence: bool) -> Iterator[tuple[int, Floats, Floats, Floats]]:
+        """0 for a worst curve or 1 for a best; then at each point its recall, false positive rate and prevalence."""
+        sample, stretched = self._sample, (z * weight_stretch(self._sample, z))[self._group]
+        shares = [
+            proportions.moved(
+                proportions.trials(self._cells, share, design_effect(sample, rate, z)[self._group]), stretched
+            )
+            for share, rate in zip(proportions.FACTORS, (recall, fpr, prevalence), strict=True)
+        ]
+        corners = np.tile([0.0, 1.0], sample.groups)
+        for parts in product(range(_PARTS + 1), repeat=3):
+            if sum(parts) == _PARTS and (with_prevalence or not parts[2]):
+                for side, sign in enumerate((-1, 1)):
+                    moves = sign * np.array([1, -1, 1]) * parts / np.linalg.norm(parts)
+                    found, false, positive = (share(move) for share, move in zip(shares, moves, strict=True))
+                    rates = (np.insert(rate, self._ends, corners) for rate in (found, false))
+                    yield side, next(rates), next(rates), np.append(positive, np.nan)[self._first_of_group]
+
+    @property
+    def _first_of_group(self) -> np.typing.NDArray[np.intp]:
+        return self._ends[::2][self.group]
+
+    def recall_at(self, group: np.typing.NDArray[np.uint32], rate: Floats, z: Floats) -> Bounds:
+        """Bounds on the true ROC curve at these false positive rates."""
+        # Each group has a stretch of one line to itself, and a vertical run counts from its foot to its top.
+        sought = [np.nextafter(rate + 2.0 * group, way).clip(2.0 * group, 2.0 * group + 1) for way in (-np.inf, np.inf)]
+        bounds, is_known = [np.ones_like(rate), np.zeros_like(rate)], np.ones(self._sample.groups, dtype=bool)
+        for side, found, false, _ in self.curves(z, with_prevalence=False):
+            is_known[self.group[np.isnan(found + false)]] = False
+            along = np.maximum.accumulate(np.nan_to_num(false) + 2.0 * self.group)
+            bounds[side] = (np.minimum, np.maximum)[side](bounds[side], np.interp(sought[side], along, found))
+        lower, upper = np.where(is_known[group], bounds, np.nan)
+        return lower, upper
