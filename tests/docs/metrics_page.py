@@ -20,7 +20,7 @@ def row(name, metric):
     own = list(inspect.signature(definition.formula).parameters)[1:-1]
     names = [f"`{name}({', '.join(own)})`" if own else f"`{name}`"]
     names += [f"`{alias}`" for alias, other in BUILT_IN.items() if alias != name and definition_of(other) is definition]
-    is_analytic = definition.family in ("threshold", "loss") or definition.influence
+    is_analytic = definition.has_influence or definition.constrained_by
     meaning = " ".join(inspect.getdoc(metric).split("\n\n")[0].split())
     cells = [", ".join(names), meaning, " to ".join(map(number, metric.bounds)), number(metric.best)]
     return f"| {' | '.join(cells)} | {'analytic' if is_analytic else 'bootstrap'} |\n"

@@ -33,7 +33,9 @@ def same(one: pl.DataFrame, other: pl.DataFrame) -> None:
 def test_values_match_the_plain_oracles(data: pl.DataFrame) -> None:
     for name, value in data.select(every()).row(0, named=True).items():
         expected = oracle(name, data)
-        assert value == (None if expected is None else close(expected, 1e-6 if "calibration" in name else 1e-9)), name
+        assert value == (
+            None if expected is None else close(expected, 1e-6 if name.startswith(("calibration", "ici")) else 1e-9)
+        ), name
 
 
 @given(predictions(min_size=6))
@@ -66,7 +68,8 @@ def test_row_order_changes_nothing(data: pl.DataFrame) -> None:
 
 @given(predictions())
 def test_a_weight_of_two_is_two_copies(data: pl.DataFrame) -> None:
-    same(data.select(every(weight="w")), expanded(data).select(every()))
+    # The prior that holds a curve of separated classes weighs as much as a typical row.
+    same(data.select(every(weight="w")).drop("ici"), expanded(data).select(every()).drop("ici"))
 
 
 @given(predictions())

@@ -76,7 +76,7 @@ def test_fairness_is_the_widest_gap_among_segments_that_are_large_enough():
         for row, names in zip(found.rows(named=True), (["flag"], ["tpr"], ["tpr", "fpr"], ["ppv"]), strict=True):
             widest = max((means[name] for name in names), key=lambda rate: rate.max() - rate.min())
             assert row["difference"] == close(widest.max() - widest.min())
-            assert row["ratio"] == close(min(means[name].min() / means[name].max() for name in names))
+            assert row["ratio"] == close(widest.min() / widest.max())
             assert (row["lowest"], row["highest"]) == (means["g"][widest.arg_min()], means["g"][widest.arg_max()])
             assert row["lower"] <= row["difference"] <= row["upper"]
 
@@ -117,8 +117,6 @@ def test_a_sound_model_has_no_weak_slice():
 
 
 def test_a_search_that_makes_no_sense_is_refused():
-    with pytest.raises(ff.InputError, match=r"ff.bands\('w', 5\)"):
-        evaluation().weak_slices(["g", "w"])
     with pytest.raises(ff.InputError, match="Too many combinations"):
         evaluation(ROWS.lazy()).weak_slices([pl.col("g").alias(str(index)) for index in range(30)], depth=3)
 

@@ -109,7 +109,7 @@ class CalibrationEstimate(MetricEstimate):
 
 
 class SkillEstimate(MetricEstimate):
-    """1 less the ratio of the Brier score to its value without skill. The interval is that ratio's, on the log scale."""
+    """1 less the ratio of the Brier score to its value without skill. That ratio's interval is on the log scale."""
 
     def __init__(self, metric: Metric[...], moments: Moments) -> None:
         super().__init__(metric, moments)
@@ -133,14 +133,10 @@ class SkillEstimate(MetricEstimate):
         return freedom_of(np.minimum(*self.moments.effective_classes), self.moments)
 
     def _bounds(self, z: Floats) -> Bounds:
-        ratio, ends, (positives, negatives) = (
-            1 - self.value,
-            (0, math.inf),
-            self.class_sizes() / unseen_weights(self.moments),
-        )
+        ratio, ends, sizes = 1 - self.value, (0, math.inf), self.class_sizes() / unseen_weights(self.moments)
         bounds = within_bounds(ratio, self.reach(z), *ends)
         # A miss that the sample lacks has a loss of up to 1, and adds to the uncertainty only if its class is rare.
-        row = Unseen.part((1 - ratio).clip(0) / np.minimum(positives, negatives), _UNSEEN_MISS)
+        row = Unseen.part((1 - ratio).clip(0) / sizes.min(axis=0), _UNSEEN_MISS)
         lower, upper = row.widened(bounds, ratio, self.interval_error, critical(z, self.freedom), ends)
         return 1 - upper, 1 - lower
 

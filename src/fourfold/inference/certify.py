@@ -34,10 +34,8 @@ def certified(sample: Sample, table: pl.DataFrame, rule: Rule, risk: float) -> p
     """Mark rows of a sweep so that the chance of marking any where the rule is false is at most `risk`."""
     group, tables = table["group"].to_numpy(), cells_of(sample, table)
     # An effect of NaN, where no interval can be trusted, passes nothing.
-    effect, stretch = (
-        design_effect(sample, rule.metric, deviate(risk)),
-        weight_stretch(sample, deviate(min(risk, 0.25))),
-    )
+    effect = design_effect(sample, rule.metric, deviate(risk))
+    stretch = weight_stretch(sample, deviate(min(risk, 0.25)))
     test = _Test(rule, tables, effect[group], stretch[group])
     share = test.share
     if share and _is_monotone(share):

@@ -1,9 +1,10 @@
 """Estimates of the formulas of the four counts."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from itertools import compress
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
@@ -32,6 +33,8 @@ from fourfold.inference.notes import Note
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.declaration import Metric, scoring_for, value_column
 
+# From whether a row is in a cell, what it adds to the cell's `mass`, `count` and `square`.
+Amounts: TypeAlias = Mapping[str, Callable[[pl.Expr], pl.Expr]]
 # The binomial interval already allows for a rare outcome, so its clusters cost no more freedom than this leaves.
 _RARE_CLASS_FREEDOM = 4
 
@@ -43,7 +46,7 @@ def decision_columns(scoring: Scoring, prices: dict[str, pl.Expr]) -> dict[str, 
     return {"score": side} | {column.meta.output_name(): column for column in used}
 
 
-def valued_amounts(moments: Moments, column: str) -> dict[str, Callable[[pl.Expr], pl.Expr]]:
+def valued_amounts(moments: Moments, column: str) -> Amounts:
     """What a row adds to its cell, if it counts for what it is worth. One that is worth nothing is not there."""
     sample, value = moments.sample, pl.col(column)
     terms = {
@@ -62,7 +65,7 @@ class CountEstimate(MetricEstimate):
         self._worth = value_column(metric)
         self.pooling = cut_name(self.scoring) + f" of {self._worth}" * bool(self._worth)
         self._is_uneven = sample.is_weighted or bool(self._worth)
-        amounts = {"mass": sample.weighted, "count": sample.counted, "square": sample.squared}
+        amounts: Amounts = {"mass": sample.weighted, "count": sample.counted, "square": sample.squared}
         amounts = valued_amounts(moments, self._worth) if self._worth else amounts
         self._amounts = amounts if self._is_uneven and moments.order > 1 else {"mass": amounts["mass"]}
         for name, amount in self._amounts.items():

@@ -10,14 +10,11 @@ from fourfold.counts.moments import Moments
 from fourfold.data.sample import Sample
 from fourfold.errors import Message, say
 from fourfold.inference.bootstrap import bootstrap
-from fourfold.inference.calibrated import CalibrationEstimate
-from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import Estimate, MetricEstimate, Spread
-from fourfold.inference.means import LossEstimate, PriceEstimate
-from fourfold.inference.ordered import RankingEstimate
+from fourfold.inference.kinds import estimate_of
 from fourfold.inputs.limits import RESAMPLES
 from fourfold.inputs.options import choice, whole
-from fourfold.metrics.declaration import Metric, definition_of, price_columns
+from fourfold.metrics.declaration import Metric
 
 AnyEstimate = TypeVar("AnyEstimate", bound=Estimate)
 _USE_THE_BOOTSTRAP = say('{interval="bootstrap"}')
@@ -47,20 +44,9 @@ ANALYTIC = Method()
 ANALYTIC_OR_BOOTSTRAP = Method(1000)
 
 
-_BY_FAMILY: dict[str, type[CountEstimate | LossEstimate | RankingEstimate | CalibrationEstimate]] = {
-    "threshold": CountEstimate,
-    "loss": LossEstimate,
-    "ranking": RankingEstimate,
-    "calibration": CalibrationEstimate,
-}
-
-
 def estimates_of(moments: Moments, metrics: Sequence[Metric[...]]) -> list[MetricEstimate]:
     """Make them all before asking any for a number, so that their sums share one pass."""
-    return [
-        (PriceEstimate if price_columns(metric) else _BY_FAMILY[definition_of(metric).family])(metric, moments)
-        for metric in metrics
-    ]
+    return [estimate_of(metric, moments) for metric in metrics]
 
 
 def measure(sample: Sample, metrics: Sequence[Metric[...]], method: Method, order: int = 2) -> list[MetricEstimate]:

@@ -1,6 +1,8 @@
 """What the rows allow at every threshold at once: design effects, and the curves that a band is made of."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -9,17 +11,20 @@ import polars as pl
 from fourfold.counts.cells import CELLS, Cells
 from fourfold.counts.moments import Moments
 from fourfold.counts.steps import THRESHOLD, running_counts, sweep
-from fourfold.data.sample import SCORE, Floats, Sample, floats
+from fourfold.data.sample import GROUP, LABEL, SCORE, Floats, Sample, floats
 from fourfold.inference import proportions
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import freedom_of
 from fourfold.inference.intervals import Bounds, critical
 from fourfold.inference.unseen import unseen_inflation
+from fourfold.inputs.unstable import edges_reached
 from fourfold.metrics.declaration import Metric
 from fourfold.metrics.threshold import fpr, prevalence, recall
 
 # The directions in which a ball is tried. With this many parts to a side, they reach 97% of its radius or more.
 _PARTS = 5
+_EVERY_ROW = pl.lit(True)
+_ROWS_AT_ONCE = 2_000_000
 
 
 def weight_amounts(sample: Sample) -> dict[str, pl.Expr]:
@@ -46,24 +51,47 @@ def weight_stretch(sample: Sample, z: Floats) -> Floats:
     return np.where(moments.weight_effect > 1 + 1e-9, stretch, 1)
 
 
-def design_effect(sample: Sample, metric: Metric[...], z: Floats) -> Floats:
-    """The clusters' largest design effect at five thresholds, widened as Student's t widens the normal.
+def design_effect(sample: Sample, metric: Metric[...], z: Floats, among: pl.Expr = _EVERY_ROW) -> Floats:
+    """The clusters' largest design effect at five quantiles of those rows, widened as Student's t widens the normal.
 
     Thresholds at which the interval cannot be trusted are left out. NaN if that is all five.
     """
     if not sample.has("cluster"):
         return np.ones(sample.groups)
-    probed = sample.memo.recall(("design effects", metric), lambda: list(_probed(sample, metric)))
+    probed = sample.memo.recall(("design effects", metric, str(among)), lambda: list(_probed(sample, metric, among)))
     return np.asarray(np.fmax.reduce([effect * (critical(z, freedom) / z) ** 2 for effect, freedom in probed]))
 
 
-def _probed(sample: Sample, metric: Metric[...]) -> Iterator[tuple[Floats, Floats]]:
+def _probed(sample: Sample, metric: Metric[...], among: pl.Expr) -> Iterator[tuple[Floats, Floats]]:
+    count, rising = sample.count * among, sample.rows.sort("score")
     for quantile in (0.1, 0.3, 0.5, 0.7, 0.9):
-        rows = sample.rows.with_columns(threshold=sample.within_group(SCORE.quantile(quantile)))
+        cut = SCORE.filter(count.cum_sum() > quantile * (count.sum() - 1) + 0.5).min()
+        rows = sample.rows.with_columns(threshold=sample.per_row(sample.per_group(cut, rising)))
         probe = Sample(rows, sample.groups, sample.scoring.at(pl.col("threshold")))
         measured = CountEstimate(metric, Moments(probe, 2))
         effect = np.where(measured.error > 0, measured.inflation(), 1)
         yield np.where(measured.is_doubtful, np.nan, effect), measured.cluster_freedom
+
+
+def bounds_at(sample: Sample, metric: Metric[...], thresholds: list[float], z: Floats) -> Bounds:
+    """The metric's own interval at each threshold, in the order of a sweep. Each threshold of a group is a group."""
+    scoring, falling = sample.scoring, sample.scoring.rounded(sorted(thresholds, reverse=True))
+    keys = ["group", "label", *["cluster"] * sample.has("cluster")]
+    amounts = {"count": sample.count} | ({"mass": sample.mass, "square": sample.square} if sample.is_weighted else {})
+    cuts = falling.to_numpy() if scoring.inclusive else np.nextafter(falling.to_numpy(), np.inf)
+    merged = sample.rows.lazy().group_by(*keys, edges_reached(SCORE, cuts).alias("cell"))
+    rows = sample.collect(merged.agg(SCORE.min(), **{name: amount.sum() for name, amount in amounts.items()}))
+    bounds, scoring = [], scoring.at(THRESHOLD)
+    for batch in falling.to_frame("threshold").iter_slices(max(_ROWS_AT_ONCE // rows.height, 1)):
+        copies = rows.lazy().join(batch.with_row_index("copy").lazy(), how="cross")
+        cells = copies.with_columns(GROUP * len(batch) + pl.col("copy")).group_by(
+            *keys, scoring.flagged(SCORE).alias("cell")
+        )
+        stacked = cells.agg(pl.min("score", "threshold"), pl.sum(*amounts)).collect()
+        moments = Moments(replace(sample.with_rows(stacked, sample.groups * len(batch)), scoring=scoring), 2)
+        bounds.append(np.reshape(CountEstimate(metric, moments).bounds(z), (2, sample.groups, -1)))
+    lower, upper = np.concatenate(bounds, axis=2).reshape(2, -1)
+    return lower, upper
 
 
 class Envelope:
@@ -89,24 +117,18 @@ class Envelope:
     def curves(self, z: Floats, with_prevalence: bool) -> Iterator[tuple[int, Floats, Floats, Floats]]:
         """0 for a worst curve or 1 for a best; then at each point its recall, false positive rate and prevalence."""
         sample, stretched = self._sample, (z * weight_stretch(self._sample, z))[self._group]
-        shares = [
-            proportions.moved(
-                proportions.trials(self._cells, share, design_effect(sample, rate, z)[self._group]), stretched
-            )
-            for share, rate in zip(proportions.FACTORS, (recall, fpr, prevalence), strict=True)
-        ]
+        rates = ((recall, LABEL), (fpr, ~LABEL), (prevalence, LABEL))
+        effects = (design_effect(sample, rate, z, among)[self._group] for rate, among in rates)
+        trials = map(partial(proportions.trials, self._cells), proportions.FACTORS, effects)
+        shares = [proportions.moved(each, stretched) for each in trials]
         corners = np.tile([0.0, 1.0], sample.groups)
         for parts in product(range(_PARTS + 1), repeat=3):
             if sum(parts) == _PARTS and (with_prevalence or not parts[2]):
                 for side, sign in enumerate((-1, 1)):
                     moves = sign * np.array([1, -1, 1]) * parts / np.linalg.norm(parts)
                     found, false, positive = (share(move) for share, move in zip(shares, moves, strict=True))
-                    rates = (np.insert(rate, self._ends, corners) for rate in (found, false))
-                    yield side, next(rates), next(rates), np.append(positive, np.nan)[self._first_of_group]
-
-    @property
-    def _first_of_group(self) -> np.typing.NDArray[np.intp]:
-        return self._ends[::2][self.group]
+                    found, false = (np.insert(rate, self._ends, corners) for rate in (found, false))
+                    yield side, found, false, np.append(positive, np.nan)[self._ends[::2]][self.group]
 
     def recall_at(self, group: np.typing.NDArray[np.uint32], rate: Floats, z: Floats) -> Bounds:
         """Bounds on the true ROC curve at these false positive rates."""

@@ -62,7 +62,7 @@ class Smooth:
 
     @cached_property
     def _covariances(self) -> list[Floats]:
-        """That of the model, then the sandwich. It allows for weights and clusters, but shrinks where events are few."""
+        """That of the model, then the sandwich, which allows for weights and clusters but fails with few events."""
         sample, inverse = self.sample, spline_of(self.sample).inverse
         if not (sample.is_weighted or sample.has("cluster")):
             return [inverse]

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 
 from fourfold.counts.cells import CELLS, at_cuts
@@ -10,12 +11,14 @@ from fourfold.counts.moments import Moments
 from fourfold.counts.reduction import Reduction
 from fourfold.counts.steps import EVERY_SCORE, THRESHOLD, Steps, running_counts, steps, sweep
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Sample, defined
+from fourfold.data.sample import Sample, defined, floats, nullable
 from fourfold.errors import InputError, refusal
 from fourfold.inference.counted import valued_amounts
+from fourfold.inference.intervals import Bounds, deviate
 from fourfold.inference.means import price_terms
-from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS
-from fourfold.inputs.options import several
+from fourfold.inference.swept import Envelope, bounds_at
+from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS, Limit
+from fourfold.inputs.options import flag, several
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.unstable import places
 from fourfold.metrics.catalog import resolve_all
@@ -30,13 +33,15 @@ from fourfold.metrics.declaration import (
 from fourfold.metrics.families import Counts, count_value, declare_threshold
 from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import check_k, check_share, in_top, roc_auc
-from fourfold.metrics.threshold import net_benefit
+from fourfold.metrics.threshold import fpr, net_benefit, tpr
 from fourfold.tables.plan import Frame, Results, count_columns, table, typed
-from fourfold.tables.requests import require_free_names, require_usable, with_options
+from fourfold.tables.requests import by_cluster, require_free_names, require_usable, with_options
 
 # For one model, the thresholds to sweep; None for all that make a difference.
 Cuts: TypeAlias = Callable[[Scoring], list[float] | None]
 PERCENTS = [percent / 100 for percent in range(1, 100)]
+_BAND = typed("lower", "upper")
+_BANDED_THRESHOLDS = Limit("thresholds for a band", 1_000, "Ask for fewer.")
 _TOP_K_COLUMNS = typed("k", "threshold", "tp", "precision", "recall", "lift")
 
 
@@ -106,7 +111,7 @@ def _given(data: Dataset, thresholds: object) -> Cuts:
     return lambda scoring: list(dict.fromkeys(cuts[scoring.scale]))
 
 
-def _within_limit(samples: Iterable[Sample], rows_each: Callable[[Sample], int]) -> list[Sample]:
+def within_limit(samples: Iterable[Sample], rows_each: Callable[[Sample], int]) -> list[Sample]:
     """Refuse before the first is computed."""
     listed = list(samples)
     TABLE_ROWS.enforce(sum(sample.groups * rows_each(sample) for sample in listed))
@@ -119,19 +124,23 @@ def _curve(
     metrics: Sequence[Metric[...]],
     cuts: Cuts,
     samples: Callable[[Dataset], Iterable[Sample]] = ranked_samples,
+    band: Callable[[Sample, pl.DataFrame], Bounds] | None = None,
 ) -> Frame:
     require_free_names(data, metrics, [*columns, *CELLS])
 
     def compute(data: Dataset) -> Results:
-        for sample in _within_limit(samples(data), lambda sample: len(cuts(sample.scoring) or ())):
-            yield sample, sample.collect(swept(sample, metrics, cuts(sample.scoring)))
+        for sample in within_limit(samples(data), lambda sample: len(cuts(sample.scoring) or ())):
+            curve = sample.collect(swept(sample, metrics, cuts(sample.scoring)))
+            bounds = zip(_BAND, map(nullable, band(sample, curve)), strict=True) if band else ()
+            yield sample, curve.with_columns(**dict(bounds))
 
     def needs(blank: Sample) -> Reduction:
         _prices(moments := Moments(blank, 1), metrics)
         listed = cuts(blank.scoring)
-        return moments.reduction | (EVERY_SCORE if listed is None else at_cuts(blank.scoring, listed))
+        kept = moments.reduction | (EVERY_SCORE if listed is None else at_cuts(blank.scoring, listed))
+        return kept | by_cluster(blank) if band else kept
 
-    schema = dict(columns) | {metric.name: pl.Float64() for metric in metrics}
+    schema = dict(columns) | {metric.name: pl.Float64() for metric in metrics} | dict(_BAND if band else {})
     return table(with_options(data, metrics), schema, compute, needs, separable=True)
 
 
@@ -147,7 +156,21 @@ def curve_table(data: Dataset, *names: str) -> Frame:
 
 
 def roc_table(data: Dataset, interval: bool) -> Frame:
-    return curve_table(data, "fpr", "tpr")
+    if not flag("interval", interval):
+        return curve_table(data, "fpr", "tpr")
+    require_sweepable(data, [], "A curve")
+
+    def band(sample: Sample, curve: pl.DataFrame) -> Bounds:
+        return roc_band(sample, curve, data.spec.level)
+
+    return _curve(data, typed("threshold"), [fpr, tpr], _given(data, None), band=band)
+
+
+def roc_band(sample: Sample, curve: pl.DataFrame, level: float) -> Bounds:
+    """For each row of `group, fpr, tpr`, bounds on the true recall at that false positive rate."""
+    z, recall = deviate((1 - level) / 2), floats(curve["tpr"])
+    lower, upper = Envelope.of(sample).recall_at(curve["group"].to_numpy(), floats(curve["fpr"]), z)
+    return np.minimum(lower, recall), np.maximum(upper, recall)
 
 
 def decision_table(
@@ -156,7 +179,13 @@ def decision_table(
     """Without `thresholds`, at each model's own scores for these `chances`."""
     require_usable(data, [brier.alias("A decision curve")])
     cuts = _given(data, thresholds) if thresholds is not None else lambda each: list(map(each.score_of, chances))
-    return _curve(data, typed("threshold"), [net_benefit, flag_all], cuts, probable_samples)
+    if flag("interval", interval):
+        _BANDED_THRESHOLDS.enforce(len(cuts(data.spec.scorings[0]) or ()))
+
+    def band(sample: Sample, _: pl.DataFrame) -> Bounds:
+        return bounds_at(sample, net_benefit, cuts(sample.scoring) or [], deviate((1 - data.spec.level) / 2))
+
+    return _curve(data, typed("threshold"), [net_benefit, flag_all], cuts, probable_samples, band if interval else None)
 
 
 @declare_threshold(best=None, needs="priced decision")
@@ -175,7 +204,7 @@ def top_k_table(data: Dataset, k: object, share: object = None) -> Frame:
         warn_of_fraction(min(depths["k"]), data.spec.is_weighted, data.spec.wording)
 
     def compute(data: Dataset) -> Results:
-        return ((sample, _top(sample, depths)) for sample in _within_limit(ranked_samples(data), lambda _: len(depths)))
+        return ((sample, _top(sample, depths)) for sample in within_limit(ranked_samples(data), lambda _: len(depths)))
 
     return table(data, _TOP_K_COLUMNS, compute, separable=True)
 

@@ -1,6 +1,6 @@
 """The widest gap between the segments of a slice, under the usual criteria of group fairness."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,14 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Floats, Sample
+from fourfold.data.groups import families
+from fourfold.data.sample import Floats, Mask, Sample
 from fourfold.errors import listing
 from fourfold.inference.doubts import untrusted
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
-from fourfold.tables.gaps import families, require_slices
+from fourfold.tables.gaps import require_slices
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import require_usable, summed
 
@@ -70,6 +72,11 @@ def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, obj
     return rows
 
 
+def is_unknown(segments: Iterable[str]) -> Mask:
+    """Which segments stand for a missing value, alone or in a crossing."""
+    return np.array([MISSING_KEY in segment.split(CROSS) for segment in segments], dtype=bool)
+
+
 def _widest(rates: Mapping[str, Floats], segments: NDArray[np.object_], notes: list[str]) -> dict[str, object]:
     """Each rate has three rows, the estimate and its bounds, and a column for each segment."""
     ranges = []
@@ -77,23 +84,30 @@ def _widest(rates: Mapping[str, Floats], segments: NDArray[np.object_], notes: l
         is_defined = ~np.isnan(rate[0])
         if not is_defined.all():
             notes.append(f"Left out, {name} undefined: {listing(segments[~is_defined])}.")
-        if is_defined.sum() < 2:
+        # Rows that lack the attribute are no group to hold the others to.
+        is_named = is_defined & ~is_unknown(segments)
+        is_above = is_defined & (rate[0] > rate[0, is_named].max(initial=-np.inf))
+        if is_above.any():
+            notes.append(f"Highest in {name}, but no reference: {listing(segments[is_above])}.")
+        if (is_defined & ~is_above).sum() < 2:
             return {"note": " ".join([f"Undefined: fewer than two segments have a {name}.", *notes])}
-        ranges.append(_range(rate[:, is_defined], segments[is_defined]))
+        ranges.append(_range(rate[:, is_defined], segments[is_defined], is_named[is_defined]))
     widest = max(ranges, key=lambda each: each["difference"])
-    for column, extreme in (("lower", np.max), ("upper", np.max), ("ratio", np.fmin.reduce)):
-        widest[column] = extreme([each[column] for each in ranges])
+    widest |= {column: np.max([each[column] for each in ranges]) for column in ("lower", "upper")}
     if np.isnan(widest["lower"]):
         notes.append("No interval: a segment has only one cluster.")
     return widest | {"note": " ".join(notes) or None}
 
 
-def _range(rate: Floats, segments: NDArray[np.object_]) -> dict[str, Any]:
+def _range(rate: Floats, segments: NDArray[np.object_], is_named: Mask) -> dict[str, Any]:
     estimate, below, above = rate[0], rate[0] - rate[1], rate[2] - rate[0]
-    high, low = (np.unique(np.argsort(sign * rate)[:, :_EXTREMES]) for sign in (-1, 1))
+    named = np.flatnonzero(is_named)
+    high, low = named[np.unique(np.argsort(-rate[:, named])[:, :_EXTREMES])], np.unique(np.argsort(rate)[:, :_EXTREMES])
     # Newcombe's interval, for each pair of a high and a low segment.
     gaps, distinct = estimate[high, None] - estimate[low], high[:, None] != low
-    least, most = np.argsort(estimate, kind="stable")[[0, -1]]
+    order = np.argsort(estimate, kind="stable")
+    most = order[is_named[order]][-1]
+    least = order[order != most][0]
     return {
         "difference": estimate[most] - estimate[least],
         "lower": np.maximum((gaps - np.hypot(below[high, None], above[low]))[distinct].max(), 0),

@@ -23,7 +23,9 @@ def recalibrating(data: Dataset, method: object, model: object) -> pl.Expr:
     fit = _METHODS[str(choice("method", method, tuple(_METHODS)))]
     data = data.held().view(by=[])
     if model is None and len(data.models) > 1:
-        raise refusal("There are several models: {}. Name the one to recalibrate with {`model=`}.", listing(data.models))
+        raise refusal(
+            "There are several models: {}. Name the one to recalibrate with {`model=`}.", listing(data.models)
+        )
     sample = data.sample(data.models[0] if model is None else require_model(model, "model", data.models))
     if sample.rows["label"].n_unique() < 2:
         raise refusal("A recalibration needs rows of both classes, but {!r} has only one.", data.spec.name("label"))
@@ -54,7 +56,9 @@ def _isotonic(sample: Sample, score: pl.Expr) -> pl.Expr:
     blocks = isotonic_blocks(steps(sample).rows).reverse()
     starts, rates = floats(blocks["threshold"]), floats(blocks["rate"]).copy()
     block = edges_reached(SCORE, starts[1:]).alias("block")
-    found = sample.rows.group_by(block).agg(SCORE.max(), rows=sample.mass.sum() ** 2 / sample.square.sum()).sort("block")
+    found = (
+        sample.rows.group_by(block).agg(SCORE.max(), rows=sample.mass.sum() ** 2 / sample.square.sum()).sort("block")
+    )
     # A block of one class would promise certainty. It gets half a row of the other, short of its neighbour's rate.
     doubt, inner = 0.5 / (floats(found["rows"]) + 1), np.clip([1, len(rates) - 2], 0, len(rates) - 1)
     if rates[0] == 0:

@@ -22,10 +22,11 @@ from fourfold.metrics.declaration import (
     Metric,
     column_options,
     definition_of,
+    depth_of,
     obstacle,
     option_column,
-    own_options,
     scoring_for,
+    warn_of_fraction,
 )
 from fourfold.tables.plan import Needs
 
@@ -60,6 +61,8 @@ def usable(metrics: Iterable[Metric[...]], *scorings: Scoring) -> list[Metric[..
 def with_options(data: Dataset, metrics: Iterable[Metric[...]]) -> Dataset:
     """With the further columns that options such as a price name."""
     metrics = list(metrics)
+    for metric in metrics:
+        warn_of_fraction(depth_of(metric), data.spec.is_weighted, data.spec.wording)
     data = replace(data, may_rescale=False) if any(map(_may_count_weight, metrics)) else data
     wanted = [pair for metric in metrics for pair in column_options(metric).items()]
     for option, _ in wanted:
@@ -74,7 +77,7 @@ def _may_count_weight(metric: Metric[...]) -> bool:
     """Whether its value could change when all weights are scaled."""
     definition = definition_of(metric)
     is_built_in = any(definition is definition_of(each) for each in BUILT_IN.values())
-    return "k" in own_options(metric) or (definition.family == "threshold" and not is_built_in)
+    return depth_of(metric) is not None or (definition.family == "threshold" and not is_built_in)
 
 
 def summed(metrics: Sequence[Metric[...]], method: Method | None, order: int) -> Needs:

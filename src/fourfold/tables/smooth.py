@@ -53,9 +53,12 @@ def _factor(estimate: CalibrationEstimate, z: Floats) -> Floats:
 def _points(sample: Sample) -> pl.DataFrame:
     """From the least probability to the greatest, in even steps. Even steps of the logit serve rare outcomes too."""
     probability = sample.scoring.probability(SCORE)
-    low, high = sample.per_group(probability.min()), sample.per_group(probability.max())
-    inner = [sample.per_group(each(pl.when(probability.is_between(0, 1, "none")).then(probability))) for each in (pl.Expr.min, pl.Expr.max)]
-    by_logit = scipy.special.expit(np.linspace(*scipy.special.logit(inner), _STEPS + 1)[1:-1]).clip(low, high)
-    predicted = np.concatenate([np.linspace(low, high, _STEPS + 1), by_logit])
-    points = pl.DataFrame({"group": np.tile(sample.each_group()["group"], len(predicted)), "predicted": predicted.ravel()})
+    low, high = (sample.per_group(end(probability)) for end in (pl.Expr.min, pl.Expr.max))
+    logit = pl.when(probability.is_between(0, 1, "none")).then(probability.log() - (-probability).log1p())
+    first, last = (sample.per_group(end(logit)) for end in (pl.Expr.min, pl.Expr.max))
+    by_logit = scipy.special.expit(np.linspace(first, last, _STEPS + 1)[1:-1])
+    predicted = np.concatenate([np.linspace(low, high, _STEPS + 1), np.where(first < last, by_logit, np.nan)])
+    points = pl.DataFrame(
+        {"group": np.tile(sample.each_group()["group"], len(predicted)), "predicted": predicted.ravel()}
+    )
     return points.drop_nans().unique().sort("group", "predicted")

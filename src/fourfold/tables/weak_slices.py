@@ -1,6 +1,7 @@
 """Search segments, and crossings of segments, for where the model breaks."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -15,12 +16,13 @@ from fourfold.counts.order import falling_order
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import distinct_names, number_groups
 from fourfold.data.sample import Mask, Memo, Sample, floats
-from fourfold.errors import refusal, say
+from fourfold.errors import Message, listing, refusal, say
 from fourfold.inference.combination import Elsewhere
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, estimates_of, measure
 from fourfold.inference.residuals import Residuals, score_tests
 from fourfold.inference.testing import benjamini_hochberg
+from fourfold.inputs.bands import bands
 from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_PASSES, SEARCH_SLICES
 from fourfold.inputs.models import CROSS
 from fourfold.inputs.options import number, whole
@@ -30,14 +32,18 @@ from fourfold.metrics.calibration import observed_expected
 from fourfold.metrics.catalog import resolve
 from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better
 from fourfold.metrics.ranking import roc_auc
+from fourfold.metrics.threshold import error_rate
 from fourfold.tables.gaps import the_rest
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import require_usable, usable, with_options
 
 _COLUMNS = typed("slice", "segment", "rows", "finding", "metric", "estimate", "reference_estimate", "p_adjusted")
 # A number with more distinct values than this is a measurement, not a code.
-_MOST_NUMERIC_LEVELS = 50
-# From the columns to cross, a row for each slice with `rows, finding, p, z`.
+_MOST_LEVELS, _BANDS = 50, 5
+# Dates are cut into the shortest of these periods that makes no more than so many.
+_PERIODS, _MOST_PERIODS = ("1h", "1d", "1w", "1mo", "1q", "1y"), 12
+_NAMED_AS_AN_ID = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$")
+# From the columns to cross, a row for each slice with `rows, finding, p, z, is_doubtful`.
 Tests = Callable[[tuple[str, ...]], pl.DataFrame]
 
 
@@ -48,9 +54,26 @@ class _Search:
     metric: Metric[...] | None
     min_rows: int
     fdr: float
+    tell: Callable[[Message], None]
 
 
-def weak_slices_table(data: Dataset, columns: object, metric: object, depth: int, min_rows: int, fdr: float) -> Frame:
+def weak_slices_table(
+    data: Dataset,
+    columns: object,
+    metric: object,
+    depth: int,
+    min_rows: int,
+    fdr: float,
+    tell: Callable[[Message], None] | None = None,
+) -> Frame:
+    """The table has no column for notes. What was passed over goes to `tell`, or else into a warning."""
+    told: set[str] = set()
+
+    def tell_once(note: Message) -> None:
+        if str(note) not in told:
+            told.add(str(note))
+            (tell or data.spec.wording.warn)(note)
+
     data = data.reading([columns, [] if metric is None else list(column_options(resolve(metric)).values())])
     inputs, slices = slice_inputs(data.source.frame.collect_schema(), columns, "columns")
     if not inputs or any(len(crossed) > 1 for crossed in slices.values()):
@@ -63,22 +86,24 @@ def weak_slices_table(data: Dataset, columns: object, metric: object, depth: int
         None if metric is None else _searchable(resolve(metric)),
         whole("min_rows", min_rows, 1),
         number("fdr", fdr, 0, 1),
+        tell_once,
     )
-    needed = search.metric or roc_auc.alias("Without `metric=`, weak_slices")
-    require_usable(data, [needed])
+    needed = [search.metric] if search.metric else []
+    require_usable(data, needed)
 
     def compute(data: Dataset) -> Results:
-        for sample in (data.sample(model) for model in data.models if usable([needed], data.scorings[model])):
+        for sample in (data.sample(model) for model in data.models if usable(needed, data.scorings[model]) == needed):
             SEARCH_PASSES.enforce(sample.groups * len(search.crossings))
-            rows, levels = _coded(sample.rows, search)
+            # A hard decision predicts no rate and ranks nothing. It can only be wrong.
+            own = replace(search, metric=error_rate) if sample.scoring.is_decision and not search.metric else search
             found = [
                 {"group": group} | finding
-                for group, own in enumerate(_each_group(replace(sample, rows=rows)))
-                for finding in _findings(own, search, levels)
+                for group, part in enumerate(_each_group(sample))
+                for finding in _findings(*_coded(part, own))
             ]
             yield sample, pl.DataFrame(found, schema={"group": pl.UInt32, **_COLUMNS}).fill_nan(None)
 
-    return table(with_options(replace(data, extras=inputs), [needed]), _COLUMNS, compute, slice_keys=[], separable=True)
+    return table(with_options(replace(data, extras=inputs), needed), _COLUMNS, compute, slice_keys=[], separable=True)
 
 
 def _each_group(sample: Sample) -> list[Sample]:
@@ -99,29 +124,52 @@ def _searchable(metric: Metric[...]) -> Metric[...]:
     return metric
 
 
-def _coded(rows: pl.DataFrame, search: _Search) -> tuple[pl.DataFrame, dict[str, pl.Series]]:
-    """Replace each column by the numbers of its values, and return their names."""
-    levels = {}
+def _coded(sample: Sample, search: _Search) -> tuple[Sample, _Search, dict[str, pl.Series]]:
+    """Replace each column by the numbers of its segments, and return their names. An id leaves the search."""
+    rows, levels = sample.rows, {}
     for column, name in search.names.items():
-        dtype = rows.schema[column]
-        if (dtype.is_numeric() or dtype.is_temporal()) and (distinct := rows[column].n_unique()) > _MOST_NUMERIC_LEVELS:
-            raise refusal(
-                "Column {!r} is continuous, with {:,} distinct values. {}",
-                name,
-                distinct,
-                say("Search ff.bands({!r}, 5) instead, or cast it to text if its values are codes.", name).otherwise(
-                    command="Band it with --bands {name}=5."
-                ),
-            )
+        if rows[column].n_unique() > _MOST_LEVELS:
+            if _is_id(sample, column, search):
+                fix = say(" If it is a measurement, search ff.bands({name!r}, 5).", name=name)
+                fix = fix.otherwise(command=" If it is a measurement, pass --bands {name}=5.", page="")
+                why = "Column {!r} was not searched: it looks like an id, or has too few rows for each value.{}"
+                search.tell(say(why, name, fix if rows[column].dtype.is_numeric() else ""))
+                continue
+            rows = rows.with_columns(_banded(rows[column]))
         numbers, keys = number_groups(rows, [column])
         rows, levels[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)
-    most = rows.select(pl.col("count").sum() if "count" in rows.columns else pl.len()).item() // search.min_rows
-    SEARCH_SLICES.enforce(sum(min(math.prod(len(levels[c]) for c in crossed), most) for crossed in search.crossings))
-    return rows, levels
+    crossings = [crossed for crossed in search.crossings if all(column in levels for column in crossed)]
+    most = rows.select(sample.count.sum()).item() // search.min_rows
+    SEARCH_SLICES.enforce(sum(min(math.prod(len(levels[c]) for c in crossed), most) for crossed in crossings))
+    return replace(sample, rows=rows), replace(search, crossings=crossings), levels
+
+
+def _is_id(sample: Sample, column: str, search: _Search) -> bool:
+    values = sample.rows[column].drop_nulls()
+    if values.dtype.is_temporal():
+        return False
+    if not values.dtype.is_numeric():
+        sizes = sample.rows.group_by(column).agg(size=sample.count.sum())["size"]
+        return not (sizes >= search.min_rows).any()
+    is_whole = values.dtype.is_integer() or (values.cast(pl.Float64) % 1 == 0).all()
+    return is_whole and (values.is_unique().all() or bool(_NAMED_AS_AN_ID.search(search.names[column])))
+
+
+def _banded(values: pl.Series) -> pl.Series:
+    """Text stays as it is. A duration or a time of day is banded in seconds."""
+    table, name = values.to_frame(), values.name
+    if values.dtype in (pl.Date, pl.Datetime):
+        cuts = [table.select(bands(name, period)).to_series() for period in _PERIODS[values.dtype == pl.Date :]]
+        return next((cut for cut in cuts if cut.n_unique() <= _MOST_PERIODS), cuts[-1])
+    if values.dtype.is_temporal():
+        table = table.select(pl.col(name).cast(pl.Duration).dt.total_seconds(fractional=True))
+    return table.select(bands(name, _BANDS)).to_series() if table.dtypes[0].is_numeric() else values
 
 
 def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> Iterator[dict[str, Any]]:
     """Keep the most significant slice, set its rows aside, and keep the next only if it still stands out."""
+    if not search.crossings:
+        return
     residuals = None if search.metric else Residuals(sample)
     kept = np.ones(sample.rows.height, dtype=bool)
 
@@ -129,13 +177,14 @@ def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> 
         if search.metric:
             return cache(partial(_metric_tests, sample.with_rows(sample.rows.filter(kept)), search.metric))
         assert residuals
-        return cache(partial(score_tests, residuals.terms(kept)))
+        terms = residuals.terms(kept)
+        return cache(lambda crossed: score_tests(terms, crossed).with_columns(is_doubtful=False))
 
     tests = tests_on(kept)
     tested = pl.concat(
         tests(crossed)
         .filter(pl.col("rows") >= search.min_rows, pl.col("rows") < pl.col("rows").sum(), pl.col("p").is_not_nan())
-        .select("rows", "finding", "p", "z", crossing=pl.lit(index), values=pl.concat_list(crossed))
+        .select("rows", "finding", "p", "z", "is_doubtful", crossing=pl.lit(index), values=pl.concat_list(crossed))
         for index, crossed in enumerate(search.crossings)
     )
     significant = tested.with_columns(p_adjusted=benjamini_hochberg(floats(tested["p"]))).filter(
@@ -143,23 +192,32 @@ def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> 
     )
     # Of two slices with the same rows, the simpler comes first.
     ranked = significant.sort(pl.col("p").round_sig_figs(9), -pl.col("z").round(9), "crossing", "values")
+    doubtful = []
     for candidate in ranked.iter_rows(named=True):
         crossed = search.crossings[candidate["crossing"]]
         values = dict(zip(crossed, candidate["values"], strict=True))
         is_inside = pl.all_horizontal(pl.col(column) == value for column, value in values.items())
         if not kept.all() and tests(crossed).filter(is_inside, pl.col("p") <= search.fdr / tested.height).is_empty():
             continue
+        name = CROSS.join(search.names[column] for column in crossed)
+        segment = CROSS.join(levels[column][value] for column, value in values.items())
+        if candidate["is_doubtful"]:
+            doubtful.append(f"{name} = {segment}")
+            continue
         inside = sample.rows.select(is_inside).to_series().to_numpy()
         yield {
-            "slice": CROSS.join(search.names[column] for column in crossed),
-            "segment": CROSS.join(levels[column][value] for column, value in values.items()),
+            "slice": name,
+            "segment": segment,
             **{name: candidate[name] for name in ("rows", "finding", "p_adjusted")},
             **_evidence(sample, inside, search.metric, candidate["finding"], residuals),
         }
         kept = kept & ~inside
         if not kept.any():
-            return
+            break
         tests = tests_on(kept)
+    if doubtful:
+        template = "Worse for {!r}, but not reported, as the interval cannot be trusted: {}."
+        search.tell(say(template, sample.model, listing(doubtful)))
 
 
 def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -> pl.DataFrame:
@@ -176,7 +234,8 @@ def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -
     # Only one direction is reported, yet the p-value stays two-sided: far tails are only approximate.
     p = np.where(shortfall <= 0, 1, contrast.p_value(deviate(0.025)))
     rows = own.moments.sums["rows"]
-    return keys.with_columns(rows=rows.astype(np.int64), finding=pl.lit("worse"), p=p, z=shortfall * np.sqrt(rows))
+    found = {"p": p, "z": shortfall * np.sqrt(rows), "is_doubtful": contrast.is_doubtful}
+    return keys.with_columns(rows=rows.astype(np.int64), finding=pl.lit("worse"), **found)
 
 
 def _evidence(
