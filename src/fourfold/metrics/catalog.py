@@ -39,7 +39,7 @@ def _count(name: str, cells: Sequence[str]) -> Metric[...]:
         return pl.sum_horizontal(getattr(c, cell) for cell in cells)
 
     formula.__name__ = name
-    return declare_threshold(best=None, bounds=(0, float("inf")))(formula)
+    return declare_threshold(best=None, bounds=(0, float("inf")), reads_label=name != "flagged")(formula)
 
 
 # A rule may bound these as well.

@@ -76,6 +76,8 @@ class Definition:
     bounds: tuple[float, float]
     # For each option of the formula's own, a function that raises if its value is bad, and else returns it.
     checks: Mapping[str, Callable[[str, Any], object]] = field(default_factory=dict)
+    # False if it can be had from the scores alone.
+    reads_label: bool = True
     # From the prevalence and the options; without it, the formula is applied to a model with no skill.
     no_skill: Callable[..., Any] | None = None
     # Each row's influence, for the families that cannot derive it from the formula.
@@ -350,6 +352,8 @@ def higher_is_better(metric: Metric[...]) -> bool | None:
 def obstacle(metric: Metric[...], scoring: Scoring) -> Message | None:
     """Why the metric cannot be computed from such scores, if it cannot."""
     needs = metric._definition.needs
+    if metric._definition.reads_label and not scoring.has_labels:
+        return say("{} needs the true classes. Name their column in {`label`}.", metric.name)
     if needs in ("score", "probability") and scoring.is_decision:
         return say(
             "{} needs a numeric score. A Boolean score is a hard decision, with threshold metrics only.", metric.name

@@ -122,7 +122,7 @@ def lift(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return _recall(c) * c.total / (c.tp + c.fp)
 
 
-@declare_threshold(best=None)
+@declare_threshold(best=None, reads_label=False)
 def flag_rate(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of rows that are flagged: (tp + fp) / total."""
     return (c.tp + c.fp) / c.total
