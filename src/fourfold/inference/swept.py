@@ -10,7 +10,7 @@ import polars as pl
 
 from fourfold.counts.cells import CELLS, Cells
 from fourfold.counts.moments import Moments
-from fourfold.counts.steps import THRESHOLD, running_counts, sweep
+from fourfold.counts.steps import THRESHOLD, TP, running_counts, sweep
 from fourfold.data.sample import GROUP, LABEL, SCORE, Floats, Sample, floats
 from fourfold.inference import proportions
 from fourfold.inference.counted import CountEstimate
@@ -69,7 +69,7 @@ def _probed(sample: Sample, metric: Metric[...], among: pl.Expr) -> Iterator[tup
         rows = sample.rows.with_columns(threshold=sample.per_row(sample.per_group(cut, rising)))
         probe = Sample(rows, sample.groups, sample.scoring.at(pl.col("threshold")))
         measured = CountEstimate(metric, Moments(probe, 2))
-        effect = np.where(measured.error > 0, measured.inflation(), 1)
+        effect = np.where(measured.independent_variance() > 0, measured.inflation(), 1)
         yield np.where(measured.is_doubtful, np.nan, effect), measured.cluster_freedom
 
 
@@ -104,6 +104,8 @@ class Envelope:
 
     def __init__(self, sample: Sample) -> None:
         table = sweep(sample, running_counts(sample, weight_amounts(sample), thin=True))
+        # Within a run of negatives, no curve turns.
+        table = table.filter(pl.any_horizontal(each.ne_missing(each.shift(n)) for each in (GROUP, TP) for n in (1, -1)))
         self._sample, self._cells, self._group = sample, cells_of(sample, table), table["group"].to_numpy()
         # Flagging nothing and flagging everything are points of every curve, and are added at each group's ends.
         groups = np.arange(sample.groups, dtype=np.uint32)

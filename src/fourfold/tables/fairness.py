@@ -19,7 +19,7 @@ from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
 from fourfold.tables.gaps import require_slices
 from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import require_usable, summed
+from fourfold.tables.requests import require_usable, summed, usable
 
 _COLUMNS = typed("criterion", "difference", "lower", "upper", "ratio", "lowest", "highest", "note")
 _CRITERIA = {
@@ -35,7 +35,7 @@ _EXTREMES = 200
 
 def fairness_table(data: Dataset, min_rows: int) -> Frame:
     require_slices(data, "fairness")
-    require_usable(data, [recall.alias("fairness")])
+    require_usable(data, [flag_rate.alias("fairness")])
     least = whole("min_rows", min_rows, 0)
 
     def compute(data: Dataset) -> Results:
@@ -49,12 +49,14 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
 
 
 def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, object]]:
-    measured = {each.metric.name: each for each in measure(sample, _RATES, ANALYTIC)}
+    measured = {each.metric.name: each for each in measure(sample, usable(_RATES, sample.scoring), ANALYTIC)}
     family, segments = families(sample), np.array(sample.keys["segment"].to_list(), dtype=object)
-    is_large = measured["recall"].moments.sums["rows"] >= min_rows
+    is_large = measured["flag_rate"].moments.sums["rows"] >= min_rows
     members = np.split(np.arange(len(family)), np.flatnonzero(np.diff(family)) + 1)
     rows: list[dict[str, object]] = []
     for criterion, names in _CRITERIA.items():
+        if not measured.keys() >= set(names):
+            continue
         rates = {}
         for name in names:
             compared = np.bincount(family, is_large & ~np.isnan(measured[name].value))[family]

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.groups import families as families
+from fourfold.data.groups import families
 from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, nullable
 from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inference.combination import Combination, Elsewhere
