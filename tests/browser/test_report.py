@@ -1,4 +1,4 @@
-"""The report in real Chromium. Run with `nox -s browser`."""
+"""The report in real Chromium, and once in Firefox. Run with `nox -s browser`."""
 
 import shutil
 
@@ -21,11 +21,16 @@ MODELS = ["p_logistic", "p_hgb"]
 
 
 @pytest.fixture(scope="module")
-def browser():
+def driver():
+    with sync_playwright() as playwright:
+        yield playwright
+
+
+@pytest.fixture(scope="module")
+def browser(driver):
     chromium = shutil.which("chromium")
     assert chromium, "These tests need `chromium` on the PATH."
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+    return driver.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture(scope="module")
@@ -54,6 +59,28 @@ def visit(browser, tmp_path):
     assert faults == []
 
 
+@pytest.fixture(scope="module")
+def crowded():
+    """Twelve models with long names."""
+    scores = {f"a long name of model {n}": ff.sigmoid(pl.col("logit") + n * pl.col("random")) for n in range(12)}
+    return ff.evaluate(predictions(), label="y", score=scores, slices="group").report().html
+
+
+def clipped(page):
+    return page.eval_on_selector_all(
+        ".scroll", "all => all.filter(each => each.scrollWidth > each.clientWidth + 1).map(each => each.ariaLabel)"
+    )
+
+
+def confusion(model, threshold):
+    table = ff.evaluate(INCOME, label="income_over_50k", score=model, threshold=threshold).confusion()
+    return [f"{table[cell].item():,}" for cell in ("tp", "fn", "fp", "tn")]
+
+
+def counts(page):
+    return page.locator(".stop:visible .fourfold tr:not(.totals) b").all_inner_texts()
+
+
 def settle(page):
     page.evaluate("new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
     page.wait_for_selector("body[aria-busy=false]", timeout=60_000)
@@ -63,7 +90,7 @@ def assert_every_chart_has_marks(page, least):
     page.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
     settle(page)
     # Reference lines and markers are grey, so only data has a model's colour.
-    coloured = ".role-mark :is([fill='#0072b2'], [stroke='#0072b2'])"
+    coloured = ".role-mark :is([fill='#0072b2'], [stroke='#0072b2'], [fill='#d55e00'], [stroke='#d55e00'])"
     marks = page.eval_on_selector_all(
         ".chart", "(all, s) => all.map(each => each.querySelectorAll(s).length)", coloured
     )
@@ -86,9 +113,9 @@ def test_the_slider_works_by_keyboard_and_its_counts_equal_confusion(visit, inco
     for index, model in enumerate(MODELS):
         page.check(f"[name=explored][value='{index}']")
         stop, places = page.locator(".stop:visible"), set()
-        keys = ["Shift", "PageUp", "ArrowLeft", "End", "Home", "PageUp"]
+        keys = ["Shift", "PageUp", "PageUp", "End", "Home", "PageUp"]
         for key in keys:
-            stop.locator("input").press(key)
+            stop.locator("[type=range]").press(key)
             settle(page)
             threshold = float(stop.locator("[data-text=rule]").inner_text().split()[-1])
             expected = ff.evaluate(INCOME, label="income_over_50k", score=model, threshold=threshold).confusion()
@@ -141,3 +168,82 @@ def test_the_report_draws_inside_a_notebook_frame(visit):
     report = ff.evaluate(predictions(), label="y", score="good", by="week").report(title=HOSTILE[0])
     page = visit(f'<!doctype html><meta charset="utf-8"><link rel="icon" href="data:,">{report._repr_html_()}')
     assert_every_chart_has_marks(page.frames[1], 9)
+
+
+def test_a_threshold_a_number_of_alerts_or_a_precision_can_be_typed(visit, income):
+    page = visit(income)
+    stop = page.locator(".stop:visible")
+    stop.locator("[data-seek=threshold]").fill("0.37")
+    assert counts(page) == confusion("p_hgb", 0.37)
+    stop.locator("[data-seek=threshold]").fill("0.371234")
+    assert "nearest" in stop.locator("output").inner_text()
+    stop.locator("[data-seek=alerts]").fill("1,500")
+    hits = INCOME.top_k(1500, by="p_hgb")["income_over_50k"].sum()
+    assert stop.locator(".sentence").inner_text().startswith(f"1,500 of 16,281 rows flagged, with {hits:,} of")
+    stop.locator("[data-seek=precision]").fill("90%")
+    tp, _, fp, _ = (int(each.replace(",", "")) for each in counts(page))
+    assert 0.9 <= tp / (tp + fp) < 0.905
+
+
+def test_a_link_opens_its_model_and_after_back_the_counts_are_the_chosen_ones(visit, income):
+    page = visit(income)
+    assert counts(page) == confusion("p_hgb", 0.5)
+    page.locator(".findings a[data-model='0']").first.click()
+    assert counts(page) == confusion("p_logistic", 0.5)
+    page.goto("about:blank")
+    page.go_back()
+    settle(page)
+    chosen = MODELS[int(page.locator("[name=explored]:checked").input_value())]
+    assert counts(page) == confusion(chosen, 0.5)
+
+
+def test_every_segment_can_be_found_and_sorted_by_either_model(visit):
+    data = predictions(20_000).with_columns(shop=pl.format("shop {}", pl.col("id") % 200))
+    ev = ff.evaluate(data, label="y", score=["good", "noisy"], slices="shop")
+    page, losses = visit(ev.report().html), ev.metrics("log_loss").sort("estimate", descending=True)
+    names = page.locator(".segments tbody th bdi")
+    page.locator(".segments th button", has_text="Log loss").dblclick()
+    for model in ("good", "noisy"):
+        page.select_option("[data-sorter]", label=model)
+        assert names.first.inner_text() in losses.filter(model=model)["segment"][:2]
+    page.fill("[type=search]", "shop 99")
+    assert names.all_inner_texts() == ["shop 99"]
+    assert page.locator(".segments tbody tr").count() == 2
+
+
+def test_no_table_is_clipped_on_a_laptop_or_on_paper(visit, crowded):
+    page = visit(crowded, viewport={"width": 1280, "height": 800})
+    assert clipped(page) == []
+    # The width of A4 within its margins.
+    page.set_viewport_size({"width": 718, "height": 1000})
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")
+    page.emulate_media(media="print")
+    settle(page)
+    ends = page.eval_on_selector_all("table", "all => all.map(each => each.getBoundingClientRect().right)")
+    assert len(ends) > 20
+    assert max(ends) <= 719
+
+
+def test_a_phone_shows_every_model_and_names_the_reference(visit, income, crowded):
+    for html in (income, crowded):
+        page = visit(html, viewport={"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert not {"Metrics", "Paired differences", "The highest scores"} & set(clipped(page))
+        assert " minus " in page.locator("#models h4:visible").first.inner_text()
+
+
+def test_firefox_draws_the_charts_and_keeps_counts_with_their_model_after_back(driver, income, tmp_path):
+    firefox = shutil.which("firefox-esr")
+    assert firefox, "This test needs `firefox-esr` on the PATH."
+    (path := tmp_path / "report.html").write_text(income, "utf-8")
+    (other := tmp_path / "other.html").write_text("<title>Elsewhere</title>")
+    with driver.firefox.launch(channel="moz-firefox", executable_path=firefox) as opened:
+        page = opened.new_page()
+        page.goto(path.as_uri())
+        assert_every_chart_has_marks(page, 14)
+        page.check("[name=explored][value='0']")
+        assert counts(page) == confusion("p_logistic", 0.5)
+        page.goto(other.as_uri())
+        page.evaluate("history.back()")
+        page.wait_for_selector(".stop:visible")
+        assert counts(page) == confusion(MODELS[int(page.locator("[name=explored]:checked").input_value())], 0.5)

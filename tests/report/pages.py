@@ -70,7 +70,11 @@ def claims(report):
 
 
 def payload(report):
-    return json.loads(re.search(r'<script type="application/json" id="data">(.*?)</script>', report.html)[1])
+    """With the sliders' texts as a record for each position."""
+    data = json.loads(re.search(r'<script type="application/json" id="data">(.*?)</script>', report.html)[1])
+    for slider in data["sliders"].values():
+        slider["texts"] = pl.DataFrame(slider["texts"]).to_dicts()
+    return data
 
 
 def answers(ev, **asked):

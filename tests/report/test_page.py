@@ -15,7 +15,7 @@ from sklearn.metrics import recall_score, roc_auc_score
 
 import fourfold as ff
 from fourfold.report.page import MOST_BYTES
-from tests.report.pages import HOSTILE, REPORTS, hostile, markup, payload, predictions, sections, text
+from tests.report.pages import HOSTILE, REPORTS, claims, hostile, markup, payload, predictions, sections, text
 
 DATA = predictions()
 LONG = DATA.with_columns(id=pl.col("id") // 4).unpivot(["good", "noisy"], index=["y", "id", "week"])
@@ -103,8 +103,14 @@ def test_thousands_of_segments_fit_and_the_bad_one_is_kept():
     ).with_columns(good=pl.when(shop="broken").then(1 - pl.col("good")).otherwise("good"))
     report = ff.evaluate(data, label="y", score=["good", "noisy"], slices="shop").report()
     assert len(report.html.encode()) <= 3_000_000
-    assert "Showing 24 of 3,031 segments" in text(report)
-    assert "3,007 left out" in text(report)
+    assert "show 24 of 3,031 segments" in text(report)
+    assert "holds them all" in text(report)
+    (further,) = payload(report)["segments"]
+    assert len({name for _, name, _, _ in further}) == 3_007
+    _, name, _, rows = further[0]
+    own = data.filter(shop=name)
+    assert rows["1"][0] == f"{own.height}|{own['y'].sum()} pos."
+    assert float(rows["1"][2].split("|")[0]) == pytest.approx(roc_auc_score(own["y"], own["noisy"]), abs=0.005)
     assert re.search(r'scope="rowgroup"[^>]*><bdi>broken<', markup(report))
 
 
@@ -112,12 +118,12 @@ def test_a_page_that_would_be_too_large_drops_segments(monkeypatch):
     assert MOST_BYTES == 3_000_000
     ev = ff.evaluate(DATA, label="y", score="logit", scale="raw", slices=pl.format("{}" + "<" * 200, pl.col("id") % 30))
     whole = ev.report()
-    assert "Showing 24 of 30" in text(whole)
+    assert "show 24 of 30" in text(whole)
     limit = len(whole.html.encode()) - 1
     monkeypatch.setattr("fourfold.report.page.MOST_BYTES", limit)
     report = ev.report()
     assert len(report.html.encode()) <= limit
-    assert int(re.search(r"Showing (\d+) of 30", text(report))[1]) < 24
+    assert int(re.search(r"show (\d+) of 30", text(report))[1]) < 24
 
 
 def test_a_page_that_cannot_fit_ends_with_every_section_at_its_least(monkeypatch):
@@ -240,7 +246,7 @@ def test_a_tally_has_no_paired_section_and_says_when_it_is_approximate(digits):
     assert ("These results come from a tally that pooled" in text(report, "summary")) == (digits is not None)
     assert "There was no search" not in text(report)
     if digits:
-        thresholds = {marker["threshold"] for marker in payload(report)["sliders"]["0"]["markers"]}
+        thresholds = set(payload(report)["sliders"]["0"]["values"]["threshold"])
         assert thresholds - {0.5} <= set(ev.sweep().filter(model="good")["threshold"])
 
 
@@ -256,3 +262,66 @@ def test_a_rare_event_gets_bins_and_thresholds_on_its_own_scale():
     assert "bins of equal size" in text(report, "calibration")
     (decision,) = (chart["columns"] for chart in payload(report)["charts"] if "net_benefit" in chart["columns"])
     assert max(decision["threshold"]) == pytest.approx(20 * data["y"].mean(), rel=1e-3)
+
+
+def test_the_explorer_counts_rows_beside_weights():
+    (slider,) = payload(ff.evaluate(DATA, label="y", score="good", weight="weight").report())["sliders"].values()
+    for position, cut in list(zip(slider["texts"], slider["values"]["threshold"], strict=True))[::20]:
+        flagged = DATA.filter(pl.col("good") >= cut)
+        assert (int(position["alerts"]), int(position["hits"])) == (flagged.height, flagged["y"].sum())
+        assert float(position["flagged"]) == pytest.approx(flagged["weight"].sum(), rel=0.005)
+    assert {1, 17, 250, 500} <= set(slider["values"]["alerts"])
+
+
+def test_names_mislead_nobody():
+    long = "x" * 100
+    names = pl.Series(["(missing)", "ab\u202ecd", f"{long}1{long}", f"{long}2{long}"])
+    report = ff.evaluate(DATA, label="y", score="good", slices=pl.lit(names).gather(pl.col("id") % 4)).report()
+    shown = {html.unescape(each) for each in re.findall(r'scope="rowgroup"[^>]*><bdi>(.*?)</bdi>', markup(report))}
+    assert len(shown) == 4
+    assert {'the text "(missing)"', "ab⟨U+202E⟩cd"} < shown
+    assert "\u202e" not in report.html
+
+
+def test_a_footnote_is_said_once():
+    slices = [(pl.col("id") % 200).alias("a"), (pl.col("id") // 3).alias("b")]
+    shown = markup(ff.evaluate(DATA, label="y", score="good", slices=slices).report())
+    notes = re.findall(r"<li><sup>\w</sup> (.*?)</li>", shown)
+    assert len(notes) == len(set(notes)) > 3
+
+
+def test_verdicts_stand_beside_the_numbers():
+    report = ff.evaluate(DATA, label="y", score="good", slices="group").report(rules=["recall > 0.99", "mcc > 0"])
+    assert re.search(r"Recall fail 0\.\d+ .* MCC pass 0\.\d+", text(report, "summary"))
+    assert len(re.findall(r"fail 0\.\d+", text(report, "subgroups"))) == 3
+
+
+def test_against_must_name_a_slice_and_a_segment():
+    ev = ff.evaluate(DATA, label="y", score="good", slices="group")
+    for against, fix in (({"grop": "a"}, "Did you mean 'group'"), ({"group": "z"}, "'a', 'b', 'c'"), ("a", "maps")):
+        with pytest.raises(ff.InputError, match=fix):
+            ev.report(against=against)
+
+
+def test_the_same_input_gives_the_same_bytes():
+    def report():
+        settings = {"score": ["good", "noisy"], "slices": "group", "by": "week", "weight": "weight"}
+        return ff.evaluate(predictions(3000), label="y", **settings).report(rules="recall > 0.6")
+
+    first, second = report(), report()
+    assert (first.html == second.html, first.markdown == second.markdown) == (True, True)
+
+
+def test_markdown_has_the_findings_and_tables_and_no_markup_of_the_users(tmp_path):
+    from markdown_it import MarkdownIt
+
+    title = "*a* [b](http://c.d) @e #1 `f` | <b>"
+    report = hostile().report(tmp_path / "r.md", title=title, rules="recall > 0.99")
+    written = (tmp_path / "r.md").read_text("utf-8")
+    page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(written)
+    assert set(re.findall(r"<(\w+)", page)) == {*"h2 h3 p ul li strong table thead tbody tr th td".split()}
+    shown = html.unescape(page)
+    assert not re.search(r"[@#]\w|://", shown)
+    for each in (title, HOSTILE[1], HOSTILE[2], *claims(report), "The rule fails."):
+        assert each in shown.replace("\u2060", "")
+    assert f"{roc_auc_score(DATA['y'], DATA['good']):.3f}" in shown

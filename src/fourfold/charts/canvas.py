@@ -17,6 +17,8 @@ from fourfold.charts.text import inert, with_inert_text
 Chart: TypeAlias = alt.LayerChart | alt.FacetChart
 
 SIDE, PANEL_SIDE = 300, 190
+# Significant digits, so that a rare event's rate does not read as 0.0%.
+SHARE_FORMAT = ".4~p"
 _ALTAIR_ROWS = 5000
 
 
@@ -85,7 +87,7 @@ def source(table: pl.DataFrame) -> Any:
 
 def axis(title: str | None, **more: Any) -> alt.Axis:
     # A title set on the channel would be pasted into an expression; one set on the axis is not.
-    settings: dict[str, Any] = {"tickCount": 5, "grid": True} | more
+    settings: dict[str, Any] = {"tickCount": 5, "grid": True, "labelSeparation": 8} | more
     return alt.Axis(title=title and inert(title), **settings)
 
 

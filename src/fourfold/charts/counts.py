@@ -5,7 +5,7 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from fourfold.charts.canvas import Canvas, Chart, axis, guide, tooltips
+from fourfold.charts.canvas import SHARE_FORMAT, Canvas, Chart, axis, guide, tooltips
 from fourfold.charts.curves import SCORE_FORMAT, score_scale
 from fourfold.charts.palette import GREY
 
@@ -28,12 +28,12 @@ def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
             color=canvas.color(table, legend=False),
             # Never so dark that black figures are hard to read.
             opacity=alt.Opacity("share:Q", scale=alt.Scale(domain=[0, 1], range=[0.06, 0.6]), legend=None),
-            tooltip=tooltips(model=None, cell=None, count=count_format, share=".1%"),
+            tooltip=tooltips(model=None, cell=None, count=count_format, share=SHARE_FORMAT),
         ),
         base.mark_text(fontSize=16, fontWeight="bold", dy=-7).encode(text=alt.Text("count:Q", format=count_format)),
         base.mark_text(fontSize=11, dy=11)
         .transform_filter("isValid(datum.share)")
-        .transform_calculate(words="format(datum.share, '.1%') + ' of ' + lower(datum.actual) + 's'")
+        .transform_calculate(words="format(datum.share, '.3~p') + ' of ' + lower(datum.actual) + 's'")
         .encode(text="words:N"),
     ]
     return canvas.finish(layers, cells, columns=3, width=250, height=160)
@@ -54,7 +54,7 @@ def scores(table: pl.DataFrame, canvas: Canvas, is_reversed: bool, span: tuple[f
         ),
         x2="bin_upper:Q",
         y2=alt.Y2Datum(0),
-        tooltip=tooltips(model=None, actual=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=".1%"),
+        tooltip=tooltips(model=None, actual=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=SHARE_FORMAT),
     )
     # In the corners where a useful model leaves the least of each class.
     names = alt.Chart().transform_aggregate(n="count()")

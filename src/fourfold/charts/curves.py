@@ -6,7 +6,18 @@ from typing import Any
 import altair as alt
 import polars as pl
 
-from fourfold.charts.canvas import Canvas, Chart, axis, dashed, diagonal, guide, share_x, share_y, tooltips
+from fourfold.charts.canvas import (
+    SHARE_FORMAT,
+    Canvas,
+    Chart,
+    axis,
+    dashed,
+    diagonal,
+    guide,
+    share_x,
+    share_y,
+    tooltips,
+)
 from fourfold.charts.palette import DASHES, GREY
 from fourfold.charts.text import inert
 
@@ -16,7 +27,7 @@ SCORE_FORMAT = ".4~g"
 def roc(table: pl.DataFrame, canvas: Canvas) -> Chart:
     """Columns: `model, threshold, fpr, tpr`."""
     line = _line(table, canvas).encode(share_x("fpr", "False positive rate"), share_y("tpr", "Recall"))
-    return _finish([diagonal(), *_with_tips(line, fpr=".1%", tpr=".1%")], table, canvas)
+    return _finish([diagonal(), *_with_tips(line, fpr=SHARE_FORMAT, tpr=SHARE_FORMAT)], table, canvas)
 
 
 def pr(table: pl.DataFrame, canvas: Canvas) -> Chart:
@@ -25,13 +36,15 @@ def pr(table: pl.DataFrame, canvas: Canvas) -> Chart:
     line = _line(table, canvas, interpolate="step-before")
     line = line.encode(share_x("recall", "Recall"), share_y("precision", "Precision"))
     no_skill = alt.Chart().transform_aggregate(groupby=["no_skill"], n="count()").mark_rule(**dashed())
-    return _finish([no_skill.encode(y="no_skill:Q"), *_with_tips(line, recall=".1%", precision=".1%")], table, canvas)
+    return _finish(
+        [no_skill.encode(y="no_skill:Q"), *_with_tips(line, recall=SHARE_FORMAT, precision=SHARE_FORMAT)], table, canvas
+    )
 
 
 def gain(table: pl.DataFrame, canvas: Canvas) -> Chart:
     """Columns: `model, threshold, flag_rate, recall`."""
     line = _line(table, canvas).encode(share_x("flag_rate", "Rows flagged"), share_y("recall", "Positives found"))
-    return _finish([diagonal(), *_with_tips(line, flag_rate=".1%", recall=".1%")], table, canvas)
+    return _finish([diagonal(), *_with_tips(line, flag_rate=SHARE_FORMAT, recall=SHARE_FORMAT)], table, canvas)
 
 
 def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
@@ -99,7 +112,7 @@ def thresholds(table: pl.DataFrame, canvas: Canvas, inclusive: bool, span: tuple
         alt.X("threshold:Q", scale=score_scale(span), axis=axis("Threshold")),
         alt.Y("value:Q", axis=axis(names[0] if len(names) == 1 else "Value")),
     )
-    drawn, tips = _with_tips(line, metric=None, value=".3~f")
+    drawn, tips = _with_tips(line, metric=None, value=".3~g")
     return _finish([drawn.encode(strokeDash=dashes), tips], table, canvas)
 
 

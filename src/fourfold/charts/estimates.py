@@ -6,23 +6,26 @@ import altair as alt
 import polars as pl
 
 from fourfold.charts.canvas import Canvas, Chart, axis, dashed, tooltips
-from fourfold.charts.text import inert
+from fourfold.charts.text import inert, told_apart
 
 _TIPS = {"estimate": ".3~g", "lower": ".3~g", "upper": ".3~g", "rows": ","}
-_WIDTH = 420
+_WIDTH, _LONGEST_LABEL = 420, 28
 
 
 def segments(table: pl.DataFrame, canvas: Canvas, title: str | None) -> Chart:
     """A forest plot. Columns: `model, segment, estimate, lower, upper, rows, is_small, overall`."""
     names = table["segment"].unique(maintain_order=True)
-    rows = table.with_columns(place=pl.col("segment").replace_strict(names, range(len(names))))
+    rows = table.with_columns(
+        place=pl.col("segment").replace_strict(names, range(len(names))),
+        label=pl.col("segment").replace_strict(names, told_apart(names.to_list(), _LONGEST_LABEL)),
+    )
     models = [inert(model) for model in canvas.models if model in table["model"]]
     base = alt.Chart().encode(
         alt.Y(
-            "segment:N",
+            "label:N",
             sort=alt.EncodingSortField("place", op="min"),
             scale=alt.Scale(type="band", paddingInner=0, paddingOuter=0),
-            axis=axis(None, ticks=False, domain=False, labelPadding=8, tickBand="extent"),
+            axis=axis(None, ticks=False, domain=False, labelPadding=8, labelLimit=0, tickBand="extent"),
         ),
         yOffset=alt.YOffset("model:N", scale=alt.Scale(domain=models, paddingOuter=0.6)),
     )

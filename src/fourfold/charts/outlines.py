@@ -14,10 +14,11 @@ from fourfold.data.groups import assemble
 from fourfold.data.sample import GROUP, LABEL, SCORE, Sample
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
-from fourfold.tables.curves import ranked_samples, require_sweepable, swept
+from fourfold.tables.curves import PERCENTS, ranked_samples, require_sweepable, swept
 from fourfold.tables.requests import with_options
 
 _AXES = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision"), "gain": ("flag_rate", "recall")}
+_STEPS_FOR_TWO_DIGITS = 50
 
 
 def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> pl.DataFrame:
@@ -133,37 +134,55 @@ def _round_edges(samples: Sequence[Sample], bins: int) -> list[float]:
 
 
 def stops(data: Dataset, metrics: Sequence[Metric[...]], steps: int) -> pl.DataFrame:
-    """The sweep at up to 3 × `steps` thresholds, rising, and at the evaluation's own, which `is_own` marks."""
+    """The sweep at some hundreds of thresholds, rising, and at the evaluation's own, which `is_own` marks.
+
+    `tp rows` and so on count rows, where `tp` adds up weights.
+    """
     results = []
     for sample in ranked_samples(data):
         own = sample.scoring.threshold if isinstance(sample.scoring.threshold, float) else None
-        listed = _stops(sample, steps) + ([] if own is None else [own])
-        table = swept(sample, metrics, list(dict.fromkeys(listed))).collect()
-        table = table.with_columns(is_own=THRESHOLD.eq_missing(own))
-        table = table.sort(~pl.col("is_own"), "threshold").unique(["tp", "fp"], keep="first")
-        table = table.sort(sample.scoring.oriented(THRESHOLD))
-        results.append((sample, table))
-    return _stacked(data, results).cast(dict.fromkeys(CELLS, pl.Float64 if data.spec.is_weighted else pl.Int64))
+        carry = {"rows": sample.count} if sample.is_weighted else {}
+        listed = _stops(sample, running_counts(sample, carry), steps) + ([] if own is None else [own])
+        table = swept(sample, metrics, list(dict.fromkeys(listed)), carry)
+        table = table.with_columns(pl.col(cell).alias(f"{cell} rows") for cell in CELLS if not carry)
+        table = table.with_columns(is_own=THRESHOLD.eq_missing(own)).sort(sample.scoring.oriented(THRESHOLD))
+        results.append((sample, table.collect()))
+    return _stacked(data, results)
 
 
-def _stops(sample: Sample, steps: int) -> list[float]:
-    """Thresholds spread over the scores' range and over each class, so that no marker jumps."""
-    table = running_counts(sample)
+def _stops(sample: Sample, table: pl.DataFrame, steps: int) -> list[float]:
+    """Thresholds spread over the scores' range and over each class, so that no marker jumps; and those likely typed."""
     low, high = _score_range([sample])
     shares = [_share_of_range(low, high), *((cell / cell.max()).fill_nan(0) for cell in (TP, FP))]
     turns = [cut.ne_missing(cut.shift(-1)) for cut in ((share * steps).floor() for share in shares)]
     anchors = table.filter(pl.any_horizontal(turns) | THRESHOLD.eq(high))["threshold"].reverse().to_list()
-    inclusive = sample.scoring.inclusive
+    scoring, digits = sample.scoring, 2 if steps >= _STEPS_FOR_TWO_DIGITS else 1
     if sample.is_pooled:
         # Between two pooled scores the counts are not known.
         return list(anchors)
-    if sample.scoring.scale == "probability":
-        least = sample.scoring.score_of(0.0)
-        first = least if inclusive or low > least else -math.inf
+    if scoring.scale == "probability":
+        least = scoring.score_of(0.0)
+        first = least if scoring.inclusive or low > least else -math.inf
     else:
-        first = float(math.floor(low) if inclusive else math.ceil(low) - 1)
-    between = (_roundest(lower, upper, inclusive) for lower, upper in pairwise(anchors))
-    return [first, *between, *([] if inclusive else [high])]
+        first = float(math.floor(low) if scoring.inclusive else math.ceil(low) - 1)
+    pairs = [*pairwise(anchors), *_around_round_counts(table, digits)]
+    typed = [float(f"{anchor:.{digits}g}") for anchor in anchors]
+    if scoring.scale == "probability" and digits == 2:
+        typed += map(scoring.score_of, PERCENTS)
+    return [
+        first,
+        *(_roundest(lower, upper, scoring.inclusive) for lower, upper in pairs),
+        *(each for each in typed if low <= each <= high),
+        *([] if scoring.inclusive else [high]),
+    ]
+
+
+def _around_round_counts(table: pl.DataFrame, digits: int) -> list[tuple[float, float]]:
+    """For each round number of rows, the scores on either side of the lowest cut that flags no more than that."""
+    flagged = table["tp rows"] + table["fp rows"] if "tp rows" in table else table["tp"] + table["fp"]
+    counts = [lead * 10**power for power in range(len(str(int(flagged[-1])))) for lead in range(1, 10**digits)]
+    ends = flagged.cast(pl.Float64).search_sorted(pl.Series(counts, dtype=pl.Float64) + 1e-6).unique()
+    return [(table["threshold"][end], table["threshold"][end - 1]) for end in ends if 0 < end < table.height]
 
 
 def _roundest(lower: float, upper: float, inclusive: bool) -> float:

@@ -3,9 +3,16 @@
 import altair as alt
 import polars as pl
 
-from fourfold.charts.canvas import SIDE, Canvas, Chart, axis, diagonal, share_x, share_y, source, tooltips
+from fourfold.charts.canvas import SHARE_FORMAT, SIDE, Canvas, Chart, axis, diagonal, share_x, share_y, source, tooltips
 
-_TIPS = {"model": None, "rows": ",", "predicted": ".1%", "observed": ".1%", "lower": ".1%", "upper": ".1%"}
+_TIPS = {
+    "model": None,
+    "rows": ",",
+    "predicted": SHARE_FORMAT,
+    "observed": SHARE_FORMAT,
+    "lower": SHARE_FORMAT,
+    "upper": SHARE_FORMAT,
+}
 _TOPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
 
 

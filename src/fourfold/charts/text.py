@@ -76,7 +76,8 @@ def told_apart(names: Sequence[str], most: int) -> list[str]:
 def _shared(names: Sequence[str]) -> int:
     """How many leading characters can go. A few of those that all share stay, for context."""
     alike = (len(set(characters)) == 1 for characters in zip(*names, strict=False))
-    return max(sum(takewhile(bool, alike)) - 7, 0)
+    spare = sum(takewhile(bool, alike)) - 7
+    return spare if spare > 3 else 0
 
 
 def inert(text: str) -> str:

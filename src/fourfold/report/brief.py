@@ -1,7 +1,8 @@
 """What every section starts from: the rows, what was asked for, and the tables that several sections show."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import polars as pl
 
@@ -11,8 +12,8 @@ from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
 from fourfold.inference.doubts import untrusted
-from fourfold.metrics.catalog import BUILT_IN, Metrics
-from fourfold.metrics.declaration import higher_is_better
+from fourfold.metrics.catalog import BUILT_IN, COUNTS, Metrics
+from fourfold.metrics.declaration import Metric, higher_is_better
 from fourfold.report.tables import Row
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.requests import chosen_metrics, usable
@@ -36,6 +37,7 @@ class Brief:
         reference: str | None = None,
         verdicts: pl.DataFrame | None = None,
         against: Mapping[str, str] | None = None,
+        bounded: Sequence[Metric[...]] = (),
     ) -> None:
         self.data, self.overall = data, data.view(by=[])
         self.models, self.alpha = data.models, 1 - data.spec.level
@@ -44,7 +46,8 @@ class Brief:
         self.reference, self.verdicts, self.against = reference, verdicts, dict(against or {})
         scored = [scoring for scoring in data.scorings.values() if not scoring.is_decision]
         self.thresholds_vary = any(isinstance(scoring.threshold, pl.Expr) for scoring in scored)
-        self.metrics, self.has_own_metrics = chosen_metrics(data, listed), listed is not None
+        self.has_own_metrics = listed is not None
+        self.metrics = chosen_metrics(data, listed) if self.has_own_metrics else self._usual_metrics(bounded)
         self.names = [metric.name for metric in self.metrics]
         self.named = BUILT_IN | dict(zip(self.names, self.metrics, strict=True))
         self.estimates = frames.estimates(self.overall, self.metrics)
@@ -57,7 +60,11 @@ class Brief:
         if listed is None:
             self.judging.sort(key=lambda name: name not in ("roc_auc", "f1"))
         self.lead = (self.judging or self.names)[0]
-        seconds = [name for name in ("recall", *self.names) if name in self.names and name != self.lead]
+        seconds = [
+            name
+            for name in (*["fpr"] * bool(against), "recall", *self.names)
+            if name in self.names and name != self.lead
+        ]
         self.featured = [self.lead, *seconds[:1]]
         leads = defined.filter(metric=self.lead)
         self.standings = leads.sort("estimate", descending=self.sign(self.lead) > 0, maintain_order=True).to_dicts()
@@ -69,6 +76,12 @@ class Brief:
         kinds = ("roc", "pr", "gain") if self.can("roc_auc") and self.has_both_classes else ()
         self.curves = outlines.curves(self.overall, kinds, self.columns)
         self.bins, self.strategy = _bins(self.overall) if self.can("brier") else (pl.DataFrame(), "uniform")
+
+    def _usual_metrics(self, bounded: Sequence[Metric[...]]) -> list[Metric[...]]:
+        """The defaults, and those that rules bound. An audit speaks of the false positive rate."""
+        usual = chosen_metrics(self.data, None)
+        usual = [BUILT_IN["fpr"] if self.against and each.name == "specificity" else each for each in usual]
+        return list({each.name: each for each in (*usual, *bounded) if each.name not in COUNTS}.values())
 
     def can(self, metric: str) -> bool:
         """Whether some model's scores are of a kind that this built-in metric takes."""
@@ -106,11 +119,22 @@ class Brief:
         scoring = sample.scoring
         return scoring.is_decision or (scoring.scale == "probability" and bool(sample.rows.select(is_sure).item()))
 
+    @cached_property
+    def _verdicts_by_place(self) -> dict[tuple[str, str, str], str]:
+        """The worst verdict comes first, and so is written last."""
+        rows = [] if self.verdicts is None else self.verdicts.reverse().iter_rows(named=True)
+        return {(row["model"], row["measure"], row["place"]): row["verdict"] for row in rows}
+
+    def verdict(self, row: Row, place: str = "", of_difference: bool = False) -> str:
+        """That of the rules on this very number, if there are any."""
+        measure = f"change({row['metric']})" if of_difference else row["metric"]
+        return self._verdicts_by_place.get((row["model"], measure, place), "")
+
     def judged(self, row: Row, p: float | None) -> str:
         """Whether a difference is for the better, given its adjusted p-value."""
-        if p is None or p >= self.alpha or not row["difference"]:
+        if p is None or p >= self.alpha or not row["difference"] or _UNTRUSTED in (row["note"] or ""):
             return ""
-        if sign := self.sign(row["metric"]):
+        if (sign := self.sign(row["metric"])) and not row.get("follows_base_rate"):
             return "better" if row["difference"] * sign > 0 else "worse"
         return "higher" if row["difference"] > 0 else "lower"
 

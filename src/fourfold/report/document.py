@@ -8,22 +8,26 @@ from pathlib import Path
 from fourfold.errors import InputError
 from fourfold.writing import replacing, require_replaceable
 
+_MARKDOWN = (".md", ".markdown")
+
 
 @dataclass(frozen=True)
 class Report:
-    """One HTML page that works offline. It shows itself in a notebook; `html` is its text."""
+    """One HTML page that works offline. It shows itself in a notebook; `html` is its text, `markdown` its gist."""
 
     title: str
     html: str = field(repr=False)
+    markdown: str = field(default="", repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the page and return its path. An earlier file is replaced only once the new one is complete."""
+        """Write the page, or Markdown to an .md file, and return the path. An earlier file is replaced only whole."""
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"`path` must name a file, such as 'report.html', not {path!r}.")
         given = Path(path).expanduser()
-        require_replaceable(given, (".html", ".htm"))
+        is_markdown = given.suffix.lower() in _MARKDOWN
+        require_replaceable(given, _MARKDOWN if is_markdown else (".html", ".htm"))
         with replacing(given) as file:
-            file.write(self.html.encode())
+            file.write((self.markdown if is_markdown else self.html).encode())
         return given
 
     def _repr_html_(self) -> str:

@@ -27,7 +27,7 @@ class Gallery:
 
     def __init__(self, models: Sequence[str]) -> None:
         self.canvas = Canvas(models, has_legend=False)
-        self.data: dict[str, Any] = {"charts": []}
+        self.data: dict[str, Any] = {"charts": [], "segments": []}
 
     def curve(self, kind: str, table: pl.DataFrame, marker: alt.Chart | None = None) -> int:
         return self.add(_CURVES[kind](table, self.canvas), marker)
@@ -41,7 +41,7 @@ class Gallery:
             chart.layer = [*chart.layer, marker]
         # As a nested chart it is spared the user's Altair theme, which the page's stylesheet knows nothing of.
         spec = chart.to_dict(validate=False, context={"top_level": False})
-        columns = {each.name: _column(each, each.name in exact) for each in table.drop("order", strict=False)}
+        columns = {each.name: packed(each, each.name in exact) for each in table.drop("order", strict=False)}
         self.data["charts"].append({"spec": spec, "columns": columns})
         return len(self.data["charts"]) - 1
 
@@ -52,7 +52,8 @@ def varied(table: pl.DataFrame, column: str, choices: Sequence[str]) -> pl.DataF
     return table if column == "model" else table.drop(column)
 
 
-def _column(values: pl.Series, is_exact: bool) -> object:
+def packed(values: pl.Series, is_exact: bool) -> object:
+    """A column as the script reads it."""
     if values.dtype == pl.String:
         levels = values.unique(maintain_order=True).to_list()
         return {"levels": levels, "codes": values.replace_strict(levels, range(len(levels))).to_list()}

@@ -32,19 +32,29 @@ def percent(share: float | None, digits: int = 1) -> str:
     """A share that is not quite nothing, or not quite everything, never reads as if it were.
 
     >>> percent(0.2362), percent(0.00004), percent(0.99996), percent(1)
-    ('23.6%', '0.004%', '99.996%', '100%')
+    ('23.6%', '0.0040%', '99.9960%', '100%')
     """
     if share is None:
         return ABSENT
     margin = min(share, 1 - share)
     if margin < _ROUNDING_ERROR:
         return f"{abs(share):.0%}"
-    return f"{share:.{max(digits, math.ceil(-math.log10(margin)) - 2)}%}"
+    return f"{share:.{max(digits, math.ceil(-math.log10(margin)) - 2 + digits)}%}"
 
 
 def exact(value: float) -> str:
     """A threshold, which must read back as the same number."""
     return repr(value + 0.0).removesuffix(".0").replace("-", "−").replace("e−", "e-").replace("inf", "∞")
+
+
+def score(value: float) -> str:
+    """Four digits that say something, also close to 1.
+
+    >>> score(0.123456), score(0.99998765), score(-12)
+    ('0.1235', '0.99998765', '−12')
+    """
+    nines = math.floor(-math.log10(1 - value)) if 0.9 < value < 1 else 0
+    return exact(float(f"{value:.{4 + nines}g}"))
 
 
 def flagging(threshold: float | None, scoring: Scoring) -> str:
@@ -71,6 +81,16 @@ def beside(value: float | None, digits: int) -> str:
     """
     is_small = value is not None and 1e-9 < abs(value) < 10**-digits
     return fixed(value, math.ceil(-math.log10(abs(value))) if value and is_small else digits)
+
+
+def beside_all(values: Iterable[float | None], digits: int) -> str:
+    """One value, or the least and the greatest.
+
+    >>> beside_all([0.5, None, 0.5], 2), beside_all([0.21, 0.19], 2)
+    ('0.50', '0.19 to 0.21')
+    """
+    known = [value for value in values if value is not None]
+    return " to ".join(dict.fromkeys(beside(end(known), digits) for end in (min, max))) if known else ABSENT
 
 
 def digits_for(estimate: float | None, lower: float | None = None, upper: float | None = None) -> int:

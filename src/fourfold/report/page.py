@@ -11,10 +11,11 @@ import jinja2
 
 from fourfold.charts import frames, palette
 from fourfold.charts.labels import label_of, meaning_of
-from fourfold.charts.text import visible
+from fourfold.charts.text import exposed, visible
 from fourfold.report import numbers, tables
 from fourfold.report.brief import Brief
 from fourfold.report.bundle import vega_bundle
+from fourfold.report.digest import digest
 from fourfold.report.document import Report
 from fourfold.report.findings import Answer, first_screen
 from fourfold.report.gallery import Gallery, varied
@@ -27,7 +28,9 @@ def render(title: str, brief: Brief, sections: Sequence[Section]) -> Report:
     html = _filled(title, brief, sections)
     while len(html.encode()) > MOST_BYTES and sum(section.shrink() for section in sections):
         html = _filled(title, brief, sections)
-    return Report(title, html)
+    shown, folded = findings(brief, sections)
+    faults_first = sorted([*shown, *folded], key=lambda each: each.verdict != "off")
+    return Report(title, html, digest(title, brief, sections, faults_first))
 
 
 def findings(brief: Brief, sections: Sequence[Section]) -> tuple[list[Answer], list[Answer]]:
@@ -47,7 +50,7 @@ def _filled(title: str, brief: Brief, sections: Sequence[Section]) -> str:
     hues = "".join(f".hue-{index} {{ --hue: {hue}; }}\n" for index, hue in enumerate(palette.HUES))
     style, scripts = _asset("report.css") + hues, [_vega(), _asset("report.js")]
     policy = (
-        f"default-src 'none'; script-src {' '.join(map(_digest, scripts))}; style-src {_digest(style)}; "
+        f"default-src 'none'; script-src {' '.join(map(_hash, scripts))}; style-src {_hash(style)}; "
         "img-src data:; base-uri 'none'; form-action 'none'"
     )
     return environment.get_template("templates/page.html").render(
@@ -64,7 +67,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(visible=visible, label=label_of, meaning=meaning_of, varied=varied)
+    environment.filters.update(visible=visible, exposed=exposed, label=label_of, meaning=meaning_of, varied=varied)
     environment.globals.update(
         n=numbers, tables=tables, palette=palette, frames=frames, version=metadata.version("fourfold")
     )
@@ -81,5 +84,5 @@ def _vega() -> str:
     return f"/*!\n{_asset('vega-notice.txt')}*/\n{bundle}".replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _digest(text: str) -> str:
+def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"

@@ -69,7 +69,7 @@ def briefed(
     data = replace(data, spec=replace(data.spec, wording=Wording("page")))
     reference = None if reference is None else require_model(reference, "reference", data.models)
     verdicts = judged(data, rules, reference) if parsed else None
-    return Brief(data, None if metrics is None else chosen, reference, verdicts, named)
+    return Brief(data, None if metrics is None else chosen, reference, verdicts, named, bounded)
 
 
 def _named_segments(data: Dataset, against: object) -> dict[str, str]:

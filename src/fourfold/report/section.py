@@ -6,6 +6,7 @@ from functools import cached_property
 
 from fourfold.report.brief import Brief
 from fourfold.report.findings import Answer
+from fourfold.report.tables import Digest
 
 
 class Section:
@@ -32,6 +33,10 @@ class Section:
     def answers(self) -> list[Answer]:
         every = (each for model in self.brief.models for each in self.answer(model))
         return list(dict.fromkeys(replace(each, anchor=each.anchor or self.id) for each in every))
+
+    def digest(self) -> Iterable[Digest]:
+        """Its tables for Markdown, if a pull request needs any."""
+        return ()
 
     def shrink(self) -> bool:
         """Show about half as much, as the page is too large. False if it is at its least."""

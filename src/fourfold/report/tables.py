@@ -1,12 +1,15 @@
 """Frames arranged into the rows and cells that the templates print."""
 
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from string import ascii_letters
 from typing import Any
 
 import polars as pl
 
 Row = dict[str, Any]
-_MOST_NOTES = 12
+_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 def indexed(table: pl.DataFrame, *keys: str) -> dict[tuple[Any, ...], Row]:
@@ -21,13 +24,38 @@ def distinct(table: pl.DataFrame, column: str) -> list[Any]:
     return table[column].unique(maintain_order=True).to_list()
 
 
+@dataclass(frozen=True)
+class Digest:
+    """A table of plain texts. Its first `words` columns hold words, and the rest numbers."""
+
+    heading: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    words: int = 1
+    notes: Sequence[str] = ()
+
+
 @dataclass
 class Notes:
-    """The footnotes of one table, lettered as they are met."""
+    """The page's footnotes. Each sentence is lettered when first met, and printed once, below that section."""
 
     letters: dict[str, str] = field(default_factory=dict)
+    printed: int = 0
 
     def mark(self, note: str | None) -> str:
-        if note and note not in self.letters and len(self.letters) < _MOST_NOTES:
-            self.letters[note] = chr(ord("a") + len(self.letters))
-        return self.letters.get(note, "*") if note else ""
+        sentences = _SENTENCE_END.split(note) if note else []
+        for sentence in sentences:
+            if sentence not in self.letters and len(self.letters) < len(ascii_letters):
+                self.letters[sentence] = ascii_letters[len(self.letters)]
+        return ",".join(dict.fromkeys(self.letters.get(sentence, "*") for sentence in sentences))
+
+    def after(self, text: object, note: str | None) -> str:
+        """For plain text, which has no superscripts."""
+        return f"{text} ({self.mark(note)})" if note else str(text)
+
+    def lines(self) -> list[str]:
+        return [f"({letter}) {note[:400]}" for note, letter in self.unprinted()]
+
+    def unprinted(self) -> list[tuple[str, str]]:
+        fresh, self.printed = list(self.letters.items())[self.printed :], len(self.letters)
+        return fresh

@@ -11,11 +11,19 @@ VERDICTS = ("fail", "undecided", "pass", "skipped")
 
 
 def judged(data: Dataset, rules: Rules, reference: str | None) -> pl.DataFrame:
-    """The table of checks, with each one's `place`, its `metric`, and its `shortfall` as a share of the bound."""
+    """The table of checks, with each one's `place`, what it bounds as `measure`, and its `shortfall` as a share of the bound."""
     checks = frames.held(check_table, data, rules, False, reference)
     terms = pl.DataFrame(
-        [(str(rule), rule.metric.name, rule.bound, 1 if rule.is_floor else -1) for rule in parse_rules(rules)],
-        schema={"rule": pl.String, "metric": pl.String, "bound": pl.Float64, "side": pl.Int64},
+        [
+            (
+                str(rule),
+                rule.metric.name if reference is None else f"change({rule.metric.name})",
+                rule.bound,
+                1 if rule.is_floor else -1,
+            )
+            for rule in parse_rules(rules)
+        ],
+        schema={"rule": pl.String, "measure": pl.String, "bound": pl.Float64, "side": pl.Int64},
         orient="row",
     )
 
@@ -24,9 +32,19 @@ def judged(data: Dataset, rules: Rules, reference: str | None) -> pl.DataFrame:
         return (pl.col("side") * (pl.col("bound") - pl.col(column)) / size).fill_nan(0)
 
     # A few rows can miss a bound by far through chance alone, so a failure that the whole interval shares comes first.
-    is_sure = (pl.min_horizontal(short("lower"), short("upper")) > 0).fill_null(False)
+    vouched = pl.min_horizontal(short("lower"), short("upper"))
     return (
         checks.join(terms.unique("rule", maintain_order=True), on="rule", maintain_order="left")
-        .with_columns(place=frames.place_of(data, checks, frames.keys_of(data)), shortfall=short("estimate"))
-        .sort(pl.col("verdict").cast(pl.Enum(VERDICTS)), ~is_sure, -pl.col("shortfall"), maintain_order=True)
+        .with_columns(
+            place=frames.place_of(data, checks, frames.keys_of(data)),
+            shortfall=short("estimate"),
+            is_sure=vouched.fill_null(0) > 0,
+        )
+        .sort(
+            pl.col("verdict").cast(pl.Enum(VERDICTS)),
+            ~pl.col("is_sure"),
+            -pl.col("shortfall"),
+            -vouched,
+            maintain_order=True,
+        )
     )

@@ -1,6 +1,6 @@
 "use strict";
 (() => {
-  const { charts, sliders } = JSON.parse(document.getElementById("data").textContent);
+  const { charts, sliders, segments } = JSON.parse(document.getElementById("data").textContent);
   const all = (selector, root = document) => [...root.querySelectorAll(selector)];
   document.documentElement.classList.add("scripted");
 
@@ -17,7 +17,7 @@
       gridColor: "currentColor", gridOpacity: 0.13,
       titleColor: "currentColor", titleOpacity: 0.8, titleFontSize: 12, titleFontWeight: "normal", titlePadding: 8,
     },
-    axisYDiscrete: { labelLimit: width * 0.38, labelFontSize: 12, labelOpacity: 1 },
+    axisYDiscrete: { labelFontSize: width < 420 ? 10 : 12, labelOpacity: 1 },
   });
   const HEIGHTS = { square: (width) => Math.min(width - 60, 290), tall: (width) => Math.min(width, 380), wide: () => 230 };
   const drawn = new Map();
@@ -86,11 +86,11 @@
 
   const stops = all(".stop");
   function show(stop) {
-    const slider = sliders[stop.dataset.model], range = stop.querySelector("input");
-    const position = range?.valueAsNumber ?? slider.start, texts = slider.texts[position];
-    for (const field of all("[data-text]", stop)) field.textContent = texts[field.dataset.text];
-    range?.setAttribute("aria-valuetext", `${texts.rule}. ${texts.sentence}`);
-    marker = slider.markers[position];
+    const { texts, values, start } = sliders[stop.dataset.model], range = stop.querySelector("[type=range]");
+    const position = range?.valueAsNumber ?? start;
+    for (const field of all("[data-text]", stop)) field.textContent = texts[field.dataset.text][position];
+    range?.setAttribute("aria-valuetext", `${texts.rule[position]}. ${stop.querySelector(".sentence").textContent}`);
+    marker = Object.fromEntries(Object.entries(values).map(([name, column]) => [name, column[position]]));
     all("#explorer .chart").forEach((element) => enqueue(() => mark(element)));
   }
   function choose() {
@@ -100,41 +100,133 @@
       if (!stop.hidden) show(stop);
     }
   }
+
+  // The page holds some hundreds of thresholds, not every score. Each gives the best position, and a remark on it.
+  const least = (column, cost) => column.reduce((best, value, at) =>
+    (value !== null && cost(value, at) < (best < 0 ? Infinity : cost(column[best], best)) ? at : best), -1);
+  const SEEK = {
+    threshold({ threshold }, wanted) {
+      const at = least(threshold, (value) => Math.abs(value - wanted));
+      return [at, threshold[at] === wanted ? "" : "This is the nearest threshold that the page holds."];
+    },
+    alerts({ alerts }, wanted) {
+      const at = least(alerts, (value) => (value <= wanted ? wanted - value : Infinity));
+      return [at, at < 0 ? "No threshold flags so few." : alerts[at] === wanted ? "" : "This is the most that the page holds within that."];
+    },
+    precision({ precision, alerts }, wanted) {
+      const at = least(precision, (value, place) => (value * 100 >= wanted - 1e-9 ? -alerts[place] : Infinity));
+      return [at, at < 0 ? "No threshold on the page is that precise." : "On new rows, expect a little less."];
+    },
+  };
+  const numberIn = (text) => Number(text.replaceAll("−", "-").replace(/,(?=\d{3}(\D|$))(?<!^-?0,)|[%\s]/g, "") || NaN);
+
   for (const stop of stops) {
-    const range = stop.querySelector("input");
-    range?.addEventListener("input", () => show(stop));
-    stop.querySelector("button")?.addEventListener("click", () => {
-      range.value = sliders[stop.dataset.model].start;
+    const { values, start } = sliders[stop.dataset.model];
+    const range = stop.querySelector("[type=range]"), remark = stop.querySelector("output"), fields = all("[data-seek]", stop);
+    const move = (position, typedIn, text = "") => {
+      fields.filter((field) => field !== typedIn).forEach((field) => { field.value = ""; });
+      if (position >= 0) range.value = position;
+      remark.textContent = text;
       show(stop);
-    });
+    };
+    range?.addEventListener("input", () => move(range.valueAsNumber));
+    stop.querySelector("button")?.addEventListener("click", () => move(start));
+    for (const field of fields) {
+      field.addEventListener("input", () => {
+        const wanted = numberIn(field.value);
+        const [position, text] = Number.isFinite(wanted) ? SEEK[field.dataset.seek](values, wanted) : [-1, field.value && "Type a number."];
+        move(position, field, text);
+      });
+    }
   }
   document.querySelector(".choices")?.addEventListener("change", choose);
   choose();
+  // After Back, a browser may restore the controls once this script has run, and tells nobody.
+  addEventListener("pageshow", () => setTimeout(() => { choose(); redraw(document); }));
 
-  // Sorting keeps a segment's rows together and goes by its first model. Undefined values stay last.
+  // Tables of segments. A segment's rows stay together; those beyond the first few become elements only when shown.
 
-  for (const heading of all("[data-sortable]")) {
-    const button = document.createElement("button"), table = heading.closest("table");
-    button.append(...heading.childNodes);
-    heading.append(button);
-    button.addEventListener("click", () => {
-      const sign = heading.ariaSort === "ascending" ? -1 : 1;
-      all("[aria-sort]", table).forEach((other) => other.removeAttribute("aria-sort"));
-      heading.ariaSort = sign > 0 ? "ascending" : "descending";
-      const key = (body) => sign * (body.rows[0].cells[heading.cellIndex].dataset.value ?? sign * Infinity);
-      table.append(...[...table.tBodies].sort((a, b) => key(a) - key(b) || 0));
-    });
+  const PAGE = 25;
+  const made = (tag, properties, ...children) => {
+    const element = Object.assign(document.createElement(tag), properties);
+    element.append(...children);
+    return element;
+  };
+  const badge = (kind, text) => made("span", { className: `badge ${kind}` }, text);
+
+  function written(body) {
+    const value = (model, fromEnd) => [...body.querySelector(`[data-model="${model}"]`)?.cells ?? []].at(fromEnd)?.dataset.value;
+    const heading = body.querySelector("th");
+    return { name: heading.querySelector("bdi").textContent, place: Number(heading.dataset.value), value, element: () => body };
+  }
+  function unwritten([place, name, isSmall, rows]) {
+    const labels = document.querySelector("#subgroups template")?.content.children;
+    const cell = (packed) => {
+      const [text, interval = "", mark = "", verdict] = packed.split("|");
+      return made("td", {}, ...(verdict ? [badge(verdict, verdict), " "] : []), made("b", {}, text, made("sup", {}, mark)), " ", made("small", {}, interval));
+    };
+    const element = () => {
+      const lines = Object.entries(rows).map(([model, cells]) =>
+        made("tr", {}, ...(labels ? [made("td", { className: "words" }, labels[model].cloneNode(true))] : []), ...cells.map(cell)));
+      lines[0].prepend(made("th", { scope: "rowgroup", rowSpan: lines.length }, made("bdi", {}, name), ...(isSmall ? [" ", badge("", "small")] : [])));
+      return made("tbody", {}, ...lines);
+    };
+    return { name, place, element, value: (model, fromEnd) => numberIn(rows[model]?.at(fromEnd).split("|")[0] ?? "") };
   }
 
+  for (const table of all("[data-segments] table:has([data-sortable])")) {
+    const article = table.closest("article"), long = table.closest("[data-further]");
+    const search = article.querySelector("[type=search]"), sorter = article.querySelector("[data-sorter]");
+    const entries = [...[...table.tBodies].map(written), ...(segments[long?.dataset.further] ?? []).map(unwritten)];
+    let room = PAGE;
+    const list = () => {
+      const heading = table.querySelector("[aria-sort]"), sought = search?.value.trim().toLowerCase() ?? "";
+      let found = entries.filter((entry) => entry.name.toLowerCase().includes(sought));
+      if (heading) {
+        const sign = heading.ariaSort === "ascending" ? 1 : -1, fromEnd = heading.cellIndex - heading.parentNode.cells.length;
+        const keyed = found.map((entry) => [sign * (heading.cellIndex ? entry.value(sorter?.value ?? 0, fromEnd) : entry.place), entry]);
+        // Undefined values stay last.
+        found = keyed.sort(([a], [b]) => Number.isNaN(a) - Number.isNaN(b) || a - b || 0).map(([, entry]) => entry);
+      }
+      table.replaceChildren(table.tHead, ...found.slice(0, room).map((entry) => entry.element()));
+      if (!long) return;
+      long.querySelector("output").textContent = `${Math.min(room, found.length).toLocaleString("en")} of ${found.length.toLocaleString("en")} segments`;
+      long.querySelector(".tools button").hidden = room >= found.length;
+    };
+    for (const heading of all("[data-sortable]", table)) {
+      heading.append(made("button", { onclick() {
+        const next = heading.ariaSort === "ascending" ? "descending" : "ascending";
+        all("[aria-sort]", table).forEach((other) => other.removeAttribute("aria-sort"));
+        heading.ariaSort = next;
+        list();
+      } }, ...heading.childNodes));
+    }
+    for (const control of [search, sorter]) control?.addEventListener("input", list);
+    long?.querySelector(".tools button").addEventListener("click", () => { room *= 4; list(); });
+    list();
+  }
+
+  // Paper has no scroll bar, so a table that is too wide for it is made smaller.
+  const PAPER = 1040;
+  addEventListener("beforeprint", () => {
+    for (const table of all(".scroll table")) {
+      table.style.width = "min-content";
+      table.style.setProperty("--fit", Math.min(1, PAPER / table.offsetWidth));
+      table.style.width = "";
+    }
+  });
   addEventListener("beforeprint", () => {
     const closed = all("details.printed:not([open])");
     closed.forEach((each) => { each.open = true; });
     addEventListener("afterprint", () => closed.forEach((each) => { each.open = false; }), { once: true });
   });
 
-  // In a notebook's frame, following a link would load the notebook itself.
   for (const link of all("a[href^='#']")) {
     link.addEventListener("click", (event) => {
+      // A finding's link opens its own model.
+      const own = document.querySelector(`[name=explored][value="${link.dataset.model}"]`);
+      if (own && !own.checked) own.click();
+      // In a notebook's frame, following a link would load the notebook itself.
       if (location.protocol !== "about:") return;
       event.preventDefault();
       document.getElementById(link.getAttribute("href").slice(1)).scrollIntoView();

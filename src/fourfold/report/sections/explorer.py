@@ -8,17 +8,17 @@ import polars as pl
 
 from fourfold.charts import counts, curves, frames, outlines
 from fourfold.counts.cells import CELLS
-from fourfold.data.sample import defined
+from fourfold.data.sample import LABEL, SCORE, Sample
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.threshold import precision, recall
 from fourfold.report.brief import Brief, trusted
 from fourfold.report.findings import TOO_FEW, Answer
-from fourfold.report.gallery import Gallery, varied
+from fourfold.report.gallery import Gallery, packed, varied
 from fourfold.report.numbers import count, figure, flagging, percent
 from fourfold.report.section import Section
 from fourfold.report.sections.ranking import skill_of_decisions
-from fourfold.report.tables import Row, grouped, indexed
+from fourfold.report.tables import grouped, indexed
 from fourfold.tables.estimates import confusion_table
 
 _RATES = ("flag_rate", "precision", "recall", "specificity", "npv", "accuracy")
@@ -39,7 +39,8 @@ class Explorer(Section):
         if decided := [model for model, scoring in data.scorings.items() if scoring.is_decision]:
             values = frames.estimates(data, rates, None).pivot("metric", index="model", values="estimate")
             cells = frames.held(confusion_table, data).filter(pl.col("model").is_in(decided))
-            stops.append(cells.join(values, on="model").with_columns(is_own=True))
+            sizes = pl.concat(_rows_of_cells(data.sample(model)) for model in decided)
+            stops.append(cells.join(values, on="model").join(sizes, on="model").with_columns(is_own=True))
         self.decided = brief.measured("flag_rate", "recall", "precision")
         each = dict(grouped(pl.concat(stops, how="diagonal_relaxed"), "model"))
         self.sliders = {
@@ -47,6 +48,8 @@ class Explorer(Section):
             for index, model in enumerate(brief.models)
             if (model,) in each
         }
+        best = brief.models.index(brief.best)
+        self.opening = best if best in self.sliders else next(iter(self.sliders))
 
     def answer(self, model: str) -> Iterator[Answer]:
         brief, subject, own = self.brief, self.brief.subject(model), self.decided.filter(model=model)
@@ -97,44 +100,27 @@ class Explorer(Section):
         return charts
 
 
+def _rows_of_cells(sample: Sample) -> pl.DataFrame:
+    flagged = SCORE > 0
+    cells = {"tp": LABEL & flagged, "fp": ~LABEL & flagged, "fn": LABEL & ~flagged, "tn": ~LABEL & ~flagged}
+    sums = ((sample.count * where).sum().alias(f"{cell} rows") for cell, where in cells.items())
+    return sample.rows.select(*sums, model=pl.lit(sample.model))
+
+
 def _slider(stops: pl.DataFrame, scoring: Scoring) -> dict[str, Any]:
-    """One model's positions: the text of each field, and where the charts' markers go."""
-    rows = stops.to_dicts()
-    own = stops["is_own"].arg_true()
+    """One model's positions, by column: the text of each field, and the numbers that markers and typing go by."""
+    own, alerts = stops["is_own"].arg_true(), stops["tp rows"] + stops["fp rows"]
     # Without a threshold to start from, flag about as many rows as are positive.
     start = own[0] if len(own) else (stops["fp"] - stops["fn"]).abs().arg_min()
-    markers = stops.select(defined(pl.col(name)) for name in _MARKED).to_dicts()
-    return {"texts": [_texts(row, scoring) for row in rows], "markers": markers, "start": int(start or 0)}
-
-
-def _texts(row: Row, scoring: Scoring) -> dict[str, str]:
-    rule = "" if row["threshold"] is None else flagging(row["threshold"], scoring)
-    cells = {cell: count(row[cell]) for cell in CELLS}
-    return {"rule": rule, "sentence": _sentence(row)} | cells | {rate: percent(row[rate]) for rate in _RATES}
-
-
-def _sentence(row: Row) -> str:
-    """In natural frequencies, out of enough rows to hold some positives."""
-    total, positives = sum(row[cell] for cell in CELLS), row["tp"] + row["fn"]
-    base = 1000
-    while positives and positives / total * base < 20 and base < 10**9:
-        base *= 10
-    is_literal = isinstance(total, int) and total <= base
-    scale = 1 if is_literal else base / total
-    opening = f"Of {total:,} row{'s' * (total != 1)}" if is_literal else f"Of every {base:,} rows"
-
-    def amount(value: float) -> tuple[str, bool]:
-        """In words, and whether that takes a singular verb."""
-        rounded = round(value * scale)
-        return ("fewer than 1", True) if value and not rounded else (f"{rounded:,}", rounded == 1)
-
-    flagged, one_flagged = amount(row["tp"] + row["fp"])
-    hits, one_hit = amount(row["tp"])
-    missed, one_missed = amount(row["fn"])
-    found = (
-        f"{flagged} {'is' if one_flagged else 'are'} flagged and {hits} of those {'is' if one_hit else 'are'} positive"
-    )
-    misses = f"{missed} {'positive is' if one_missed else 'positives are'} missed"
-    if not row["tp"] + row["fp"]:
-        found = "none is flagged"
-    return f"{opening}, {found}; {misses if row['fn'] else 'no positive is missed'}."
+    counts = {cell: stops[cell] for cell in CELLS} | {"alerts": alerts, "hits": stops["tp rows"]}
+    counts |= {"flagged": stops["tp"] + stops["fp"], "passed": stops["fn"] + stops["tn"]}
+    texts = {"rule": ["" if cut is None else flagging(cut, scoring) for cut in stops["threshold"]]}
+    texts |= {name: list(map(count, values)) for name, values in counts.items()}
+    texts |= {rate: list(map(percent, stops[rate])) for rate in _RATES}
+    values = {name: packed(stops[name], name in ("threshold", "precision")) for name in _MARKED}
+    first = stops.row(0, named=True)
+    totals = {
+        "rows": count(sum(first[f"{cell} rows"] for cell in CELLS)),
+        "positives": count(first["tp rows"] + first["fn rows"]),
+    }
+    return {"texts": texts, "values": values | {"alerts": packed(alerts, True)}, "start": int(start or 0), **totals}

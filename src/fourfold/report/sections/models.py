@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import polars as pl
 
 from fourfold.charts import frames
+from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.inference.measure import ANALYTIC
 from fourfold.metrics.declaration import Metric, definition_of
@@ -12,7 +13,7 @@ from fourfold.report.brief import Brief, trusted
 from fourfold.report.findings import TOO_FEW, Answer, Verdict
 from fourfold.report.numbers import counted, figure
 from fourfold.report.section import Section
-from fourfold.report.tables import Row
+from fourfold.report.tables import Digest, Notes, Row, grouped
 from fourfold.tables.comparison import compare_table
 from fourfold.tables.requests import usable
 
@@ -81,7 +82,7 @@ class Models(Section):
             if not self._is_clear(row):
                 yield Answer(model, "unsure", f"No clear difference in {name} between {own} and {base}.", evidence)
             elif row["gain"] > 0:
-                yield Answer(model, "holds", f"{own} beats {base} on {name}.", evidence)
+                yield Answer(model, "holds", f"{own} beats {base} on {name}.", evidence, 0.99)
             else:
                 # One model must come second. That is a fault only against a reference that it was meant to match.
                 verdict: Verdict = "off" if self.brief.reference else "noted"
@@ -97,18 +98,43 @@ class Models(Section):
             return
         base, other, name = visible(self.base), visible(rival), self.brief.in_sentence(row["metric"])
         if self._is_clear(row) and row["gain"] > 0:
-            yield Answer(self.base, "noted", f"{other} beats {base} on {name}.", self._evidence(row, _ON_THE_SAME_ROWS))
+            yield Answer(
+                self.base, "noted", f"{other} beats {base} on {name}.", self._evidence(row, _ON_THE_SAME_ROWS), 1
+            )
             return
         turned = {end: None if row[was] is None else -row[was] for end, was in _TURNED.items()}
         is_one = len(duels) == 1
         evidence = self._evidence(row | turned, _ON_THE_SAME_ROWS if is_one else f"Against {other}, the difference in")
         if self._is_clear(row):
             claim = f"beats {other} on {name}" if is_one else f"is the best of {len(duels) + 1} models, beyond chance"
-            yield Answer(self.base, "holds", f"{base} {claim}.", evidence)
+            yield Answer(self.base, "holds", f"{base} {claim}.", evidence, 1)
         else:
             claim = f"{base} looks best, but is not clearly better than {other}."
             pair = f"No clear difference in {name} between {base} and {other}."
-            yield Answer(self.base, "unsure", pair if is_one else claim, evidence)
+            yield Answer(self.base, "unsure", pair if is_one else claim, evidence, 1)
+
+    def judged(self, row: Row) -> str:
+        """A row of the table in words. The lead metric is judged as in the answers, and the others among them all."""
+        if row["p_value"] is None:
+            return ""
+        tests = self.tests if row["metric"] == self.brief.lead else max(self.tests, self.comparison["p_value"].count())
+        is_corrected = row["p_value"] < self.brief.alpha <= row["p_value"] * tests
+        unclear = "not clearly different" + f", given {tests} comparisons" * is_corrected
+        return self.brief.judged(row, row["p_value"] * tests) or unclear
+
+    def digest(self) -> Iterator[Digest]:
+        for (model, reference), table in grouped(self.comparison, "model", "reference"):
+            notes = Notes()
+            rows = [
+                [
+                    label_of(self.brief.named[row["metric"]]),
+                    self.judged(row),
+                    notes.after(figure(row, "difference", signed=True), row["note"]),
+                ]
+                for row in table.iter_rows(named=True)
+            ]
+            heading = f"{visible(model)} minus {visible(reference)}"
+            yield Digest(heading, ["Metric", "Verdict", "Difference"], rows, 2, notes.lines())
 
 
 def _differing(brief: Brief) -> list[Metric[...]]:

@@ -11,7 +11,8 @@ from fourfold.report.numbers import beside, figure, fixed
 from fourfold.report.section import Section
 from fourfold.tables.curves import top_k_table
 
-_TOP_SHARES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)
+_TOP_SHARES = tuple(lead / 10**power for power in range(6, 0, -1) for lead in (1, 2, 5))
+_MOST_SHARES = 9
 # Skill runs from 0 for chance to 1. It is a fault if surely under the first, or unproven and under the second.
 _SLIGHT_SKILL, _LITTLE_SKILL = 0.1, 0.2
 
@@ -25,8 +26,9 @@ class Ranking(Section):
 
     def __init__(self, brief: Brief) -> None:
         self.brief, data = brief, brief.overall
-        # A share that holds only a few rows says nothing.
-        shares = [share for share in _TOP_SHARES if (share * brief.estimates["rows"] >= 10).all()] or _TOP_SHARES[-1:]
+        # A share that holds only a few rows says nothing, and the rarer the positives the lower the shares that matter.
+        least = max(10 / min(brief.estimates["rows"]), min(0.01, min(brief.curves["pr"]["no_skill"]) / 10))
+        shares = [share for share in _TOP_SHARES if share >= least][:_MOST_SHARES] or _TOP_SHARES[-1:]
         totals = {sample.model: sample.rows.select(sample.mass.sum()).item() for sample in data.samples()}
         depths = [(model, share, share * total) for model, total in totals.items() for share in shares]
         wanted = pl.DataFrame(depths, schema=["model", "share", "k"], orient="row")

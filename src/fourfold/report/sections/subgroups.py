@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
+from typing import Any
 
 import polars as pl
 
 from fourfold.charts import estimates, frames, outlines
+from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError
@@ -15,9 +18,9 @@ from fourfold.metrics.declaration import definition_of
 from fourfold.report.brief import Brief, trusted
 from fourfold.report.findings import Answer, Verdict
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, varied
-from fourfold.report.numbers import beside, counted, figure, fixed, percent
+from fourfold.report.numbers import ABSENT, beside, count, counted, figure, fixed, percent
 from fourfold.report.section import Section
-from fourfold.report.tables import Row, distinct
+from fourfold.report.tables import Digest, Notes, Row, distinct
 from fourfold.tables.fairness import fairness_table
 from fourfold.tables.gaps import gaps_table
 from fourfold.tables.reliability import calibration_table
@@ -31,6 +34,8 @@ _HARDER = 0.25
 _MOST_SLICES, _MOST_SEGMENTS, _FEW_SEGMENTS = 24, 24, 4
 # Segments times models, over all slices: what fits the page's size with room to spare.
 _MOST_SERIES = 240
+# Cells of the segments beyond those, which the script lists on demand.
+_MOST_CELLS = 75_000
 # A ranking metric or a clustered one is computed afresh on the rest of the rows for each segment.
 _MOST_STACKED_ROWS = 4_000_000
 # The fineness of a curve times the number of curves.
@@ -58,6 +63,7 @@ class Subgroups(Section):
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
         self.ranked = {name: self._by_priority(name) for name in self.slices}
         self.fairness = frames.held(fairness_table, data, frames.FEWEST_ROWS) if brief.can("recall") else None
+        self.further = self._further(_MOST_CELLS // (len(brief.models) * (len(brief.metrics) + 1)))
         series = sum(min(len(segments), self.most) for segments in self.ranked.values()) * len(brief.models)
         kinds = ("roc", "pr") if brief.can("roc_auc") else ()
         self.curves = outlines.curves(data, kinds, max(20, min(120, _CURVE_COLUMNS // series)))
@@ -112,7 +118,21 @@ class Subgroups(Section):
         if self.gaps is not None:
             harmed = _harmed(self.gaps.filter(pl.col("p_adjusted") < self.brief.alpha, slice=name))
             worst = distinct(harmed, "segment")[: (self.most + 1) // 2]
-        return list(dict.fromkeys([*(each for pair in zip(worst, largest, strict=False) for each in pair), *largest]))
+        named = [self.brief.against[name]] if name in self.brief.against else []
+        in_turn = [each for pair in zip(worst, largest, strict=False) for each in pair]
+        return list(dict.fromkeys([*named, *self._failing(name)[:_FEW_SEGMENTS], *in_turn, *largest]))
+
+    def _failing(self, name: str) -> list[str]:
+        verdicts = self.brief.verdicts
+        return [] if verdicts is None else distinct(verdicts.filter(verdict="fail", slice=name), "segment")
+
+    def _further(self, room: int) -> dict[str, int]:
+        """How many more segments each slice lists. Short slices take what they need, and long ones share the rest."""
+        counts = {}
+        for place, name in enumerate(sorted(self.slices, key=lambda name: len(self.ranked[name]))):
+            counts[name] = min(max(len(self.ranked[name]) - self.most, 0), room // (len(self.slices) - place))
+            room -= counts[name]
+        return counts
 
     def answer(self, model: str) -> Iterator[Answer]:
         """A segment where the model is wrong explains the gaps around it, so those are left to the tables."""
@@ -162,9 +182,7 @@ class Subgroups(Section):
         is_fault = _lost(row) >= _HARDER if row["metric"] == "roc_auc" else not was_searched and row["harm"] >= 0.02
         if row["follows_base_rate"]:
             rates = f"{percent(row['base_rate'], 0)} against {percent(row['other_base_rate'], 0)}"
-            evidence += (
-                f" The share of positives differs too, {rates}, which opens such gaps for a sound model as well."
-            )
+            evidence += f" The share of positives differs too, {rates}, which by itself can open such a gap."
         verdict: Verdict = "off" if is_fault and not row["follows_base_rate"] else "noted"
         size = _lost(row) if row["metric"] == "roc_auc" else min(abs(row["difference"]), 1)
         return Answer(row["model"], verdict, claim, evidence, size, anchor=f"slice-{self.slices.index(row['slice'])}")
@@ -188,7 +206,7 @@ class Subgroups(Section):
         )
 
     def name(self, sliced: str, segment: str) -> str:
-        """A value that merely reads as missing is quoted."""
+        """As it is printed. A value that merely reads as missing is quoted."""
         table = self.brief.data.rows.table
         is_text = segment == MISSING_KEY and any(
             not table[column].has_nulls() for column in self.brief.data.spec.slices.get(sliced, ())
@@ -200,11 +218,35 @@ class Subgroups(Section):
         pairs = zip(columns, values, strict=True) if len(columns) == len(values) else [(row["slice"], row["segment"])]
         return " and ".join(f"{visible(column)} is {self.name(column, value)}" for column, value in pairs)
 
+    def digest(self) -> Iterator[Digest]:
+        """The clear gaps against a model; in an audit, all of them."""
+        if self.gaps is None:
+            return
+        brief, gaps = self.brief, trusted(self.gaps)
+        is_clear = (pl.col("p_adjusted") < brief.alpha) & (pl.col("harm") > 0)
+        shown = gaps.filter(is_clear | pl.col("slice").is_in(list(brief.against)))
+        rows = [
+            [
+                self.place(row),
+                visible(row["model"]),
+                label_of(brief.named[row["metric"]]),
+                self.name(row["slice"], row["reference"]),
+                brief.judged(row, row["p_adjusted"]),
+                str(figure(row, "difference", signed=True)),
+            ]
+            for row in shown.sort("harm", descending=True, maintain_order=True).iter_rows(named=True)
+        ]
+        if rows:
+            note = "Where prevalence differs too, a gap is called higher or lower, and not better or worse."
+            yield Digest("Gaps", ["Where", "Model", "Metric", "Against", "Verdict", "Gap"], rows, 5, [note])
+
     def shrink(self) -> bool:
-        """Half the segments, or else half the slices."""
+        """Fewer of the further segments, or else half the segments, or else half the slices."""
         if not self.slices:
             return False
-        if (most := min(self.most, max(len(self.ranked[name]) for name in self.slices))) > _FEW_SEGMENTS:
+        if (listed := sum(self.further.values())) > _MOST_SEGMENTS:
+            self.further = self._further(listed * 2 // 3)
+        elif (most := min(self.most, max(len(self.ranked[name]) for name in self.slices))) > _FEW_SEGMENTS:
             self.most = most // 2
         else:
             self.slices = self.slices[: len(self.slices) // 2]
@@ -214,14 +256,39 @@ class Subgroups(Section):
         """The rows of one slice that the page has room for."""
         return table.filter(pl.col("segment").is_in(self.ranked[name][: self.most]), slice=name).drop("slice")
 
+    def listed(self, gallery: Gallery, name: str, notes: Notes) -> int:
+        """Pack the further segments as `[place, name, is small, rows]`. A row is a model's number and its cells."""
+        brief, own = self.brief, self.estimates.filter(slice=name)
+        further = self.ranked[name][self.most : self.most + self.further[name]]
+        places = {segment: place for place, segment in enumerate(distinct(own, "segment"))}
+        records: dict[str, list[Any]] = {each: [places[each], self.name(name, each), 0, {}] for each in further}
+        for row in own.filter(pl.col("segment").is_in(further)).iter_rows(named=True):
+            record = records[row["segment"]]
+            record[2] = int(row["is_small"])
+            size = f"{count(row['rows'])}|{count(row['positives'])} pos."
+            cells = record[3].setdefault(brief.models.index(row["model"]), [size, *[ABSENT] * len(brief.names)])
+            shown = _figure(row["estimate"], row["lower"], row["upper"])
+            parts = (shown, notes.mark(row["note"]), brief.verdict(row, f"{name}: {row['segment']}"))
+            cells[brief.names.index(row["metric"]) + 1] = "|".join(parts).rstrip("|")
+        gallery.data["segments"].append(list(records.values()))
+        return len(gallery.data["segments"]) - 1
+
     def curves_of(self, name: str) -> dict[str, pl.DataFrame]:
         return {kind: kept for kind, table in self.curves.items() if (kept := self.shown(table, name)).height}
 
-    def forest(self, gallery: Gallery, shown: pl.DataFrame) -> int:
+    def forest(self, gallery: Gallery, name: str, shown: pl.DataFrame) -> int:
+        shown = shown.with_columns(pl.col("segment").replace(MISSING_KEY, self.name(name, MISSING_KEY)))
         overall = self.brief.estimates.select("model", "metric", overall="estimate")
         table = shown.select("segment", *DRAWN).join(overall, on=["model", "metric"], maintain_order="left")
         chart = estimates.segments(varied(table, "metric", self.brief.names), gallery.canvas, None)
         return gallery.add(chart, exact=(*BOUNDED, "overall"))
+
+
+# Small segments have few distinct values between them.
+@lru_cache(maxsize=4096)
+def _figure(estimate: float | None, lower: float | None, upper: float | None) -> str:
+    shown = figure({"estimate": estimate, "lower": lower, "upper": upper})
+    return f"{shown.text}|{shown.interval}"
 
 
 def _harmed(gaps: pl.DataFrame) -> pl.DataFrame:

@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping
 
 import polars as pl
 
+from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.inputs.scoring import Scoring
 from fourfold.report.brief import Brief
 from fourfold.report.findings import Answer
-from fourfold.report.numbers import counted, figure, flagging
+from fourfold.report.numbers import counted, figure, flagging, span
 from fourfold.report.section import Section
 from fourfold.report.sections.models import Models
+from fourfold.report.tables import Digest, Notes, Row, grouped
+from fourfold.report.verdicts import VERDICTS
 
-_VERDICTS = ("fail", "undecided", "pass")
 _SCALES = {"probability": "", "logit": "scores are logits", "raw": "scores are not probabilities"}
 
 
@@ -34,7 +36,7 @@ class Summary(Section):
     @staticmethod
     def worst(checks: pl.DataFrame) -> pl.DataFrame:
         """The checks that share the worst verdict among these."""
-        return checks.filter(verdict=next(each for each in _VERDICTS if each in checks["verdict"]))
+        return checks.filter(verdict=next(each for each in VERDICTS if each in checks["verdict"]))
 
     def banner(self, checks: pl.DataFrame) -> tuple[str, str]:
         worst = self.worst(checks)
@@ -65,8 +67,55 @@ class Summary(Section):
             where = f"for {visible(row['place'])}" if row["place"] else "overall"
             claim = f"{self.brief.subject(model)} breaks the rule {visible(row['rule'])} {where}."
             more = f" That is the worst of {counted(failed.height, 'failed check')}." * (failed.height > 1)
-            evidence = f"It is {figure(row, signed=self.brief.reference is not None)}.{more}"
-            yield Answer(model, "off", claim, evidence, min(row["shortfall"], 1), "rule", "rules")
+            evidence = f"It is {self.value(row)}.{more}"
+            yield Answer(
+                model, "off", claim, evidence, (row["is_sure"] + min(row["shortfall"] or 0, 1)) / 2, "rule", "rules"
+            )
+
+    def digest(self) -> Iterator[Digest]:
+        brief, notes = self.brief, Notes()
+        if brief.verdicts is not None:
+            checks = brief.verdicts.filter((pl.col("verdict") != "pass") | (pl.col("place") == ""))
+            rows = [
+                [
+                    row["verdict"],
+                    row["rule"],
+                    visible(row["model"]),
+                    visible(row["place"] or "overall"),
+                    self.value(row),
+                ]
+                for row in checks.iter_rows(named=True)
+            ]
+            tally = ", ".join(
+                f"{count:,} {name}"
+                for name, count in brief.verdicts["verdict"].rle().struct.unnest().select("value", "len").rows()
+            )
+            if rows:
+                yield Digest("Rules", ["Verdict", "Rule", "Model", "Where", "Value"], rows, 4, [f"Checks: {tally}."])
+        rows = [
+            [label_of(brief.named[name]), *(notes.after(figure(row), row["note"]) for row in own.to_dicts())]
+            for (name,), own in grouped(brief.estimates, "metric")
+        ]
+        yield Digest("Metrics", ["Metric", *map(visible, brief.models)], rows, 1, notes.lines())
+
+    @staticmethod
+    def value(check: Row) -> str:
+        is_change = check["measure"].startswith("change(")
+        return "undefined" if check["estimate"] is None else str(figure(check, signed=is_change))
+
+
+def preamble(brief: Brief) -> Iterator[str]:
+    """What was evaluated, in plain sentences."""
+    spec, dropped = brief.data.spec, brief.data.rows.dropped
+    rule, remark = Summary(brief).flagged_when()
+    facts = [f"Rows: {span(brief.estimates['rows'])}", f"positives: {span(brief.estimates['positives'])}"]
+    facts += [f"flagged when: {rule}" + f" ({remark})" * bool(remark)]
+    facts += [f"{role}: {visible(name)}" for role in ("weight", "cluster") if (name := spec.name(role))]
+    yield "; ".join(facts + [f"rows dropped for missing values: {dropped:,}"] * bool(dropped)) + "."
+    if spec.digits:
+        yield f"These results are approximate: the tally pooled scores to {counted(spec.digits, 'digit')}."
+    if brief.verdicts is not None:
+        yield f"{Summary(brief).banner(brief.verdicts)[1]}."
 
 
 def _rule(scoring: Scoring) -> str:
