@@ -4,10 +4,12 @@ import math
 from collections.abc import Iterator
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from fourfold.charts import frames
-from fourfold.inference.measure import ANALYTIC
+from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inference.notes import written
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.report.brief import Brief, trusted
 from fourfold.report.findings import TOO_FEW, Answer
@@ -15,9 +17,7 @@ from fourfold.report.numbers import beside, figure
 from fourfold.report.section import Section
 from fourfold.report.tables import Row, grouped
 from fourfold.tables.curves import PERCENTS
-from fourfold.tables.estimates import estimated
 from fourfold.tables.reliability import calibration_table
-from fourfold.tables.requests import per_group
 
 # A certain departure from 1 that is smaller than this is not worth a sentence. One within twice this is sound.
 _NOTABLE = {"observed_expected": 0.05, "calibration_slope": 0.1}
@@ -45,9 +45,10 @@ class Calibration(Section):
         data = self.brief.overall
         for (model,), bins in grouped(self.brief.bins, "model"):
             edges = sorted({0.0, *bins["bin_lower"][1:], 1.0})
-            metric = BUILT_IN["ece"].with_options(bins=edges).alias("ece")
-            rows = per_group(data, 1, estimated(data.sample(model), [metric], ANALYTIC, data.spec.level))
-            yield rows.select("metric", "estimate", "note", model=pl.lit(model))
+            with np.errstate(all="ignore"):
+                (error,) = measure(data.sample(model), [BUILT_IN["ece"].with_options(bins=edges)], ANALYTIC)
+                note = written(error.notes(), 1, data.spec.wording)
+                yield pl.DataFrame({"model": model, "metric": "ece", "estimate": error.value, "note": note})
 
     # The fits and the bins each take half the risk. These are computed only once something looks off.
     @cached_property
