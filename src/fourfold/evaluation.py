@@ -14,21 +14,27 @@ from fourfold.inputs.arrays import Array, Arrays, is_array, tabled
 from fourfold.inputs.classes import has_classes
 from fourfold.inputs.columns import Classes, Column
 from fourfold.inputs.models import Scales, Scores
-from fourfold.inputs.options import Bins, Missing, choice, number
+from fourfold.inputs.options import Bins, MissingOrEstimate, choice, number
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Direction
 from fourfold.inputs.source import Source
 from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec, Thresholds
 from fourfold.metrics.catalog import MetricLike, Metrics, Rules
+from fourfold.tables.changes import changes_table
 from fourfold.tables.checks import check_table
 from fourfold.tables.comparison import compare_table
 from fourfold.tables.curves import curve_table, decision_table, roc_table, sweep_table, top_k_table
+from fourfold.tables.drift import drift_table
 from fourfold.tables.estimates import confusion_table, metrics_table
+from fourfold.tables.explanation import explain_table
 from fourfold.tables.fairness import fairness_table
 from fourfold.tables.gaps import gaps_table
 from fourfold.tables.matrix import matrix_table
 from fourfold.tables.pooling import pool_table
+from fourfold.tables.recalibration import recalibrating
 from fourfold.tables.reliability import calibration_table, decomposition_table
+from fourfold.tables.sample_size import sample_size_table
+from fourfold.tables.smooth import calibration_curve_table
 from fourfold.tables.thresholds import choose_threshold_table
 from fourfold.tables.weak_slices import weak_slices_table
 
@@ -76,6 +82,8 @@ class Evaluation(Generic[FrameT]):
         self, metrics: Metrics | None = None, *, interval: Interval = "analytic", resamples: int = 1000, seed: int = 0
     ) -> FrameT:
         """`metric, estimate, lower, upper, std_error, no_skill, rows, positives, note`.
+
+        With `missing="estimate"`, also `labelled`.
 
         >>> ev = ff.evaluate({"y": [0, 0, 1, 1], "p": [0.1, 0.4, 0.35, 0.8]}, label="y", score="p")
         >>> ev.metrics(["roc_auc", "recall"]).select("metric", "estimate").rows()
@@ -141,22 +149,16 @@ class Evaluation(Generic[FrameT]):
 
     def calibration_curve(self) -> FrameT:
         """`predicted, observed, lower, upper`: the smooth calibration curve, with its band."""
-        from fourfold.tables.smooth import calibration_curve_table
-
         return cast(FrameT, calibration_curve_table(self._data))
 
     def recalibration(
         self, method: Literal["logistic", "isotonic", "smooth"] = "logistic", *, model: str | None = None
     ) -> pl.Expr:
         """An expression that turns the score column of other data into calibrated probabilities."""
-        from fourfold.tables.recalibration import recalibrating
-
         return recalibrating(self._data, method, model)
 
     def sample_size(self, metrics: Metrics | None = None, *, width: float) -> FrameT:
         """`metric, rows, positives, note`: what a sample like this one needs for intervals that narrow."""
-        from fourfold.tables.sample_size import sample_size_table
-
         return cast(FrameT, sample_size_table(self._data, metrics, width))
 
     def decomposition(self) -> FrameT:
@@ -249,20 +251,14 @@ class Evaluation(Generic[FrameT]):
 
         The score comes first, as `(score)`. `reference` picks `by` groups; by default it is the first.
         """
-        from fourfold.tables.drift import drift_table
-
         return cast(FrameT, drift_table(self._data, columns, reference, bins))
 
     def changes(self, metrics: Metrics | None = None, *, over: str | None = None, fdr: float = 0.05) -> FrameT:
         """`metric, since, before, after, difference, lower, upper, p_adjusted`: lasting shifts along a `by` column."""
-        from fourfold.tables.changes import changes_table
-
         return cast(FrameT, changes_table(self._data, metrics, over, fdr))
 
     def explain(self, metric: MetricLike, *, reference: pl.Expr | None = None) -> FrameT:
         """`metric, mix, within, note`: each segment's part in how a `by` group differs from the reference."""
-        from fourfold.tables.explanation import explain_table
-
         return cast(FrameT, explain_table(self._data, metric, reference))
 
     @property
@@ -297,7 +293,8 @@ class _Options(TypedDict, total=False):
     positive: Positive | None
     scale: Scales
     inclusive: bool
-    missing: Missing
+    missing: MissingOrEstimate
+    prevalence: float | None
     level: float
     direction: Direction
 
@@ -328,20 +325,20 @@ class _ArraySettings(_Options, total=False):
 
 @overload
 def evaluate(
-    data: pl.LazyFrame, *, label: Labels, score: Scores | ClassScores, **settings: Unpack[_Settings]
+    data: pl.LazyFrame, *, label: Labels | None = None, score: Scores | ClassScores, **settings: Unpack[_Settings]
 ) -> Evaluation[pl.LazyFrame]: ...
 @overload
 def evaluate(
-    data: Table, *, label: Labels, score: Scores | ClassScores, **settings: Unpack[_Settings]
+    data: Table, *, label: Labels | None = None, score: Scores | ClassScores, **settings: Unpack[_Settings]
 ) -> Evaluation[pl.DataFrame]: ...
 @overload
 def evaluate(
-    *, label: Array | Mapping[Any, Array], score: Arrays | ClassScores, **settings: Unpack[_ArraySettings]
+    *, label: Array | Mapping[Any, Array] | None = None, score: Arrays | ClassScores, **settings: Unpack[_ArraySettings]
 ) -> Evaluation[pl.DataFrame]: ...
 def evaluate(
     data: pl.LazyFrame | Table | None = None,
     *,
-    label: Labels | Array | Mapping[Any, Array],
+    label: Labels | Array | Mapping[Any, Array] | None = None,
     score: Scores | Arrays | ClassScores,
     by: Column | Sequence[Column] | Arrays = (),
     slices: Slices | Arrays = (),
@@ -354,10 +351,11 @@ def evaluate(
     cluster: Column | Array | None = None,
     model: Column | Array | None = None,
     row_id: Column | Array | None = None,
-    missing: Missing = "raise",
+    missing: MissingOrEstimate = "raise",
     level: float = 0.95,
     direction: Direction = "higher",
     fold: Column | Sequence[Column] | Arrays = (),
+    prevalence: float | None = None,
 ) -> Evaluation[Any]:
     """Name the columns once, then ask for tables, charts and a report. A LazyFrame gives LazyFrames.
 
@@ -366,6 +364,7 @@ def evaluate(
             Without it, each column is an array, and `score`, `by` and `slices` may map names to arrays.
         label: The true class. Like every column argument, a name or an expression.
             Where a row can have several classes, a list of them, or a mapping from class to a column of 0 and 1.
+            Without it, only what needs no label works: `flag_rate`, its gaps, demographic parity and `drift`.
         score: One column, several, a selector, or a mapping from model name to column. For more than two classes,
             `ff.classes(...)` in place of a column.
         by: Columns that split every result, as in `group_by`.
@@ -379,18 +378,21 @@ def evaluate(
         cluster: Marks rows that are not independent, such as one patient's. Changes only intervals and p-values.
         model: In long data, the column that names the model.
         row_id: Names each row. It pairs the models' rows in long data, and an id that recurs draws a warning.
-        missing: Whether a missing label, score or weight raises an error or drops its row.
+        missing: Whether a missing label, score or weight raises an error or drops its row. With "estimate", a row
+            that lacks only its label stays, and counts by the chance that labelled rows of its score are positive.
         level: The confidence level of every interval.
         direction: Whether a "higher" or a "lower" score means positive. Thresholds stay in the score's units.
         fold: The fold of a cross-validation; if it was repeated, the repeat and then the fold. `metrics`, `compare`
             and `check` then give the mean over folds.
+        prevalence: If the classes were sampled apart, the share of positives in the population. Results are then
+            that population's, and intervals take the class sizes as fixed.
 
     >>> ff.evaluate(label=[0, 0, 1, 1], score=[0.1, 0.4, 0.35, 0.8]).metrics("roc_auc")["estimate"].item()
     0.75
     """
     given = dict(locals())
     if data is None:
-        given |= {"label": Classes(label)} if has_classes(score) else {}
+        given |= {"label": Classes(label)} if has_classes(score) and label is not None else {}
         data, columns = tabled({name: given[name] for name in COLUMN_ARGUMENTS if _is_column(name, given[name])})
         given |= columns
     source = Source.of(data, [given[name] for name in COLUMN_ARGUMENTS])
@@ -400,7 +402,7 @@ def evaluate(
 def _is_column(argument: str, value: object) -> bool:
     if argument == "threshold":
         return is_array(value) and not isinstance(value, pl.DataFrame)
-    return argument in ("label", "score") or not (value is None or (isinstance(value, list | tuple) and not value))
+    return argument == "score" or not (value is None or (isinstance(value, list | tuple) and not value))
 
 
 def worded(evaluation: Evaluation[FrameT], wording: Wording) -> Evaluation[FrameT]:
