@@ -178,8 +178,10 @@ def test_a_threshold_a_number_of_alerts_or_a_precision_can_be_typed(visit, incom
     stop.locator("[data-seek=threshold]").fill("0.371234")
     assert "nearest" in stop.locator("output").inner_text()
     stop.locator("[data-seek=alerts]").fill("1,500")
-    hits = INCOME.top_k(1500, by="p_hgb")["income_over_50k"].sum()
-    assert stop.locator(".sentence").inner_text().startswith(f"1,500 of 16,281 rows flagged, with {hits:,} of")
+    # Two rows tie at the 1,500th place.
+    top = INCOME.filter(pl.col("p_hgb").rank("max", descending=True) <= 1500)
+    hits = top["income_over_50k"].sum()
+    assert stop.locator(".sentence").inner_text().startswith(f"{top.height:,} of 16,281 rows flagged, with {hits:,} of")
     stop.locator("[data-seek=precision]").fill("90%")
     tp, _, fp, _ = (int(each.replace(",", "")) for each in counts(page))
     assert 0.9 <= tp / (tp + fp) < 0.905
@@ -202,6 +204,7 @@ def test_every_segment_can_be_found_and_sorted_by_either_model(visit):
     ev = ff.evaluate(data, label="y", score=["good", "noisy"], slices="shop")
     page, losses = visit(ev.report().html), ev.metrics("log_loss").sort("estimate", descending=True)
     names = page.locator(".segments tbody th bdi")
+    settle(page)
     page.locator(".segments th button", has_text="Log loss").dblclick()
     for model in ("good", "noisy"):
         page.select_option("[data-sorter]", label=model)
@@ -238,7 +241,7 @@ def test_firefox_draws_the_charts_and_keeps_counts_with_their_model_after_back(d
     (path := tmp_path / "report.html").write_text(income, "utf-8")
     (other := tmp_path / "other.html").write_text("<title>Elsewhere</title>")
     with driver.firefox.launch(channel="moz-firefox", executable_path=firefox) as opened:
-        page = opened.new_page()
+        page = opened.new_page(**dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null"))
         page.goto(path.as_uri())
         assert_every_chart_has_marks(page, 14)
         page.check("[name=explored][value='0']")

@@ -1,7 +1,9 @@
 """Sample predictions, and a reader for what a page shows without its script."""
 
+import base64
 import json
 import re
+import zlib
 from html import unescape
 from pathlib import Path
 
@@ -74,7 +76,7 @@ def payload(report):
     data = json.loads(re.search(r'<script type="application/json" id="data">(.*?)</script>', report.html)[1])
     for slider in data["sliders"].values():
         slider["texts"] = pl.DataFrame(slider["texts"]).to_dicts()
-    return data
+    return data | {"segments": [json.loads(zlib.decompress(base64.b64decode(each))) for each in data["segments"]]}
 
 
 def answers(ev, **asked):

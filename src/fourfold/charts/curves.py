@@ -50,7 +50,7 @@ def gain(table: pl.DataFrame, canvas: Canvas) -> Chart:
 def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
     """Columns: `model, threshold, net_benefit, flag_all`, with the threshold as a probability."""
     top = table.select(pl.max_horizontal(pl.col("net_benefit", "flag_all").max())).item() or 0
-    top = top if top > 0 else 1
+    top = float(f"{top:.3g}") if top > 0 else 1
     # Net benefit falls without bound, and all that matters of a harmful policy is that it lies below zero.
     scale = alt.Scale(domain=[-0.15 * top, 1.05 * top], nice=False)
     width = min(1, table.select(pl.col("threshold").max() * 1.02).item())

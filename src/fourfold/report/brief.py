@@ -11,6 +11,7 @@ from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
+from fourfold.errors import Message, Wording
 from fourfold.inference.doubts import untrusted
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, Metrics
 from fourfold.metrics.declaration import Metric, higher_is_better
@@ -27,6 +28,22 @@ def trusted(table: pl.DataFrame) -> pl.DataFrame:
     """The rows whose interval can support a finding."""
     is_doubted = pl.col("note").str.contains(_UNTRUSTED, literal=True).fill_null(False)
     return table.drop_nulls(["lower", "upper"]).filter(~is_doubted)
+
+
+class _Listener(Wording):
+    def __init__(self) -> None:
+        super().__init__("page")
+        self.heard: list[str] = []
+
+    def warn(self, message: Message) -> None:
+        if (text := self.of(message)) not in self.heard:
+            self.heard.append(text)
+
+
+def listening(data: Dataset) -> tuple[Dataset, list[str]]:
+    """The same rows, and a list that gathers what tables would warn of, so that the page can say it."""
+    listener = _Listener()
+    return replace(data, spec=replace(data.spec, wording=listener)), listener.heard
 
 
 class Brief:

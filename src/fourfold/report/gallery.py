@@ -1,5 +1,8 @@
 """The page's charts, packed as specifications and columns of data for its script."""
 
+import base64
+import json
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,6 +23,7 @@ _CURVES = {
 # What a chart of estimates reads. Its axis zooms to the intervals, so rounding those could show.
 BOUNDED = ("estimate", "lower", "upper")
 DRAWN = ("model", "metric", *BOUNDED, "rows", "is_small")
+_GIVEN = ("threshold", "position", "bin_lower", "bin_upper")
 
 
 class Gallery:
@@ -33,7 +37,7 @@ class Gallery:
         return self.add(_CURVES[kind](table, self.canvas), marker)
 
     def add(self, chart: Any, marker: alt.Chart | None = None, exact: Sequence[str] = ()) -> int:
-        """Pack a chart and return its number. Floats keep four digits, unless their column is `exact`."""
+        """Pack a chart and return its number. Floats keep four digits; in an `exact` column six, or all."""
         rows = chart.data
         table = rows if isinstance(rows, pl.DataFrame) else pl.DataFrame(rows["values"], infer_schema_length=None)
         chart.data = alt.NamedData("rows")
@@ -60,4 +64,14 @@ def packed(values: pl.Series, is_exact: bool) -> object:
     if not values.dtype.is_float():
         return values.to_list()
     finite = values.set(~values.is_finite().fill_null(True), None)
-    return [value if is_exact or value is None else float(f"{value:.4g}") for value in finite]
+    if is_exact and values.name in _GIVEN:
+        return finite.to_list()
+    # Sums end in other bits when threads add them in another order, and the same rows must give the same page.
+    return [None if value is None else float(f"{value:.{6 if is_exact else 4}g}") for value in finite]
+
+
+def compressed(records: object) -> str:
+    """JSON that the script inflates, which takes a third of the room."""
+    return base64.b64encode(
+        zlib.compress(json.dumps(records, separators=(",", ":"), ensure_ascii=False).encode())
+    ).decode()

@@ -11,7 +11,7 @@ VERDICTS = ("fail", "undecided", "pass", "skipped")
 
 
 def judged(data: Dataset, rules: Rules, reference: str | None) -> pl.DataFrame:
-    """The table of checks, with each one's `place`, what it bounds as `measure`, and its `shortfall` as a share of the bound."""
+    """The checks, with each one's `place`, the `measure` that it bounds, and its relative `shortfall`."""
     checks = frames.held(check_table, data, rules, False, reference)
     terms = pl.DataFrame(
         [

@@ -154,6 +154,9 @@
   };
   const badge = (kind, text) => made("span", { className: `badge ${kind}` }, text);
 
+  const inflated = (text) => new Response(
+    new Blob([Uint8Array.from(atob(text), (each) => each.charCodeAt(0))]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+
   function written(body) {
     const value = (model, fromEnd) => [...body.querySelector(`[data-model="${model}"]`)?.cells ?? []].at(fromEnd)?.dataset.value;
     const heading = body.querySelector("th");
@@ -177,7 +180,7 @@
   for (const table of all("[data-segments] table:has([data-sortable])")) {
     const article = table.closest("article"), long = table.closest("[data-further]");
     const search = article.querySelector("[type=search]"), sorter = article.querySelector("[data-sorter]");
-    const entries = [...[...table.tBodies].map(written), ...(segments[long?.dataset.further] ?? []).map(unwritten)];
+    const entries = [...table.tBodies].map(written);
     let room = PAGE;
     const list = () => {
       const heading = table.querySelector("[aria-sort]"), sought = search?.value.trim().toLowerCase() ?? "";
@@ -203,7 +206,7 @@
     }
     for (const control of [search, sorter]) control?.addEventListener("input", list);
     long?.querySelector(".tools button").addEventListener("click", () => { room *= 4; list(); });
-    list();
+    if (long) enqueue(async () => { (await inflated(segments[long.dataset.further])).forEach((each) => entries.push(unwritten(each))); list(); });
   }
 
   // Paper has no scroll bar, so a table that is too wide for it is made smaller.

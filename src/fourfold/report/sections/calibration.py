@@ -144,5 +144,5 @@ def _in_words(row: Row) -> str:
 
 def _decision_chances(brief: Brief) -> list[float]:
     """For a rare event, the thresholds worth weighing lie below the default's first few."""
-    top = 20 * brief.curves["pr"].select(pl.col("no_skill").max()).item()
+    top = float(f"{20 * max(brief.curves['pr']['no_skill']):.4g}")
     return PERCENTS if top > 0.5 else [top * step / 100 for step in range(1, 101)]

@@ -15,9 +15,9 @@ from fourfold.errors import InputError
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import definition_of
-from fourfold.report.brief import Brief, trusted
+from fourfold.report.brief import Brief, listening, trusted
 from fourfold.report.findings import Answer, Verdict
-from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, varied
+from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, compressed, varied
 from fourfold.report.numbers import ABSENT, beside, count, counted, figure, fixed, percent
 from fourfold.report.section import Section
 from fourfold.report.tables import Digest, Notes, Row, distinct
@@ -35,7 +35,7 @@ _MOST_SLICES, _MOST_SEGMENTS, _FEW_SEGMENTS = 24, 24, 4
 # Segments times models, over all slices: what fits the page's size with room to spare.
 _MOST_SERIES = 240
 # Cells of the segments beyond those, which the script lists on demand.
-_MOST_CELLS = 75_000
+_MOST_CELLS = 120_000
 # A ranking metric or a clustered one is computed afresh on the rest of the rows for each segment.
 _MOST_STACKED_ROWS = 4_000_000
 # The fineness of a curve times the number of curves.
@@ -56,8 +56,9 @@ class Subgroups(Section):
         )
         data = brief.overall.view(slices=self.slices, overall=False)
         self.most = max(2, min(_MOST_SEGMENTS, _MOST_SERIES // (len(self.slices) * len(brief.models))))
+        heard, self.remarks = listening(data)
         with ThreadPoolExecutor(1) as aside:
-            search = aside.submit(_weak_slices, data) if brief.can("roc_auc") else None
+            search = aside.submit(_weak_slices, heard) if brief.has_both_classes else None
             self.estimates = frames.estimates(data, brief.metrics)
             self.gaps = self._gaps(data)
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
@@ -270,7 +271,7 @@ class Subgroups(Section):
             shown = _figure(row["estimate"], row["lower"], row["upper"])
             parts = (shown, notes.mark(row["note"]), brief.verdict(row, f"{name}: {row['segment']}"))
             cells[brief.names.index(row["metric"]) + 1] = "|".join(parts).rstrip("|")
-        gallery.data["segments"].append(list(records.values()))
+        gallery.data["segments"].append(compressed(list(records.values())))
         return len(gallery.data["segments"]) - 1
 
     def curves_of(self, name: str) -> dict[str, pl.DataFrame]:
@@ -311,5 +312,5 @@ def _weak_slices(data: Dataset) -> tuple[pl.DataFrame | None, str | None]:
     try:
         return frames.held(weak_slices_table, data, list(columns.values()), None, 2, 50, 1 - data.spec.level), None
     except InputError as refusal:
-        # The rows passed their checks above, so this is a continuous column or an oversized search.
+        # The rows passed their checks above, so this is an oversized search.
         return None, str(refusal)
