@@ -213,18 +213,32 @@ class _Unpaired(Combination):
     """On different rows, the interval is put together from each part's own (Newcombe; Zou and Donner)."""
 
     def bounds(self, z: Floats) -> Bounds:
-        link, back = (np.log, np.exp) if self.of_logs else (np.asarray, np.asarray)
+        if self.of_logs:
+            return self._of_ratio(z)
         # How far each part can pull the whole down, and up.
         pulls = []
         for part, weight in zip(self.parts, self.weights, strict=True):
-            ends = [weight * (link(bound) - link(part.value)) for bound in part.bounds(z)]
+            ends = [weight * (bound - part.value) for bound in part.bounds(z)]
             pulls.append(ends if weight > 0 else ends[::-1])
 
         def reach(side: int) -> Floats:
             shared = sum(2 * r * pulls[i][side] * pulls[j][side] for (i, j), r in self._correlations.items())
             return np.asarray(np.sqrt(np.maximum(sum(pull[side] ** 2 for pull in pulls) + shared, 0)))
 
-        return back(link(self.value) - reach(0)), back(link(self.value) + reach(1))
+        return self.value - reach(0), self.value + reach(1)
+
+    def _of_ratio(self, z: Floats) -> Bounds:
+        """The ratios r at which the interval of a - r b reaches zero, as in Fieller's. It also serves where a is 0."""
+        (a, b), (of_a, of_b) = (part.value for part in self.parts), (part.bounds(z) for part in self.parts)
+        correlation, ends = -self._correlations.get((0, 1), np.zeros(1)), []
+        for side in (0, 1):
+            up, down = np.abs(of_a[side] - a), np.abs(of_b[1 - side] - b)
+            half = a * b - np.where(correlation == 0, 0, correlation * up * down)
+            square, constant = b * b - down * down, a * a - up * up
+            root = half + np.sqrt(np.maximum(half * half - square * constant, 0))
+            end = np.where(square > 0, root / square, np.inf) if side else np.where(constant > 0, constant / root, 0)
+            ends.append(np.where(np.isnan(self.value + up + down), np.nan, end))
+        return ends[0], ends[1]
 
     @cached_property
     def _correlations(self) -> dict[tuple[int, int], Floats]:
@@ -248,7 +262,8 @@ class _Unpaired(Combination):
     def notes(self) -> list[Note]:
         first, *others = self.parts
         theirs = [note for other in others for note in other.notes()]
-        return first.notes() + first_that_applies(~np.isnan(first.value), theirs)
+        by_zero = (np.isnan(self.value), "Undefined: the reference is zero.")
+        return first.notes() + first_that_applies(~np.isnan(first.value), [*theirs, by_zero])
 
     def doubts(self) -> list[Doubt]:
         return [doubt for part in self.parts for doubt in part.doubts()]

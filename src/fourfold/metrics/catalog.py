@@ -1,6 +1,7 @@
 """The built-in metrics by name, and the reading of lists of metrics and of rules."""
 
 import ast
+import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -34,17 +35,21 @@ DEFAULTS = (
 )
 
 
-def _count(name: str, cells: Sequence[str]) -> Metric[...]:
+def _count(name: str, cells: Sequence[str], **traits: Any) -> Metric[...]:
     def formula(c: Counts) -> pl.Expr:
         return pl.sum_horizontal(getattr(c, cell) for cell in cells)
 
     formula.__name__ = name
-    return declare_threshold(best=None, bounds=(0, float("inf")), reads_label=name != "flagged")(formula)
+    return declare_threshold(best=None, bounds=(0, math.inf), **traits)(formula)
 
 
 # A rule may bound these as well.
 COUNTED_CELLS = {cell: (cell,) for cell in CELLS} | {"flagged": ("tp", "fp")}
-COUNTS = {name: _count(name, cells) for name, cells in COUNTED_CELLS.items()}
+COUNTS = {name: _count(name, cells, reads_label=name != "flagged") for name, cells in COUNTED_CELLS.items()}
+# And these, which `check` reads from elsewhere. As metrics they only carry a name, a range and what they need.
+FACTS = {
+    name: _count(name, CELLS, needs="label", reads_label=name == "positives") for name in ("rows", "positives", "psi")
+}
 
 
 def parsed(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[...]:
@@ -106,14 +111,23 @@ _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
 _RULE = re.compile(r"(?P<metric>.+?)(?P<sign>[<>]=?)(?P<bound>[^<>=]+)", re.DOTALL)
 
 
+_CONTRAST = re.compile(r"(change|ratio|gap)\s*\((.*)\)", re.DOTALL)
+
+
 @dataclass(frozen=True)
 class Rule:
     metric: Metric[...]
     sign: str
     bound: float
+    # The metric's "value", its "change" from the baseline model, its "ratio" or "gap" to the highest segment; a fact.
+    kind: str = "value"
+
+    @property
+    def name(self) -> str:
+        return self.metric.name if self.kind in ("value", *FACTS) else f"{self.kind}({self.metric.name})"
 
     def __str__(self) -> str:
-        return f"{self.metric.name} {self.sign} {repr(self.bound).removesuffix('.0')}"
+        return f"{self.name} {self.sign} {repr(self.bound).removesuffix('.0')}"
 
     @property
     def is_floor(self) -> bool:
@@ -121,10 +135,12 @@ class Rule:
 
     def require_attainable(self, of_difference: bool = False) -> None:
         """A rule such as "fpr <= 5", meant as a percentage, would pass every model."""
-        low, high = attainable(self.metric)
-        what = self.metric.name
-        if of_difference:
-            low, high, what = low - high, high - low, f"a difference in {what}"
+        (low, high), what = attainable(self.metric), self.name
+        if self.kind == "change" or (of_difference and self.kind == "value"):
+            low, high = low - high, high - low
+            what = f"a difference in {what}" if self.kind == "value" else what
+        elif self.kind in ("ratio", "gap"):
+            low, high = 0, 1 if self.kind == "ratio" else high - low
         if not low <= self.bound <= high:
             raise InputError(
                 f"The rule {str(self)!r} decides nothing, as {what} lies in [{low:g}, {high:g}]. "
@@ -153,4 +169,11 @@ def _rule(entry: object) -> Rule:
     if not isinstance(entry, tuple) or len(entry) != 3:
         raise unreadable
     metric, sign, bound = entry
-    return Rule(resolve(metric, BUILT_IN | COUNTS), choice("sign", sign, tuple(_COMPARISONS)), number("bound", bound))
+    sign, bound, kind = choice("sign", sign, tuple(_COMPARISONS)), number("bound", bound), "value"
+    if isinstance(metric, str) and metric.strip() in FACTS:
+        return Rule(FACTS[metric.strip()], sign, bound, metric.strip())
+    if isinstance(metric, str) and (found := _CONTRAST.fullmatch(metric.strip())):
+        kind, metric = found.groups()
+        if _CONTRAST.fullmatch(metric.strip()) or metric.strip() in ("", *FACTS):
+            raise InputError(f'{kind}() takes one metric, as in "{kind}(recall)"; not {metric.strip()!r}.')
+    return Rule(resolve(metric, BUILT_IN | COUNTS), sign, bound, kind)

@@ -1,62 +1,208 @@
-"""Pass, fail or undecided, for each rule."""
+"""Pass, fail, undecided or skipped, for each rule."""
 
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any, TypeAlias
 
+import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.errors import InputError, say
+from fourfold.data.folds import require_known_rows
+from fourfold.data.groups import families
+from fourfold.data.sample import OVERALL, Floats, Sample
+from fourfold.errors import InputError, refusal, say
+from fourfold.inference.estimate import Estimate
+from fourfold.inference.highest import Highest
 from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import ANALYTIC, ANALYTIC_OR_BOOTSTRAP
-from fourfold.inputs.options import flag
-from fourfold.metrics.catalog import Rule, parse_rules
+from fourfold.inference.measure import ANALYTIC, ANALYTIC_OR_BOOTSTRAP, Method
+from fourfold.inference.notes import Note
+from fourfold.inputs.models import key_text, require_model
+from fourfold.inputs.options import flag, whole
+from fourfold.metrics.catalog import FACTS, Rule, parse_rules
 from fourfold.tables.comparison import difference_of, paired_samples, require_pairs
+from fourfold.tables.drift import drift_table
 from fourfold.tables.estimates import described
-from fourfold.tables.measured import measured
+from fourfold.tables.gaps import above_the_highest, is_unknown, name_of_highest, require_ratios, require_slices
+from fourfold.tables.measured import Measured, measured
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import is_resampled, per_group, require_usable, summed, with_options
 
 _COLUMNS = typed("rule", "estimate", "lower", "upper", "verdict", "note")
 # `check` has no `interval`; it resamples when a verdict depends on the interval.
 _ON_ESTIMATES = replace(ANALYTIC, remedy=say("{confident=True}"))
+_UNMEASURED = {"estimate": None, "lower": None, "upper": None, "pooling error": 0.0, "is doubtful": False, "note": []}
+_SIZES, _TO_HIGHEST = ("rows", "positives"), ("ratio", "gap")
+# The classes' own groups, and then their averages: for each entry, its columns.
+Stated: TypeAlias = Iterator[tuple[Measured, list[dict[str, Any]]]]
 
 
-def check_table(data: Dataset, listed: object, confident: bool, reference: str | None) -> Frame:
+def check_table(
+    data: Dataset,
+    listed: object,
+    confident: bool,
+    reference: str | None,
+    baseline: str | None = None,
+    min_rows: int = 0,
+) -> Frame:
     rules = parse_rules(listed)
     if not rules:
         raise InputError('There is no rule to check. Give one such as "recall >= 0.8".')
     for rule in rules:
         rule.require_attainable(of_difference=reference is not None)
-    metrics = [rule.metric for rule in rules]
-    require_usable(data, metrics)
-    if reference is not None:
-        require_pairs(data, reference)
-    method = ANALYTIC_OR_BOOTSTRAP if flag("confident", confident) else _ON_ESTIMATES
-    verdict = pl.coalesce(pl.when(place=place).then(_verdict(rule, confident)) for place, rule in enumerate(rules))
+    require_usable(data, [rule.metric for rule in rules])
+    if None not in (reference, baseline) and key_text(reference) != key_text(baseline):
+        raise refusal("{`reference`} and {`baseline`} name different models. Give only one of them.")
+    if baseline is not None and not data.spec.is_long:
+        require_model(baseline, "baseline", list(data.spec.scores))
+    gate = _Gate(
+        rules,
+        flag("confident", confident),
+        whole("min_rows", min_rows, 0),
+        baseline if reference is None else reference,
+        bounds_changes=reference is not None,
+    )
+    parts = [replace(gate, rules=own).table(data)] if (own := [each for each in rules if each.kind != "psi"]) else []
+    parts += [_drift_checks(data, gate)] if len(own) < len(rules) else []
+    return parts[0] if len(parts) == 1 else _like(parts[0], pl.concat(each.lazy() for each in parts))
 
-    def compute(data: Dataset) -> Results:
-        describe = partial(described if reference is None else difference_of, deviate((1 - data.spec.level) / 2))
-        pairs = ((each, None) for each in data.samples()) if reference is None else paired_samples(data, reference)
-        for each in (found for sample, base in pairs for found in measured(data, sample, metrics, method, base)):
-            stated = [
-                {
-                    "estimate": row.get("difference"),
-                    "lower": None,
-                    "upper": None,
-                    "pooling error": 0.0,
-                    "is doubtful": False,
-                    **row,
-                    "rule": str(rules[entry.place]),
-                    "place": entry.place,
-                }
-                for entry, row in zip(each.entries, each.rows(describe), strict=True)
-            ]
-            yield each.sample, per_group(data, each.sample.groups, stated).with_columns(verdict=verdict)
 
-    needs = summed(metrics, method, 2) if reference is None else None
-    couples = is_resampled(metrics, method) or (reference is not None and data.spec.is_long)
-    return table(with_options(data.in_folds(), metrics), _COLUMNS, compute, needs, separable=not couples)
+def _like(given: Frame, result: pl.LazyFrame) -> Frame:
+    return result.collect() if isinstance(given, pl.DataFrame) else result
+
+
+@dataclass(frozen=True)
+class _Gate:
+    rules: Sequence[Rule]
+    confident: bool
+    min_rows: int
+    baseline: str | None
+    # Whether a rule on a metric bounds its change, too.
+    bounds_changes: bool
+
+    @property
+    def method(self) -> Method:
+        return ANALYTIC_OR_BOOTSTRAP if self.confident else _ON_ESTIMATES
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.baseline is not None or any(rule.kind == "change" for rule in self.rules)
+
+    def table(self, data: Dataset) -> Frame:
+        metrics, to_highest = [rule.metric for rule in self.rules], [r for r in self.rules if r.kind in _TO_HIGHEST]
+        if self.has_baseline:
+            require_pairs(data, self.baseline)
+        if to_highest:
+            require_slices(data, f"The rule {str(to_highest[0])!r}")
+            require_ratios(rule.metric for rule in to_highest if rule.kind == "ratio")
+            if data.pools_repeats:
+                require_known_rows(data.spec)
+
+        def compute(data: Dataset) -> Results:
+            pairs = paired_samples(data, self.baseline) if self.has_baseline else ((s, None) for s in data.samples())
+            return (found for sample, base in pairs for found in self._judged(data, sample, base))
+
+        needs_rows = self.has_baseline or (to_highest and data.pools_repeats)
+        needs = None if needs_rows else summed(metrics, self.method, 2)
+        couples = is_resampled(metrics, self.method) or (self.has_baseline and data.spec.is_long)
+        return table(with_options(data.in_folds(), metrics), _COLUMNS, compute, needs, separable=not couples)
+
+    def _judged(self, data: Dataset, sample: Sample, base: Sample | None) -> Results:
+        kinds = ["change" if self.bounds_changes and rule.kind == "value" else rule.kind for rule in self.rules]
+        tables: dict[int, tuple[Sample, list[dict[str, Any]]]] = {}
+        for kind in dict.fromkeys(kinds):
+            places = [place for place, each in enumerate(kinds) if each == kind]
+            for part, (found, rows) in enumerate(self._stated(data, sample, base, kind, places)):
+                size = found.sizes()["rows"] if self.min_rows else np.zeros(found.sample.groups)
+                is_small = size < self.min_rows
+                skipped = say("Skipped: {rows:,.0f} rows, under {least:,}.", rows=size, least=self.min_rows)
+                for entry, row in zip(found.entries, rows, strict=True):
+                    place, notes = places[entry.place], [(is_small, skipped), *row.get("note", [])]
+                    own = {"rule": str(self.rules[place]), "place": place, "is small": is_small, "note": notes}
+                    tables.setdefault(part, (found.sample, []))[1].append(_UNMEASURED | row | own)
+        verdicts = (
+            pl.when(place=place).then(_verdict(rule, self.confident and rule.kind not in _SIZES))
+            for place, rule in enumerate(self.rules)
+        )
+        verdict = pl.when("is small").then(pl.lit("skipped")).otherwise(pl.coalesce(verdicts))
+        for keys, rows in tables.values():
+            in_order = sorted(rows, key=lambda row: row["place"])
+            yield keys, per_group(data, keys.groups, in_order).with_columns(verdict=verdict)
+
+    def _stated(self, data: Dataset, sample: Sample, base: Sample | None, kind: str, places: list[int]) -> Stated:
+        metrics, z = [self.rules[place].metric for place in places], deviate((1 - data.spec.level) / 2)
+        if kind in _SIZES:
+            found = next(measured(data, sample, metrics, None))
+            yield found, [{"estimate": found.sizes()[kind]} for _ in places]
+        elif kind not in _TO_HIGHEST:
+            for found in measured(data, sample, metrics, self.method, base if kind == "change" else None):
+                rows = found.rows(partial(difference_of if kind == "change" else described, z))
+                yield found, [{"estimate": row.get("difference")} | row for row in rows]
+        elif sample.slice != OVERALL:
+            # As in `gaps`, the folds are pooled.
+            pooled = replace(data, by=[key for key in data.by if key not in data.spec.folds])
+            for found in measured(pooled, pooled.sample(sample.model, sample.slice), metrics, self.method):
+                yield found, found.rows(partial(self._to_highest, found, z, kind == "ratio"))
+
+    def _to_highest(self, found: Measured, z: Floats, as_ratio: bool, own: Estimate) -> dict[str, Any]:
+        sample, family, is_large = found.sample, families(found.sample), found.sizes()["rows"] >= self.min_rows
+        highest = Highest(own, family, is_large & ~is_unknown(sample.keys["segment"]))
+        contrast, bounds = highest.against(highest.partner, as_ratio), highest.bounds(z, as_ratio)
+        is_alone = highest.is_highest & (np.bincount(family, is_large & ~np.isnan(own.value))[family] < 2)
+        estimate, lower, upper = np.where(is_alone, np.nan, [contrast.value, *bounds])
+        names, off = np.array(name_of_highest(sample, highest).to_list(), object), np.zeros(family.max() + 1)
+        np.maximum.at(off, family, own.pooling_error())
+        notes: list[Note] = [
+            (is_alone, "Undefined: there is no other segment to compare it with."),
+            (highest.is_highest & ~is_alone, "The highest."),
+            (~highest.is_highest & (highest.partner >= 0), say("Against {name!r}.", name=names)),
+            above_the_highest(np.where(is_large, estimate - as_ratio, 0)),
+            *contrast.notes(),
+            *((where & ~is_alone, text) for where, text in contrast.interval_notes(lower)),
+        ]
+        shown = (estimate, lower, upper) if as_ratio else (0 - estimate, 0 - upper, 0 - lower)
+        return dict(zip(("estimate", "lower", "upper"), shown, strict=True)) | {
+            "pooling error": np.nan_to_num(2 * off[family] / (contrast.parts[1].value if as_ratio else 1)),
+            "is doubtful": contrast.is_doubtful,
+            "note": notes,
+        }
+
+
+def _drift_checks(data: Dataset, gate: _Gate) -> Frame:
+    """The score's drift from the first period. It has no interval, but noise alone must not fail a confident rule."""
+    drifts, rules = drift_table(data, (), None, 10), [rule for rule in gate.rules if rule.kind == "psi"]
+    keys, found = drifts.collect_schema().names()[: drifts.collect_schema().names().index("column")], drifts.lazy()
+    small, psi = pl.lit(False), pl.col("psi")
+    if gate.min_rows or gate.has_baseline:
+        counting = replace(gate, rules=[Rule(FACTS["rows"], ">=", 0, "rows")], baseline=None, bounds_changes=False)
+        sizes = counting.table(data).lazy().select(*keys, size="estimate")
+        found = found.join(sizes, on=keys, how="left", nulls_equal=True, maintain_order="left")
+        small = pl.col("size").fill_null(0) < gate.min_rows
+    if gate.has_baseline:
+        found = found.remove(model=pl.first("model") if gate.baseline is None else key_text(gate.baseline))
+    is_noise = pl.col("p_value") > 1 - data.spec.level
+    notes = [
+        pl.when(small).then(pl.lit(f"Skipped: under {gate.min_rows:,} rows.")),
+        pl.format("Noise floor {}.", pl.col("noise_floor").round_sig_figs(2)),
+        pl.col("note"),
+    ]
+    judged = (
+        found.with_row_index("place of group").with_columns(
+            rule=pl.lit(str(rule)),
+            estimate=psi,
+            lower=pl.lit(None, pl.Float64),
+            upper=pl.lit(None, pl.Float64),
+            verdict=pl.when(small)
+            .then(pl.lit("skipped"))
+            .when(psi.is_null() | (gate.confident & is_noise & (psi > rule.bound)))
+            .then(pl.lit("undecided"))
+            .otherwise(pl.when(rule.holds(psi)).then(pl.lit("pass")).otherwise(pl.lit("fail"))),
+            note=pl.concat_str(notes, separator=" ", ignore_nulls=True),
+        )
+        for rule in rules
+    )
+    return _like(drifts, pl.concat(judged).sort("place of group", maintain_order=True).select(*keys, *_COLUMNS))
 
 
 def _verdict(rule: Rule, confident: bool) -> pl.Expr:

@@ -1,6 +1,6 @@
 """The widest gap between the segments of a slice, under the usual criteria of group fairness."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,9 @@ from fourfold.errors import listing
 from fourfold.inference.doubts import untrusted
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, measure
-from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
-from fourfold.tables.gaps import require_slices
+from fourfold.tables.gaps import is_unknown, require_slices
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import require_usable, summed, usable
 
@@ -72,11 +71,6 @@ def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, obj
             widest = _widest({name: rate[:, large] for name, rate in rates.items()}, segments[large], notes)
             rows.append({"group": groups[0], "criterion": criterion} | widest)
     return rows
-
-
-def is_unknown(segments: Iterable[str]) -> Mask:
-    """Which segments stand for a missing value, alone or in a crossing."""
-    return np.array([MISSING_KEY in segment.split(CROSS) for segment in segments], dtype=bool)
 
 
 def _widest(rates: Mapping[str, Floats], segments: NDArray[np.object_], notes: list[str]) -> dict[str, object]:

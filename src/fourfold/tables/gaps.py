@@ -1,6 +1,6 @@
 """Each segment against the rest of its slice, or against a named segment."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, TypeAlias, cast
 
@@ -13,12 +13,15 @@ from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, nullable
 from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inference.combination import Combination, Elsewhere
 from fourfold.inference.estimate import Estimate, MetricEstimate
-from fourfold.inference.intervals import deviate
+from fourfold.inference.highest import Highest
+from fourfold.inference.intervals import Bounds, deviate
 from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, measure, with_errors
+from fourfold.inference.notes import Note
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import GAP_ROWS
-from fourfold.inputs.models import key_text
-from fourfold.metrics.declaration import Metric
+from fourfold.inputs.models import CROSS, MISSING_KEY, key_text
+from fourfold.inputs.options import choice
+from fourfold.metrics.declaration import Metric, attainable
 from fourfold.tables.measured import Measured, unfinished
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, summed, usable, with_options
@@ -49,26 +52,47 @@ def require_slices(data: Dataset, purpose: str) -> None:
         raise refusal('{} compares the segments of a slice. Name one, as in {slices="sex"}.', purpose)
 
 
-def gaps_table(data: Dataset, listed: object, reference: Mapping[Any, object] | None) -> Frame:
+def require_ratios(metrics: Iterable[Metric[...]]) -> None:
+    for metric in metrics:
+        if attainable(metric)[0] < 0:
+            raise refusal("{} can be negative, so its ratios mean nothing. Use its difference.", metric.name)
+
+
+def is_unknown(segments: Iterable[str]) -> Mask:
+    """Which segments stand for a missing value, alone or in a crossing. They are no group to hold others to."""
+    return np.array([MISSING_KEY in segment.split(CROSS) for segment in segments], dtype=bool)
+
+
+def gaps_table(data: Dataset, listed: object, reference: object, contrast: object = "difference") -> Frame:
     require_slices(data, "gaps")
-    if reference is not None and not isinstance(reference, Mapping):
-        raise refusal(
-            '{`reference`} maps a slice to one of its segments, as in {{"sex": "Male"}}; not {!r}.', reference
+    as_ratio = choice("contrast", contrast, ("difference", "ratio")) == "ratio"
+    to_highest = isinstance(reference, str) and reference == "highest"
+    if not (reference is None or to_highest or isinstance(reference, Mapping)):
+        template = (
+            '{`reference`} is "highest", or maps a slice to one of its segments, as in {{"sex": "Male"}}; not {!r}.'
         )
-    named = {key_text(name): key_text(value) for name, value in (reference or {}).items()}
+        raise refusal(template, reference)
+    pairs = reference.items() if isinstance(reference, Mapping) else ()
+    named = {key_text(name): key_text(value) for name, value in pairs}
     for name in named:
         if name not in data.spec.slices:
             raise refusal(
                 "{`reference`} names {!r}, which is not a slice. {}", name, suggestion(name, data.spec.slices)
             )
     metrics = chosen_metrics(data, listed)
+    require_ratios(metrics if as_ratio else ())
+
+    def gaps(data: Dataset, sample: Sample, own: Sequence[Metric[...]]) -> Results:
+        if to_highest:
+            return _gaps_to_highest(data, sample, own, as_ratio)
+        return _gaps(data, sample, own, named.get(sample.slice), as_ratio)
 
     def compute(data: Dataset) -> Results:
         for model, scoring in data.scorings.items():
             if own := usable(metrics, scoring) if listed is None else metrics:
                 samples = [data.sample(model, name) for name in data.sliced]
                 # The classes' own gaps, and then those of their averages.
-                for kind in zip(*(_gaps(data, each, own, named.get(each.slice)) for each in samples), strict=True):
+                for kind in zip(*(gaps(data, each, own) for each in samples), strict=True):
                     yield from _adjusted(kind)
 
     needs, is_drawn = summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3), is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
@@ -86,7 +110,7 @@ def _adjusted(found: Sequence[tuple[Sample, pl.DataFrame]]) -> Results:
         start += each.height
 
 
-def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None) -> Results:
+def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None, as_ratio: bool) -> Results:
     def estimates(of: Sample) -> list[Measured]:
         return unfinished(data.spec, of, metrics, [sample.scoring], 3)
 
@@ -104,7 +128,9 @@ def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: 
             references = _stacked(found.sample, own, family, averages, data.spec.copies)
         tables = []
         for others, covered in references:
-            rows = found.with_estimates([a - b for a, b in zip(own, others, strict=True)]).rows(partial(_row, z))
+            rows = found.with_estimates([a - b for a, b in zip(own, others, strict=True)]).rows(
+                partial(_row, z, as_ratio)
+            )
             table = per_group(data, len(family), [{"p_value": np.nan * family} | row for row in rows])
             tables.append(table.filter(covered.repeat(len(rows))))
         yield found.sample, pl.concat(tables).with_columns(reference=pl.lit("(rest)" if named is None else named))
@@ -120,17 +146,46 @@ def _the_named(sample: Sample, own: Sequence[Estimate], family: Indices, named: 
     yield [Elsewhere(each, of_family[family]) for each in own], shown
 
 
-def _row(z: Floats, gap: Combination) -> dict[str, Any]:
-    (own, reference), (lower, upper) = gap.parts, gap.bounds(z)
+def _gaps_to_highest(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], as_ratio: bool) -> Results:
+    def row(of: Sample, own: Estimate) -> dict[str, Any]:
+        highest, z = Highest(own, families(of), ~is_unknown(of.keys["segment"])), deviate((1 - data.spec.level) / 2)
+        found = _row(z, as_ratio, highest.against(highest.partner, as_ratio=False), highest.bounds(z, as_ratio))
+        return found | {
+            "reference": name_of_highest(of, highest),
+            # Any other segment might have been the highest.
+            "p_value": np.minimum(found["p_value"] * np.maximum(highest.candidates - 1, 1), 1),
+            "note": [*found["note"], above_the_highest(found["difference"])],
+            "is highest": highest.is_highest,
+        }
+
+    for found in unfinished(data.spec, sample, metrics, [sample.scoring], 3):
+        rows = found.with_estimates(with_errors(found.estimates, _METHOD)).rows(partial(row, found.sample))
+        blank = {"p_value": np.full(found.sample.groups, np.nan), "is highest": False}
+        yield found.sample, per_group(data, found.sample.groups, [blank | each for each in rows]).remove("is highest")
+
+
+def name_of_highest(sample: Sample, highest: Highest) -> pl.Series:
+    return sample.keys["segment"].gather(pl.Series(highest.partner).replace(-1, None))
+
+
+def above_the_highest(difference: Floats) -> Note:
+    return difference > 1e-12, "Above the reference: a missing value is never taken for the highest."
+
+
+def _row(z: Floats, as_ratio: bool, gap: Combination, bounds: Bounds | None = None) -> dict[str, Any]:
+    own, reference = gap.parts
+    ratio = own / reference
+    shown = ratio if as_ratio else gap
+    lower, upper = bounds or shown.bounds(z)
     return {
         "estimate": own.value,
         "reference_estimate": reference.value,
         "difference": gap.value,
         "lower": lower,
         "upper": upper,
-        "ratio": (own / reference).value,
+        "ratio": ratio.value,
         "p_value": gap.p_value(z),
-        "note": gap.notes() + gap.interval_notes(lower),
+        "note": shown.notes() + shown.interval_notes(lower),
     }
 
 

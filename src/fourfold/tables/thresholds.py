@@ -22,6 +22,8 @@ def choose_threshold_table(
 ) -> Frame:
     rules = parse_rules(require)
     for rule in rules:
+        if rule.kind != "value":
+            raise refusal("A threshold cannot be chosen for the rule {!r}. Test it with `check`.", str(rule))
         rule.require_attainable()
     goals = [resolve(goal, BUILT_IN | COUNTS) for goal in (maximize, minimize) if goal is not None]
     if len(goals) > 1 or not (goals or rules):
