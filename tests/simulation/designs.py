@@ -59,14 +59,21 @@ class Design:
     @property
     def metrics(self):
         if self.price_sigma:
-            return {"cost": ff.cost.with_options(fp=0.1, fn="price").alias("cost")}
+            top = {"share": self.prevalence, "value": "price"}
+            priced = {
+                "cost": ff.cost.with_options(fp=0.1, fn="price"),
+                "cost with gains": ff.cost.with_options(fp=0.1, fn=0, tp=0.1 - pl.col("price")),
+                **{name: getattr(ff, name).with_options(value="price") for name in ("recall", "precision", "mcc")},
+                **{name: getattr(ff, name).with_options(**top) for name in ("recall_at_k", "precision_at_k")},
+            }
+            return {name: metric.alias(name) for name, metric in priced.items()}
         # Aliases would repeat their metric.
         own = {name: metric for name, metric in METRICS.items() if metric.__name__ == name}
         options = {"recall_at_fpr": {"max_fpr": 0.1}, "partial_auc": {"max_fpr": 0.2}}
-        options |= {name: {"k": self.positives} for name in ("precision_at_k", "recall_at_k")}
-        own |= {name: getattr(ff, name).with_options(**given).alias(name) for name, given in options.items()}
-        # k counts weight, of which a sample's total is then too uncertain for k to name a share of the population.
-        return {name: metric for name, metric in own.items() if not (self.weight_sigma and name.endswith("_at_k"))}
+        # k counts weight, of which a sample's total can be too uncertain for k to name a share of the population.
+        depth = {"share": self.prevalence} if self.weight_sigma else {"k": self.positives}
+        options |= dict.fromkeys(("precision_at_k", "recall_at_k"), depth)
+        return own | {name: getattr(ff, name).with_options(**given).alias(name) for name, given in options.items()}
 
     @property
     def settings(self):
@@ -126,8 +133,8 @@ class Design:
         return {"a": self._separation, "b": self._separation, "worse": 0.8 * self._separation}
 
     @cache  # noqa: B019, the designs live as long as the run
-    def truth(self, model):
-        """Each metric on a table that holds the whole population, as weights on a fine grid of scores."""
+    def population(self, model):
+        """A table that holds the whole population, as weights on a fine grid of scores."""
         separation = self._models[model]
         score = self._score((_NOISE[1:] + _NOISE[:-1]) / 2, separation)
         classes = ((True, self.prevalence, separation), (False, 1 - self.prevalence, 0))
@@ -135,8 +142,17 @@ class Design:
             pl.DataFrame({"y": y, "a": score, "w": self.rows * share * np.diff(special.ndtr(_NOISE - mean))})
             for y, share, mean in classes
         )
-        ev = ff.evaluate(table.with_columns(price=1), label="y", score="a", weight="w", threshold=self.prevalence)
-        return dict(ev.metrics(list(self.metrics.values()), interval=None).select("metric", "estimate").rows())
+        return ff.evaluate(table.with_columns(price=1), label="y", score="a", weight="w", threshold=self.prevalence)
+
+    @cache  # noqa: B019
+    def truth(self, model):
+        table = self.population(model).metrics(list(self.metrics.values()), interval=None)
+        return dict(table.select("metric", "estimate").rows())
+
+    def chance(self, predicted):
+        """The true chance of a positive at that probability."""
+        centre = special.logit(self.prevalence)
+        return special.expit(centre + (special.logit(predicted) - centre) / self.sharpness)
 
 
 def _each(base, **options):

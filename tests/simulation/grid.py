@@ -1,5 +1,6 @@
 """Measure every metric in one design. A cell is a metric in a table, and its rates are shares of the samples."""
 
+import numpy as np
 import polars as pl
 
 import fourfold as ff
@@ -16,16 +17,27 @@ TABLES = {
     "compare, unequal": 1 / 2,
     "compare, bootstrap": 1 / 5,
     "gaps": 1 / 2,
+    "bands": 1 / 3,
 }
 _RESAMPLES, _ROWS_AT_ONCE = 50, 300_000
 # With `interval="bootstrap"`, these stand for the metrics that have an analytic interval too.
 _ALSO_RESAMPLED = ("roc_auc", "average_precision", "recall", "mcc", "cost")
 
 
+# A band is read at its point nearest to each of these: a false positive rate, or a multiple of the prevalence.
+_BANDS = {"roc": (0.02, 0.1, 0.5), "decision": (0.5, 1.5), "calibration": (0.3, 1, 1.8)}
+
+
 def metrics_in(design, table):
+    if table == "bands":
+        return [f"{curve} at {at}" for curve, places in _BANDS.items() for at in places if not design.price_sigma]
     analytic = [name for name, metric in design.metrics.items() if definition_of(metric).has_influence]
+    # These have an interval of their own, and are resampled only to be compared.
+    constrained = [name for name, metric in design.metrics.items() if definition_of(metric).constrained_by]
     if "bootstrap" in table:
-        return [name for name in design.metrics if name not in analytic or name in _ALSO_RESAMPLED]
+        resampled = [name for name in design.metrics if name not in analytic or name in _ALSO_RESAMPLED]
+        return [name for name in resampled if name not in constrained or table != "bootstrap"]
+    analytic += constrained * (table == "metrics")
     return [name for name in analytic if name != "prevalence" or not table.startswith("compare")]
 
 
@@ -38,6 +50,8 @@ def measured(design, table, names, samples, seed=0):
         found = found.filter(pl.col("lower").is_not_null())
     if table in ("metrics", "bootstrap"):
         return _rates(found, design.truth("a"), is_null=False)
+    if table == "bands":
+        return _rates(found, dict.fromkeys(names, 0.0), is_null=False)
     if table == "compare, unequal":
         a, worse = design.truth("a"), design.truth("worse")
         truth = {name: None if None in (a[name], worse[name]) else worse[name] - a[name] for name in names}
@@ -46,17 +60,42 @@ def measured(design, table, names, samples, seed=0):
 
 
 def _table(design, table, names, rows):
-    metrics = [design.metrics[name] for name in names]
     method = {"interval": "bootstrap", "resamples": _RESAMPLES} if "bootstrap" in table else {}
 
     def evaluation(score, **more):
         return ff.evaluate(rows, score=score, by="sample", **design.settings, **more)
 
+    if table == "bands":
+        return _bands(design, evaluation("a"), {name.split()[0] for name in names}).filter(
+            pl.col("metric").is_in(names)
+        )
+    metrics = [design.metrics[name] for name in names]
     if table == "gaps":
         return evaluation("a", slices="small").gaps(metrics, reference={"small": False})
     if table.startswith("compare"):
         return evaluation(["a", "worse" if "unequal" in table else "b"]).compare(metrics, **method)
     return evaluation("a").metrics(metrics, **method)
+
+
+def _bands(design, ev, curves):
+    """Each band at a few places, less the truth there."""
+    found, population = [], design.population("a")
+    for curve in sorted(curves):
+        places = [at * (1 if curve == "roc" else design.prevalence) for at in _BANDS[curve]]
+        if curve == "calibration":
+            table = ev.calibration_curve().rename({"predicted": "x", "observed": "estimate"})
+            truth = design.chance(table["x"].to_numpy())
+        elif curve == "roc":
+            table = ev.roc_curve(interval=True).rename({"fpr": "x", "tpr": "estimate"})
+            truth = np.interp(table["x"], *population.roc_curve()["fpr", "tpr"])
+        else:
+            table = ev.decision_curve(places, interval=True).rename({"threshold": "x", "net_benefit": "estimate"})
+            truth = np.interp(table["x"], *population.decision_curve(places).reverse()["threshold", "net_benefit"])
+        table = table.select("sample", "x", pl.col("estimate", "lower", "upper") - pl.Series(truth))
+        for at, place in zip(_BANDS[curve], places, strict=True):
+            nearest = table.group_by("sample").agg(pl.all().get((pl.col("x") - place).abs().arg_min()))
+            found.append(nearest.with_columns(metric=pl.lit(f"{curve} at {at}"), note=pl.lit(None, pl.String)))
+    return pl.concat(found)
 
 
 def _rates(table, truth, is_null):

@@ -70,7 +70,7 @@ class ValuedTopEstimate(RankingEstimate):
         if not self._of_positives:
             part = in_top(self.steps, pl.lit(1.0), depth(self.steps, **self.options))
             counted = pl.lit(self.steps.rows.select(part).to_series().gather(self.step_of_row))
-        rows = sample.rows.with_columns(counted=counted)
+        rows = sample.rows.with_columns(counted=counted.cast(pl.Float64))
         count, mass, square = (
             sample.per_group((term * pl.col("counted")).sum(), rows)
             for term in (sample.counted(value > 0), sample.weighted(value), sample.squared(value * value))

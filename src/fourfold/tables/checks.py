@@ -32,7 +32,13 @@ from fourfold.tables.requests import is_resampled, per_group, require_usable, su
 _COLUMNS = typed("rule", "estimate", "lower", "upper", "verdict", "note")
 # `check` has no `interval`; it resamples when a verdict depends on the interval.
 _ON_ESTIMATES = replace(ANALYTIC, remedy=say("{confident=True}"))
-_UNMEASURED = {"estimate": None, "lower": None, "upper": None, "pooling error": 0.0, "is doubtful": False, "note": []}
+_UNMEASURED: dict[str, Any] = {
+    "estimate": None,
+    "lower": None,
+    "upper": None,
+    "pooling error": 0.0,
+    "is doubtful": False,
+}
 _SIZES, _TO_HIGHEST = ("rows", "positives"), ("ratio", "gap")
 # The classes' own groups, and then their averages: for each entry, its columns.
 Stated: TypeAlias = Iterator[tuple[Measured, list[dict[str, Any]]]]

@@ -15,7 +15,7 @@ from fourfold.inference.intervals import critical, deviate
 from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, measure
 from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inputs.options import number
-from fourfold.metrics.declaration import attainable, depth_of
+from fourfold.metrics.declaration import attainable, definition_of, depth_of
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, usable, with_options
 
@@ -33,6 +33,8 @@ def sample_size_table(data: Dataset, listed: object, width: float) -> Frame:
         if width >= high - low:
             template = "Any interval of {} is narrower than {:g}. {`width`} is upper minus lower; 5 points are 0.05."
             raise refusal(template, metric.name, width)
+        if definition_of(metric).noise_floor:
+            raise refusal("Noise lifts {} more in a smaller sample. Plan for calibration_slope instead.", metric.name)
         if depth_of(metric) is not None:
             raise refusal("In a larger sample, {} would be another metric. Give `share` in place of `k`.", metric.name)
 
