@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import fourfold as ff
+from tests.browser.firefox import firefox
 from tests.report.pages import HOSTILE, REPORTS, hostile, predictions
 
 QUIET = [
@@ -21,16 +22,11 @@ MODELS = ["p_logistic", "p_hgb"]
 
 
 @pytest.fixture(scope="module")
-def driver():
-    with sync_playwright() as playwright:
-        yield playwright
-
-
-@pytest.fixture(scope="module")
-def browser(driver):
+def browser():
     chromium = shutil.which("chromium")
     assert chromium, "These tests need `chromium` on the PATH."
-    return driver.chromium.launch(executable_path=chromium, args=QUIET)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
 
 
 @pytest.fixture(scope="module")
@@ -235,18 +231,22 @@ def test_a_phone_shows_every_model_and_names_the_reference(visit, income, crowde
         assert " minus " in page.locator("#models h4:visible").first.inner_text()
 
 
-def test_firefox_draws_the_charts_and_keeps_counts_with_their_model_after_back(driver, income, tmp_path):
-    firefox = shutil.which("firefox-esr")
-    assert firefox, "This test needs `firefox-esr` on the PATH."
+def test_firefox_draws_the_charts_and_keeps_counts_with_their_model_after_back(income, tmp_path):
+    def found(selector, value="textContent"):
+        return tab.evaluate(f"[...document.querySelectorAll(`{selector}`)].map(each => each.{value})")
+
     (path := tmp_path / "report.html").write_text(income, "utf-8")
-    (other := tmp_path / "other.html").write_text("<title>Elsewhere</title>")
-    with driver.firefox.launch(channel="moz-firefox", executable_path=firefox) as opened:
-        page = opened.new_page(**dict.fromkeys(("color_scheme", "reduced_motion", "forced_colors", "contrast"), "null"))
-        page.goto(path.as_uri())
-        assert_every_chart_has_marks(page, 14)
-        page.check("[name=explored][value='0']")
-        assert counts(page) == confusion("p_logistic", 0.5)
-        page.goto(other.as_uri())
-        page.evaluate("history.back()")
-        page.wait_for_selector(".stop:visible")
-        assert counts(page) == confusion(MODELS[int(page.locator("[name=explored]:checked").input_value())], 0.5)
+    settled = "new Promise(done => setInterval(() => document.body.ariaBusy === 'false' && done(), 200))"
+    cells = ".stop:not([hidden]) .fourfold tr:not(.totals) b"
+    with firefox(tmp_path) as tab:
+        tab.goto(path.as_uri())
+        tab.evaluate(settled)
+        marks = found("#explorer .chart, #ranking .chart", "querySelectorAll('.role-mark path').length")
+        assert len(marks) == 7
+        assert all(marks)
+        found("[name=explored][value='0']", "click()")
+        assert found(cells) == confusion("p_logistic", 0.5)
+        tab.goto("about:blank")
+        tab.back()
+        tab.evaluate(settled)
+        assert found(cells) == confusion(MODELS[int(found("[name=explored]:checked", "value")[0])], 0.5)
