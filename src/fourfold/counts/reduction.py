@@ -69,7 +69,7 @@ class Screen:
 
         roles, scores = self._roles, list(self.spec.scores.values())
         rows = rows.with_columns(_typed(name, role).alias(name) for name, role in roles.items())
-        lacking = [nw.col(name).is_null() for name, role in roles.items() if role.may_be_missing]
+        lacking = [nw.col(name).is_null() for name in self.spec.needed(self.inputs)]
         rows = rows.with_columns(lacking=nw.any_horizontal(lacking, ignore_nulls=False) if lacking else nw.lit(False))
         if len(scores) > 1:
             others = [name for name in (*self.inputs, "lacking") if name not in scores]

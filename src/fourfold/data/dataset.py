@@ -1,44 +1,30 @@
 """The rows of an evaluation: read once, checked, given fixed names, grouped, and handed on as samples."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, Self, cast
+from functools import cached_property, partial
+from typing import Any, Self
 
 import polars as pl
 
 from fourfold.data.folds import as_one_row, require_known_rows
 from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups
-from fourfold.data.sample import OVERALL, Memo, Sample
+from fourfold.data.rows import Rows, checked, counted_by_keys, validated
+from fourfold.data.sample import LABEL, OVERALL, Memo, Sample
 from fourfold.data.suspicions import Suspicion, suspicions
 from fourfold.data.weights import has_light_rows, rescaled
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.limits import CLASS_ROWS, MODELS, SEGMENTS
-from fourfold.inputs.models import PROBABILITIES, require_model
-from fourfold.inputs.rules import Role
-from fourfold.inputs.scoring import Scale, Scoring
+from fourfold.inputs.models import require_model
+from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.source import Source
 from fourfold.inputs.spec import Spec
 from fourfold.inputs.stacking import choice_of
+from fourfold.inputs.unstable import ONE_EMPTY_ROW
 
-NO_ROWS = say("The table has no rows. Check the filter or the file that made it.")
-NONE_LEFT = say("No rows are left: each has a missing value, or a weight or frequency of zero.")
-
-
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """Checked rows under fixed names. Models lie side by side, or below one another if there is a column `model`."""
-
-    table: pl.DataFrame
-    dropped: int = 0
-    # Which rows of the source these are, if not all.
-    kept: pl.Series | None = None
-
-    def __post_init__(self) -> None:
-        if self.table.is_empty():
-            raise InputError(NONE_LEFT)
+NO_LABELS = say("No row has a label, and this needs some. Until they come, ask for `flag_rate` or `drift`.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +44,9 @@ class Dataset:
     names_keys: bool = True
     # Whether only the ratios of the weights matter to what is computed; None until a table says.
     may_rescale: bool | None = None
+    # With `missing="estimate"`: whether samples also hold the rows without a label, and what is then done to each.
+    keeps_unlabelled: bool = False
+    prepare: Callable[[Sample], Sample] | None = None
     memo: Memo = field(default_factory=Memo, repr=False)
 
     @classmethod
@@ -74,6 +63,26 @@ class Dataset:
     def in_folds(self) -> Self:
         """With each fold of a cross-validation as a group of its own."""
         return replace(self, by=[*self.by, *(key for key in self.spec.folds if key not in self.by)])
+
+    def with_unlabelled(self) -> Self:
+        """With the rows whose label is to be estimated, and is null. Any other view holds labelled rows alone."""
+        return replace(self, keeps_unlabelled=self.spec.estimates_labels)
+
+    def labelled_alone(self) -> Self:
+        """As if rows without a label had been dropped, so that nothing is estimated."""
+        if not self.spec.estimates_labels:
+            return self
+        plain = replace(self, keeps_unlabelled=False, prepare=None)
+        given = self.given and replace(self.given, table=self.given.table.drop_nulls("label"), lost=plain.lost)
+        memo = self.memo.recall("labelled alone", lambda: Memo(suspicions=self.suspicions()))
+        return replace(plain, spec=replace(self.spec, missing="drop"), given=given, memo=memo)
+
+    def without_labels(self) -> Self:
+        """With every row that has a score, for what needs no label. A tally has only those that it kept."""
+        if self.given is None:
+            return replace(self, spec=self.spec.without_labels(), memo=self.memo.recall("without labels", Memo))
+        given = replace(self.given, table=self.given.table.with_columns(label=False))
+        return replace(self, spec=self.spec.without_labels(), given=given, memo=Memo())
 
     def of_class(self, name: str) -> Self:
         by = [key for key in self.by if key != "class"]
@@ -130,7 +139,46 @@ class Dataset:
     def tables(self) -> dict[str, pl.DataFrame]:
         """Each model's rows."""
         self.suspicions()
-        return self._tables_with_extras if self.extras else self._tables
+        tables = self._tables_with_extras if self.extras else self._tables
+        if not self._leaves_out_unlabelled:
+            return tables
+        return _labelled(tables) if self.extras else self.memo.recall("labelled", lambda: _labelled(tables))
+
+    @property
+    def _leaves_out_unlabelled(self) -> bool:
+        return self.spec.estimates_labels and not self.keeps_unlabelled
+
+    @property
+    def _derived(self) -> Memo:
+        """For what follows from the rows of `tables`."""
+        return self.memo.recall("with unlabelled", Memo) if self.keeps_unlabelled else self.memo
+
+    @property
+    def lost(self) -> pl.DataFrame:
+        """Where the rows are that this view leaves out for a missing value, as from `counted_by_keys`."""
+
+        def with_unlabelled() -> pl.DataFrame:
+            unlabelled = counted_by_keys(self.rows.table.filter(LABEL.is_null()), self.spec)
+            return pl.concat([unlabelled, self.rows.lost], how="diagonal_relaxed")
+
+        return self.memo.recall("lost", with_unlabelled) if self._leaves_out_unlabelled else self.rows.lost
+
+    def groups_with_lost(self, model: str, name: str = OVERALL) -> pl.DataFrame:
+        """The keys of a sample's groups and of those that lost all their rows, in order.
+
+        `lost` is how many rows each lost, `has rows` whether any is left, and `place` its segment's in the slice.
+        """
+        crossed, lost = self.spec.slices.get(name, []), self.lost
+        columns, rows = [*self.by, *crossed], self.tables.get(model)
+        lost = lost.filter(model=model) if "model" in lost.columns else lost
+        parts = [lost.select(*columns, "lost", pl.repeat(False, pl.len()).alias("has rows"))]
+        if rows is not None:
+            kept = rows.select(columns).unique() if columns else ONE_EMPTY_ROW
+            parts.append(kept.with_columns(pl.lit(0, pl.Int64).alias("lost"), pl.lit(True).alias("has rows")))
+        every = pl.concat(parts, how="vertical_relaxed").group_by(columns).agg(pl.sum("lost"), pl.any("has rows"))
+        every = every.sort(columns, nulls_last=True) if columns else every
+        places, _ = number_groups(every, crossed)
+        return every.with_columns(distinct_names(every, crossed, name), place=places).drop(crossed)
 
     @property
     def _tables(self) -> dict[str, pl.DataFrame]:
@@ -158,10 +206,11 @@ class Dataset:
     @cached_property
     def _tables_with_extras(self) -> dict[str, pl.DataFrame]:
         rows = self.rows
-        # Selected beside the label, a constant is spread over the rows.
-        anchor = {} if self.spec.is_tally else {"label": self.spec.inputs["label"]}
+        # Selected beside a column, a constant is spread over the rows.
+        name = "label" if self.spec.has_labels else "score 0"
+        anchor = {} if self.spec.is_tally else {name: self.spec.inputs[name]}
         more = self.selected(anchor | dict(self.extras)).collect().select(list(self.extras))
-        more = _validated(more, self.spec, self.extras)
+        more = validated(more, self.spec, self.extras)
         return _by_model(rows.table.hstack(more if rows.kept is None else more.filter(rows.kept)), self.spec)
 
     @property
@@ -171,6 +220,16 @@ class Dataset:
     @property
     def scorings(self) -> dict[str, Scoring]:
         return {model: self.spec.scoring(model) for model in self.tables}
+
+    def rivals(self, model: str) -> dict[str, pl.Series]:
+        """The other models' scores, if it is known that they are for the same rows."""
+        tables, spec = self.tables, self.spec
+        keys = tables[model].select(spec.row_keys) if spec.is_long and "row id" in spec.inputs else None
+        return {
+            name: rows["score"]
+            for name, rows in tables.items()
+            if name != model and (not spec.is_long or (keys is not None and keys.equals(rows.select(spec.row_keys))))
+        }
 
     def samples(self) -> Iterator[Sample]:
         return (self.sample(model, name) for model in self.tables for name in self.slices)
@@ -186,7 +245,10 @@ class Dataset:
         if self.pools_repeats:
             require_known_rows(spec)
             rows = rows.with_columns(self.memo.recall(("repeats", model), lambda: as_one_row(rows, spec)))
-        return self._grouped(rows, model, name, self.by)
+        sample = self._grouped(rows, model, name, self.by)
+        if not self.lost.is_empty():
+            sample = replace(sample, lost=partial(self.groups_with_lost, model, name))
+        return self.prepare(sample) if self.prepare else sample
 
     def _grouped(self, rows: pl.DataFrame, model: str, name: str, by: Sequence[str]) -> Sample:
         crossed = self.spec.slices.get(name, [])
@@ -198,11 +260,11 @@ class Dataset:
 
         # Models that lie side by side share their groups.
         owner = model if "model" in self.rows.table.columns else None
-        numbers, keys = self.memo.recall(("groups", owner, name, *by), grouping)
-        shared = self.memo.recall(("order", model), Memo)
+        numbers, keys = self._derived.recall(("groups", owner, name, *by), grouping)
+        shared = self._derived.recall(("order", model), Memo)
         is_regrouped = bool(shared or self.spec.slices) or list(by) != list(self.spec.by)
         # What a slice derives is cheap to derive again, and there can be many.
-        memo = Memo() if crossed else self.memo.recall(("sample", model, *by), Memo)
+        memo = Memo() if crossed else self._derived.recall(("sample", model, *by), Memo)
         rows, scoring = rows.with_columns(group=numbers), self.spec.scoring(model)
         if self.may_rescale and self.memo.recall("is light", lambda: has_light_rows(self.rows.table)):
             # Gaps add segments up, so those of one `by` group keep their proportions.
@@ -210,59 +272,11 @@ class Dataset:
         return Sample(rows, keys.height, scoring, model, name, keys, memo, shared if is_regrouped else None)
 
 
-def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> Rows:
-    """Validate the selected columns, and leave out the rows that count for nothing."""
-    if selected.is_empty():
-        raise InputError(NO_ROWS)
-    rows, dropped = _validated(selected, spec, inputs), 0
-    kept = [rows[name] > 0 for name in ("weight", "count") if name in inputs and rows[name].min() == 0]
-    if spec.missing == "drop":
-        is_missing = selected.select(incomplete(spec)).to_series()
-        size = rows["count"].cast(pl.Int64, strict=False).fill_null(1) if "count" in inputs else 1
-        dropped, kept = int((is_missing.cast(pl.Int64) * size).sum()) // spec.copies, [*kept, ~is_missing]
-    mask = pl.select(pl.all_horizontal(kept)).to_series() if kept else None
-    rows = rows if mask is None else rows.filter(mask)
-    if "count" in inputs:
-        rows = rows.with_columns(pl.col("count").cast(pl.Int64))
-    if "weight" in inputs:
-        rows = rows.with_columns(mass=pl.col("weight") * pl.col("count") if "count" in inputs else "weight")
-    return Rows(rows.drop("weight", strict=False), dropped, mask)
-
-
-def incomplete(spec: Spec) -> pl.Expr:
-    """The rows that `missing="drop"` leaves out: those that lack a value, and their partners in other models."""
-    lacks = pl.any_horizontal(each.role.is_missing(pl.col(name)) for name, each in spec.inputs.items() if each.role)
-    return lacks.any().over(spec.row_keys) if "row id" in spec.inputs and spec.is_long else lacks
-
-
-def _validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> pl.DataFrame:
-    from fourfold.inputs.schema import validate  # pandera takes as long to import as Polars.
-
-    roles = {name: each.role for name, each in inputs.items() if each.role}
-    if spec.copies > 1:
-        # Errors count the user's rows, so those come first. What differs between their copies is checked after.
-        validate(selected.gather_every(spec.copies), roles, spec.positive)
-    varying = {name: role for name, role in roles.items() if role.argument in ("label", "score")}
-    validate(selected, varying if spec.copies > 1 else roles, spec.positive)
-    rows = selected.with_columns(role.value(pl.col(name)).alias(name) for name, role in roles.items())
-    return rows.with_columns(_inside(rows, name, role, spec).alias(name) for name, role in roles.items())
-
-
-def _inside(rows: pl.DataFrame, name: str, role: Role, spec: Spec) -> pl.Expr:
-    """Scores and thresholds in the units inside. Clipping would copy a column, so it waits for a reason."""
-    column = pl.col(name)
-    if role.argument != "score" or name == PROBABILITIES:
-        return spec.oriented(column) if role.argument == "threshold" else column
-    scoring = Scoring.of(cast(Scale, role.scale), role.dtype, True, spec.direction)
-    if PROBABILITIES in rows.columns:
-        column = pl.when(column == pl.col(PROBABILITIES)).then(column.clip(0, 1)).otherwise(column)
-    is_outside = role.scale == "probability" and not _is_within_unit(rows[name])
-    return scoring.inside(column) if is_outside else scoring.turned(column)
-
-
-def _is_within_unit(values: pl.Series) -> bool:
-    """In one pass: read as whole numbers, the bits of a negative float exceed those of 1.0 too."""
-    return cast(int, values.reinterpret(dtype=pl.UInt64).max() or 0) <= 0x3FF0000000000000
+def _labelled(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
+    found = {model: labelled for model, rows in tables.items() if (labelled := rows.drop_nulls("label")).height}
+    if not found:
+        raise InputError(NO_LABELS)
+    return found
 
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:

@@ -86,6 +86,19 @@ class Sample(Grouped):
     memo: Memo = field(default_factory=Memo, repr=False)
     # Where these same rows are grouped in several ways, what all those samples share: the order of the scores.
     shared: Memo | None = field(default=None, repr=False)
+    # If rows were left out for a missing value, what gives the keys of groups and how many each `lost`.
+    lost: Callable[[], pl.DataFrame] | None = field(default=None, repr=False)
+
+    @property
+    def lost_rows(self) -> Floats:
+        if self.lost is None:
+            return np.zeros(self.groups)
+        lost = self.lost().group_by(keys := self.keys.columns).agg(pl.sum("lost"))
+        return floats(self.keys.join(lost, keys, "left", nulls_equal=True, maintain_order="left")["lost"].fill_null(0))
+
+    @property
+    def lacks_labels(self) -> bool:
+        return self.rows["label"].has_nulls()
 
     @property
     def is_weighted(self) -> bool:
@@ -134,6 +147,12 @@ class Sample(Grouped):
 
     def with_rows(self, rows: pl.DataFrame, groups: int | None = None) -> Self:
         return replace(self, rows=rows, groups=self.groups if groups is None else groups, memo=Memo(), shared=None)
+
+    def of_groups(self, chosen: Mask, where: pl.Expr | bool = True) -> Self:
+        """Those groups alone, numbered afresh; and of their rows only these."""
+        numbers = pl.Series(np.cumsum(chosen) - 1).cast(pl.UInt32, strict=False)
+        rows = self.rows.filter(self.per_row(pl.Series(chosen)), where).with_columns(group=self.per_row(numbers))
+        return replace(self.with_rows(rows, int(chosen.sum())), keys=self.keys.filter(chosen))
 
     def regrouped(self, numbers: pl.Expr | pl.Series, groups: int) -> Self:
         """The same rows in other groups."""

@@ -22,6 +22,7 @@ _PEEKED_ROWS = 4_000
 # Chance reaches this many standard errors, on one side, once in 2,000 samples.
 _CLEARLY = 3.3
 _BACKWARDS_AUC, _NOTABLE_SHORTFALL = 0.45, 0.02
+_READ = pl.selectors.by_name("label", "score", "count", "mass", "square", "cluster", require_all=False)
 _MISPAIRED = say('Check that each class has its own scores. If they are distances, pass {direction="lower"}.')
 
 
@@ -34,14 +35,17 @@ class Suspicion:
 
 
 def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspicion]:
-    for model, rows in tables.items():
+    for model, rows in tables.items() if spec.has_labels else ():
         scoring, column = spec.scoring(model), spec.inputs["score 0" if spec.is_long else spec.scores[model]].name
-        whole = Sample(rows, 1, scoring)
-        peek = whole if rows.height <= _PEEKED_ROWS else whole.with_rows(rows[:: _stride(rows.height, spec.copies)])
+        scored = Sample(rows, 1, scoring)
+        whole = scored.with_rows(rows.select(_READ).drop_nulls("label")) if scored.lacks_labels else scored
+        if not (height := whole.rows.height):
+            continue
+        peek = whole if height <= _PEEKED_ROWS else whole.with_rows(whole.rows[:: _stride(height, spec.copies)])
         if _is_a_code(peek) and _is_a_code(whole) and _parts_the_classes(whole, spec.copies):
             fix = say("Check that {`score`} names the predictions, and that they were made without the label.")
             yield Suspicion("label", model, say("The score {!r} equals the label in every row.", model), fix)
-        elif not spec.classes and _is_over_half(peek) and _is_over_half(whole) and _has_too_few_positives(whole):
+        elif not spec.classes and _is_over_half(peek) and _is_over_half(scored) and _has_too_few_positives(whole):
             yield Suspicion(
                 "confidence",
                 model,

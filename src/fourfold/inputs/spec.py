@@ -120,6 +120,11 @@ class Spec:
     def estimates_labels(self) -> bool:
         return self.missing == "estimate"
 
+    def require_known_labels(self, purpose: str | Message) -> None:
+        if self.estimates_labels:
+            template = '{} cannot allow for estimated labels. Leave it out, or use the labelled rows with {missing="drop"}.'
+            raise refusal(template, purpose)
+
     def without_labels(self) -> Self:
         """So that the rows which lack one count too."""
         inputs = {**self.inputs, "label": _no_label(self.missing != "raise")}

@@ -40,7 +40,7 @@ def compare_table(data: Dataset, listed: object, reference: str | None, method: 
                 yield each.sample, each.table(data, describe, reference=base.model)
 
     separable = not (is_resampled(metrics, method) or data.spec.is_long)
-    return table(with_options(data.in_folds(), metrics), _COLUMNS, compute, separable=separable)
+    return table(with_options(data.in_folds().with_unlabelled(), metrics), _COLUMNS, compute, separable=separable)
 
 
 def require_pairs(data: Dataset, reference: str | None) -> None:

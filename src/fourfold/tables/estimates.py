@@ -9,7 +9,7 @@ import polars as pl
 from fourfold.counts.cells import at_threshold, cell_sums, flagged, threshold_value
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import LABEL, Floats
-from fourfold.errors import refusal
+from fourfold.errors import refusal, say
 from fourfold.inference.estimate import Estimate
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import Method
@@ -25,7 +25,7 @@ from fourfold.tables.requests import (
     with_options,
 )
 
-_COLUMNS = typed("metric", "estimate", "lower", "upper", "std_error", "no_skill", "rows", "positives", "note")
+_COLUMNS = "metric", "estimate", "lower", "upper", "std_error", "no_skill", "rows", "positives"
 
 
 def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame:
@@ -40,10 +40,13 @@ def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame
                 yield each.sample, each.table(data, describe, **each.sizes())
 
     needs, is_drawn = summed(metrics, method, 2 if method else 1), is_resampled(metrics, method)
-    return table(with_options(data.in_folds(), metrics), _COLUMNS, compute, needs, separable=not is_drawn)
+    columns = typed(*_COLUMNS, *["labelled"] * data.spec.estimates_labels, "note")
+    return table(with_options(data.in_folds().with_unlabelled(), metrics), columns, compute, needs, separable=not is_drawn)
 
 
 def require_method(data: Dataset, method: Method | None) -> None:
+    if method and not method.prefers_analytic:
+        data.spec.require_known_labels(say('{interval="bootstrap"}'))
     if data.spec.folds and method and not method.prefers_analytic:
         raise refusal(
             'With {`fold`}, the interval comes from the spread of the folds. Leave out {interval="bootstrap"}.'

@@ -10,12 +10,14 @@ import polars as pl
 from fourfold.counts.moments import Moments
 from fourfold.counts.repeats import without_repeats
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Sample
-from fourfold.errors import Message
+from fourfold.data.sample import LABEL, Sample
+from fourfold.errors import Message, say
 from fourfold.inference.classes import Averages, kinds_of_average, why_no_average
 from fourfold.inference.estimate import Estimate
 from fourfold.inference.folds import FoldMean, Folds
-from fourfold.inference.measure import Method, estimates_of, with_errors
+from fourfold.inference.measure import Method, estimates_of
+from fourfold.inference.unlabelled.measure import estimates_with_unlabelled, for_estimating
+from fourfold.inference.unlabelled.spliced import with_known_errors
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import Spec
 from fourfold.metrics.declaration import Metric, column_options, definition_of, obstacle
@@ -55,9 +57,17 @@ class Measured:
         return [
             {"metric": entry.metric.name}
             | ({"class": entry.average} if entry.average else {})
-            | dict(describe(entry.estimate) if entry.estimate else {"note": [(True, entry.excuse)]})
+            | (self._noted(entry, describe(entry.estimate)) if entry.estimate else {"note": [(True, entry.excuse)]})
             for entry in self.entries
         ]
+
+    def _noted(self, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
+        """A metric that needs no label could have used the rows that lack one."""
+        if self.sample.lost is None or definition_of(entry.metric).reads_label:
+            return dict(row)
+        lost = self.sample.lost_rows
+        note = say("It leaves out {lost:,.0f} of the rows, for a missing label or other value.", lost=lost)
+        return {**row, "note": [*row.get("note", []), (lost > 0, note)]}
 
     def table(self, data: Dataset, describe: Callable[[Any], Mapping[str, Any]], **same: Any) -> pl.DataFrame:
         return per_group(data, self.sample.groups, [row | same for row in self.rows(describe)])
@@ -69,19 +79,21 @@ def measured(
     """With a `base`, each estimate is the difference from that model's. Without a `method`, none has an error."""
     spec = data.spec
     folds = [key for key in spec.folds if key in sample.keys.columns]
-    if base is None and not (spec.classes or any(column_options(metric) for metric in metrics)):
+    rivals = data.rivals(sample.model) if sample.lacks_labels else {}
+    if base is None and not (spec.classes or rivals or any(column_options(metric) for metric in metrics)):
         sample = without_repeats(sample)
     scorings = [each.scoring for each in (sample, base) if each]
     order = 2 if method and not folds else 1
-    found = unfinished(spec, sample, metrics, scorings, order)
+    found = unfinished(spec, sample, metrics, scorings, order, rivals)
     if base:
-        pairs = zip(found, unfinished(spec, base, metrics, scorings, order), strict=True)
+        theirs = data.rivals(base.model) if rivals else {}
+        pairs = zip(found, unfinished(spec, base, metrics, scorings, order, theirs), strict=True)
         found = [a.with_estimates(list(map(_minus, a.estimates, b.estimates))) for a, b in pairs]
     for each in found:
         if folds:
             yield _over_folds(each, Folds(each.sample, folds))
         else:
-            yield each.with_estimates(with_errors(each.estimates, method)) if method else each
+            yield each.with_estimates(with_known_errors(each.estimates, method)) if method else each
 
 
 def _minus(model: Estimate, reference: Estimate) -> Estimate:
@@ -89,15 +101,24 @@ def _minus(model: Estimate, reference: Estimate) -> Estimate:
 
 
 def unfinished(
-    spec: Spec, sample: Sample, metrics: Sequence[Metric[...]], scorings: Sequence[Scoring], order: int
+    spec: Spec, sample: Sample, metrics: Sequence[Metric[...]], scorings: Sequence[Scoring], order: int, rivals: Mapping[str, pl.Series] | None = None,
 ) -> list[Measured]:
     """The groups' own estimates, as yet without errors; and with classes, also their averages."""
-    moments = Moments(sample, order)
     excuses = [next(filter(None, (obstacle(metric, each) for each in scorings)), None) for metric in metrics]
-    made = iter(estimates_of(moments, [metric for metric, excuse in zip(metrics, excuses, strict=True) if not excuse]))
+    usable = [metric for metric, excuse in zip(metrics, excuses, strict=True) if not excuse]
+    # Two models are paired row by row, so their rows must stay as they are.
+    moments = Moments(for_estimating(sample, usable) if sample.lacks_labels and len(scorings) == 1 else sample, order)
+    if spec.estimates_labels:
+        moments.request({"labelled": moments.sample.counted(LABEL.is_not_null()).sum()})
+    made: Iterator[Any] = iter(
+        estimates_with_unlabelled(sample, moments, usable, rivals or {})
+        if sample.lacks_labels
+        else estimates_of(moments, usable)
+    )
+    sizes = ["rows", *["positives"] * spec.has_labels, *["labelled"] * spec.estimates_labels]
     own = [None if excuse else next(made) for excuse in excuses]
     entries = list(map(Entry, range(len(metrics)), metrics, own, excuses))
-    found = [Measured(sample, entries, lambda: {name: moments.sums[name] for name in ("rows", "positives")})]
+    found = [Measured(sample, entries, lambda: {name: moments.sums[name] for name in sizes})]
     if not spec.classes or "class" not in sample.keys.columns:
         return found
     averages, averaged = Averages(moments, spec.classes), []

@@ -10,15 +10,18 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.cells import CELLS, at_cuts
-from fourfold.counts.reduction import KEPT, Reduction, Screen
-from fourfold.data.dataset import NO_ROWS, NONE_LEFT, Dataset, Rows, checked, incomplete
+from fourfold.counts.reduction import DROPPED, KEPT, Reduction, Screen
+from fourfold.data.dataset import Dataset
 from fourfold.data.folds import require_known_rows
 from fourfold.data.groups import assemble
+from fourfold.data.rows import NO_ROWS, NONE_LEFT, Rows, checked, counted_by_keys, incomplete
 from fourfold.data.sample import SCORE, Memo, Sample
 from fourfold.data.weights import has_light_rows
-from fourfold.errors import InputError, message_of, refusal
+from fourfold.errors import InputError, message_of, refusal, say
 from fourfold.inputs.limits import CLASS_ROWS
 from fourfold.inputs.unstable import edges_reached
+from fourfold.tables.absent import with_absent_groups
+from fourfold.tables.completed import completed
 
 Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
 Results: TypeAlias = Iterable[tuple[Sample, pl.DataFrame]]
@@ -41,6 +44,7 @@ _TEXTS = (
 _TYPES = dict.fromkeys(_TEXTS, pl.String) | {
     "rows": pl.Int64,
     "positives": pl.Int64,
+    "labelled": pl.Int64,
     "groups": pl.Int64,
     "feasible": pl.Boolean,
 }
@@ -76,7 +80,14 @@ def table(
     }
     if data.pools_repeats:
         require_known_rows(data.spec)
-        needs, columns = None, {**columns, **{name: pl.Float64() for name in (*CELLS, "flagged") if name in columns}}
+        needs, columns = None, _with_partial_rows(columns)
+    if data.spec.estimates_labels:
+        # Every group may need the curve of all the labelled rows.
+        needs, separable = None, False
+    if data.spec.estimates_labels and "threshold" in columns:
+        if "lower" in columns:
+            data.spec.require_known_labels(say("{interval=True}"))
+        data, columns = completed(data), _with_partial_rows(columns)
     after = dict.fromkeys(slice_keys if data.sliced else (), pl.String()) | dict(columns)
     for name in by.values():
         if name == "model" or name in after:
@@ -89,7 +100,7 @@ def table(
     def finish(data: Dataset) -> pl.DataFrame:
         # NaN is how the statistics say "undefined"; it becomes null, with a note.
         with np.errstate(all="ignore"):
-            found = assemble(compute(data), schema, by)
+            found = assemble(with_absent_groups(data, compute(data), [*by, *after]), schema, by)
         # As an Enum, the class has put the rows in order.
         return found.cast({"class": pl.String}) if "class" in by else found
 
@@ -99,6 +110,10 @@ def table(
     # An average needs every class, so no filter on the class may reach the rows.
     filtered = {key: name for key, name in by.items() if key != "class"}
     return _planned(data, needs and _reduction(data, needs), finish, shown, filtered, bool(filtered) and separable)
+
+
+def _with_partial_rows(columns: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
+    return {**columns, **{name: pl.Float64() for name in (*CELLS, "flagged") if name in columns}}
 
 
 def _planned(
@@ -117,6 +132,9 @@ def _planned(
     inner = {name: dtype for name, dtype in schema.items() if name not in by.values()}
     packed = pl.Schema({internal: schema[name] for internal, name in by.items()} | {"result": pl.Struct(inner)})
 
+    def every_group() -> pl.LazyFrame:
+        return data.selected(data.inputs) if kept is None else _reduced(data, screen, kept)
+
     def read(rows: pl.DataFrame) -> Rows:
         if kept is None:
             CLASS_ROWS.enforce(rows.height if data.spec.classes else 0)
@@ -129,20 +147,27 @@ def _planned(
         own = every.join(rows.lazy(), on=list(by), how="semi", nulls_equal=True) if by else every
         return checked(own.collect(), data.spec, data.inputs)
 
+    def finish_read(rows: pl.DataFrame) -> pl.DataFrame:
+        return finish(replace(data, given=read(rows), extras={}, memo=Memo()))
+
     def finish_packed(rows: pl.DataFrame) -> pl.DataFrame:
         try:
-            result = finish(replace(data, given=read(rows), extras={}, memo=Memo()))
+            result = finish_read(rows)
         except InputError as error:
             if not (by_group and message_of(error) in (NO_ROWS, NONE_LEFT)):
                 raise
             # Either the source has no usable row, which this repeats, or a filter on the result has left none.
             _as_rows(screen, _reduced(data, screen, Reduction()).collect())
             result = schema.to_frame()
+            if rows.height:
+                # These groups lost all their rows, and get the shape of their results from the others.
+                asked = rows.select(list(by)).rename(by)
+                result = finish_read(every_group().collect())
+                result = result.join(asked, asked.columns, "semi", nulls_equal=True, maintain_order="left")
         keys = {internal: result[name] for internal, name in by.items()}
         return pl.DataFrame(keys | {"result": pl.DataFrame([result[name] for name in inner]).to_struct()})
 
-    rows = data.selected(data.inputs) if kept is None else _reduced(data, screen, kept)
-    finished = rows.map_batches(finish_packed, schema=packed, predicate_pushdown=by_group)
+    finished = every_group().map_batches(finish_packed, schema=packed, predicate_pushdown=by_group)
     # Where Polars lets a filter pass it lets `head` pass too, which would cut the input short. A filter stops that.
     finished = finished.filter(pl.col("result").is_not_null())
     sources = {name: pl.col(internal) for internal, name in by.items()}
@@ -194,5 +219,5 @@ def _as_rows(screen: Screen, cells: pl.DataFrame) -> Rows:
     """A cell is a row that stands for several. Its score is the lowest of theirs."""
     if cells.is_empty():
         raise InputError(NO_ROWS)
-    rows = screen.judged(cells).filter(state=KEPT)
-    return Rows(rows.with_columns(pl.col("count").cast(pl.Int64), label="positive"))
+    cells = screen.judged(cells).with_columns(pl.col("count").cast(pl.Int64), label="positive")
+    return Rows(cells.filter(state=KEPT), lost=counted_by_keys(cells.filter(state=DROPPED), screen.spec))

@@ -7,7 +7,8 @@ from typing import Any
 import polars as pl
 
 from fourfold.counts.reduction import KEPT
-from fourfold.data.dataset import Dataset, Rows
+from fourfold.data.dataset import Dataset
+from fourfold.data.rows import Rows, counted_by_keys
 from fourfold.data.sample import unsigned_zero
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, find_key
@@ -88,7 +89,7 @@ def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]
     levels = {model: dtype.categories.to_list() for model, dtype in dtypes.items() if isinstance(dtype, pl.Enum)}
     rare = {"direction": spec.is_reversed and spec.direction, "ratings": levels}
     return {
-        "label": label.name,
+        "label": spec.name("label"),
         "positive": label.positive,
         "score": {model: str(dtype) if str(dtype) in _SCORE_TYPES else "Float64" for model, dtype in dtypes.items()},
         "model": spec.name("model"),
@@ -108,9 +109,9 @@ def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]
 def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -> Dataset:
     """A cell is a row that stands for several, as are the rows that a lazy plan leaves."""
     is_long = settings["model"] is not None
-    lost, cells = cells.filter(pl.col("positive").is_null()), cells.filter(pl.col("positive").is_not_null())
     # The `by` and slice columns are all that is left of the user's table.
     keys = cells.select(pl.selectors.starts_with(KEY).name.map(lambda name: name.removeprefix(KEY)))
+    is_kept = cells["score_min"].is_not_null()
     spec = _spec(settings, keys.schema, level)
     cells = _turned(cells, spec)
     model = pl.col("model") if is_long else pl.col("model").cast(pl.Enum(list(settings["score"])))
@@ -121,7 +122,9 @@ def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -
         own |= _pooled(settings["inclusive"])
     groups = {name: each.expr for name, each in spec.inputs.items() if name.startswith(("by", "slices"))}
     rows = cells.select(**own).hstack(keys.select(**groups).get_columns())
-    return Dataset.of(spec, Source(keys), Rows(rows, int(lost["rows"].sum()) // len(spec.scores)))
+    lost = counted_by_keys(rows.filter(~is_kept), spec)
+    given = Rows(rows.filter(is_kept), int(lost["lost"].sum()) // len(spec.scores), lost=lost)
+    return Dataset.of(spec, Source(keys.filter(is_kept)), given)
 
 
 def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
@@ -135,7 +138,8 @@ def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
     sliced, slices = slice_inputs(keys, [tuple(crossed) for crossed in settings["slices"]], "slices")
     options = {name: settings[name] for name in ("scale", "inclusive", "threshold", "missing", "positive", "digits")}
     options["direction"] = settings.get("direction", "higher")
-    return Spec(inputs | by | sliced, scores, list(by), slices, **options, level=level, is_tally=True)
+    options |= {"level": level, "has_labels": settings["label"] is not None}
+    return Spec(inputs | by | sliced, scores, list(by), slices, **options, is_tally=True)
 
 
 def _pooled(inclusive: bool) -> dict[str, pl.Expr]:

@@ -37,7 +37,10 @@ def engine_of(data: Any, columns: Mapping[str, object]) -> tuple[pl.Schema, Sele
     schema = pl.Schema({name: _type_of(frame, f"c{n}") if name in used else pl.Object for n, name in enumerate(names)})
 
     def select(spec: Spec) -> Remote:
-        read = {internal: nw.col(f"c{names.index(field.name)}") for internal, field in spec.inputs.items()}
+        read = {
+            internal: nw.col(f"c{names.index(field.name)}") if spec.name(internal) is not None else nw.lit(False)
+            for internal, field in spec.inputs.items()
+        }
         for internal in spec.scores.values():
             score = replace(spec.inputs[internal], dtype=schema[spec.inputs[internal].name])
             read[internal] = _as_numbers(frame, read[internal], score, indexes(read["label"], spec.label.dtype), spec)

@@ -10,7 +10,7 @@ from fourfold.inputs.classes import has_classes
 from fourfold.inputs.columns import Column
 from fourfold.inputs.limits import DIGITS
 from fourfold.inputs.models import Scales, Scores
-from fourfold.inputs.options import Missing, whole
+from fourfold.inputs.options import MissingOrEstimate, whole
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Direction
 from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec
@@ -19,7 +19,7 @@ from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec
 def tally(
     data: Any,
     *,
-    label: Column,
+    label: Column | None = None,
     score: Scores,
     by: Column | Sequence[Column] = (),
     slices: Slices = (),
@@ -32,7 +32,7 @@ def tally(
     cluster: None = None,
     model: Column | None = None,
     row_id: None = None,
-    missing: Missing = "raise",
+    missing: MissingOrEstimate = "raise",
     digits: int | None = None,
     direction: Direction = "higher",
 ) -> pl.DataFrame:

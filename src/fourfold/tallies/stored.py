@@ -13,7 +13,7 @@ import polars as pl
 from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inputs.paths import require_distinct
 
-VERSIONS = (1, 2)
+VERSIONS = (1, 2, 3)
 MARKER = "fourfold_tally"
 KEY = "key:"
 _IDENTITY = {"label": pl.String(), "positive": pl.Boolean(), "cell": pl.Int64(), "flagged": pl.Boolean()}
@@ -46,8 +46,9 @@ def merged(cells: pl.DataFrame) -> pl.DataFrame:
 
 def stamped(cells: pl.DataFrame, settings: Mapping[str, Any]) -> pl.DataFrame:
     """Every row carries the version and the settings, so they survive filtering, stacking and any Parquet writer."""
-    # A reader of version 1 would overlook these settings. All else it can still read.
+    # A reader of an earlier version would overlook these settings. All else it can still read.
     version = 2 if "direction" in settings or isinstance(settings["scale"], Mapping) else 1
+    version = 3 if settings["label"] is None or settings["missing"] == "estimate" else version
     # JSON has no word for infinity, but readers take this number for it.
     text = re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda found: found[1] or "1e999", json.dumps(settings))
     return cells.with_columns(pl.lit(version, pl.Int32).alias(MARKER), settings=pl.lit(text))
@@ -88,7 +89,9 @@ def opened(given: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
         _require_same_bands(key, [tally[KEY + key].unique() for _, tally in tallies if tally.height])
     amounts = pl.col("rows", "weight", "weight_squared")
     is_sound = pl.all_horizontal(amounts >= 0, amounts < math.inf, pl.col("score_min", "score_max").is_finite())
-    if cells.filter(pl.col("positive").is_not_null(), ~is_sound.fill_null(False)).height:
+    if cells.filter(
+        pl.any_horizontal(pl.col("positive", "score_min").is_not_null()), ~is_sound.fill_null(False)
+    ).height:
         raise InputError("A tally is damaged: it has a count or a score that is missing, negative or not finite.")
     negatives = cells.filter(~pl.col("positive"))["label"].unique().sort()
     if len(negatives) > 1:
@@ -121,7 +124,7 @@ def _require_format(name: str, tally: pl.DataFrame) -> None:
         )
     if unknown := [version for version in tally[MARKER].unique() if version not in VERSIONS]:
         raise InputError(
-            f"{name} has tally format version {unknown[0]!r}, but only 1 and 2 can be read. Upgrade fourfold."
+            f"{name} has tally format version {unknown[0]!r}, but only 1 to 3 can be read. Upgrade fourfold."
         )
     if absent := [column for column in ("model", "settings", *COLUMNS) if column not in tally.columns]:
         raise InputError(f"{name} is a damaged tally: it lacks {listing(absent)}. Keep all its columns.")

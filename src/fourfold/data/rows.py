@@ -1,0 +1,102 @@
+"""Check the rows that were read, and leave out those that count for nothing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import cast
+
+import polars as pl
+
+from fourfold.data.groups import as_text
+from fourfold.errors import InputError, say
+from fourfold.inputs.columns import Field
+from fourfold.inputs.models import PROBABILITIES
+from fourfold.inputs.rules import Role
+from fourfold.inputs.scoring import Scale, Scoring
+from fourfold.inputs.spec import Spec
+
+NO_ROWS = say("The table has no rows. Check the filter or the file that made it.")
+NONE_LEFT = say("No rows are left: each has a missing value, or a weight or frequency of zero.")
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Checked rows under fixed names. Models lie side by side, or below one another if there is a column `model`.
+
+    A label that is to be estimated is null.
+    """
+
+    table: pl.DataFrame
+    dropped: int = 0
+    # Which rows of the source these are, if not all.
+    kept: pl.Series | None = None
+    # Where the dropped rows were, as from `counted_by_keys`.
+    lost: pl.DataFrame = field(default_factory=pl.DataFrame)
+
+    def __post_init__(self) -> None:
+        if self.table.is_empty():
+            raise InputError(NONE_LEFT)
+
+
+def counted_by_keys(rows: pl.DataFrame, spec: Spec) -> pl.DataFrame:
+    """How many rows are `lost` in each combination of the `by`, fold and slice columns, and any `model`, as text."""
+    sliced = (key for crossed in spec.slices.values() for key in crossed)
+    keys = [pl.col(key) for key in dict.fromkeys([*spec.by, *spec.folds, *sliced])]
+    keys += [as_text("model", rows.schema["model"])] if "model" in rows.columns else []
+    size = pl.col("count").cast(pl.Int64, strict=False).fill_null(1).sum() if "count" in rows.columns else pl.len()
+    return rows.group_by(keys).agg(lost=size.cast(pl.Int64)).filter(pl.col("lost") > 0)
+
+
+def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> Rows:
+    """Validate the selected columns, and leave out the rows that count for nothing."""
+    if selected.is_empty():
+        raise InputError(NO_ROWS)
+    rows, lost = validated(selected, spec, inputs), pl.DataFrame(schema={"lost": pl.Int64})
+    kept = [rows[name] > 0 for name in ("weight", "count") if name in inputs and rows[name].min() == 0]
+    if spec.missing != "raise" and (is_missing := selected.select(incomplete(spec)).to_series()).any():
+        lost, kept = counted_by_keys(rows.filter(is_missing), spec), [*kept, ~is_missing]
+    mask = pl.select(pl.all_horizontal(kept)).to_series() if kept else None
+    rows = rows if mask is None else rows.filter(mask)
+    if "count" in inputs:
+        rows = rows.with_columns(pl.col("count").cast(pl.Int64))
+    if "weight" in inputs:
+        rows = rows.with_columns(mass=pl.col("weight") * pl.col("count") if "count" in inputs else "weight")
+    return Rows(rows.drop("weight", strict=False), int(lost["lost"].sum()) // spec.copies, mask, lost)
+
+
+def incomplete(spec: Spec) -> pl.Expr:
+    """The rows that are dropped: those that lack a value, and their partners in other models."""
+    lacks = pl.any_horizontal(role.is_missing(pl.col(name)) for name, role in spec.needed(spec.inputs).items())
+    return lacks.any().over(spec.row_keys) if "row id" in spec.inputs and spec.is_long else lacks
+
+
+def validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> pl.DataFrame:
+    from fourfold.inputs.schema import validate  # pandera takes as long to import as Polars.
+
+    roles = {name: each.role for name, each in inputs.items() if each.role}
+    if spec.copies > 1:
+        # Errors count the user's rows, so those come first. What differs between their copies is checked after.
+        validate(selected.gather_every(spec.copies), roles, spec.positive)
+    varying = {name: role for name, role in roles.items() if role.argument in ("label", "score")}
+    validate(selected, varying if spec.copies > 1 else roles, spec.positive)
+    values = {name: role.value(pl.col(name)) for name, role in roles.items()}
+    if spec.estimates_labels and "label" in roles and roles["label"].dtype.is_float():
+        values["label"] = pl.when(pl.col("label").is_not_nan()).then(values["label"])
+    rows = selected.with_columns(**values)
+    return rows.with_columns(_inside(rows, name, role, spec).alias(name) for name, role in roles.items())
+
+
+def _inside(rows: pl.DataFrame, name: str, role: Role, spec: Spec) -> pl.Expr:
+    """Scores and thresholds in the units inside. Clipping would copy a column, so it waits for a reason."""
+    column = pl.col(name)
+    if role.argument != "score" or name == PROBABILITIES:
+        return spec.oriented(column) if role.argument == "threshold" else column
+    scoring = Scoring.of(cast(Scale, role.scale), role.dtype, True, spec.direction)
+    if PROBABILITIES in rows.columns:
+        column = pl.when(column == pl.col(PROBABILITIES)).then(column.clip(0, 1)).otherwise(column)
+    is_outside = role.scale == "probability" and not _is_within_unit(rows[name])
+    return scoring.inside(column) if is_outside else scoring.turned(column)
+
+
+def _is_within_unit(values: pl.Series) -> bool:
+    """In one pass: read as whole numbers, the bits of a negative float exceed those of 1.0 too."""
+    return cast(int, values.reinterpret(dtype=pl.UInt64).max() or 0) <= 0x3FF0000000000000

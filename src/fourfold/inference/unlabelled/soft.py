@@ -1,0 +1,281 @@
+"""A metric of the completed rows, with an error that allows for the fit of their chances."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import scipy
+
+from fourfold.counts.moments import Moments
+from fourfold.data.sample import LABEL, SCORE, Floats, Mask
+from fourfold.errors import say
+from fourfold.inference.clusters import Clusters, freedom_among, informants
+from fourfold.inference.counted import CountEstimate
+from fourfold.inference.doubts import Doubt
+from fourfold.inference.estimate import Estimate, MetricEstimate, Spread, significant
+from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
+from fourfold.inference.notes import Note, first_that_applies
+from fourfold.inference.unlabelled.completion import Completion, Lender
+from fourfold.inference.unlabelled.curves import quadratic
+from fourfold.inference.unlabelled.places import summed
+
+_FEWEST_LABELS = 5
+
+_OWN = "Estimated from the group's own calibration curve, assuming that rows of equal score are alike, labelled or not."
+_COMMON = (
+    "Estimated from the calibration curve of all the model's labelled rows, assuming that a score means the same here."
+)
+_BOTH = (
+    "Estimated from the group's own calibration curve, and beyond its labels from that of all the model's labelled "
+    "rows, assuming that a score means the same in rows without a label."
+)
+_BLIND = "Cannot be estimated: it leans on rows that score where no labelled row does. Label some of those."
+_NO_INFLUENCE = say("No interval: it takes resampling, which cannot allow for estimated labels.")
+
+
+@dataclass(frozen=True)
+class Influence:
+    """That of each row on its own group's value, and through the model's curve on every group's."""
+
+    rows: Floats
+    # A group's value moves with a unit by the product of their rows of these.
+    loadings: Floats
+    scores: Floats
+
+    def __sub__(self, other: "Influence") -> "Influence":
+        loadings, scores = np.hstack([self.loadings, -other.loadings]), np.hstack([self.scores, other.scores])
+        return Influence(self.rows - other.rows, loadings, scores)
+
+    def variance(self, completion: Completion) -> Floats:
+        (unit, size), groups = completion.units, len(self.loadings)
+        entries = self.rows * size, (completion.whole.rows["group"].to_numpy(), unit)
+        own = scipy.sparse.csr_array(entries, (groups, len(self.scores)))
+        shared = 2 * ((own @ self.scores) * self.loadings).sum(axis=1)
+        variance = own.power(2).sum(axis=1) + shared + quadratic(self.loadings, self.scores.T @ self.scores)
+        return np.asarray(np.maximum(variance, 0) / (1 - 1 / completion.clusters))
+
+
+class SoftEstimate(Estimate):
+    """`inner` takes the completed rows for known ones. It is right about the value, and not about the error."""
+
+    def __init__(self, inner: MetricEstimate, completion: Completion, selection: Callable[[], list[Doubt]]) -> None:
+        self.inner, self.completion, self._selection = inner, completion, selection
+        self.moments, self.range, self.has_influence = inner.moments, inner.range, inner.has_influence
+        if not self.has_influence:
+            self.spread = Spread(np.full(self.sample.groups, np.nan), excuse=_NO_INFLUENCE)
+
+    def _value(self) -> Floats:
+        return np.where(self._is_blind, np.nan, self.inner.value)
+
+    @cached_property
+    def no_skill(self) -> Floats:
+        return np.where(self.completion.is_blind(self.completion.places.mass[2]), np.nan, self.inner.no_skill)
+
+    def pooling_error(self) -> Floats:
+        return self.inner.pooling_error()
+
+    @property
+    def leaves(self) -> Sequence[MetricEstimate]:
+        return [self.inner]
+
+    def __sub__(self, other: Estimate) -> Any:
+        assert isinstance(other, SoftEstimate)
+        return SoftDifference(self, other)
+
+    @cached_property
+    def _split(self) -> tuple[Floats, Floats]:
+        if self.has_influence:
+            return self.completion.split(np.nan_to_num(self.inner.influence(), posinf=0, neginf=0))
+        return np.zeros(self.completion.whole.rows.height), self.completion.places.mass[2]
+
+    def _leaning(self, where: Mask | bool = True) -> Floats:
+        return self.completion.places.total(np.abs(self._split[1]) * where)
+
+    @cached_property
+    def _is_blind(self) -> Mask:
+        if not self.completion.places.labels.any():
+            return np.ones(self.sample.groups, bool)
+        found = self.completion.is_blind(self._split[1])
+        return found & ~self._is_harmless(np.logical_or(*self.completion.remote)) if found.any() else found
+
+    def _is_harmless(self, where: Mask) -> Mask:
+        """Whatever the labels of those rows, they could not move it by a standard error."""
+        if self.has_influence:
+            return np.asarray(self._leaning(where) <= np.sqrt(self._variance))
+        # Without an influence, try them all as positives and all as negatives.
+        samples = (self.completion.completed(np.where(where, end, self.completion.chance)) for end in (1e-9, 1 - 1e-9))
+        one, other = (type(self.inner)(self.inner.metric, Moments(each, 1)).value for each in samples)
+        return np.isclose(one, other, rtol=1e-3, atol=0)
+
+    def _loadings(self, lender: Lender) -> Floats:
+        chance, places = self.completion.chance, self.completion.places
+        slope = self._split[1] * chance * (1 - chance) * lender.lends
+        return lender.curves.loadings(np.column_stack([places.total(term * slope) for term in lender.basis]))
+
+    @cached_property
+    def parts(self) -> Influence:
+        completion, own = self.completion, self.completion.own
+        through_own = np.einsum("tn,nt->n", own.basis, self._loadings(own)[completion.places.group])
+        rows = self._split[0] + through_own[completion.place] * completion.residuals(own.chance)
+        if not completion.is_lent_to.any():
+            return Influence(rows, np.empty((self.sample.groups, 0)), np.empty((completion.units[0].max() + 1, 0)))
+        return Influence(rows, self._loadings(completion.common), completion.common_scores)
+
+    def influence(self) -> Floats:
+        return self.parts.rows
+
+    @cached_property
+    def cluster_totals(self) -> pl.DataFrame:
+        clusters = Clusters.of(self.completion.whole)
+        return clusters.keys.with_columns(total=clusters.totals(self.influence()))
+
+    @cached_property
+    def seen_variance(self) -> Floats:
+        return self.parts.variance(self.completion)
+
+    @cached_property
+    def _variance(self) -> Floats:
+        lenders = self.completion.own, self.completion.common
+        return np.asarray(self.seen_variance + sum(each.curves.shortfall(self._loadings(each)) for each in lenders))
+
+    @cached_property
+    def error(self) -> Floats:
+        return self.spread.error if self.spread else significant(np.sqrt(self._variance), self.value)
+
+    @cached_property
+    def _fit_share(self) -> Floats:
+        """The share of the variance that comes with the labels."""
+        completion = self.completion
+        rows = np.where(completion.lacks_label, self.parts.rows, 0)
+        without = Influence(rows, self.parts.loadings[:, :0], self.parts.scores[:, :0]).variance(completion)
+        return np.asarray(np.nan_to_num(1 - without / self._variance).clip(0, 1) * (self._leaning() > 0))
+
+    @cached_property
+    def _rarer_labels(self) -> Floats:
+        """How many independent labels of its rarer class the curve rests on."""
+        completion = self.completion
+        own, common = (_rarer_class(completion, pooled) for pooled in (False, True))
+        return np.where(self._leaning(completion.own.lends) > 0, own, common)
+
+    @cached_property
+    def _with_error(self) -> MetricEstimate:
+        """The family's own form of interval. To it, a fit from few labels is as an error from few resamples."""
+        freedom = freedom_among(self._rarer_labels + 1) / self._fit_share**2
+        return self.inner.with_spread(Spread(np.sqrt(self._variance), resamples=freedom + 1))
+
+    @cached_property
+    def freedom(self) -> Floats:
+        return self._with_error.freedom
+
+    def _bounds(self, z: Floats) -> Bounds:
+        if not self.has_influence:
+            return self.error, self.error
+        lower, upper = self._with_error.bounds(z)
+        if isinstance(self.inner, CountEstimate):
+            return lower, upper
+        # The others cap their interval by what so many rows could vary, had they labels.
+        least, most = within_bounds(self.value, self._with_error.reach(z), *self.inner._ends())
+        return np.fmin(lower, least), np.fmax(upper, most)
+
+    def _bearing_labels(self) -> Floats:
+        """About how many labels lie among the rows that it leans on."""
+        completion, total = self.completion, np.zeros(self.sample.groups)
+        group, share = completion.places.group, np.abs(self._split[1]) / self._leaning()[completion.places.group]
+        for lender in (completion.own, completion.common):
+            places = lender.curves.places
+            stretch, labels = places.stretch[lender.place], places.labels[lender.place]
+            starts = np.flatnonzero(np.diff(stretch, prepend=-1) | np.diff(group, prepend=-1))
+            # Between n labels that fall at random, the squared shares add up to 2 / n.
+            squares = np.add.reduceat(share * lender.lends, starts) ** 2 / np.where(labels > 0, labels, 2)[starts]
+            total += summed(group[starts], squares, len(total))
+        return 1 / total
+
+    def doubts(self) -> list[Doubt]:
+        return self._doubts
+
+    @cached_property
+    def _doubts(self) -> list[Doubt]:
+        if not self.has_influence:
+            return self.inner.doubts()
+        completion, is_few = self.completion, np.fmin(self._bearing_labels(), self._rarer_labels) < _FEWEST_LABELS
+        borrows = self._leaning(completion.common.lends) > 0
+        return [
+            *((where & (self._leaning() > 0), why) for where, why in self._selection()),
+            (borrows & completion.groups_disagree, "the groups that have labels disagree on what a score means"),
+            (is_few & (self._fit_share > 0.5), "too few labelled rows bear on it"),
+            *self.inner.doubts(),
+        ]
+
+    def notes(self) -> list[Note]:
+        own, common = (self._leaning(each.lends) > 0 for each in (self.completion.own, self.completion.common))
+        sources = [(own & common, _BOTH), (own, _OWN), (common, _COMMON)]
+        if not self.completion.places.labels.any():
+            return [(True, "Cannot be estimated: no row has a label.")]
+        inner = [(where & ~self._is_blind, text) for where, text in self.inner.notes()]
+        return [(self._is_blind, _BLIND), *first_that_applies(~np.isnan(self.value), sources), *inner]
+
+
+def _rarer_class(completion: Completion, pooled: bool) -> Floats:
+    def derive() -> Floats:
+        places = (completion.common if pooled else completion.own).curves.places
+        sizes = [np.nan_to_num(places.total(places.mass[k]) ** 2 / places.total(places.square[k])) for k in (0, 1)]
+        if completion.whole.has("cluster"):
+            sample = completion.whole.with_rows(completion.whole.rows.drop_nulls("label"))
+            sample = sample.regrouped(pl.lit(0, pl.UInt32), 1) if pooled else sample
+            sizes += [informants(sample, rows).count for rows in (LABEL, ~LABEL)]
+        return np.asarray(np.fmin.reduce(sizes))
+
+    return completion.whole.memo.recall(("rarer class", pooled), derive)
+
+
+class SoftDifference(Estimate):
+    """Of two models on the same rows, each completed by its own curves."""
+
+    def __init__(self, one: SoftEstimate, other: SoftEstimate) -> None:
+        self.parts, self.range = (one, other), (-np.inf, np.inf)
+        self.moments, self.has_influence, self.spread = one.moments, one.has_influence, one.spread
+
+    def _value(self) -> Floats:
+        return np.asarray(self.parts[0].value - self.parts[1].value)
+
+    def influence(self) -> Floats:
+        return np.asarray(self.parts[0].influence() - self.parts[1].influence())
+
+    @cached_property
+    def error(self) -> Floats:
+        one, other = self.parts
+        inflation = (one.error**2 + other.error**2) / (one.seen_variance + other.seen_variance)
+        return significant(np.sqrt((one.parts - other.parts).variance(one.completion) * inflation), one.value)
+
+    @cached_property
+    def interval_error(self) -> Floats:
+        return np.asarray(self.error * self.parts[0].interval_error / self.parts[0].error)
+
+    @cached_property
+    def freedom(self) -> Floats:
+        return np.minimum(*(each.freedom for each in self.parts)) if self.has_influence else self.error
+
+    @cached_property
+    def is_trivial(self) -> Mask:
+        one, other = (each.sample.rows.select(SCORE, flagged=each.sample.scoring.flagged(SCORE)) for each in self.parts)
+        return np.asarray(self.value == 0) & one.equals(other)
+
+    def _bounds(self, z: Floats) -> Bounds:
+        lower, upper = np.where(self.is_trivial, 0, super()._bounds(z))
+        return lower, upper
+
+    def p_value(self, _z: Floats, /) -> Floats:
+        p = two_sided_p(self.value / np.where(self.error > 0, self.interval_error, np.nan), self.freedom)
+        return np.where(self.value == 0, 1, p)
+
+    def doubts(self) -> list[Doubt]:
+        return [doubt for each in self.parts for doubt in each.doubts()]
+
+    def notes(self) -> list[Note]:
+        one, other = self.parts
+        is_theirs = np.isnan(other.value) & ~np.isnan(one.value)
+        theirs = [(where & is_theirs, say("Reference: {cause}", cause=text)) for where, text in other.notes()]
+        return [(where & ~is_theirs, text) for where, text in one.notes()] + theirs

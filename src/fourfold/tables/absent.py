@@ -1,0 +1,81 @@
+"""A group whose rows were all dropped stays in every table: with no rows, nulls, and a note that says why."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+import polars as pl
+
+from fourfold.data.dataset import Dataset
+from fourfold.data.sample import GROUP, Sample
+
+Result: TypeAlias = tuple[Sample, pl.DataFrame]
+# The columns that say what one of a group's rows is about.
+_SUBJECTS = ("class", "metric", "rule", "criterion", "column", "reference", "actual", "predicted")
+_VALUES = {"rows": 0, "positives": 0, "labelled": 0, "groups": 0, "verdict": "undecided", "feasible": False}
+# A table with one of these columns lists what was found, which for most groups is nothing.
+_FINDINGS = {"finding", "since"}
+
+
+def with_absent_groups(data: Dataset, results: Iterable[Result], columns: Sequence[str]) -> Iterable[Result]:
+    """`columns` are the table's, with the internal names for the `by` columns."""
+    # A chart cannot draw a curve of nulls.
+    is_drawn = not data.names_keys and "note" not in columns
+    if data.lost.is_empty() or _FINDINGS & set(columns) or is_drawn:
+        return results
+    found = list(results)
+    every = sorted([*found, *_of_absent_models(data, found)], key=lambda each: _place_of_model(data, each[0].model))
+    return (_with_absent(data, *each, columns) for each in every)
+
+
+def rows_lost(count: int) -> str:
+    return "1 row was left out" if count == 1 else f"{count:,} rows were left out"
+
+
+def _absent_models(data: Dataset) -> list[str]:
+    lost = data.lost["model"].drop_nulls().unique().sort() if "model" in data.lost.columns else []
+    return [model for model in lost if model not in data.models]
+
+
+def _place_of_model(data: Dataset, model: str) -> int:
+    return data.models.index(model) if model in data.models else len(data.models)
+
+
+def _of_absent_models(data: Dataset, found: Sequence[Result]) -> Iterator[Result]:
+    """In long data, a model can lose all its rows. It gets the first model's results, without any of their groups."""
+    for model in _absent_models(data):
+        for sample, result in found:
+            if sample.model == found[0][0].model:
+                yield replace(sample, model=model), result
+
+
+def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, columns: Sequence[str]) -> Result:
+    keys, every = sample.keys, data.groups_with_lost(sample.model, sample.slice)
+    shown = [key for key in keys.columns if key in columns]
+    if "class" in keys.columns and ("class" in result.columns or "class" not in shown):
+        # An average over the classes goes by the keys of the first.
+        every = every.filter(pl.col("class") == keys["class"][0])
+    place = every.select("segment", "place").unique()
+    totals = pl.any("has rows"), pl.sum("lost"), pl.exclude("has rows", "lost").first()
+    absent = every.group_by(shown, maintain_order=True).agg(totals).filter(~pl.col("has rows"))
+    subjects = result.select(name for name in _SUBJECTS if name in columns and result.schema.get(name) == pl.String)
+    if sample.model not in data.models:
+        keys, result = keys.clear(), result.clear()
+    elif shown:
+        absent = absent.join(keys, shown, "anti", nulls_equal=True, maintain_order="left")
+    if absent.is_empty():
+        return sample, result
+
+    notes = pl.Series([f"No rows: {rows_lost(lost)} for a missing label or other value." for lost in absent["lost"]])
+    values = {name: pl.lit(value) for name, value in _VALUES.items()}
+    added = absent.with_row_index("group", keys.height).select("group", note=notes, **values)
+    if subjects.width and subjects.height:
+        added = added.join(subjects.unique(maintain_order=True), how="cross", maintain_order="left_right")
+    both = pl.concat([keys, absent.select(keys.columns)], how="vertical_relaxed").with_row_index("was")
+    order = [*(key for key in shown if key != "segment"), "place"]
+    both = both.join(place, "segment", "left", maintain_order="left").sort(order, nulls_last=True, maintain_order=True)
+    rows = pl.concat(
+        [result, added.select("group", pl.selectors.by_name(columns, require_all=False))], how="diagonal_relaxed"
+    )
+    rows = rows.with_columns(group=pl.lit(both["was"].arg_sort()).gather(GROUP)).sort("group", maintain_order=True)
+    return replace(sample, keys=both.select(keys.columns), groups=both.height), rows
