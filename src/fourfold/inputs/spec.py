@@ -122,7 +122,9 @@ class Spec:
 
     def require_known_labels(self, purpose: str | Message) -> None:
         if self.estimates_labels:
-            template = '{} cannot allow for estimated labels. Leave it out, or use the labelled rows with {missing="drop"}.'
+            template = (
+                '{} cannot allow for estimated labels. Leave it out, or use the labelled rows with {missing="drop"}.'
+            )
             raise refusal(template, purpose)
 
     def without_labels(self) -> Self:

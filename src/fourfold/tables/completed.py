@@ -18,7 +18,9 @@ def completed(data: Dataset) -> Dataset:
         return data
     for each in data.extras.values():
         if each.role and each.role.argument != "threshold":
-            template = 'With {missing="estimate"}, counts cannot depend on {!r}: the calibration curve knows nothing of it.'
+            template = (
+                'With {missing="estimate"}, counts cannot depend on {!r}: the calibration curve knows nothing of it.'
+            )
             raise refusal(template, each.name)
     return replace(data.with_unlabelled(), prepare=partial(_completed, data))
 
@@ -30,7 +32,9 @@ def _completed(data: Dataset, whole: Sample) -> Sample:
     is_blind = completion.is_blind(completion.places.mass[2]) & completion.is_open
     cause = say("rows of {!r} score where no labelled row does", whole.model)
     if is_blind.all():
-        raise refusal("The counts cannot be estimated: {}. Label some of those, or ask {`metrics`} for precision.", cause)
+        raise refusal(
+            "The counts cannot be estimated: {}. Label some of those, or ask {`metrics`} for precision.", cause
+        )
     if is_blind.any():
         keys = [*data.by, *["segment"] * (whole.slice != OVERALL)]
         names = whole.keys.filter(is_blind).select(segment_names(whole.keys, keys)).to_series()

@@ -41,7 +41,9 @@ def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame
 
     needs, is_drawn = summed(metrics, method, 2 if method else 1), is_resampled(metrics, method)
     columns = typed(*_COLUMNS, *["labelled"] * data.spec.estimates_labels, "note")
-    return table(with_options(data.in_folds().with_unlabelled(), metrics), columns, compute, needs, separable=not is_drawn)
+    return table(
+        with_options(data.in_folds().with_unlabelled(), metrics), columns, compute, needs, separable=not is_drawn
+    )
 
 
 def require_method(data: Dataset, method: Method | None) -> None:

@@ -101,7 +101,12 @@ def _minus(model: Estimate, reference: Estimate) -> Estimate:
 
 
 def unfinished(
-    spec: Spec, sample: Sample, metrics: Sequence[Metric[...]], scorings: Sequence[Scoring], order: int, rivals: Mapping[str, pl.Series] | None = None,
+    spec: Spec,
+    sample: Sample,
+    metrics: Sequence[Metric[...]],
+    scorings: Sequence[Scoring],
+    order: int,
+    rivals: Mapping[str, pl.Series] | None = None,
 ) -> list[Measured]:
     """The groups' own estimates, as yet without errors; and with classes, also their averages."""
     excuses = [next(filter(None, (obstacle(metric, each) for each in scorings)), None) for metric in metrics]

@@ -50,7 +50,9 @@ def estimates_with_unlabelled(
             return iter([None] * len(own))
         return iter(estimates_of(Moments(whole.of_groups(is_known, LABEL.is_not_null()), order), own))
 
-    def spliced(metric: Metric[...], known: Estimate | None, where: Mask, soft: Estimate | None, *notes: Note) -> Spliced:
+    def spliced(
+        metric: Metric[...], known: Estimate | None, where: Mask, soft: Estimate | None, *notes: Note
+    ) -> Spliced:
         return Spliced(moments, attainable(metric), definition_of(metric).has_influence, known, where, soft, notes)
 
     free = [each for each in metrics if not definition_of(each).reads_label]

@@ -35,5 +35,8 @@ def _selects(whole: Sample, rival: pl.Series) -> bool:
     products = rows.select(*["cluster"] * whole.has("cluster"), product=one * other, one=one**2, other=other**2)
     if whole.has("cluster"):
         products = products.group_by("cluster").sum()
-    product, sizes = products["product"].to_numpy(), products["one"].to_numpy().sum() * products["other"].to_numpy().sum()
+    product, sizes = (
+        products["product"].to_numpy(),
+        products["one"].to_numpy().sum() * products["other"].to_numpy().sum(),
+    )
     return bool(product.sum() ** 2 > max(_CLEARLY**2 * (product**2).sum(), _NOTABLY**2 * sizes))

@@ -1,9 +1,9 @@
 """A metric of the completed rows, with an error that allows for the fit of their chances."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -16,7 +16,7 @@ from fourfold.inference.clusters import Clusters, freedom_among, informants
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import Estimate, MetricEstimate, Spread, significant
-from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
+from fourfold.inference.intervals import Bounds, two_sided_p, within_bounds
 from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inference.unlabelled.completion import Completion, Lender
 from fourfold.inference.unlabelled.curves import quadratic

@@ -91,9 +91,13 @@ class Spliced(Estimate):
     @cached_property
     def cluster_totals(self) -> pl.DataFrame:
         groups = self.sample.each_group()["group"]
-        parts = [self.soft.cluster_totals.filter(GROUP.is_in(groups.filter(~self.is_known).implode()))] if self.soft else []
+        parts = (
+            [self.soft.cluster_totals.filter(GROUP.is_in(groups.filter(~self.is_known).implode()))] if self.soft else []
+        )
         if self.known:
-            parts.append(self.known.cluster_totals.with_columns(group=pl.lit(groups.filter(self.is_known)).gather(GROUP)))
+            parts.append(
+                self.known.cluster_totals.with_columns(group=pl.lit(groups.filter(self.is_known)).gather(GROUP))
+            )
         return pl.concat(parts or [self.sample.rows.select("group", "cluster", total=0.0)])
 
     @property

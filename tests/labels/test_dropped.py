@@ -1,0 +1,76 @@
+"""With `missing="drop"`, no group vanishes."""
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+
+import fourfold as ff
+from tests.labels.rows import labelled, predictions
+
+WEEK, AREA = pl.col("week"), pl.col("area")
+# Week 1 has no labels, and the north none in week 2.
+ROWS = labelled(predictions(900, 3), (WEEK != 1) & ((WEEK != 2) | (AREA != "north")))
+ROLES = {"label": "y", "score": ["s", "t"], "by": "week", "slices": "area", "missing": "drop"}
+TABLES = {
+    "metrics": lambda ev: ev.metrics(["recall", "flag_rate"]),
+    "check": lambda ev: ev.check(["recall >= 0", "roc_auc >= 0.1"]),
+    "gaps": lambda ev: ev.gaps("recall"),
+    "fairness": lambda ev: ev.fairness(),
+    "confusion": lambda ev: ev.confusion(),
+    "roc_curve": lambda ev: ev.roc_curve(),
+    "calibration": lambda ev: ev.calibration(),
+    "decomposition": lambda ev: ev.decomposition(),
+    "top_k": lambda ev: ev.top_k(5),
+    "choose_threshold": lambda ev: ev.choose_threshold(maximize="f1"),
+}
+
+
+def keys_of(table):
+    subjects = pl.selectors.by_name("metric", "rule", "criterion", require_all=False)
+    return table.select("model", "week", "slice", pl.selectors.matches("^segment$"), subjects).unique(maintain_order=True)
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_every_group_stays_in_its_place_and_the_others_do_not_change(name):
+    table = TABLES[name]
+    found = table(ff.evaluate(ROWS, **ROLES))
+    assert_frame_equal(keys_of(found), keys_of(table(ff.evaluate(predictions(900, 3), **ROLES))))
+    without = table(ff.evaluate(ROWS.drop_nulls(), **ROLES))
+    keys = keys_of(without).columns
+    assert_frame_equal(found.join(without, keys, "semi", maintain_order="left"), without)
+    absent = found.join(without, keys, "anti")
+    assert absent.select(pl.selectors.float().is_null().all()).row(0) == (True,) * absent.dtypes.count(pl.Float64)
+    lazy = table(ff.evaluate(ROWS.lazy(), **ROLES))
+    assert_frame_equal(lazy.collect(), found)
+    assert_frame_equal(lazy.filter(week=1).collect(), found.filter(week=1))
+    assert_frame_equal(table(ff.from_tally(ff.tally(ROWS, **ROLES))), found)
+
+
+def test_such_a_group_has_no_rows_a_note_and_undecided_rules():
+    ev = ff.evaluate(ROWS, label="y", score=["s", "t"], by="week", missing="drop")
+    note = "No rows: 300 rows were left out for a missing label or other value."
+    assert ev.metrics("recall").filter(week=1).select("rows", "positives", "note").rows() == [(0, 0, note)] * 2
+    assert ev.check("recall >= 0")["verdict"].to_list() == ["pass", "undecided", "pass"] * 2
+    assert ev.compare("recall").filter(week=1).select("model", "reference", "note").rows() == [("t", "s", note)]
+
+
+def test_a_metric_that_needs_no_label_counts_the_rows_that_it_lost():
+    ev = ff.evaluate(ROWS, label="y", score="s", frequency="n", by="week", missing="drop")
+    lost = ROWS.filter(pl.col("y").is_null(), week=2)["n"].sum()
+    notes = ev.metrics(["flag_rate", "recall"]).filter(WEEK != 1)["note"].to_list()
+    assert notes == [None, None, f"It leaves out {lost} of the rows, for a missing label or other value.", None]
+
+
+def test_a_model_of_long_data_stays():
+    rows = pl.DataFrame({"m": ["a", "a", "b"], "y": [0, 1, 1], "s": [0.2, 0.9, None]})
+    for given in (rows, rows.lazy()):
+        found = ff.evaluate(given, label="y", score="s", model="m", missing="drop").check("recall >= 0.5")
+        assert found.lazy().collect().select("model", "verdict").rows() == [("a", "pass"), ("b", "undecided")]
+
+
+@pytest.mark.parametrize("more", [{"score": "s", "fold": "n"}, {"score": ff.classes({0: 1 - pl.col("s"), 1: "s"})}])
+def test_so_does_a_group_of_folds_or_of_classes(more):
+    roles = {"label": "y", "by": "week", "missing": "drop", **more}
+    found, full = (ff.evaluate(rows, **roles).metrics("accuracy") for rows in (ROWS, predictions(900, 3)))
+    assert_frame_equal(*(each.select(each.columns[: each.columns.index("estimate")]) for each in (found, full)))
+    assert found.filter(week=1)["note"].str.contains("300 rows").all()
