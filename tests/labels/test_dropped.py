@@ -12,7 +12,7 @@ WEEK, AREA = pl.col("week"), pl.col("area")
 ROWS = labelled(predictions(900, 3), (WEEK != 1) & ((WEEK != 2) | (AREA != "north")))
 ROLES = {"label": "y", "score": ["s", "t"], "by": "week", "slices": "area", "missing": "drop"}
 TABLES = {
-    "metrics": lambda ev: ev.metrics(["recall", "flag_rate"]),
+    "metrics": lambda ev: ev.metrics(["recall", "roc_auc"]),
     "check": lambda ev: ev.check(["recall >= 0", "roc_auc >= 0.1"]),
     "gaps": lambda ev: ev.gaps("recall"),
     "fairness": lambda ev: ev.fairness(),
@@ -27,7 +27,9 @@ TABLES = {
 
 def keys_of(table):
     subjects = pl.selectors.by_name("metric", "rule", "criterion", require_all=False)
-    return table.select("model", "week", "slice", pl.selectors.matches("^segment$"), subjects).unique(maintain_order=True)
+    return table.select("model", "week", "slice", pl.selectors.matches("^segment$"), subjects).unique(
+        maintain_order=True
+    )
 
 
 @pytest.mark.parametrize("name", TABLES)

@@ -50,10 +50,12 @@ def test_the_error_is_that_of_leaving_out_each_cluster():
 
 
 def test_each_week_says_where_its_numbers_come_from():
-    shares = pl.lit(pl.Series([1, 0.3, 0, 0.01])).gather(WEEK)
+    shares = pl.lit(pl.Series([1.0, 0.3, 0, 0.01])).gather(WEEK)
     rows = labelled(predictions(4000, 4), U < shares)
     found = estimating(rows, by="week").metrics([*SIX, "ks", "flag_rate", "calibration_slope"])
-    complete = ff.evaluate(rows.filter(week=0), label="y", score="s", by="week").metrics(found["metric"].unique(maintain_order=True).to_list())
+    complete = ff.evaluate(rows.filter(week=0), label="y", score="s", by="week").metrics(
+        found["metric"].unique(maintain_order=True).to_list()
+    )
     assert_frame_equal(found.filter(week=0).drop("labelled"), complete)
     notes = dict(found.filter(metric="recall").select("week", "note").rows())
     assert "group's own calibration curve, assuming" in notes[1]
@@ -61,7 +63,9 @@ def test_each_week_says_where_its_numbers_come_from():
     rates = rows.group_by("week").agg((S >= 0.5).mean()).sort("week")["s"]
     assert found.filter(metric="flag_rate")["estimate"].to_list() == pytest.approx(rates.to_list())
     slopes = found.filter(metric="calibration_slope")
-    assert slopes["estimate"][1] == pytest.approx(ff.calibration_slope.compute(*rows.filter(week=1).drop_nulls()["y", "s"]))
+    assert slopes["estimate"][1] == pytest.approx(
+        ff.calibration_slope.compute(*rows.filter(week=1).drop_nulls()["y", "s"])
+    )
     assert (slopes["note"][1], slopes["estimate"][2]) == ("From the labelled rows alone.", None)
     assert "No interval: it takes resampling" in found.filter(metric="ks", week=1)["note"].item()
 
@@ -121,7 +125,7 @@ def test_the_form_of_the_input_changes_nothing():
     for ev in (
         estimating(copies.reverse(), **roles),
         estimating(copies.lazy(), label=pl.col("y").cast(pl.Float64).fill_null(np.nan), **roles),
-        estimating(copies.with_columns(1 - S), direction="lower", **roles),
+        estimating(copies.with_columns(s=1 - S), direction="lower", **roles),
         ff.from_tally(ff.tally(copies, label="y", score="s", missing="estimate", **roles)),
     ):
         assert_frame_equal(ev.metrics(SIX).lazy().filter(WEEK > 0).collect(), expected.filter(WEEK > 0), rel_tol=1e-5)
@@ -139,12 +143,14 @@ def test_merging_nearby_scores_moves_nothing_by_a_fiftieth_of_an_error(monkeypat
 
 
 def test_a_comparison_is_the_difference_of_the_estimates():
-    rows = labelled(predictions(3000, 3), U < pl.lit(pl.Series([1, 0.3, 0])).gather(WEEK))
+    rows = labelled(predictions(3000, 3), U < pl.lit(pl.Series([1.0, 0.3, 0])).gather(WEEK))
     ev = estimating(rows.with_columns(same=S), score=["s", "t", "same"], by="week")
     own, found = ev.metrics(SIX).partition_by("model"), ev.compare(SIX)
     assert found.filter(model="t")["difference"].to_list() == pytest.approx(own[1]["estimate"] - own[0]["estimate"])
     assert found.filter(model="t", metric="roc_auc")["upper"].max() < 0
-    assert found.filter(model="same").select("difference", "lower", "upper", "p_value").unique().rows() == [(0, 0, 0, 1)]
+    assert found.filter(model="same").select("difference", "lower", "upper", "p_value").unique().rows() == [
+        (0, 0, 0, 1)
+    ]
     assert not found["note"].str.contains("trusted").any()
 
 
@@ -172,7 +178,10 @@ def test_a_price_column_is_not_estimated():
         (lambda rows: estimating(rows).metrics(interval="bootstrap"), "bootstrap"),
         (lambda rows: estimating(rows).roc_curve(interval=True), "interval=True"),
         (lambda rows: estimating(rows).sweep(metrics=ff.cost.with_options(fp=1, fn="w")), "'w'"),
-        (lambda rows: estimating(rows).choose_threshold(maximize="recall", require="fpr <= 0.5", confident=True), "confident"),
+        (
+            lambda rows: estimating(rows).choose_threshold(maximize="recall", require="fpr <= 0.5", confident=True),
+            "confident",
+        ),
         (lambda rows: estimating(rows, fold="n"), "fold"),
         (lambda rows: estimating(rows, label=None), "label"),
         (lambda rows: estimating(rows, score=ff.classes({0: 1 - S, 1: S})), "classes"),

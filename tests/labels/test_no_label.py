@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from tests.labels.rows import predictions
 
-ROWS, ROLES = predictions(600, 2), {"score": ["s", "t"], "by": "week", "slices": "area", "weight": "w"}
+ROWS, ROLES = predictions(600, 2), {"label": None, "score": ["s", "t"], "by": "week", "slices": "area", "weight": "w"}
 WORKS = {
     "gaps": lambda ev: ev.gaps("flag_rate"),
     "check": lambda ev: ev.check("flag_rate <= 0.5", confident=True),
@@ -25,16 +25,17 @@ REFUSED = {
     "changes": ["prevalence"],
     "explain": ["recall"],
     "top_k": [3],
+    "recalibration": [],
     "weak_slices": ["n"],
     **dict.fromkeys(["confusion", "sweep", "roc_curve", "pr_curve", "gain_curve", "decision_curve"], ()),
-    **dict.fromkeys(["calibration", "calibration_curve", "decomposition", "recalibration"], ()),
+    **dict.fromkeys(["calibration", "calibration_curve", "decomposition"], ()),
 }
 
 
 @pytest.mark.parametrize("name", WORKS)
 def test_what_needs_no_label_is_as_with_one(name):
     table, unlabelled = WORKS[name], ROWS.drop("y")
-    expected = table(ff.evaluate(ROWS, label="y", **ROLES))
+    expected = table(ff.evaluate(ROWS, **ROLES | {"label": "y"}))
     assert_frame_equal(table(ff.evaluate(unlabelled, **ROLES)), expected)
     assert_frame_equal(table(ff.evaluate(unlabelled.lazy(), **ROLES)).collect(), expected)
     assert_frame_equal(table(ff.from_tally(ff.tally(unlabelled, **ROLES))), expected)
@@ -49,7 +50,7 @@ def test_the_default_is_the_flag_rate_and_positives_are_unknown():
 @pytest.mark.parametrize("name", REFUSED)
 def test_all_else_asks_for_the_label(name):
     with pytest.raises(ff.InputError, match="Name their column in `label`"):
-        getattr(ff.evaluate(ROWS, **ROLES), name)(*REFUSED[name])
+        getattr(ff.evaluate(ROWS, **ROLES | {"score": ["s", "t"] if name == "compare" else "s"}), name)(*REFUSED[name])
 
 
 def test_a_threshold_can_be_a_column():

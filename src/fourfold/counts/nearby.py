@@ -6,11 +6,13 @@ import numpy as np
 import polars as pl
 import scipy
 
-from fourfold.data.sample import SCORE, Sample
+from fourfold.data.sample import AMOUNTS, SCORE, Sample
 from fourfold.inputs.unstable import edges_reached
 
 LARGE = 200_000
 _PEEKED_ROWS, _ROWS_PER_GROUP = 50_000, 10_000
+# A score that so many of the peeked rows share gets a bin of its own.
+_TIED_ROWS = 10
 # Ranking metrics need bins of few rows, most of all at the ends. Losses need narrow ones.
 _SHARES = np.append(np.linspace(0, 1, 257), scipy.special.expit(np.linspace(-11, 11, 177)))
 _LOGITS = np.append(np.linspace(-12, 12, 193), np.arange(-37.0, 38))
@@ -20,13 +22,16 @@ def fine_bins(sample: Sample, cuts: Iterable[float] = ()) -> pl.Expr:
     """The number of each row's bin. Rows on either side of a cut stay apart."""
     peek, scoring = sample.rows["score"].gather_every(max(sample.rows.height // _PEEKED_ROWS, 1)), sample.scoring
     grid = scipy.special.expit(_LOGITS) - scoring.is_reversed if scoring.scale == "probability" else _LOGITS
-    # A quantile that many rows share gets a bin of its own.
-    quantiles, repeats = np.unique(np.quantile(peek.to_numpy(), _SHARES, method="lower"), return_counts=True)
-    return edges_reached(SCORE, {*quantiles, *np.nextafter(quantiles[repeats > 1], np.inf), *grid, *cuts})
+    scores, repeats = np.unique(peek.to_numpy(), return_counts=True)
+    quantiles, ties = np.quantile(peek.to_numpy(), _SHARES, method="lower"), scores[repeats >= _TIED_ROWS]
+    return edges_reached(SCORE, {*quantiles, *ties, *np.nextafter(ties, np.inf), *grid, *cuts})
 
 
 def without_near_repeats(sample: Sample, cuts: Iterable[float]) -> Sample:
-    """A row for each group, label and fine bin, at the bin's mean score; or the sample itself if it is small."""
+    """A row for each group, label and fine bin, or the sample itself if it is small.
+
+    The rows have their bin's mean score, and its `least` and `greatest`.
+    """
     if sample.rows.height < max(LARGE, _ROWS_PER_GROUP * sample.groups) or sample.has("cluster"):
         return sample
     amounts = {"count": sample.count.sum() if sample.has("count") else pl.len().cast(pl.Int64)}
@@ -35,10 +40,16 @@ def without_near_repeats(sample: Sample, cuts: Iterable[float]) -> Sample:
     keys = ["group", "bin", *["threshold"] * sample.has("threshold")]
     binned = sample.rows.lazy().with_columns(bin=fine_bins(sample, cuts))
     cells = binned.group_by(*keys, "label").agg(
-        **amounts, total=sample.weighted(SCORE).sum(), low=SCORE.min(), high=SCORE.max()
+        **amounts, total=sample.weighted(SCORE).sum(), least=SCORE.min(), greatest=SCORE.max()
     )
     # The classes of a bin must tie, and rounding must not carry their score across a cut.
     mean = pl.col("total").sum() / pl.col("mass" if sample.is_weighted else "count").sum()
-    score = mean.clip(pl.col("low").min(), pl.col("high").max()).over(keys)
-    rows = sample.collect(cells).sort(*keys, "label").with_columns(score=score)
-    return sample.with_rows(rows.drop("bin", "total", "low", "high"))
+    ends = pl.col("least").min().over(keys), pl.col("greatest").max().over(keys)
+    rows = sample.collect(cells).sort(*keys, "label").with_columns(*ends, score=mean.over(keys).clip(*ends))
+    return sample.with_rows(rows.drop("bin", "total"))
+
+
+def in_halves(merged: Sample) -> Sample:
+    """With half of each merged row at either end of its bin, which halves what the ties do to a ranking metric."""
+    halves = merged.rows.with_columns(AMOUNTS / 2)
+    return merged.with_rows(pl.concat(halves.with_columns(score=end) for end in ("least", "greatest")))

@@ -34,7 +34,7 @@ class Spread:
 
     error: Floats
     notes: Sequence[Note] = ()
-    resamples: float = math.inf
+    resamples: Floats | float = math.inf
     # How far the resamples lie above the estimate, on average.
     bias: Floats | float = 0.0
     # Why there is no error at all, if there is none.
@@ -150,7 +150,7 @@ class Estimate(ABC):
     def freedom(self) -> Floats:
         """An error from few resamples is itself uncertain, which costs some more."""
         resamples = self.spread.resamples if self.spread else math.inf
-        return 1 / (1 / np.minimum(self.row_freedom(), self.cluster_freedom) + 1 / np.float64(resamples - 1))
+        return 1 / (1 / np.minimum(self.row_freedom(), self.cluster_freedom) + 1 / (np.asarray(resamples, np.float64) - 1))
 
     @property
     def cluster_freedom(self) -> Floats:
@@ -199,6 +199,11 @@ class Estimate(ABC):
     def is_doubtful(self) -> Mask:
         """Where no confident rule may rest on its interval."""
         return any_of(self.doubts())
+
+    @property
+    def is_borrowed(self) -> Mask:
+        """Where it rests on the labels of other groups, and so is not independent of theirs."""
+        return np.zeros(self.sample.groups, dtype=bool)
 
     def pooling_error(self) -> Floats:
         """How far the pooling of nearby scores in a tally is known to be able to move it."""

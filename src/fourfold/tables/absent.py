@@ -33,8 +33,7 @@ def rows_lost(count: int) -> str:
 
 
 def _absent_models(data: Dataset) -> list[str]:
-    lost = data.lost["model"].drop_nulls().unique().sort() if "model" in data.lost.columns else []
-    return [model for model in lost if model not in data.models]
+    return sorted({*data.lost["model"].drop_nulls()} - {*data.models}) if "model" in data.lost.columns else []
 
 
 def _place_of_model(data: Dataset, model: str) -> int:

@@ -8,16 +8,15 @@ import polars as pl
 import scipy
 
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import Floats, Indices, Mask, Sample, floats
+from fourfold.data.sample import AMOUNTS, Floats, Indices, Mask, Sample, floats
 from fourfold.inference.unlabelled.curves import Curves, deviance, halves
 from fourfold.inference.unlabelled.places import Places, summed
 
 # A group gets a curve of its own with this many labels, of which the model's curve expects that many in each class.
-_ENOUGH_LABELS, _ENOUGH_OF_A_CLASS = 50, 8
+_ENOUGH_LABELS, _ENOUGH_OF_A_CLASS = 30, 6
 # Or where chance would take its labels that far from the model's curve less often than this.
 _CONTRADICTION = 0.005
 _UNREACHED_SHARE, _OUTSIDE_SHARE = 0.05, 0.5
-_AMOUNTS = pl.selectors.by_name("count", "mass", "square", require_all=False)
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Completion:
         whole, (labelled, others) = self.whole, self._sources
         rows, chance = self.with_amounts(whole.rows), pl.Series(chances[self.place[others]])
         parts = [
-            rows[others].with_columns(_AMOUNTS * share, label=label)
+            rows[others].with_columns(AMOUNTS * share, label=label)
             for label, share in ((True, chance), (False, 1 - chance))
         ]
         return whole.with_rows(pl.concat([rows[labelled], *parts]))

@@ -10,7 +10,8 @@ import polars as pl
 import scipy
 
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import LABEL, SCORE, Floats, Mask
+from fourfold.counts.nearby import in_halves
+from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample
 from fourfold.errors import say
 from fourfold.inference.clusters import Clusters, freedom_among, informants
 from fourfold.inference.counted import CountEstimate
@@ -54,7 +55,7 @@ class Influence:
         entries = self.rows * size, (completion.whole.rows["group"].to_numpy(), unit)
         own = scipy.sparse.csr_array(entries, (groups, len(self.scores)))
         shared = 2 * ((own @ self.scores) * self.loadings).sum(axis=1)
-        variance = own.power(2).sum(axis=1) + shared + quadratic(self.loadings, self.scores.T @ self.scores)
+        variance = own.power(2) @ np.ones(len(self.scores)) + shared + quadratic(self.loadings, self.scores.T @ self.scores)
         return np.asarray(np.maximum(variance, 0) / (1 - 1 / completion.clusters))
 
 
@@ -68,7 +69,15 @@ class SoftEstimate(Estimate):
             self.spread = Spread(np.full(self.sample.groups, np.nan), excuse=_NO_INFLUENCE)
 
     def _value(self) -> Floats:
-        return np.where(self._is_blind, np.nan, self.inner.value)
+        value = self.inner.value
+        if self.sample.has("least") and self.inner.definition.family == "ranking":
+            # Merged rows tie, which biases average precision in proportion to the bins' size (Richardson).
+            halved = self.sample.memo.recall("in halves", lambda: in_halves(self.sample))
+            value = (2 * self._of(halved) - value).clip(*self.range)
+        return np.where(self._is_blind, np.nan, value)
+
+    def _of(self, sample: Sample) -> Floats:
+        return type(self.inner)(self.inner.metric, Moments(sample, 1)).value
 
     @cached_property
     def no_skill(self) -> Floats:
@@ -107,7 +116,7 @@ class SoftEstimate(Estimate):
             return np.asarray(self._leaning(where) <= np.sqrt(self._variance))
         # Without an influence, try them all as positives and all as negatives.
         samples = (self.completion.completed(np.where(where, end, self.completion.chance)) for end in (1e-9, 1 - 1e-9))
-        one, other = (type(self.inner)(self.inner.metric, Moments(each, 1)).value for each in samples)
+        one, other = map(self._of, samples)
         return np.isclose(one, other, rtol=1e-3, atol=0)
 
     def _loadings(self, lender: Lender) -> Floats:
@@ -173,7 +182,7 @@ class SoftEstimate(Estimate):
     def _bounds(self, z: Floats) -> Bounds:
         if not self.has_influence:
             return self.error, self.error
-        lower, upper = self._with_error.bounds(z)
+        lower, upper = (np.clip(each + self.value - self.inner.value, *self.range) for each in self._with_error.bounds(z))
         if isinstance(self.inner, CountEstimate):
             return lower, upper
         # The others cap their interval by what so many rows could vary, had they labels.
@@ -193,6 +202,10 @@ class SoftEstimate(Estimate):
             total += summed(group[starts], squares, len(total))
         return 1 / total
 
+    @property
+    def is_borrowed(self) -> Mask:
+        return np.asarray(self._leaning(self.completion.common.lends) > 0)
+
     def doubts(self) -> list[Doubt]:
         return self._doubts
 
@@ -201,16 +214,15 @@ class SoftEstimate(Estimate):
         if not self.has_influence:
             return self.inner.doubts()
         completion, is_few = self.completion, np.fmin(self._bearing_labels(), self._rarer_labels) < _FEWEST_LABELS
-        borrows = self._leaning(completion.common.lends) > 0
         return [
             *((where & (self._leaning() > 0), why) for where, why in self._selection()),
-            (borrows & completion.groups_disagree, "the groups that have labels disagree on what a score means"),
+            (self.is_borrowed & completion.groups_disagree, "the groups that have labels disagree on what a score means"),
             (is_few & (self._fit_share > 0.5), "too few labelled rows bear on it"),
             *self.inner.doubts(),
         ]
 
     def notes(self) -> list[Note]:
-        own, common = (self._leaning(each.lends) > 0 for each in (self.completion.own, self.completion.common))
+        own, common = self._leaning(self.completion.own.lends) > 0, self.is_borrowed
         sources = [(own & common, _BOTH), (own, _OWN), (common, _COMMON)]
         if not self.completion.places.labels.any():
             return [(True, "Cannot be estimated: no row has a label.")]
@@ -261,7 +273,7 @@ class SoftDifference(Estimate):
     @cached_property
     def is_trivial(self) -> Mask:
         one, other = (each.sample.rows.select(SCORE, flagged=each.sample.scoring.flagged(SCORE)) for each in self.parts)
-        return np.asarray(self.value == 0) & one.equals(other)
+        return np.asarray((self.value == 0) & one.equals(other))
 
     def _bounds(self, z: Floats) -> Bounds:
         lower, upper = np.where(self.is_trivial, 0, super()._bounds(z))
@@ -278,4 +290,4 @@ class SoftDifference(Estimate):
         one, other = self.parts
         is_theirs = np.isnan(other.value) & ~np.isnan(one.value)
         theirs = [(where & is_theirs, say("Reference: {cause}", cause=text)) for where, text in other.notes()]
-        return [(where & ~is_theirs, text) for where, text in one.notes()] + theirs
+        return [*((where & ~is_theirs, text) for where, text in one.notes()), *theirs]

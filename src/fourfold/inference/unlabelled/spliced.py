@@ -82,6 +82,10 @@ class Spliced(Estimate):
     def is_trivial(self) -> Mask:
         return np.asarray(self._each(lambda each: each.is_trivial, False))
 
+    @property
+    def is_borrowed(self) -> Mask:
+        return np.asarray(self._each(lambda each: each.is_borrowed, False))
+
     def pooling_error(self) -> Floats:
         return np.asarray(self._each(lambda each: each.pooling_error(), 0.0))
 
