@@ -60,6 +60,14 @@ def test_one_score_gets_the_prevalence():
     assert curve([1, 0, 0, 0], [0.5] * 4)[2] == pytest.approx(0.25)
 
 
+def test_neighbouring_floats_are_one_knot():
+    score = np.repeat([0.3, np.nextafter(0.3, 1), 0.6], 8)
+    spline, _, chance = curve([1, 0, 0, 0] * 4 + [1, 0] * 4, score)
+    assert chance == pytest.approx([0.25] * 16 + [0.5] * 8)
+    assert not spline.is_separated.any()
+    assert curve([1, 0, 0, 0] * 4, score[:16])[2] == pytest.approx(0.25)
+
+
 @pytest.mark.parametrize("label", [[0] * 20 + [1] * 20, [0] * 40, [0] * 19 + [1, 0] + [1] * 19])
 def test_classes_that_barely_overlap_keep_a_finite_curve(label):
     score = np.linspace(0, 1, 40)

@@ -150,7 +150,9 @@ class Estimate(ABC):
     def freedom(self) -> Floats:
         """An error from few resamples is itself uncertain, which costs some more."""
         resamples = self.spread.resamples if self.spread else math.inf
-        return 1 / (1 / np.minimum(self.row_freedom(), self.cluster_freedom) + 1 / (np.asarray(resamples, np.float64) - 1))
+        return 1 / (
+            1 / np.minimum(self.row_freedom(), self.cluster_freedom) + 1 / (np.asarray(resamples, np.float64) - 1)
+        )
 
     @property
     def cluster_freedom(self) -> Floats:

@@ -120,6 +120,10 @@ class Spec:
     def estimates_labels(self) -> bool:
         return self.missing == "estimate"
 
+    def require_labels(self, purpose: str) -> None:
+        if not self.has_labels:
+            raise refusal("{} needs the true classes. Name their column in {`label`}.", purpose)
+
     def require_known_labels(self, purpose: str | Message) -> None:
         if self.estimates_labels:
             template = (

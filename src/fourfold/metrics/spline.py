@@ -146,10 +146,19 @@ def _knots(group: Indices, x: Floats, mass: Floats, wanted: Indices) -> Floats:
     padded = np.append(x, np.nan)
     knots = padded[np.where((end > first)[:, None], at, -1)]
     # Where nearly all rows tie, the others still deserve a slope.
-    is_one = knots[:, 0] == knots[:, -1]
+    is_one = _are_tied(knots[:, 0], knots[:, -1])
     knots[is_one, 0], knots[is_one, 1:] = padded[first[is_one]], padded[end[is_one] - 1, None]
-    knots[:, 1:] = np.where(np.diff(knots) > 0, knots[:, 1:], knots[:, -1:])
+    # Knots that all but tie would leave the information singular.
+    knots = np.where(_are_tied(knots[:, :1], knots[:, -1:]), knots[:, :1], knots)
+    least = 1e-6 * (knots[:, -1:] - knots[:, :1])
+    is_apart = (np.diff(knots) > least) & (knots[:, -1:] - knots[:, 1:] > least)
+    knots[:, 1:] = np.where(is_apart, knots[:, 1:], knots[:, -1:])
     return np.sort(knots)
+
+
+def _are_tied(one: Floats, other: Floats) -> Mask:
+    """But for rounding."""
+    return np.isclose(one, other, rtol=1e-13, atol=1e-14)
 
 
 def _shape(knots: Floats) -> tuple[Floats, Floats, Floats]:

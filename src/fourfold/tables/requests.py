@@ -34,6 +34,7 @@ from fourfold.tables.plan import Needs
 def chosen_metrics(data: Dataset, listed: object, defaults: Sequence[str] = DEFAULTS) -> list[Metric[...]]:
     """The metrics listed, each of which must suit some model; or else the defaults that do."""
     if listed is None:
+        defaults = defaults if data.spec.has_labels else ["flag_rate"]
         usable = [
             BUILT_IN[name]
             for name in defaults

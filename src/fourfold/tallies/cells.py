@@ -124,7 +124,7 @@ def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -
     rows = cells.select(**own).hstack(keys.select(**groups).get_columns())
     lost = counted_by_keys(rows.filter(~is_kept), spec)
     given = Rows(rows.filter(is_kept), int(lost["lost"].sum()) // len(spec.scores), lost=lost)
-    return Dataset.of(spec, Source(keys.filter(is_kept)), given)
+    return Dataset.of(spec, Source(keys.filter(is_kept) if keys.width else keys), given)
 
 
 def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:

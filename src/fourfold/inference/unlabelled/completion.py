@@ -16,6 +16,8 @@ from fourfold.inference.unlabelled.places import Places, summed
 _ENOUGH_LABELS, _ENOUGH_OF_A_CLASS = 30, 6
 # Or where chance would take its labels that far from the model's curve less often than this.
 _CONTRADICTION = 0.005
+# Short of that, a borrowed curve is still in doubt.
+_SUSPICION = 0.05
 _UNREACHED_SHARE, _OUTSIDE_SHARE = 0.05, 0.5
 
 
@@ -50,6 +52,7 @@ class Completion:
         chance = common.chance[of_place]
         p = np.exp(-deviance(places, chance) / self._cluster_effect(chance) / 2)
         is_apart = (p < _CONTRADICTION) & (whole.groups > 1)
+        self.is_suspect = p < _SUSPICION
         # Then there is no one curve to lend.
         self.groups_disagree = bool((p * (labels > 0).sum() < _CONTRADICTION)[is_apart].any())
         # Counting the labels of each class instead would choose the curve by the outcome that it is to estimate.

@@ -55,7 +55,9 @@ class Influence:
         entries = self.rows * size, (completion.whole.rows["group"].to_numpy(), unit)
         own = scipy.sparse.csr_array(entries, (groups, len(self.scores)))
         shared = 2 * ((own @ self.scores) * self.loadings).sum(axis=1)
-        variance = own.power(2) @ np.ones(len(self.scores)) + shared + quadratic(self.loadings, self.scores.T @ self.scores)
+        variance = (
+            own.power(2) @ np.ones(len(self.scores)) + shared + quadratic(self.loadings, self.scores.T @ self.scores)
+        )
         return np.asarray(np.maximum(variance, 0) / (1 - 1 / completion.clusters))
 
 
@@ -182,7 +184,9 @@ class SoftEstimate(Estimate):
     def _bounds(self, z: Floats) -> Bounds:
         if not self.has_influence:
             return self.error, self.error
-        lower, upper = (np.clip(each + self.value - self.inner.value, *self.range) for each in self._with_error.bounds(z))
+        lower, upper = (
+            np.clip(each + self.value - self.inner.value, *self.range) for each in self._with_error.bounds(z)
+        )
         if isinstance(self.inner, CountEstimate):
             return lower, upper
         # The others cap their interval by what so many rows could vary, had they labels.
@@ -216,7 +220,11 @@ class SoftEstimate(Estimate):
         completion, is_few = self.completion, np.fmin(self._bearing_labels(), self._rarer_labels) < _FEWEST_LABELS
         return [
             *((where & (self._leaning() > 0), why) for where, why in self._selection()),
-            (self.is_borrowed & completion.groups_disagree, "the groups that have labels disagree on what a score means"),
+            (
+                self.is_borrowed & completion.groups_disagree,
+                "the groups that have labels disagree on what a score means",
+            ),
+            (self.is_borrowed & completion.is_suspect, "the group's few labels speak against that curve"),
             (is_few & (self._fit_share > 0.5), "too few labelled rows bear on it"),
             *self.inner.doubts(),
         ]
