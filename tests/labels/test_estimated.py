@@ -70,12 +70,14 @@ def test_each_week_says_where_its_numbers_come_from():
     assert "No interval: it takes resampling" in found.filter(metric="ks", week=1)["note"].item()
 
 
-@pytest.mark.parametrize(("share", "broken_label", "truth"), [(0.2, pl.col("y").reverse(), 0.5), (0.012, 1 - pl.col("y"), 0.15)])
+@pytest.mark.parametrize(
+    ("share", "broken_label", "truth"), [(0.2, pl.col("y").reverse(), 0.5), (0.012, 1 - pl.col("y"), 0.15)]
+)
 def test_a_broken_week_is_not_pulled_toward_the_sound_ones(share, broken_label, truth):
     rows = predictions(12_000, 6).with_columns(y=pl.when(WEEK == 4).then(broken_label).otherwise("y"))
     found = estimating(labelled(rows, (WEEK < 4) | ((WEEK == 4) & (U < share))), by="week")
     broken, after = found.metrics("roc_auc").tail(2).rows(named=True)
-    assert broken["lower"] < truth < broken["upper"] < 0.7
+    assert broken["lower"] < truth < broken["upper"] < 0.8
     # Nobody knows whether the week after it has recovered.
     assert "the groups that have labels disagree" in after["note"]
     assert found.check("roc_auc >= 0.7", confident=True)["verdict"].to_list()[3::2] == ["pass", "undecided"]

@@ -8,7 +8,7 @@ from polars.testing import assert_frame_equal
 import fourfold as ff
 from tests.labels.rows import predictions
 
-ROWS, ROLES = predictions(600, 2), {"label": None, "score": ["s", "t"], "by": "week", "slices": "area", "weight": "w"}
+ROWS, ROLES = predictions(600, 2), {"score": ["s", "t"], "by": "week", "slices": "area", "weight": "w"}
 WORKS = {
     "gaps": lambda ev: ev.gaps("flag_rate"),
     "check": lambda ev: ev.check("flag_rate <= 0.5", confident=True),
@@ -35,7 +35,7 @@ REFUSED = {
 @pytest.mark.parametrize("name", WORKS)
 def test_what_needs_no_label_is_as_with_one(name):
     table, unlabelled = WORKS[name], ROWS.drop("y")
-    expected = table(ff.evaluate(ROWS, **ROLES | {"label": "y"}))
+    expected = table(ff.evaluate(ROWS, label="y", **ROLES))
     assert_frame_equal(table(ff.evaluate(unlabelled, **ROLES)), expected)
     assert_frame_equal(table(ff.evaluate(unlabelled.lazy(), **ROLES)).collect(), expected)
     assert_frame_equal(table(ff.from_tally(ff.tally(unlabelled, **ROLES))), expected)
