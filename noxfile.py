@@ -103,6 +103,6 @@ def bench(session: nox.Session) -> None:
 
 @nox.session
 def browser(session: nox.Session) -> None:
-    """Drive the report in Chromium, which must be on the PATH."""
-    session.install("-e", ".[test]", "playwright>=1.50")
+    """Drive the report in Chromium and firefox-esr, which must be on the PATH."""
+    session.install("-e", ".[test]", "playwright>=1.50", "websockets>=15")
     session.run("pytest", "tests/browser", *session.posargs)

@@ -33,6 +33,7 @@ from fourfold.tables.matrix import matrix_table
 from fourfold.tables.pooling import pool_table
 from fourfold.tables.recalibration import recalibrating
 from fourfold.tables.reliability import calibration_table, decomposition_table
+from fourfold.tables.requirement import require_rules
 from fourfold.tables.sample_size import sample_size_table
 from fourfold.tables.smooth import calibration_curve_table
 from fourfold.tables.thresholds import choose_threshold_table
@@ -210,12 +211,19 @@ class Evaluation(Generic[FrameT]):
         """
         return cast(FrameT, compare_table(self._data, metrics, reference, Method.of(interval, resamples, seed)))
 
-    def gaps(self, metrics: Metrics | None = None, *, reference: Mapping[Any, object] | None = None) -> FrameT:
-        """Each segment against the rest of its slice, or against the segment that `reference` names for that slice.
+    def gaps(
+        self,
+        metrics: Metrics | None = None,
+        *,
+        reference: Mapping[Any, object] | Literal["highest"] | None = None,
+        contrast: Literal["difference", "ratio"] = "difference",
+    ) -> FrameT:
+        """Each segment against the rest of its slice, the segment that `reference` names for it, or the highest.
 
         `metric, estimate, reference, reference_estimate, difference, lower, upper, ratio, p_value, p_adjusted, note`.
+        `lower` and `upper` bound the `contrast`.
         """
-        return cast(FrameT, gaps_table(self._data, metrics, reference))
+        return cast(FrameT, gaps_table(self._data, metrics, reference, contrast))
 
     def fairness(self, *, min_rows: int = 30) -> FrameT:
         """`criterion, difference, lower, upper, ratio, lowest, highest, note`: the widest gap within each slice."""
@@ -237,12 +245,34 @@ class Evaluation(Generic[FrameT]):
         """
         return cast(FrameT, weak_slices_table(self._data, columns, metric, depth, min_rows, fdr))
 
-    def check(self, rules: Rules, *, confident: bool = False, reference: str | None = None) -> FrameT:
-        """`rule, estimate, lower, upper, verdict, note`; the verdict is `pass`, `fail` or `undecided`.
+    def check(
+        self,
+        rules: Rules,
+        *,
+        confident: bool = False,
+        reference: str | None = None,
+        baseline: str | None = None,
+        min_rows: int = 0,
+    ) -> FrameT:
+        """`rule, estimate, lower, upper, verdict, note`; the verdict is `pass`, `fail`, `undecided` or `skipped`.
 
-        With `confident` the whole interval must agree. With `reference`, rules bound the difference from that model.
+        With `confident` the whole interval must agree. `change(metric)` is the difference from the model `baseline`, by
+        default the first; with `reference`, every metric's rule is. Groups under `min_rows` are skipped.
         """
-        return cast(FrameT, check_table(self._data, rules, confident, reference))
+        return cast(FrameT, check_table(self._data, rules, confident, reference, baseline, min_rows))
+
+    def require(
+        self,
+        rules: Rules,
+        *,
+        confident: bool = False,
+        reference: str | None = None,
+        baseline: str | None = None,
+        min_rows: int = 0,
+    ) -> pl.DataFrame:
+        """As `check`, but at once, and raises an AssertionError that lists what did not pass, the worst first."""
+        __tracebackhide__ = True
+        return require_rules(self._data, rules, confident, reference, baseline, min_rows)
 
     def drift(
         self, columns: Column | Sequence[Column] = (), *, reference: pl.Expr | None = None, bins: int = 10

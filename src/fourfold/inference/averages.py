@@ -10,7 +10,7 @@ import polars as pl
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import Floats, Mask, Sample
 from fourfold.errors import listing, say
-from fourfold.inference.bias import bias_of
+from fourfold.inference.bias import bias_of, bias_of_weighting
 from fourfold.inference.combination import SAME_MODELS, Combination, inverted_p
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.doubts import Doubt, one_cluster
@@ -117,7 +117,10 @@ class Average(Estimate):
         """It is as large as a class's, while the error shrinks with every further class."""
         if not self.has_influence:
             return np.asarray((self.spread.bias / _SEEN_BIAS if self.spread else np.nan) + 0 * self.value)
-        return np.asarray(np.nansum(self.weights * self.by_class(bias_of(self.parts[0])), axis=0))
+        biases = self.weights * self.by_class(bias_of(self.parts[0]))
+        if len(self.parts) > 1:
+            biases += self.by_class(bias_of_weighting(self.parts[0]))
+        return np.asarray(np.nansum(biases, axis=0))
 
     def _bounds(self, z: Floats) -> Bounds:
         return _interval(self, self.parts[0], self.weights, self.bias, z)

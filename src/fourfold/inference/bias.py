@@ -9,8 +9,10 @@ from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.formulas import evaluated
 from fourfold.inference.ordered import RankingEstimate
+from fourfold.inference.proportions import influence
 from fourfold.metrics.declaration import definition_of
 from fourfold.metrics.ranking import average_precision
+from fourfold.metrics.threshold import prevalence
 
 
 def bias_of(estimate: MetricEstimate) -> Floats:
@@ -23,6 +25,14 @@ def bias_of(estimate: MetricEstimate) -> Floats:
     if estimate.sample.has("cluster"):
         bias = bias * np.fmax(estimate.error**2 / estimate.independent_variance(), 1)
     return np.nan_to_num(bias, posinf=0, neginf=0)
+
+
+def bias_of_weighting(estimate: MetricEstimate) -> Floats:
+    """Its covariance with the prevalence: a class that came up more often has a better precision, and more weight."""
+    if not isinstance(estimate, CountEstimate):
+        return np.zeros(estimate.sample.groups)
+    cells = estimate.cells
+    return np.asarray((cells.square * influence(cells, estimate.metric) * influence(cells, prevalence)).sum(axis=0))
 
 
 def _from_curvature(estimate: CountEstimate) -> Floats:
