@@ -1,4 +1,4 @@
-"""Evaluate binary classifiers on a table of predictions. Only the names in `__all__` are public."""
+"""Evaluate classifiers on a table of predictions. Only the names in `__all__` are public."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

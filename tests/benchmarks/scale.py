@@ -11,6 +11,7 @@ import polars as pl
 
 import fourfold as ff
 from tests.benchmarks import peers
+from tests.benchmarks.classes import classes
 from tests.benchmarks.data import predictions
 from tests.benchmarks.timing import timed
 
@@ -114,4 +115,4 @@ def startup():
         print(f"{name}: {min(times):.2f} s")
 
 
-SUITES = {suite.__name__: suite for suite in (growth, search, report, tally, lazy, startup)}
+SUITES = {suite.__name__: suite for suite in (growth, search, report, tally, lazy, classes, startup)}
