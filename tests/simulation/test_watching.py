@@ -76,18 +76,17 @@ STEADY = {
     "clusters": Stream([300] * 12, cluster=(10, 1)),
     "few clusters": Stream([240] * 12, cluster=(30, 1), weights="lognormal"),
     "clusters that stay": Stream([200] * 24, cluster=(3, 10)),
+    "all at once": Stream(UNEQUAL, prevalence=0.1, weights="negatives", cluster=(3, 4)),
 }
 WOBBLING = {
     "wobble": Stream([600] * 12, wobble=0.25),
     "wobble in four periods": Stream([600] * 4, wobble=0.25),
     "wobble in unequal periods": Stream([100] * 9 + [3000] * 2, wobble=0.25),
 }
-# The quick run has time for these.
-HARDEST = ("unequal periods", "clusters that stay", "down-sampled negatives")
 
 
 def chosen(name, request):
-    if request.config.getoption("--quick") and name not in HARDEST:
+    if request.config.getoption("--quick") and name != "all at once":
         pytest.skip("only in the full run")
     return (STEADY | WOBBLING)[name]
 
