@@ -57,7 +57,7 @@ class Flags:
     Parameters
     ----------
     label
-        The true outcome. With --classes, also a column of lists, or columns of 0 and 1 in the same notation.
+        The true outcome, if it is known. With --classes, it may be a column of lists, or columns of 0 and 1.
     score
         A model's score. Repeat it for several models.
     classes
@@ -94,7 +94,7 @@ class Flags:
     inclusive
         Whether a score equal to the threshold is flagged. By default it is.
     missing
-        Refuse rows that lack a label, score or weight, or drop them.
+        Refuse rows that lack a label, score or weight; drop them; or estimate a missing label from the score.
     level
         The confidence level of intervals.
     encoding
@@ -131,7 +131,7 @@ class Flags:
     direction: Annotated[Literal["higher", "lower"], Parameter(group=_MEANING, show_default=True)] = "higher"
     threshold: Annotated[tuple[str, ...], Parameter(group=_MEANING, metavar="NUMBER")] = ()
     inclusive: Annotated[bool, Parameter(group=_MEANING, negative="--no-inclusive")] = True
-    missing: Annotated[Literal["raise", "drop"], Parameter(group=_MEANING, show_default=True)] = "raise"
+    missing: Annotated[Literal["raise", "drop", "estimate"], Parameter(group=_MEANING, show_default=True)] = "raise"
     level: Annotated[float, Parameter(group=_MEANING, metavar="NUMBER", show_default=True)] = 0.95
     encoding: Annotated[str, Parameter(group=_FILES, metavar="NAME")] = "utf-8"
     sheet: Annotated[str | None, Parameter(group=_FILES, metavar="NAME")] = None

@@ -45,7 +45,7 @@ def read_table(
 ) -> pl.LazyFrame:
     """The columns that the flags name, checked and typed."""
     # Slips in the flags are refused before a large file is read.
-    if not flags.label or not (flags.score or flags.classes):
+    if not (flags.score or flags.classes):
         refuse_damaged(files)
         raise InputError("Name the columns with --label and --score, as in --label y --score p.")
     if threshold(flags) is not None and flags.flagged is not None:
@@ -69,7 +69,7 @@ def read_table(
         features=tuple(features),
         positive=flags.positive,
         flagged=flags.flagged,
-        allow_missing=flags.missing == "drop",
+        allow_missing=flags.missing != "raise",
     )
     return scan_table(
         files,
@@ -139,12 +139,15 @@ def _grouping_columns(flags: Flags) -> list[str]:
 
 
 def _tell_of_dropped_rows(table: pl.DataFrame, flags: Flags) -> None:
-    if flags.missing != "drop":
+    if flags.missing == "raise":
         return
-    needed = [table[name] for name in _given(*Outcomes.of(flags).names, flags.weight, flags.frequency)]
+    outcomes, is_estimated = Outcomes.of(flags), flags.missing == "estimate"
+    names = outcomes.scores if is_estimated else outcomes.names
+    needed = [table[name] for name in _given(*names, flags.weight, flags.frequency)]
     gaps = [(column.fill_nan(None) if column.dtype.is_float() else column).is_null() for column in needed]
     if count := pl.select(pl.any_horizontal(gaps).sum()).item():
-        tell("Note:", f"{count:,} of {table.height:,} rows lack a label, score or weight, and are left out.")
+        lacking = "score or weight" if is_estimated or not flags.label else "label, score or weight"
+        tell("Note:", f"{count:,} of {table.height:,} rows lack a {lacking}, and are left out.")
 
 
 def _tell_of_lookalike_groups(table: pl.DataFrame, flags: Flags) -> None:

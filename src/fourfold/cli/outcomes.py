@@ -29,6 +29,8 @@ class Outcomes:
         for flag, value in {"--positive": flags.positive, "--flagged": flags.flagged}.items():
             if flags.classes and value is not None:
                 raise InputError(f"With --classes, each class is the positive one in turn. Leave out {flag}.")
+        if flags.positive is not None and not flags.label:
+            raise InputError("--positive names a class of the label. Give --label too.")
         if len(set(flags.score)) < len(flags.score):
             raise InputError(f"--score names a column twice: {listing(flags.score)}. Name each once.")
         models = _models(flags.classes)

@@ -15,10 +15,9 @@ from fourfold.errors import refusal
 from fourfold.inference.notes import Note
 from fourfold.inference.stability import Histograms, Stability
 from fourfold.inference.testing import benjamini_hochberg
-from fourfold.inputs.columns import Field, entries
+from fourfold.inputs.columns import entries
 from fourfold.inputs.limits import Limit
 from fourfold.inputs.options import whole
-from fourfold.inputs.rules import role_of
 from fourfold.inputs.spec import slice_inputs
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.reference import Reference, in_order, over_family
@@ -58,10 +57,11 @@ def _without_label(data: Dataset) -> Dataset:
     """So that the rows which lack one count too."""
     if data.given:
         return data
-    none = pl.repeat(False, pl.len())
-    none = pl.struct(choice=none.cast(pl.UInt32)) if data.spec.classes else none
-    blank = Field("label", none, pl.Boolean(), role_of("label", "label", pl.Boolean()))
-    return replace(data, spec=replace(data.spec, inputs={**data.spec.inputs, "label": blank}), memo=Memo())
+    spec = data.spec.without_labels()
+    if spec.classes:
+        first = replace(spec.inputs["label"], expr=pl.struct(choice=pl.repeat(0, pl.len(), dtype=pl.UInt32)))
+        spec = replace(spec, inputs={**spec.inputs, "label": first})
+    return replace(data, spec=spec, memo=Memo())
 
 
 def _drifts(data: Dataset, sample: Sample, names: Mapping[str, str], reference: Reference, bins: int) -> pl.DataFrame:

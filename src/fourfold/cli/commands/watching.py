@@ -1,5 +1,6 @@
 """The commands that follow a model from period to period."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from fourfold.cli.commands.shared import NO_FLAGS, WATCHING, Fdr, Metrics, app, count, example, option, show, with_by
@@ -44,6 +45,8 @@ def drift(
     """Print how far the score and other columns have moved. Needs no label."""
     from fourfold.cli.loading import group
 
+    if not flags.classes:
+        flags = replace(flags, label="", positive=None, missing="raise" if flags.missing == "raise" else "drop")
     chosen, columns = _condition(reference), [group(name, flags) for name in column]
     show(lambda ev: ev.drift(columns, reference=chosen, bins=bins), files, flags, format, features=column)
 

@@ -15,7 +15,7 @@ from fourfold.cli.commands.shared import (
     example,
     option,
 )
-from fourfold.cli.flags import Files, Flags, inputs, with_dash
+from fourfold.cli.flags import Files, Flags, inputs, segments, with_dash
 from fourfold.cli.terminal import progress, tell
 from fourfold.errors import InputError
 from fourfold.writing import replacing
@@ -25,22 +25,31 @@ from fourfold.writing import replacing
 def report(
     *files: Files,
     flags: Flags = NO_FLAGS,
-    output: Annotated[Path, Parameter(alias="-o", metavar="FILE", help="Default: report.html.")] = Path("report.html"),
+    output: Annotated[
+        Path, Parameter(alias="-o", metavar="FILE", help="Markdown if it ends in .md. Default: report.html.")
+    ] = Path("report.html"),
     title: Annotated[
         str | None, Parameter(metavar="TEXT", help="The heading of the page.", converter=with_dash)
     ] = None,
     metric: Metrics = (),
     require: Rules = (),
     reference: Annotated[str | None, option("MODEL", "The model to compare with. Rules bound the difference.")] = None,
+    against: Annotated[
+        tuple[str, ...],
+        option("SLICE=SEGMENT", "The segment that the others of its slice are set against. Repeatable."),
+    ] = (),
 ) -> None:
-    """Write a report: one HTML page that works offline."""
+    """Write a report: one HTML page that works offline, or Markdown."""
     from fourfold.cli.destination import tidy_if_terminated, writing
     from fourfold.cli.loading import load
 
-    with writing(output, inputs(files, flags), (".html", ".htm")):
+    named = segments(against, "--against")
+    with writing(output, inputs(files, flags), (".html", ".htm", ".md")):
         evaluation = load(files, flags, [*metric, *require])
         with progress("Writing the report"), tidy_if_terminated():
-            evaluation.report(output, title=title, metrics=metric or None, rules=require, reference=reference)
+            evaluation.report(
+                output, title=title, metrics=metric or None, rules=require, reference=reference, against=named
+            )
     tell("Wrote", str(output))
 
 

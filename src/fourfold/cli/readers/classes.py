@@ -85,7 +85,7 @@ def _two_classes(
             found = "" if value is None else class_name(value)
             if found.lower() in gaps:
                 if not columns.allow_missing:
-                    raise cells.missing_value(line, name)
+                    raise cells.missing_value(line, name, may_estimate=name == columns.label)
                 continue
             if folded(found) == folded(name) and _repeats_header(cells, columns, line):
                 raise InputError(f"{cells.place(line)}: the header is repeated. Pass joined files one by one.")

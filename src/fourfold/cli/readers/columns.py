@@ -110,8 +110,9 @@ class Cells:
     def with_column(self, name: str, values: pl.Expr) -> Self:
         return replace(self, frame=self.frame.with_columns(values.alias(slot(name))))
 
-    def missing_value(self, line: int, name: str) -> InputError:
-        return InputError(f"{self.place(line)}: {name!r} is missing. Pass --missing drop to leave such rows out.")
+    def missing_value(self, line: int, name: str, may_estimate: bool = False) -> InputError:
+        fix = "Pass --missing drop to leave such rows out" + ", or --missing estimate" * may_estimate
+        return InputError(f"{self.place(line)}: {name!r} is missing. {fix}.")
 
 
 def is_text(dtype: pl.DataType) -> bool:

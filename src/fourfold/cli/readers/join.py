@@ -67,8 +67,8 @@ def check_matches(files: Sequence[Cells], join: Join, columns: Columns) -> None:
     within = [] if join.model is None else [as_text(join.model)]
     advice = "Keep one row for each id with --where or, in long data, name the models' column with --model."
     _refuse_repeats([replace(cells, joined=None) for cells in files], join.on, within, advice)
+    unmatched = pl.col(_MATCHED).is_null()
     for cells in files:
-        unmatched = pl.col(_MATCHED).is_null()
         if not (row := cells.first(unmatched)):
             continue
         count, total = cells.frame.select(unmatched.sum(), pl.len()).collect().row(0)
@@ -76,10 +76,11 @@ def check_matches(files: Sequence[Cells], join: Join, columns: Columns) -> None:
             f"{count:,} of {total:,} rows of {cells.origin} have no match in {cells.joined}, "
             f"such as {cells.unit} {row[LINE]}, where {join.on!r} is {row[_ID] or ''!r}."
         )
-        if count == total:
+        # The labels of the newest day's file may not have come yet.
+        if not any(each.first(~unmatched) for each in files):
             raise InputError(f"{problem} Check --on, and that both files write the ids alike.")
         if not columns.allow_missing:
-            raise InputError(f"{problem} Pass --missing drop to leave them out.")
+            raise InputError(f"{problem} Pass --missing drop to leave them out, or --missing estimate.")
         tell("Note:", f"{problem} Their labels count as missing.")
 
 
