@@ -48,6 +48,18 @@ CASES = {
     "metrics --fold week": ({"by": (), "fold": "week"}, lambda ev: ev.metrics()),
     "metrics --fold region,week": ({"by": (), "fold": ["region", "week"]}, lambda ev: ev.metrics()),
     "pool --over week --metric roc_auc": ({}, lambda ev: ev.pool("roc_auc", over="week")),
+    "calibration --smooth": ({"by": ()}, lambda ev: ev.calibration_curve()),
+    "sample-size --width 0.05 --metric recall": ({"by": ()}, lambda ev: ev.sample_size("recall", width=0.05)),
+    "sweep --curve decision --thresholds 0.1,0.2": (
+        {"by": ()},
+        lambda ev: ev.decision_curve([0.1, 0.2], interval=True),
+    ),
+    "top-k --share 0.01,0.1": ({"by": ()}, lambda ev: ev.top_k(share=[0.01, 0.1])),
+    "top-k --k 50": ({"by": ()}, lambda ev: ev.top_k(50)),
+    "metrics --metric 'recall_at_k(share=0.1, value=amount)'": (
+        {"by": ()},
+        lambda ev: ev.metrics(ff.recall_at_k.with_options(share=0.1, value="amount")),
+    ),
     "confusion": ({"by": ()}, lambda ev: ev.confusion_matrix()),
     "calibration --bins 0,0.1,1": ({"by": ()}, lambda ev: ev.calibration([0, 0.1, 1])),
     "calibration --bins 3 --strategy quantile": ({"by": ()}, lambda ev: ev.calibration(3, strategy="quantile")),
@@ -91,6 +103,16 @@ def test_markdown_is_rounded_and_keeps_users_text_as_text():
     ]
 
 
+def test_the_roc_curve_has_its_band():
+    same(rows("sweep --curve roc", FLAGS, stdin=CSV)[1:], evaluate(ROWS, by=()).roc_curve(interval=True)[1:])
+
+
+def test_a_report_in_markdown_sets_segments_against_the_one_named(tmp_path):
+    assert run("report", FLAGS, "--slice region --against region=east -o", tmp_path / "a.md", stdin=CSV).code == 0
+    expected = evaluate(ROWS, by=(), slices="region").report(tmp_path / "b.md", against={"region": "east"})
+    assert (tmp_path / "a.md").read_text("utf-8") == expected.markdown
+
+
 def test_no_change_is_said():
     outcome = run("changes", FLAGS, "--by week --metric prevalence", stdin=CSV)
     assert (outcome.code, outcome.out.count("\n"), "No metric shifts" in outcome.err) == (0, 1, True)
@@ -110,6 +132,12 @@ def test_no_change_is_said():
         ("explain --by week --metric recall", "--slice sex"),
         ("gaps --slice region --reference east", "as in sex=Male"),
         ("gaps --slice region --reference region=eas", "Did you mean 'east'?"),
+        ("calibration --smooth --bins 3", "Leave out --bins"),
+        ("sweep --curve roc --thresholds 0.5", "Leave out --thresholds"),
+        ("top-k", "--k or --share"),
+        ("top-k --share 5", "--share must"),
+        ("sample-size --width 0", "--width must"),
+        ("report --slice region --against regio=east", "--against"),
         ("calibration --bins 0,1 --strategy quantile", "--bins"),
     ],
 )

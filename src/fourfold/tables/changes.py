@@ -22,7 +22,7 @@ from fourfold.inference.shifts import USUAL, Series, described, first_shifts, wi
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import Limit
 from fourfold.inputs.options import number
-from fourfold.metrics.declaration import Metric
+from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.tables.measured import Entry, Measured, measured
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, summed, usable, with_options
@@ -62,9 +62,12 @@ def changes_table(data: Dataset, listed: object, over: str | None, fdr: float) -
             courses = [course for batch in batches for course in _courses(data, batch, time)]
             _tell_of_gaps(data, model, time, own, [each for each in courses if each.sample.slice == OVERALL])
             found = list(_found(courses, fdr, deviate((1 - data.spec.level) / 2)))
-            for sample in (batch.sample for batch in batches):
-                rows = pl.DataFrame([row for course, row in found if course.sample is sample], inside)
-                yield sample, rows.with_columns(since=sample.keys[time].gather(rows["at"]))
+            for batch in batches:
+                rows = pl.DataFrame([row for course, row in found if course.sample is batch.sample], inside)
+                rows = rows.with_columns(since=batch.sample.keys[time].gather(rows["at"]))
+                if data.spec.estimates_labels and batch.sample.slice == OVERALL:
+                    _tell_of_assumption(data, batch, rows)
+                yield batch.sample, rows
 
     whole = replace(with_options(data, metrics), may_rescale=False)
     return table(whole, columns, compute, summed(metrics, ANALYTIC_OR_BOOTSTRAP, 2), over=time)
@@ -101,6 +104,21 @@ def _tell_of_gaps(
             warn(say(template, name, listing(blank.cast(pl.String)), model))
 
 
+def _tell_of_assumption(data: Dataset, batch: Measured, found: pl.DataFrame) -> None:
+    """Without labels, a broken model is estimated to be as good as it ever was, and would seem to have recovered."""
+    judged = [entry.metric.name for entry in batch.entries if definition_of(entry.metric).reads_label]
+    guessed = found.filter(batch.sizes()["labelled"][found["at"].to_numpy()] == 0).filter(
+        pl.col("metric").is_in(judged)
+    )
+    if guessed.height:
+        template = (
+            "The shift in {} of {!r} since {} is estimated without labels. It assumes that a score means what it did "
+            "in the labelled rows, and so cannot show that a model broke or recovered."
+        )
+        first = guessed.row(0, named=True)
+        data.spec.wording.warn(say(template, first["metric"], batch.sample.model, first["since"]))
+
+
 class _Periods:
     """What a series needs of an estimate, for all its groups."""
 
@@ -114,7 +132,7 @@ class _Periods:
             self.weight = 1 / (1 / np.add(estimate.moments.effective_classes, 0.5)).sum(axis=0)
             self.is_biased = not estimate.definition.counts_pairs
         else:
-            self.weight, self.is_biased = estimate.moments.effective_rows, True
+            self.weight, self.is_biased = estimate.sample.per_group(estimate.sample.mass.sum()), True
 
     def series(self, groups: Indices) -> Series:
         correlation = None if self.totals is None else _correlation(self.totals, groups)

@@ -1,12 +1,17 @@
 """The commands that end in a choice or a verdict."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
 from fourfold.cli.commands.shared import DECIDING, NO_FLAGS, Confident, Metrics, Rules, app, example, option, show
 from fourfold.cli.flags import Files, Flags, Format, numbers
 from fourfold.errors import InputError
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from fourfold import Evaluation
 
 
 @app.command(
@@ -70,10 +75,36 @@ def sweep(
         ),
     ] = None,
     metric: Metrics = (),
+    curve: Annotated[Literal["roc", "decision"] | None, Parameter(help="Print this curve, with its band.")] = None,
     format: Format = "table",
 ) -> None:
     """Print counts and metrics at many thresholds."""
     if flags.threshold:
         raise InputError("The sweep tries many thresholds. List them with --thresholds, and leave out --threshold.")
     cuts = None if thresholds is None else numbers(thresholds, "--thresholds")
-    show(lambda ev: ev.sweep(cuts, metrics=metric) if metric else ev.sweep(cuts), files, flags, format, metric)
+    if curve and (metric or (cuts and curve == "roc")):
+        raise InputError(
+            f"--curve {curve} has columns and thresholds of its own. Leave out --{'metric' if metric else 'thresholds'}."
+        )
+
+    def swept(ev: "Evaluation[pl.DataFrame]") -> "pl.DataFrame":
+        if curve:
+            return ev.roc_curve(interval=True) if curve == "roc" else ev.decision_curve(cuts, interval=True)
+        return ev.sweep(cuts, metrics=metric) if metric else ev.sweep(cuts)
+
+    show(swept, files, flags, format, metric)
+
+
+@app.command(group=DECIDING, sort_key=4, help_epilogue=example("top-k", "--score p --share 0.01,0.05"))
+def top_k(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    k: Annotated[str | None, Parameter(name="--k", metavar="NUMBERS", help="How many rows, such as 100,500.")] = None,
+    share: Annotated[str | None, option("NUMBERS", "Or what share of the rows, such as 0.01,0.05.")] = None,
+    format: Format = "table",
+) -> None:
+    """Print what the highest scores catch."""
+    given = {name: numbers(text, f"--{name}") for name, text in {"k": k, "share": share}.items() if text is not None}
+    if len(given) != 1:
+        raise InputError("Give either --k or --share, as in --k 100 or --share 0.01.")
+    show(lambda ev: ev.top_k(**given), files, flags, format)

@@ -19,6 +19,7 @@ from fourfold.cli.commands.shared import (
     with_by,
 )
 from fourfold.cli.flags import Files, Flags, Format, numbers
+from fourfold.errors import InputError
 
 
 @app.command(group=MEASURING, sort_key=1, help_epilogue=example("metrics", "--score p --slice region --metric recall"))
@@ -66,11 +67,19 @@ def calibration(
     strategy: Annotated[
         Literal["uniform", "quantile", "isotonic"] | None, Parameter(help="Where bins end. Default: uniform.")
     ] = None,
+    smooth: Annotated[bool, Parameter(help="In place of bins, the smooth curve with its band.")] = False,
     format: Format = "table",
 ) -> None:
     """Print observed rates against predicted ones."""
+    if smooth and (bins or strategy):
+        raise InputError("The --smooth curve has no bins. Leave out --bins and --strategy.")
     asked = 10 if bins is None else int(bins) if bins.isdecimal() else numbers(bins, "--bins")
-    show(lambda ev: ev.calibration(asked, strategy=strategy or "uniform"), files, flags, format)
+    show(
+        lambda ev: ev.calibration_curve() if smooth else ev.calibration(asked, strategy=strategy or "uniform"),
+        files,
+        flags,
+        format,
+    )
 
 
 @app.command(group=MEASURING, sort_key=4, help_epilogue=example("confusion", "--classes cat,dog,bird"))
@@ -89,3 +98,15 @@ def pool(
 ) -> None:
     """Sum up several centres, and say what to expect at the next."""
     show(lambda ev: ev.pool(metric or None, over=over), files, with_by(files, flags, over), format, metric)
+
+
+@app.command(group=MEASURING, sort_key=6, help_epilogue=example("sample-size", "--score p --metric recall --width 0.1"))
+def sample_size(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    width: Annotated[float, option("NUMBER", "How wide an interval may be, from its lower bound to its upper.")],
+    metric: Metrics = (),
+    format: Format = "table",
+) -> None:
+    """Print how many rows like these the next study needs."""
+    show(lambda ev: ev.sample_size(metric or None, width=width), files, flags, format, metric)
