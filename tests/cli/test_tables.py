@@ -60,6 +60,10 @@ CASES = {
         {"by": ()},
         lambda ev: ev.metrics(ff.recall_at_k.with_options(share=0.1, value="amount")),
     ),
+    "weak-slices --slice amount --slice region --metric 'cost(fp=1, fn=amount)'": (
+        {"by": ()},
+        lambda ev: ev.weak_slices(["amount", "region"], metric=COST),
+    ),
     "confusion": ({"by": ()}, lambda ev: ev.confusion_matrix()),
     "calibration --bins 0,0.1,1": ({"by": ()}, lambda ev: ev.calibration([0, 0.1, 1])),
     "calibration --bins 3 --strategy quantile": ({"by": ()}, lambda ev: ev.calibration(3, strategy="quantile")),

@@ -15,8 +15,8 @@ from fourfold.cli.outcomes import Outcomes
 from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, parquet_files, reading, scan_table
 from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
 from fourfold.cli.terminal import progress, tell
-from fourfold.cli.wording import COMMAND, IN_BANDS
-from fourfold.errors import InputError, listing, message_of
+from fourfold.cli.wording import COMMAND, calling
+from fourfold.errors import InputError, listing
 from fourfold.evaluation import worded
 from fourfold.inputs.paths import require_distinct
 from fourfold.metrics.catalog import BUILT_IN, parsed
@@ -113,10 +113,8 @@ def tallied(files: Sequence[str], flags: Flags, digits: int | None) -> pl.DataFr
 def group(name: str, flags: Flags) -> str | pl.Expr:
     """A column to group by, banded if --bands names it."""
     bins = bands(flags).get(name)
-    try:
+    with calling(bins="--bands"):
         return name if bins is None else ff.bands(name, bins)
-    except InputError as error:
-        raise InputError(IN_BANDS.of(message_of(error))) from None
 
 
 def _option_columns(asked: Sequence[str]) -> list[str]:

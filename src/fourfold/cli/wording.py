@@ -1,10 +1,12 @@
 """The library's messages mention Python's arguments. The command's users need the flags."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from fourfold.cli.advice import define, sql_name, sql_text
 from fourfold.cli.terminal import tell
-from fourfold.errors import Message, Wording
+from fourfold.errors import InputError, Message, Wording, message_of
 
 _SAME_NAME = (
     "label score by positive scale threshold thresholds inclusive weight frequency cluster model row_id missing level "
@@ -43,4 +45,13 @@ class _InFlags(Wording):
         tell("Warning:", self.of(message))
 
 
-COMMAND, IN_BANDS = _InFlags(), _InFlags(bins="--bands")
+COMMAND = _InFlags()
+
+
+@contextmanager
+def calling(**flags: str) -> Iterator[None]:
+    """For errors of a call in which these arguments have a flag that they lack elsewhere, or another one."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_InFlags(**flags).of(message_of(error))) from None

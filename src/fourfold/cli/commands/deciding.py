@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 from fourfold.cli.commands.shared import DECIDING, NO_FLAGS, Confident, Metrics, Rules, app, example, option, show
 from fourfold.cli.flags import Files, Flags, Format, numbers
+from fourfold.cli.wording import calling
 from fourfold.errors import InputError
 
 if TYPE_CHECKING:
@@ -107,4 +108,5 @@ def top_k(
     given = {name: numbers(text, f"--{name}") for name, text in {"k": k, "share": share}.items() if text is not None}
     if len(given) != 1:
         raise InputError("Give either --k or --share, as in --k 100 or --share 0.01.")
-    show(lambda ev: ev.top_k(**given), files, flags, format)
+    with calling(k="--k", share="--share"):
+        show(lambda ev: ev.top_k(**given), files, flags, format)

@@ -48,7 +48,8 @@ def weak_slices(
     from fourfold.cli.loading import group
     from fourfold.cli.tallies import sliced_columns, tally_files
 
-    columns = [group(name, flags) for name in dict.fromkeys(name for names in slices(flags) for name in names)]
+    named = list(dict.fromkeys(name for names in slices(flags) for name in names))
+    columns = [group(name, flags) for name in named]
     if not columns and (tallies := tally_files(files)):
         columns += sliced_columns(tallies[0])
     if not columns:
@@ -59,6 +60,7 @@ def weak_slices(
         flags,
         format,
         [metric or ""],
+        features=named,
     )
     if found.is_empty() and format in ("table", "markdown"):
         tell("Note:", "No segment stands out by more than chance would explain.")

@@ -44,7 +44,7 @@ def report(
     from fourfold.cli.loading import load
 
     named = segments(against, "--against")
-    with writing(output, inputs(files, flags), (".html", ".htm", ".md")):
+    with writing(output, inputs(files, flags), (".html", ".htm", ".md", ".markdown")):
         evaluation = load(files, flags, [*metric, *require])
         with progress("Writing the report"), tidy_if_terminated():
             evaluation.report(

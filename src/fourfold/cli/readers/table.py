@@ -20,7 +20,7 @@ from fourfold.cli.terminal import tell
 from fourfold.errors import InputError
 
 _USUAL_READER = Reader()
-_MANY_CATEGORIES = 100
+_MANY_CATEGORIES = 50
 
 
 def scan_table(
@@ -81,7 +81,7 @@ def _typed(files: list[Cells], columns: Columns) -> list[Cells]:
             files = with_decisions(files, columns, name)
         if name in columns.dated:
             files = [with_dates(cells, name) for cells in files]
-        if name in columns.features and name in columns.groups and name not in columns.keys:
+        if name in columns.features and name in columns.groups:
             files = _as_feature(files, name, columns)
 
     numbers = [name for name in columns.numbers if not (name in columns.scores and _rated_alike(files, name))]
@@ -93,6 +93,11 @@ def _typed(files: list[Cells], columns: Columns) -> list[Cells]:
 
 
 def _as_feature(files: list[Cells], name: str, columns: Columns) -> list[Cells]:
+    if name in columns.keys:
+        # A few numbers are codes, which stay as typed.
+        texts = pl.concat(cells.frame.select(as_text(name)) for cells in files)
+        if texts.select(pl.first().n_unique()).collect().item() <= _MANY_CATEGORIES:
+            return files
     values = inferred(files, name, columns, keep_text=False)
     files = [cells.with_column(name, value) for cells, value in zip(files, values, strict=True)]
     text = as_text(name)
