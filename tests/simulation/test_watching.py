@@ -25,10 +25,13 @@ class Stream:
     weights: str = ""
     # How many rows a cluster has in a period, and for how many periods it stays.
     cluster: tuple[int, int] | None = None
+    # The share of the flagged rows, and of the others, that have a label.
+    labelled: tuple[float, float] | None = None
     roles: dict = field(init=False, default_factory=dict)
 
     def __post_init__(self):
         self.roles.update({"weight": "w"} if self.weights else {}, **({"cluster": "c"} if self.cluster else {}))
+        self.roles.update({"missing": "estimate"} if self.labelled else {})
 
     def draw(self, rng, runs):
         periods = len(self.rows)
@@ -45,6 +48,8 @@ class Stream:
         score = expit(1.5 * (noise + separation * y - 0.75) + logit(max(self.prevalence, 0.15)))
         # One value in three is rarer than one row in a hundred.
         kind = rng.zipf(2, size).clip(max=30)[cluster].astype(str)
+        if self.labelled:
+            y = pl.Series(y).set(pl.Series(rng.random(size) > np.where(score >= 0.5, *self.labelled)), None)
         return pl.DataFrame({"run": run, "t": period, "y": y, "s": score, "w": weight, "c": cluster, "kind": kind})
 
     def changes(self, rng, runs, metrics):
@@ -98,6 +103,15 @@ def test_changes_is_silent_in_steady_runs(name, request, rng, samples, expect):
     expect(
         {key: stream.changes(rng, runs, each)["run"].n_unique() / runs for key, each in asked.items()}, runs, high=0.06
     )
+
+
+@pytest.mark.parametrize("labelled", [(0.25, 0.25), (0.9, 0.15)], ids=["a sample", "a review queue"])
+def test_changes_with_estimated_labels(labelled, rng, samples, expect):
+    runs, metrics = samples(200), ["roc_auc", "precision", "recall"]
+    steady = Stream([1000] * 6 + [2000] * 4, labelled=labelled)
+    expect({"steady": steady.changes(rng, runs, metrics)["run"].n_unique() / runs}, runs, high=0.06)
+    found = replace(steady, separation=[2] * 9 + [0]).changes(rng, runs, metrics).filter(since=9)
+    expect({"collapse": found["run"].n_unique() / runs}, runs, low=0.8)
 
 
 @pytest.mark.parametrize("name", STEADY)

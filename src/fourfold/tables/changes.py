@@ -64,12 +64,9 @@ def changes_table(data: Dataset, listed: object, over: str | None, fdr: float) -
             found = list(_found(courses, fdr, deviate((1 - data.spec.level) / 2)))
             for batch in batches:
                 rows = pl.DataFrame([row for course, row in found if course.sample is batch.sample], inside)
-                rows = rows.with_columns(since=batch.sample.keys[time].gather(rows["at"]))
-                if data.spec.estimates_labels and batch.sample.slice == OVERALL:
-                    _tell_of_assumption(data, batch, rows)
-                yield batch.sample, rows
+                yield batch.sample, rows.with_columns(since=batch.sample.keys[time].gather(rows["at"]))
 
-    whole = replace(with_options(data, metrics), may_rescale=False)
+    whole = replace(with_options(data, metrics).with_unlabelled(), may_rescale=False)
     return table(whole, columns, compute, summed(metrics, ANALYTIC_OR_BOOTSTRAP, 2), over=time)
 
 
@@ -91,32 +88,20 @@ def _tell_of_gaps(
     data: Dataset, model: str, time: str, metrics: Sequence[Metric[...]], courses: Sequence[_Course]
 ) -> None:
     """The table has no row in which to say what was not looked at."""
-    warn, name, every = data.spec.wording.warn, data.spec.inputs[time].name, data.sample(model).keys[time]
+    warn, name = data.spec.wording.warn, data.spec.inputs[time].name
+    every = (data.sample(model).keys if data.lost.is_empty() else data.groups_with_lost(model))[time]
     if every.has_nulls():
         warn(say("changes leaves out the rows of {!r} that have no {!r}.", model, name))
     tested = {each.entry.metric for each in courses}
     if untested := [metric.name for metric in metrics if metric not in tested]:
-        warn(say("changes cannot test {} of {!r}: under two periods have an interval.", listing(untested), model))
-    if courses:
-        used = pl.concat(each.sample.keys[time].gather(each.groups) for each in courses)
-        if len(blank := every.filter(~every.is_in(used.unique().implode())).unique(maintain_order=True)):
-            template = "changes passes over {!r} {}, where no metric of {!r} has an interval."
+        template = "changes cannot test {} of {!r}: under two periods have an interval of their own."
+        warn(say(template, listing(untested), model))
+    judged = [each for each in courses if definition_of(each.entry.metric).reads_label] or courses
+    if judged:
+        used = pl.concat(each.sample.keys[time].gather(each.groups) for each in judged).unique()
+        if len(blank := periods(every.filter(~every.is_in(used.implode())), name).values):
+            template = "changes passes over {!r} {}, with too few rows or labels of {!r} for an interval of their own."
             warn(say(template, name, listing(blank.cast(pl.String)), model))
-
-
-def _tell_of_assumption(data: Dataset, batch: Measured, found: pl.DataFrame) -> None:
-    """Without labels, a broken model is estimated to be as good as it ever was, and would seem to have recovered."""
-    judged = [entry.metric.name for entry in batch.entries if definition_of(entry.metric).reads_label]
-    guessed = found.filter(batch.sizes()["labelled"][found["at"].to_numpy()] == 0).filter(
-        pl.col("metric").is_in(judged)
-    )
-    if guessed.height:
-        template = (
-            "The shift in {} of {!r} since {} is estimated without labels. It assumes that a score means what it did "
-            "in the labelled rows, and so cannot show that a model broke or recovered."
-        )
-        first = guessed.row(0, named=True)
-        data.spec.wording.warn(say(template, first["metric"], batch.sample.model, first["since"]))
 
 
 class _Periods:
@@ -124,7 +109,10 @@ class _Periods:
 
     def __init__(self, estimate: Estimate) -> None:
         self.estimate, self.bounds = estimate, np.insert(estimate.bounds(USUAL), 1, estimate.value, axis=0)
-        self.is_usable = np.isfinite(self.bounds).all(axis=0) & (self.bounds[0] < self.bounds[2])
+        # Estimated from other periods' labels, a broken model would seem to have recovered.
+        self.is_usable = (
+            np.isfinite(self.bounds).all(axis=0) & (self.bounds[0] < self.bounds[2]) & ~estimate.is_borrowed
+        )
         self.totals = _cluster_totals(estimate) if estimate.sample.has("cluster") else None
         if (divisor := denominator(estimate)) is not None:
             self.weight, self.is_biased = divisor, False

@@ -11,7 +11,7 @@ import scipy
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import families
 from fourfold.data.sample import GROUP, Floats, Indices, Mask, Memo, Sample, floats, nullable
-from fourfold.errors import refusal
+from fourfold.errors import refusal, say
 from fourfold.inference.notes import Note
 from fourfold.inference.stability import Histograms, Stability
 from fourfold.inference.testing import benjamini_hochberg
@@ -54,20 +54,19 @@ def drift_table(data: Dataset, columns: object, chosen: pl.Expr | None, bins: in
 
 
 def _without_label(data: Dataset) -> Dataset:
-    """So that the rows which lack one count too."""
-    if data.given:
+    data = data.without_labels()
+    if not data.spec.classes:
         return data
-    spec = data.spec.without_labels()
-    if spec.classes:
-        first = replace(spec.inputs["label"], expr=pl.struct(choice=pl.repeat(0, pl.len(), dtype=pl.UInt32)))
-        spec = replace(spec, inputs={**spec.inputs, "label": first})
-    return replace(data, spec=spec, memo=Memo())
+    # Among several classes, every row is then of the first.
+    first = replace(data.spec.inputs["label"], expr=pl.struct(choice=pl.repeat(0, pl.len(), dtype=pl.UInt32)))
+    return replace(data, spec=replace(data.spec, inputs={**data.spec.inputs, "label": first}), memo=Memo())
 
 
 def _drifts(data: Dataset, sample: Sample, names: Mapping[str, str], reference: Reference, bins: int) -> pl.DataFrame:
     is_held, notes = reference.among(data, sample)
     groups = _Groups(sample, families(sample, data.spec.own_by), is_held)
-    rows = []
+    lost, rows = sample.lost_rows, []
+    notes.append((lost > 0, say("It leaves out {lost:,.0f} of the rows, for a missing value.", lost=lost)))
     for column, name in names.items():
         row = groups.drift(*_binned(sample.rows[column], groups, bins))
         pooled = (sample.is_pooled and column == "score", "Approximate: nearby scores were pooled.")
