@@ -62,7 +62,7 @@ class Design:
             top = {"share": self.prevalence, "value": "price"}
             priced = {
                 "cost": ff.cost.with_options(fp=0.1, fn="price"),
-                "cost with gains": ff.cost.with_options(fp=0.1, fn=0, tp=0.1 - pl.col("price")),
+                "cost with gains": ff.cost.with_options(fp=0.1, fn=0, tp=-pl.col("price")),
                 **{name: getattr(ff, name).with_options(value="price") for name in ("recall", "precision", "mcc")},
                 **{name: getattr(ff, name).with_options(**top) for name in ("recall_at_k", "precision_at_k")},
             }

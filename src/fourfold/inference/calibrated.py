@@ -136,9 +136,13 @@ class SkillEstimate(MetricEstimate):
         ratio, ends, sizes = 1 - self.value, (0, math.inf), self.class_sizes() / unseen_weights(self.moments)
         bounds = within_bounds(ratio, self.reach(z), *ends)
         # A miss that the sample lacks has a loss of up to 1, and adds to the uncertainty only if its class is rare.
-        row = Unseen.part((1 - ratio).clip(0) / sizes.min(axis=0), _UNSEEN_MISS)
-        lower, upper = row.widened(bounds, ratio, self.interval_error, critical(z, self.freedom), ends)
-        return 1 - upper, 1 - lower
+        rows = [Unseen.part((1 - ratio).clip(0) / sizes.min(axis=0), _UNSEEN_MISS)]
+        if self.sample.is_weighted:
+            false_alarm = excess_of_negatives(self.moments) / 4 / self.moments.total("mass") / self._uncertainty
+            rows.append(Unseen.part(false_alarm, 0.5))
+        for row in rows:
+            bounds = row.widened(bounds, ratio, self.interval_error, critical(z, self.freedom), ends)
+        return 1 - bounds[1], 1 - bounds[0]
 
     def paired_allowance(self) -> Floats:
         return self._loss.paired_allowance() / self._uncertainty**2

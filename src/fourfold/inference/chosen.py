@@ -2,17 +2,19 @@
 
 from dataclasses import replace
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
 import polars as pl
+import scipy
 
 from fourfold.counts.moments import Moments
 from fourfold.counts.steps import Steps
 from fourfold.data.sample import LABEL, SCORE, Floats
 from fourfold.inference.doubts import Doubt, heavy_weights
 from fourfold.inference.estimate import Spread
-from fourfold.inference.intervals import Bounds, binomial, critical
+from fourfold.inference.intervals import Bounds, binomial, critical, deviate
 from fourfold.inference.notes import Note
 from fourfold.inference.ordered import RankingEstimate
 from fourfold.inference.swept import Envelope
@@ -29,7 +31,10 @@ class ConstrainedEstimate(RankingEstimate):
 
     def _bounds(self, z: Floats) -> Bounds:
         envelope, bounds = Envelope.of(self.sample), [self.value, self.value]
-        for side, recall, fpr, prevalence in envelope.curves(z, self.definition.constrained_by == "prevalence"):
+        by_precision = self.definition.constrained_by == "prevalence"
+        # The best of many thresholds gives chance several tries at lifting it, so the worst curves get half the risk.
+        worst = envelope.curves(deviate(scipy.special.ndtr(-z) / 2), 0, by_precision)
+        for side, recall, fpr, prevalence in chain(worst, envelope.curves(z, 1, by_precision)):
             curve = {"tp": recall * prevalence, "fp": fpr * (1 - prevalence), "positives": prevalence}
             found = self._values(pl.DataFrame({"group": envelope.group, **curve, "negatives": 1 - prevalence}))
             is_unknown = np.bincount(envelope.group, np.isnan(recall + fpr + prevalence), self.sample.groups) > 0

@@ -56,7 +56,9 @@ class Highest:
             rival = self._ranked(reach, place)
             found = self.against(np.where(rival == groups, -1, rival), as_ratio).bounds(z)[0]
             lower = np.where(found < lower, found, lower)
-        upper = self.against(self.partner, as_ratio).bounds(deviate(scipy.special.ndtr(-z) / self.candidates))[1]
+        chosen, upper = self.against(self.partner, as_ratio), np.full(len(groups), np.nan)
+        for count in np.unique(self.candidates):
+            upper = np.where(self.candidates == count, chosen.bounds(deviate(scipy.special.ndtr(-z) / count))[1], upper)
         upper = np.where(self.is_highest, null, np.where(self.eligible, np.minimum(upper, null), upper))
-        is_absent = np.isnan(reach + self.against(self.partner, as_ratio).value)
+        is_absent = np.isnan(reach + chosen.value)
         return np.where(is_absent, np.nan, lower), np.where(is_absent, np.nan, upper)

@@ -22,7 +22,7 @@ from fourfold.metrics.families import Prediction, row_loss, row_price
 # From a row's value, what it adds to a sum.
 Term = Callable[[pl.Expr], pl.Expr]
 # How much of a row a sample may lack: of those that dominate the variance, and of a wrong one in each class.
-_UNSEEN_DOMINANT, _UNSEEN_LOSS, _UNSEEN_PRICE = 0.75, 0.3, 1
+_UNSEEN_DOMINANT, _UNSEEN_LOSS, _UNSEEN_PRICE, _UNSEEN_GAIN = 0.75, 0.3, 1, 2
 # Prices dominate where they are more uneven than the first, and one high price is worth that many standard errors.
 _UNEVEN, _HIGH_PRICE = 1.5, 0.35
 
@@ -91,6 +91,9 @@ class MeanEstimate(MetricEstimate):
         weight = second / self.sum("weighted second") if self.sample.is_weighted else 1
         return np.asarray(cubes * weight / self.moments.total("mass") ** 3 / self.independent_variance())
 
+    def _unseen_dominant(self) -> Floats | float:
+        return _UNSEEN_DOMINANT
+
     def _unseen_steps(self) -> Floats:
         prevalence = self.moments.prevalence
         return np.asarray((self._unseen_values() - self.value) * [prevalence, 1 - prevalence] / self.class_sizes())
@@ -103,7 +106,7 @@ class MeanEstimate(MetricEstimate):
         # The more such a row counts beside the standard error, the fewer like it were seen.
         usual = np.fmin(np.fmax(self._least_unseen, 2 * np.abs(steps) / self.interval_error), 1)
         rows = zip(*(each.reshape(-1, len(dominant)) for each in (steps, unseen_share(heavier, usual))), strict=True)
-        return [Unseen.part(dominant, _UNSEEN_DOMINANT), *(Unseen.part(*row) for row in rows)]
+        return [Unseen.part(dominant, self._unseen_dominant()), *(Unseen.part(*row) for row in rows)]
 
     def power_sums(self) -> Floats | None:
         if self.sample.is_weighted or self.sample.has("cluster"):
@@ -204,6 +207,10 @@ class PriceEstimate(MeanEstimate):
         mass = self.moments.total("mass")
         rate = self.sum("flagged") / mass
         return (rate * self.sum("if True") + (1 - rate) * self.sum("if False")) / mass
+
+    def _unseen_dominant(self) -> Floats:
+        """With gains among the costs, no log scale allows for a long tail."""
+        return np.where(self.sum("negative") > 0, _UNSEEN_GAIN, _UNSEEN_DOMINANT)
 
     def _unseen_values(self) -> Floats:
         """The rows that were classified correctly also show how high a price can be."""

@@ -125,7 +125,9 @@ class RankingEstimate(MetricEstimate):
             # Choosing the best threshold on the same rows biases the estimate, as it does the resamples.
             lower = np.maximum(lower - np.maximum(self.spread.bias, 0), low)
             # A cut near the edge of a large tie is not a share that slows down towards 1, as the logit supposes.
-            upper += self._ties * np.maximum(self.value + self.reach(z) - upper, 0)
+            # Nor is a top share of uneven weights, which a sample short of heavy positives cannot fill.
+            is_uneven = (self.moments.weight_effect > 1.5) & (self.options.get("share") is not None)
+            upper += np.maximum(self._ties, is_uneven) * np.maximum(self.value + self.reach(z) - upper, 0)
             upper = np.minimum(upper - np.minimum(self.spread.bias, 0), high)
         # Without variation to go by, as at an end of the range, independent trials still bound a share.
         share, trials = ((self.value - low) / (high - low)).clip(0, 1), self._independent_trials()

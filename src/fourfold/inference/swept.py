@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import polars as pl
@@ -15,14 +15,16 @@ from fourfold.data.sample import GROUP, LABEL, SCORE, Floats, Sample, floats
 from fourfold.inference import proportions
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import freedom_of
-from fourfold.inference.intervals import Bounds, critical
-from fourfold.inference.unseen import unseen_inflation
+from fourfold.inference.intervals import Bounds, critical, deviate
+from fourfold.inference.unseen import unseen_inflation, unseen_weights
 from fourfold.inputs.unstable import edges_reached
 from fourfold.metrics.declaration import Metric
 from fourfold.metrics.threshold import fpr, prevalence, recall
 
 # The directions in which a ball is tried. With this many parts to a side, they reach 97% of its radius or more.
 _PARTS = 5
+# A count of zero allows about so many, at the usual level.
+_UNSEEN_ROWS = 3.5
 _EVERY_ROW = pl.lit(True)
 _ROWS_AT_ONCE = 2_000_000
 
@@ -40,11 +42,15 @@ def cells_of(sample: Sample, table: pl.DataFrame) -> Cells:
     return Cells(cells(" count"), cells(""), cells(" square"), threshold)
 
 
+def _class_sizes(sample: Sample) -> Moments:
+    return sample.memo.recall("class sizes", lambda: Moments(sample, 2))
+
+
 def weight_stretch(sample: Sample, z: Floats) -> Floats:
     """Where weights vary within a class, allow for an uncertain variance and for heavy rows that the sample lacks."""
     if not sample.is_weighted:
         return np.ones(sample.groups)
-    moments = sample.memo.recall("class sizes", lambda: Moments(sample, 2))
+    moments = _class_sizes(sample)
     freedom = np.maximum(freedom_of(np.minimum(*moments.effective_classes), moments), 2)
     # A bound on a rate has its own allowance for such rows, so half of the usual one will do.
     stretch = critical(z, freedom) / z * unseen_inflation(moments) ** 0.25
@@ -116,28 +122,37 @@ class Envelope:
     def of(cls, sample: Sample) -> "Envelope":
         return sample.memo.recall("envelope", lambda: cls(sample))
 
-    def curves(self, z: Floats, with_prevalence: bool) -> Iterator[tuple[int, Floats, Floats, Floats]]:
-        """0 for a worst curve or 1 for a best; then at each point its recall, false positive rate and prevalence."""
+    def curves(self, z: Floats, side: int, with_prevalence: bool) -> Iterator[tuple[int, Floats, Floats, Floats]]:
+        """The worst curves for `side` 0, the best for 1: the side, and each point's recall, fpr and prevalence."""
         sample, stretched = self._sample, (z * weight_stretch(self._sample, z))[self._group]
         rates = ((recall, LABEL), (fpr, ~LABEL), (prevalence, LABEL))
         effects = (design_effect(sample, rate, z, among)[self._group] for rate, among in rates)
         trials = map(partial(proportions.trials, self._cells), proportions.FACTORS, effects)
         shares = [proportions.moved(each, stretched) for each in trials]
+        unseen = self._unseen_positives() * z / deviate(0.025)
         corners = np.tile([0.0, 1.0], sample.groups)
         for parts in product(range(_PARTS + 1), repeat=3):
             if sum(parts) == _PARTS and (with_prevalence or not parts[2]):
-                for side, sign in enumerate((-1, 1)):
-                    moves = sign * np.array([1, -1, 1]) * parts / np.linalg.norm(parts)
-                    found, false, positive = (share(move) for share, move in zip(shares, moves, strict=True))
-                    found, false = (np.insert(rate, self._ends, corners) for rate in (found, false))
-                    yield side, found, false, np.append(positive, np.nan)[self._ends[::2]][self.group]
+                moves = (2 * side - 1) * np.array([1, -1, 1]) * parts / np.linalg.norm(parts)
+                found, false, positive = (share(move) for share, move in zip(shares, moves, strict=True))
+                if not side:
+                    found = np.minimum(found, shares[0](np.zeros(1)) / (1 - moves[0] * unseen[self._group]))
+                found, false = (np.insert(rate, self._ends, corners) for rate in (found, false))
+                yield side, found, false, np.append(positive, np.nan)[self._ends[::2]][self.group]
+
+    def _unseen_positives(self) -> Floats:
+        """Where rows were sampled by score, the share of the positives that may lie unseen in the heavy stratum."""
+        if not self._sample.is_weighted:
+            return np.zeros(self._sample.groups)
+        moments = _class_sizes(self._sample)
+        return np.asarray(_UNSEEN_ROWS * (unseen_weights(moments)[0] - 1) / moments.effective_classes[0])
 
     def recall_at(self, group: np.typing.NDArray[np.uint32], rate: Floats, z: Floats) -> Bounds:
         """Bounds on the true ROC curve at these false positive rates."""
         # Each group has a stretch of one line to itself, and a vertical run counts from its foot to its top.
         sought = [np.nextafter(rate + 2.0 * group, way).clip(2.0 * group, 2.0 * group + 1) for way in (-np.inf, np.inf)]
         bounds, is_known = [np.ones_like(rate), np.zeros_like(rate)], np.ones(self._sample.groups, dtype=bool)
-        for side, found, false, _ in self.curves(z, with_prevalence=False):
+        for side, found, false, _ in chain(*(self.curves(z, side, with_prevalence=False) for side in (0, 1))):
             is_known[self.group[np.isnan(found + false)]] = False
             along = np.maximum.accumulate(np.nan_to_num(false) + 2.0 * self.group)
             bounds[side] = (np.minimum, np.maximum)[side](bounds[side], np.interp(sought[side], along, found))

@@ -55,8 +55,7 @@ def _ici_influence(sample: Sample) -> Floats:
 
 def _ici_floor(sample: Sample) -> Floats:
     smooth = Smooth.of(sample)
-    error = smooth.chance * (1 - smooth.chance) * smooth.logit_error(smooth.basis, smooth.group)
-    return math.sqrt(2 / math.pi) * smooth.mean(error)
+    return math.sqrt(2 / math.pi) * smooth.mean(smooth.noise())
 
 
 def _separated(sample: Sample) -> tuple[pl.Expr, str]:

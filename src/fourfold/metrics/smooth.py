@@ -1,6 +1,6 @@
 """The smooth calibration curve at a sample's own rows, and how uncertain it is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
 
@@ -54,11 +54,15 @@ class Smooth:
 
     def logit_error(self, basis: Floats, group: Indices) -> Floats:
         """The standard error of the curve's logit, at the positions that have this basis."""
-        variances = [
-            sum(each[group, i, j] * basis[i] * basis[j] for i in range(TERMS) for j in range(TERMS))
-            for each in self._covariances
-        ]
-        return np.asarray(np.sqrt(np.max(variances, axis=0).clip(0)))
+        return np.asarray(np.max([_error(each, basis, group) for each in self._covariances], axis=0))
+
+    def noise(self) -> Floats:
+        """The standard error that the curve would have at each row, if the probabilities were right."""
+        chance = self.column(self.sample.probability)
+        error = chance * (1 - chance) * _error(self._expected_covariance(chance), self.basis, self.group)
+        if not self.sample.has("cluster"):
+            return error
+        return np.maximum(error, self.chance * (1 - self.chance) * self.logit_error(self.basis, self.group))
 
     @cached_property
     def _covariances(self) -> list[Floats]:
@@ -66,26 +70,42 @@ class Smooth:
         sample, inverse = self.sample, spline_of(self.sample).inverse
         if not (sample.is_weighted or sample.has("cluster")):
             return [inverse]
-        label, chance, square = self.column(LABEL), self.chance, self.column(sample.square)
-        # A row's weight may go with its class, as when negatives are down-sampled.
-        count = self.column(sample.count) / self._mass
-        with np.errstate(invalid="ignore"):
-            positive, negative = (
-                np.nan_to_num(self.total(each) / self.total(each * count), nan=1)[self.group]
-                for each in (label, 1 - label)
-            )
-        relative = square / np.where(label, positive, negative)
-        expected = relative * chance * (1 - chance) * ((1 - chance) * positive + chance * negative)
-        scores, group = self.basis * (label - chance) * np.sqrt(square), self.group
+        scores, group = self.basis * (self.column(LABEL) - self.chance), self.group
         if sample.has("cluster"):
             numbers, keys = number_groups(sample.rows, ["group", "cluster"])
             cluster, group = sample.rows.select(numbers).to_series().to_numpy(), keys["group"].to_numpy()
-            scores = np.stack([np.bincount(cluster, term * (label - chance) * self._mass) for term in self.basis])
-        fillings = (self._products(self.basis * np.sqrt(expected), self.group), self._products(scores, group))
-        return [inverse @ each @ inverse for each in fillings]
+            scores = np.stack([np.bincount(cluster, term * self._mass) for term in scores])
+        else:
+            scores *= np.sqrt(self.column(sample.square))
+        model = self._expected_covariance(self.chance) if sample.is_weighted else inverse
+        return [model, inverse @ self._products(scores, group) @ inverse]
+
+    def _expected_covariance(self, chance: Floats) -> Floats:
+        """Of the coefficients, if each row were positive with that chance."""
+        label, spread = self.column(LABEL), chance * (1 - chance)
+        information = self._products(self.basis * np.sqrt(self._mass * spread), self.group)
+        inverse = replace(spline_of(self.sample), information=information).inverse
+        if not self.sample.is_weighted:
+            return inverse
+        # A weight may go with the class, as when negatives are down-sampled. Rows where the classes meet show that.
+        count = self.column(self.sample.count) / self._mass
+        with np.errstate(invalid="ignore"):
+            positive, negative = (
+                np.nan_to_num(self.total(each) / self.total(each * count), nan=1)[self.group]
+                for each in (label * (1 - chance), (1 - label) * chance)
+            )
+        relative = self.column(self.sample.square) / np.where(label, positive, negative)
+        variance = relative * spread * ((1 - chance) * positive + chance * negative)
+        return np.asarray(inverse @ self._products(self.basis * np.sqrt(variance), self.group) @ inverse)
 
     def _products(self, terms: Floats, group: Indices) -> Floats:
         sums = np.empty((self.sample.groups, TERMS, TERMS))
         for i, j in combinations_with_replacement(range(TERMS), 2):
             sums[:, i, j] = sums[:, j, i] = np.bincount(group, terms[i] * terms[j], self.sample.groups)
         return sums
+
+
+def _error(covariance: Floats, basis: Floats, group: Indices) -> Floats:
+    pairs = combinations_with_replacement(range(TERMS), 2)
+    variance = sum((1 + (i != j)) * covariance[:, i, j][group] * basis[i] * basis[j] for i, j in pairs)
+    return np.asarray(np.sqrt(np.maximum(variance, 0)))
