@@ -343,6 +343,7 @@ class TestForms:
             ({"score": [FIRST, OTHER]}, "in a mapping by model"),
             ({"score": {"a": FIRST, "b": ff.classes(NAMES[:2])}}, "Give both the same"),
             ({"score": ff.classes({n: pl.col(n) + (1 - 2 * (i % 2)) for i, n in enumerate(NAMES)})}, r"in \[0, 1\]"),
+            ({"threshold": {"cat": 0.2}}, "no entry for the class 'owl'"),
             ({"positive": "owl"}, "Leave out `positive=`"),
             ({"direction": "lower"}, "for distances"),
             ({"by": pl.col("site").alias("class")}, "Rename"),
@@ -410,3 +411,11 @@ def test_logits_of_any_size():
     assert of_class(table, "(overall)") == close(
         {"log_loss": sk.log_loss([0, 1, 1], softmax(logits, axis=1), labels=range(3))}
     )
+
+
+def test_an_average_against_its_highest_segment():
+    ev = evaluation(slices="site")
+    macro = ev.metrics("f1").filter(pl.col("class") == "(macro)", slice="site")["estimate"]
+    table = ev.gaps("f1", reference="highest", contrast="ratio").filter(pl.col("class") == "(macro)")
+    assert sorted(table["ratio"]) == close(sorted(macro / macro.max())[:2])
+    assert table.select(pl.col("ratio").is_between("lower", "upper").all(ignore_nulls=False)).item()

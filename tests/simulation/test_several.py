@@ -89,6 +89,18 @@ def test_averages_cover(name, rng, samples, expect):
     expect(rates(found, covers(pl.col("truth"))), runs, low=0.93)
 
 
+@pytest.mark.parametrize("name", ["3 classes, 150 rows", "a long tail"])
+def test_bootstrapped_averages_cover(name, rng, samples, expect):
+    """Each of these is lifted by noise, in every class alike."""
+    design, runs, metrics = CLASSES[name], samples(300), ["ks", "ece", "recall_at_fpr(max_fpr=0.1)"]
+    population = design.draw(rng, 1, samples(10_000_000) // len(design.shares))
+    truth = ff.evaluate(population, label="y", score=ff.classes("a")).metrics(metrics, interval=None)
+    found = design.evaluation(design.draw(rng, runs)).metrics(metrics, interval="bootstrap", resamples=30)
+    found = found.join(truth.select("class", "metric", truth="estimate"), on=["class", "metric"])
+    macro = found.filter(pl.col("class") == "(macro)").with_columns(cell="metric")
+    expect(rates(macro, covers(pl.col("truth"))), runs, low=0.93)
+
+
 @pytest.mark.parametrize("name", ["a rare class", "a long tail", "40 clusters", "multilabel"])
 @pytest.mark.parametrize("table", ["compare", "gaps"])
 def test_equal_averages_seldom_differ(name, table, rng, samples, expect):

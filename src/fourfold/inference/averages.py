@@ -16,13 +16,11 @@ from fourfold.inference.counted import CountEstimate
 from fourfold.inference.doubts import Doubt, one_cluster
 from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.intervals import Bounds, critical, deviate
-from fourfold.inference.measure import estimates_of
+from fourfold.inference.measure import Method, estimates_of, with_errors
 from fourfold.inference.notes import Note, first_that_applies, varies
 
 # From each part's values, with the classes along the last axis but one: the whole, and its slope in each of them.
 Formula: TypeAlias = Callable[..., tuple[Floats, Sequence[Floats]]]
-# A resample shows only this share of the bias of a metric that noise lifts, such as a maximum.
-_SEEN_BIAS = 0.4
 _KEPT_INFLUENCES = 3
 
 
@@ -116,14 +114,24 @@ class Average(Estimate):
     def bias(self) -> Floats:
         """It is as large as a class's, while the error shrinks with every further class."""
         if not self.has_influence:
-            return np.asarray((self.spread.bias / _SEEN_BIAS if self.spread else np.nan) + 0 * self.value)
+            return np.asarray((self.spread.bias if self.spread else np.nan) + 0 * self.value)
         biases = self.weights * self.by_class(bias_of(self.parts[0]))
         if len(self.parts) > 1:
             biases += self.by_class(bias_of_weighting(self.parts[0]))
         return np.asarray(np.nansum(biases, axis=0))
 
     def _bounds(self, z: Floats) -> Bounds:
-        return _interval(self, self.parts[0], self.weights, self.bias, z)
+        lower, upper = _interval(self, self.parts[0], self.weights, self.bias, z)
+        if self.has_influence or not self.spread or self.spread.excuse:
+            return lower, upper
+        # Noise lifts a maximum or a distance by more than resamples show. Each class's own interval allows for that.
+        down = _reaches(self._resampled_classes, _for_each_class(z, self.weights))[0].reshape(self.weights.shape)
+        return np.minimum(lower, self.value - (self.weights * down).sum(axis=0)), upper
+
+    @cached_property
+    def _resampled_classes(self) -> Estimate:
+        assert self.spread
+        return with_errors(self.parts[:1], Method(int(self.spread.resamples)))[0]
 
     def doubts(self) -> list[Doubt]:
         """Those of the classes that make up most of its width."""
@@ -182,6 +190,10 @@ class _Difference(Combination):
         return [*own, *theirs, (self.is_trivial, SAME_MODELS)]
 
 
+def _for_each_class(z: Floats, weights: Floats) -> Floats:
+    return np.tile(z, len(weights)) if np.size(z) > 1 else z
+
+
 def _reaches(of_classes: Estimate, z: Floats) -> Floats:
     """How far each class's own interval goes down and up. One that has none could lie anywhere in its range."""
     low, high = of_classes.range
@@ -202,7 +214,8 @@ def _interval(whole: Estimate, of_classes: Estimate, weights: Floats, bias: Floa
     if whole.has_influence:
         error = np.nan_to_num(of_classes.error, posinf=0).reshape(weights.shape) * weights * factor
         unbiased = error**2 * _small_class_factor(of_classes).reshape(weights.shape)
-        excess = np.maximum((_reaches(of_classes, z).reshape(2, *weights.shape) * weights) ** 2 - unbiased, 0)
+        of_each = _for_each_class(z, weights)
+        excess = np.maximum((_reaches(of_classes, of_each).reshape(2, *weights.shape) * weights) ** 2 - unbiased, 0)
         squares += (unbiased - error**2).sum(axis=0) + np.linalg.norm(excess, axis=1)
     down, up = np.sqrt(np.where(squares.sum(axis=0) > 0, squares, np.nan)) + np.maximum([bias, -bias], 0)
     return np.maximum(whole.value - down, whole.range[0]), np.minimum(whole.value + up, whole.range[1])

@@ -189,6 +189,8 @@ def _thresholds(threshold: Any, names: Sequence[str], models: Sequence[str]) -> 
     by_class = {class_text(name): value for name, value in threshold.items()}
     if by_class.keys() <= set(models) or not by_class.keys() <= set(names):
         return threshold
+    if lacking := [name for name in names if name not in by_class]:
+        raise refusal("{`threshold`} has no entry for the class {!r}. Give one for every class.", lacking[0])
     rows = [(model, name, value) for model in models for name, value in by_class.items()]
     return pl.DataFrame(rows, {"model": pl.String, "class": pl.String, "threshold": pl.Float64}, orient="row")
 
