@@ -13,7 +13,7 @@ from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, num
 from fourfold.data.rows import Rows, checked, counted_by_keys, validated
 from fourfold.data.sample import LABEL, OVERALL, Memo, Sample
 from fourfold.data.suspicions import Suspicion, suspicions
-from fourfold.data.weights import has_light_rows, rescaled
+from fourfold.data.weights import at_prevalence, has_light_rows, rescaled
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.limits import CLASS_ROWS, MODELS, SEGMENTS
@@ -79,6 +79,9 @@ class Dataset:
 
     def without_labels(self) -> Self:
         """With every row that has a score, for what needs no label. A tally has only those that it kept."""
+        if self.spec.prevalence is not None:
+            # The weights come from the labels.
+            return self
         if self.given is None:
             return replace(self, spec=self.spec.without_labels(), memo=self.memo.recall("without labels", Memo))
         given = replace(self.given, table=self.given.table.with_columns(label=False))
@@ -246,6 +249,8 @@ class Dataset:
             require_known_rows(spec)
             rows = rows.with_columns(self.memo.recall(("repeats", model), lambda: as_one_row(rows, spec)))
         sample = self._grouped(rows, model, name, self.by)
+        if spec.prevalence is not None and name == OVERALL and set(self.by) <= {*spec.by, *spec.folds}:
+            sample = replace(sample, has_fixed_classes=True)
         if not self.lost.is_empty():
             sample = replace(sample, lost=partial(self.groups_with_lost, model, name))
         return self.prepare(sample) if self.prepare else sample
@@ -281,6 +286,8 @@ def _labelled(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
     tables = _split_by_model(rows, spec)
+    if spec.prevalence is not None:
+        return {model: at_prevalence(own, spec.prevalence, [*spec.by, *spec.folds]) for model, own in tables.items()}
     if not (spec.classes and spec.classes.picks):
         return tables
     # As a threshold for each row, the choice of a class needs nothing that a binary decision does not.

@@ -87,6 +87,8 @@ class Sample(Grouped):
     memo: Memo = field(default_factory=Memo, repr=False)
     # Where these same rows are grouped in several ways, what all those samples share: the order of the scores.
     shared: Memo | None = field(default=None, repr=False)
+    # The design, and not chance, set the weight of each class in each group. Of other groups that is not known.
+    has_fixed_classes: bool = False
     # If rows were left out for a missing value, what gives the keys of groups and how many each `lost`.
     lost: Callable[[], pl.DataFrame] | None = field(default=None, repr=False)
 
@@ -147,7 +149,8 @@ class Sample(Grouped):
         return term if self.is_plain else term * self.square
 
     def with_rows(self, rows: pl.DataFrame, groups: int | None = None) -> Self:
-        return replace(self, rows=rows, groups=self.groups if groups is None else groups, memo=Memo(), shared=None)
+        groups = self.groups if groups is None else groups
+        return replace(self, rows=rows, groups=groups, memo=Memo(), shared=None, has_fixed_classes=False)
 
     def of_groups(self, chosen: Mask, where: pl.Expr | bool = True) -> Self:
         """Those groups alone, numbered afresh; and of their rows only these."""
@@ -157,7 +160,7 @@ class Sample(Grouped):
 
     def regrouped(self, numbers: pl.Expr | pl.Series, groups: int) -> Self:
         """The same rows in other groups."""
-        return replace(self, rows=self.rows.with_columns(group=numbers), groups=groups, memo=Memo())
+        return replace(self.with_rows(self.rows.with_columns(group=numbers), groups), shared=self.shared)
 
 
 def collect(plan: pl.LazyFrame, rows: int) -> pl.DataFrame:

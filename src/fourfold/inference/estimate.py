@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample
+from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample, floats
 from fourfold.errors import Message
 from fourfold.inference.clusters import Clusters, Informants, freedom_among, informants, scarcest
 from fourfold.inference.doubts import Doubt, any_of, one_cluster, thin_classes, untrusted
@@ -104,6 +104,8 @@ class Estimate(ABC):
         elif self.sample.has("cluster"):
             clusters, between = self.moments.clusters, self.sample.per_group(_TOTAL.pow(2).sum(), self.cluster_totals)
             error = np.sqrt(np.where(clusters > 1, between * clusters / (clusters - 1), np.nan))
+        elif self.sample.has_fixed_classes:
+            error = np.sqrt(self.variance_within_classes())
         else:
             error = np.sqrt(self.independent_variance())
         return significant(error, self.size)
@@ -117,19 +119,36 @@ class Estimate(ABC):
     def cluster_totals(self) -> pl.DataFrame:
         """`group, cluster, total`: each cluster's influence."""
         clusters = Clusters.of(self.sample)
-        return clusters.keys.with_columns(total=clusters.totals(self.influence()))
+        return clusters.keys.with_columns(total=clusters.totals(self._centred(self.influence())))
 
     def independent_variance(self) -> Floats:
         """The variance that the rows' influences imply: the one mechanism behind every analytic interval."""
         rows = self.sample.rows.with_columns(influence=self.influence())
         return self.sample.per_group(self.sample.squared(_INFLUENCE.pow(2)).sum(), rows) * self.small_sample_factor()
 
+    def _centred(self, influence: Floats) -> Floats:
+        """Where the classes have a fixed weight, a row's weight comes from the other rows of its class."""
+        sample = self.sample
+        if not sample.has_fixed_classes:
+            return influence
+        mean = (sample.weighted(_INFLUENCE).sum() / sample.mass.sum()).over("group", "label")
+        return floats(sample.rows.with_columns(influence=influence).select(_INFLUENCE - mean).to_series())
+
+    def variance_within_classes(self) -> Floats:
+        sample, sizes = self.sample, np.array(self.moments.effective_classes)
+        rows = sample.rows.with_columns(influence=self._centred(self.influence()))
+        sums = [sample.per_group(sample.squared(_INFLUENCE.pow(2) * own).sum(), rows) for own in (LABEL, ~LABEL)]
+        # A rate has no such factor, and the influence on a ranking metric includes it.
+        has_factor = self.leaves[0].definition.family in ("loss", "calibration")
+        return np.asarray((sums * (sizes / (sizes - 1)) ** has_factor).sum(axis=0))
+
     def small_sample_factor(self) -> Floats:
         return self.moments.effective_rows / (self.moments.effective_rows - 1)
 
     def row_freedom(self) -> Floats:
         """The degrees of freedom if the rows were independent."""
-        return freedom_of(self.moments.effective_rows, self.moments)
+        sizes = self.moments.effective_classes if self.sample.has_fixed_classes else [self.moments.effective_rows]
+        return freedom_of(np.min(sizes, axis=0), self.moments)
 
     def informing_rows(self) -> list[pl.Expr]:
         """The sets of rows that it needs enough of, each on its own."""

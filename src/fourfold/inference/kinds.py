@@ -5,6 +5,7 @@ from fourfold.inference.calibrated import CalibrationEstimate, SkillEstimate
 from fourfold.inference.chosen import ConstrainedEstimate, ValuedTopEstimate
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import MetricEstimate
+from fourfold.inference.fixed import FixedCountEstimate
 from fourfold.inference.means import LossEstimate, PriceEstimate
 from fourfold.inference.ordered import RankingEstimate
 from fourfold.metrics.declaration import Metric, definition_of, price_columns, value_column
@@ -13,6 +14,8 @@ from fourfold.metrics.declaration import Metric, definition_of, price_columns, v
 def estimate_of(metric: Metric[...], moments: Moments) -> MetricEstimate:
     definition = definition_of(metric)
     if definition.family == "threshold":
+        if moments.sample.has_fixed_classes and not (price_columns(metric) or value_column(metric)):
+            return FixedCountEstimate(metric, moments)
         return (PriceEstimate if price_columns(metric) else CountEstimate)(metric, moments)
     if definition.family == "loss":
         return LossEstimate(metric, moments)

@@ -85,7 +85,12 @@ class _AsRows:
 
     def values(self, estimates: Sequence[MetricEstimate], draws: Floats) -> list[Floats]:
         sample, size = self._sample, draws.shape[1]
-        amounts = (draws[self._draw] * self._weight).ravel()
+        amounts = draws[self._draw] * self._weight
+        if sample.has_fixed_classes:
+            of_class = (2 * self._units["group"] + self._units["label"]).to_numpy()
+            summing = scipy.sparse.csr_array((np.ones(len(of_class)), (of_class, np.arange(len(of_class)))))
+            amounts = np.nan_to_num(amounts * (_class_masses(sample).reshape(-1, 1) / (summing @ amounts))[of_class])
+        amounts = amounts.ravel()
         amount = pl.Series("mass", amounts) if sample.is_weighted else pl.Series("count", amounts.astype(np.int64))
         rows = self._copies(size).with_columns(amount).filter(amount > 0)
         moments = Moments(sample.with_rows(rows, size * sample.groups), 1)
@@ -111,6 +116,12 @@ class _AsSteps:
         size, groups = draws.shape[1], self._sample.groups
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
             positives, negatives = pool.map(lambda weights: self._summed(weights @ draws), self._weights_by_class)
+        if self._sample.has_fixed_classes:
+            masses = _class_masses(self._sample)[self._group]
+            positives, negatives = (
+                (sums[0] * (factor := masses[:, [label]] / sums[2]), sums[1] * factor, sums[2] * factor)
+                for label, sums in ((1, positives), (0, negatives))
+            )
         group = self._group[:, None] + np.arange(size, dtype=np.uint32) * np.uint32(groups)
         steps = pl.DataFrame(
             [values.ravel() for values in (group, *positives, *negatives)],
@@ -124,6 +135,11 @@ class _AsSteps:
         for start, end in pairwise(self._borders.tolist()):
             amounts[start:end].cumsum(axis=0, out=running[start:end])
         return amounts, running, running[self._borders[1:] - 1].repeat(np.diff(self._borders), axis=0)
+
+
+def _class_masses(sample: Sample) -> Floats:
+    """For each group, that of the negatives and of the positives. Where these are fixed, a resample has them too."""
+    return sample.memo.recall("class masses", lambda: np.column_stack(Moments(sample, 1).by_class("mass")[::-1]))
 
 
 def _poisson(generator: np.random.Generator, rates: Floats, size: int) -> Floats:

@@ -52,6 +52,8 @@ class Spec:
     classes: Stacking | None = None
     # Without labels every row is a negative inside, which no metric that is allowed can tell.
     has_labels: bool = True
+    # If the classes were sampled apart, the share of positives that each `by` group is weighted to.
+    prevalence: float | None = None
     # The rows come from tallies, which pooled their scores to `digits` if at all.
     is_tally: bool = False
     digits: int | None = None
@@ -63,9 +65,9 @@ class Spec:
         """As `resolve`, but for classes too, whose names may have to be read from the rows."""
         if not has_classes(given["score"]):
             return cls.resolve(rows.collect_schema(), given)
-        if given["label"] is None or given["missing"] == "estimate":
+        if given["label"] is None or given["missing"] == "estimate" or given.get("prevalence") is not None:
             raise refusal(
-                '{`ff.classes`} needs {`label`}, and cannot be used with {missing="estimate"}. '
+                '{`ff.classes`} needs {`label`}, and cannot be used with {missing="estimate"} or {`prevalence`}. '
                 "Evaluate one class's score against the rest."
             )
         classes, arguments = resolved_classes(rows, given)
@@ -107,9 +109,10 @@ class Spec:
         direction = choice("direction", given["direction"], ("higher", "lower"))
         options = scale, direction, flag("inclusive", given["inclusive"]), threshold, given["missing"]
         spec = cls(inputs | by | keys, scores, list(by), slices, *options, positive, level, list(folds))
-        spec = replace(spec, has_labels=given["label"] is not None)
+        prevalence = None if given.get("prevalence") is None else number("prevalence", given["prevalence"], 0, 1)
+        spec = replace(spec, has_labels=given["label"] is not None, prevalence=prevalence)
         _check_threshold(spec)
-        _check_estimating(spec)
+        _check_labels(spec)
         return spec
 
     @property
@@ -195,7 +198,7 @@ class Spec:
 
     @property
     def is_weighted(self) -> bool:
-        return "weight" in self.inputs
+        return "weight" in self.inputs or self.prevalence is not None
 
     @property
     def scorings(self) -> list[Scoring]:
@@ -231,7 +234,11 @@ def _no_label(drop: bool) -> Field:
     return Field("label", pl.lit(False), pl.Boolean(), rules.role_of("label", "label", pl.Boolean(), drop))
 
 
-def _check_estimating(spec: Spec) -> None:
+def _check_labels(spec: Spec) -> None:
+    if spec.prevalence is not None and (spec.estimates_labels or not spec.has_labels):
+        raise refusal(
+            '{`prevalence`} weights each row by its class, so it needs {`label`}, and not {missing="estimate"}.'
+        )
     if spec.estimates_labels and not spec.has_labels:
         raise refusal('{missing="estimate"} learns from the rows that have a label. Name their column in {`label`}.')
     if spec.estimates_labels and spec.folds:

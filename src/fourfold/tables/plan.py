@@ -81,6 +81,9 @@ def table(
     if data.pools_repeats:
         require_known_rows(data.spec)
         needs, columns = None, _with_partial_rows(columns)
+    if data.spec.prevalence is not None:
+        # A row's weight is not known until all have been counted.
+        needs = None
     if data.spec.estimates_labels:
         # Every group may need the curve of all the labelled rows.
         needs, separable = None, False
