@@ -11,7 +11,7 @@ from fourfold.counts import nearby
 from tests.labels.rows import labelled, predictions
 
 S, U, WEEK = pl.col("s"), pl.col("u"), pl.col("week")
-QUEUE = U < pl.when(S >= 0.5).then(0.9).otherwise(0.15)
+QUEUE = pl.when(S >= 0.5).then(0.9).otherwise(0.15) > U
 SIX = ["roc_auc", "average_precision", "log_loss", "brier", "precision", "recall"]
 
 
@@ -51,7 +51,7 @@ def test_the_error_is_that_of_leaving_out_each_cluster():
 
 def test_each_week_says_where_its_numbers_come_from():
     shares = pl.lit(pl.Series([1.0, 0.3, 0, 0.01])).gather(WEEK)
-    rows = labelled(predictions(4000, 4), U < shares)
+    rows = labelled(predictions(4000, 4), shares > U)
     found = estimating(rows, by="week").metrics([*SIX, "ks", "flag_rate", "calibration_slope"])
     complete = ff.evaluate(rows.filter(week=0), label="y", score="s", by="week").metrics(
         found["metric"].unique(maintain_order=True).to_list()
@@ -75,7 +75,7 @@ def test_each_week_says_where_its_numbers_come_from():
 )
 def test_a_broken_week_is_not_pulled_toward_the_sound_ones(share, broken_label, truth):
     rows = predictions(12_000, 6).with_columns(y=pl.when(WEEK == 4).then(broken_label).otherwise("y"))
-    found = estimating(labelled(rows, (WEEK < 4) | ((WEEK == 4) & (U < share))), by="week")
+    found = estimating(labelled(rows, (WEEK < 4) | ((WEEK == 4) & (share > U))), by="week")
     broken, after = found.metrics("roc_auc").tail(2).rows(named=True)
     assert broken["lower"] < truth < broken["upper"] < 0.8
     # Nobody knows whether the week after it has recovered.
@@ -145,7 +145,7 @@ def test_merging_nearby_scores_moves_nothing_by_a_fiftieth_of_an_error(monkeypat
 
 
 def test_a_comparison_is_the_difference_of_the_estimates():
-    rows = labelled(predictions(3000, 3), U < pl.lit(pl.Series([1.0, 0.3, 0])).gather(WEEK))
+    rows = labelled(predictions(3000, 3), pl.lit(pl.Series([1.0, 0.3, 0])).gather(WEEK) > U)
     ev = estimating(rows.with_columns(same=S), score=["s", "t", "same"], by="week")
     own, found = ev.metrics(SIX).partition_by("model"), ev.compare(SIX)
     assert found.filter(model="t")["difference"].to_list() == pytest.approx(own[1]["estimate"] - own[0]["estimate"])
@@ -193,3 +193,15 @@ def test_a_price_column_is_not_estimated():
 def test_what_cannot_allow_for_it_is_refused_by_name(call, named):
     with pytest.raises(ff.InputError, match=named):
         call(labelled(predictions(200), QUEUE))
+
+
+def test_pooling_names_the_groups_that_were_estimated_or_left_out():
+    rows = labelled(predictions(2000, 4), (WEEK < 2) | ((WEEK == 2) & QUEUE))
+    found = estimating(rows, by="week").pool("recall", over="week").row(0, named=True)
+    assert found["estimate"] == pytest.approx(
+        estimating(rows.filter(WEEK < 3), by="week").pool("recall", over="week")["estimate"][0]
+    )
+    assert found["note"].endswith("labelled or not: '2'. Left out, with too few labels of their own: '3'.")
+    dropped = estimating(rows, by="week", missing="drop").pool("recall", over="week")
+    assert (dropped["groups"].item(), found["groups"]) == (3, 3)
+    assert "Left out, with no rows left: '3'." in dropped["note"].item()

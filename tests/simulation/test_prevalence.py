@@ -31,10 +31,8 @@ class CaseControl(Design):
         return super().settings | {"prevalence": self.prevalence}
 
     def draw(self, samples, seed=0, batch=0):
-        rng, place = (
-            np.random.default_rng([zlib.crc32(str(self).encode()), seed, batch]),
-            np.arange(samples * self.rows),
-        )
+        rng = np.random.default_rng([zlib.crc32(str(self).encode()), seed, batch])
+        place = np.arange(samples * self.rows)
         y, cluster = place % self.rows < self.positives, place // (self.rows // (self.clusters or self.rows))
 
         def noise():

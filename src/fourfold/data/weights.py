@@ -16,7 +16,7 @@ def at_prevalence(rows: pl.DataFrame, prevalence: float, keys: list[str]) -> pl.
     if (lopsided := rows.group_by(group).agg(LABEL.n_unique()).filter(LABEL < 2).sort(group)).height:
         name = lopsided.select(segment_names(lopsided, keys)).item(0, 0)
         raise refusal(
-            "{`prevalence`} needs both classes in each group, but {} only one. Check {`positive=`}, or use larger groups.",
+            "{`prevalence`} needs both classes in each group, but {} only one. Check {`positive=`}, or {`by`}.",
             f"{name!r} has" if keys else "the rows have",
         )
     share = pl.when(LABEL).then(prevalence).otherwise(1 - prevalence)

@@ -222,6 +222,11 @@ class Estimate(ABC):
         return any_of(self.doubts())
 
     @property
+    def is_estimated(self) -> Mask:
+        """Where it leans on rows whose label was estimated."""
+        return np.zeros(self.sample.groups, dtype=bool)
+
+    @property
     def is_borrowed(self) -> Mask:
         """Where it rests on the labels of other groups, and so is not independent of theirs."""
         return np.zeros(self.sample.groups, dtype=bool)

@@ -236,9 +236,7 @@ def _no_label(drop: bool) -> Field:
 
 def _check_labels(spec: Spec) -> None:
     if spec.prevalence is not None and (spec.estimates_labels or not spec.has_labels):
-        raise refusal(
-            '{`prevalence`} weights each row by its class, so it needs {`label`}, and not {missing="estimate"}.'
-        )
+        raise refusal('{`prevalence`} weights rows by class, so it needs {`label`}, and not {missing="estimate"}.')
     if spec.estimates_labels and not spec.has_labels:
         raise refusal('{missing="estimate"} learns from the rows that have a label. Name their column in {`label`}.')
     if spec.estimates_labels and spec.folds:

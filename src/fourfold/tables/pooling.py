@@ -9,8 +9,9 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.families import Families
+from fourfold.data.groups import segment_names
 from fourfold.data.sample import Floats
-from fourfold.errors import say
+from fourfold.errors import listing, say
 from fourfold.inference.centres import RandomEffects
 from fourfold.inference.doubts import untrusted
 from fourfold.inference.estimate import Estimate
@@ -39,12 +40,14 @@ def pool_table(data: Dataset, listed: object, over: object) -> Frame:
             for each in measured(data, sample, own, ANALYTIC_OR_BOOTSTRAP) if own else ():
                 centres = Families(each.sample, [key])
                 counted = {entry.estimate for entry in each.entries if _is_counted(entry.metric)}
-                rows = each.rows(partial(_pooled, centres, counted, z))
+                rows = each.rows(partial(_pooled, centres, counted, _emptied(data, centres), z))
                 found = per_group(data, centres.count, rows)
                 yield each.sample, found.with_columns(group=pl.Series(centres.firsts).gather(found["group"]))
 
     needs, is_drawn = summed(metrics, ANALYTIC_OR_BOOTSTRAP, 2), is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
-    return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not is_drawn, over=key)
+    return table(
+        with_options(data.with_unlabelled(), metrics), _COLUMNS, compute, needs, separable=not is_drawn, over=key
+    )
 
 
 def _is_counted(metric: Metric[...]) -> bool:
@@ -53,10 +56,23 @@ def _is_counted(metric: Metric[...]) -> bool:
     return definition.divisor is not None or (definition.family == "threshold" and attainable(metric) == (0, 1))
 
 
-def _pooled(centres: Families, counted: Container[object], z: Floats, estimate: Estimate) -> dict[str, Any]:
+def _emptied(data: Dataset, centres: Families) -> Note:
+    """Names the groups that lost all their rows."""
+    if data.lost.is_empty():
+        return False, ""
+    every, keys = data.groups_with_lost(centres.sample.model, centres.sample.slice), centres.keys.columns
+    lists = every.filter(~pl.col("has rows")).group_by(keys).agg(names=segment_names(every, centres.over))
+    found = centres.keys.join(lists, keys, "left", nulls_equal=True, maintain_order="left")["names"]
+    names = np.array([listing(each or ()) for each in found.to_list()], dtype=object)
+    return found.is_not_null().to_numpy(), say("Left out, with no rows left: {groups}.", groups=names)
+
+
+def _pooled(
+    centres: Families, counted: Container[object], emptied: Note, z: Floats, estimate: Estimate
+) -> dict[str, Any]:
     link, (values, variances) = Link(*estimate.range), linked(estimate)
     is_unnamed = centres.sample.keys[centres.over[0]].is_null().to_numpy()
-    values = np.where(is_unnamed, np.nan, values)
+    values = np.where(is_unnamed | estimate.is_borrowed, np.nan, values)
     fit = RandomEffects.fitted(values, variances, centres)
     (lower, upper), is_pulled = fit.bounds(z), np.zeros(centres.count, dtype=bool)
     if estimate in counted:
@@ -67,12 +83,17 @@ def _pooled(centres: Families, counted: Container[object], z: Floats, estimate: 
         lower, upper = np.fmin(lower, least), np.fmax(upper, most)
     bounds = dict(zip(_ENDS, link.back(np.array([lower[0], upper[0], lower[1], upper[1]])), strict=True))
     is_undefined = np.isnan(estimate.value) & ~is_unnamed
+    is_borrowed = estimate.is_borrowed & ~is_undefined & ~is_unnamed
     reasons = {
+        "Estimated, assuming that rows of equal score are alike, labelled or not: {groups}.": (
+            estimate.is_estimated & ~np.isnan(values)
+        ),
+        "Left out, with too few labels of their own: {groups}.": is_borrowed,
         "Left out, undefined: {groups}.": is_undefined,
-        "Left out, without a standard error: {groups}.": np.isnan(values) & ~is_undefined & ~is_unnamed,
+        "Left out, without a standard error: {groups}.": np.isnan(values) & ~is_undefined & ~is_unnamed & ~is_borrowed,
         "Left out: the rows that name no group.": is_unnamed,
     }
-    notes: list[Note] = []
+    notes = [emptied]
     for template, where in reasons.items():
         concerned, names = centres.named(where)
         notes.append((concerned, say(template, groups=names)))

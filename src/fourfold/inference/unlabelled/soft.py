@@ -22,8 +22,11 @@ from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inference.unlabelled.completion import Completion, Lender
 from fourfold.inference.unlabelled.curves import quadratic
 from fourfold.inference.unlabelled.places import summed
+from fourfold.inference.unseen import Unseen
 
 _FEWEST_LABELS = 5
+# How much of such a label the sample may lack.
+_UNSEEN_LABEL = 0.75
 
 _OWN = "Estimated from the group's own calibration curve, assuming that rows of equal score are alike, labelled or not."
 _COMMON = (
@@ -50,15 +53,24 @@ class Influence:
         loadings, scores = np.hstack([self.loadings, -other.loadings]), np.hstack([self.scores, other.scores])
         return Influence(self.rows - other.rows, loadings, scores)
 
-    def variance(self, completion: Completion) -> Floats:
-        (unit, size), groups = completion.units, len(self.loadings)
+    def _by_unit(self, completion: Completion) -> Any:
+        """A sparse row for each group, with a column for each unit."""
+        unit, size = completion.units
         entries = self.rows * size, (completion.whole.rows["group"].to_numpy(), unit)
-        own = scipy.sparse.csr_array(entries, (groups, len(self.scores)))
+        return scipy.sparse.csr_array(entries, (len(self.loadings), len(self.scores)))
+
+    def variance(self, completion: Completion) -> Floats:
+        own = self._by_unit(completion)
         shared = 2 * ((own @ self.scores) * self.loadings).sum(axis=1)
-        variance = (
-            own.power(2) @ np.ones(len(self.scores)) + shared + quadratic(self.loadings, self.scores.T @ self.scores)
-        )
+        variance = own.power(2).sum(axis=1) + shared + quadratic(self.loadings, self.scores.T @ self.scores)
         return np.asarray(np.maximum(variance, 0) / (1 - 1 / completion.clusters))
+
+    def dominant_step(self, completion: Completion) -> Floats:
+        """How far one of the units that dominate the variance moves the value: the third moment over the second."""
+        cubes = self._by_unit(completion).power(3).sum(axis=1)
+        for score, loading in zip(self.scores.T, self.loadings.T, strict=True):
+            cubes += loading * quadratic(self.loadings, (self.scores.T * score) @ self.scores)
+        return np.asarray(cubes / self.variance(completion))
 
 
 class SoftEstimate(Estimate):
@@ -162,7 +174,7 @@ class SoftEstimate(Estimate):
         completion = self.completion
         rows = np.where(completion.lacks_label, self.parts.rows, 0)
         without = Influence(rows, self.parts.loadings[:, :0], self.parts.scores[:, :0]).variance(completion)
-        return np.asarray(np.nan_to_num(1 - without / self._variance).clip(0, 1) * (self._leaning() > 0))
+        return np.asarray(np.nan_to_num(1 - without / self._variance).clip(0, 1) * self.is_estimated)
 
     @cached_property
     def _rarer_labels(self) -> Floats:
@@ -187,11 +199,17 @@ class SoftEstimate(Estimate):
         lower, upper = (
             np.clip(each + self.value - self.inner.value, *self.range) for each in self._with_error.bounds(z)
         )
-        if isinstance(self.inner, CountEstimate):
-            return lower, upper
-        # The others cap their interval by what so many rows could vary, had they labels.
-        least, most = within_bounds(self.value, self._with_error.reach(z), *self.inner._ends())
-        return np.fmin(lower, least), np.fmax(upper, most)
+        ends, error = self.inner._ends(), self._with_error.interval_error
+        if not isinstance(self.inner, CountEstimate):
+            # The others cap their interval by what so many rows could vary, had they labels.
+            least, most = within_bounds(self.value, self._with_error.reach(z), *ends)
+            lower, upper = np.fmin(lower, least), np.fmax(upper, most)
+        return self._unseen_label.widened((lower, upper), self.value, error, critical(z, self.freedom), ends)
+
+    @cached_property
+    def _unseen_label(self) -> Unseen:
+        """Where labels are sparse, one speaks for many rows. A sample without a surprising one there flatters."""
+        return Unseen.part(self.parts.dominant_step(self.completion) * self._fit_share, _UNSEEN_LABEL)
 
     def _bearing_labels(self) -> Floats:
         """About how many labels lie among the rows that it leans on."""
@@ -207,6 +225,10 @@ class SoftEstimate(Estimate):
         return 1 / total
 
     @property
+    def is_estimated(self) -> Mask:
+        return np.asarray(self._leaning() > 0)
+
+    @property
     def is_borrowed(self) -> Mask:
         return np.asarray(self._leaning(self.completion.common.lends) > 0)
 
@@ -219,7 +241,7 @@ class SoftEstimate(Estimate):
             return self.inner.doubts()
         completion, is_few = self.completion, np.fmin(self._bearing_labels(), self._rarer_labels) < _FEWEST_LABELS
         return [
-            *((where & (self._leaning() > 0), why) for where, why in self._selection()),
+            *((where & self.is_estimated, why) for where, why in self._selection()),
             (
                 self.is_borrowed & completion.groups_disagree,
                 "the groups that have labels disagree on what a score means",

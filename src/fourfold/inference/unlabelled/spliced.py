@@ -83,6 +83,10 @@ class Spliced(Estimate):
         return np.asarray(self._each(lambda each: each.is_trivial, False))
 
     @property
+    def is_estimated(self) -> Mask:
+        return np.asarray(self._each(lambda each: each.is_estimated, False))
+
+    @property
     def is_borrowed(self) -> Mask:
         return np.asarray(self._each(lambda each: each.is_borrowed, False))
 

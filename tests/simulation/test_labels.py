@@ -1,0 +1,146 @@
+"""Intervals where most labels are estimated: each covers at least 93% of the time."""
+
+import zlib
+from dataclasses import dataclass, replace
+from functools import cache
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy import special
+
+import fourfold as ff
+
+METRICS = ["precision", "recall", "roc_auc", "average_precision", "brier"]
+_GRID = np.linspace(-9, 9, 6_001)
+_ROWS_AT_ONCE = 190_000
+
+
+@dataclass(frozen=True)
+class Week:
+    """A normal `x` sets the score and the chance of a positive. The score is too extreme, and the AUC about 0.87."""
+
+    rows: int
+    # The share of flagged rows that have a label, and of the others.
+    labelled: tuple[float, float]
+    shift: float = 0
+    # At 0 the model is broken.
+    skill: float = 2
+    # How far the true curve waves about a straight line, on the logit scale.
+    waves: float = 0
+    is_decision: bool = False
+    weight_sigma: float = 0
+    cluster_size: int = 1
+
+    def chance(self, x):
+        return special.expit(self.skill * x - 1 - self.skill / 2 + self.waves * np.sin(3 * x))
+
+    def score(self, x):
+        return x >= 0.8 if self.is_decision else special.expit(2.5 * (x - 0.8))
+
+    def draw(self, rng, weeks):
+        """The rows of a cluster share half the noise, both in the score and in the label."""
+        place = np.arange(weeks * self.rows)
+        cluster = place // self.cluster_size
+
+        def noise():
+            return (rng.normal(size=len(place))[cluster] + rng.normal(size=len(place))) / np.sqrt(2)
+
+        x, rival = noise() + self.shift, noise()
+        y = pl.Series(special.ndtr(noise()) < self.chance(x))
+        is_hidden = pl.Series(rng.random(len(x)) >= np.where(x >= 0.8, *self.labelled))
+        # Each of these is as far from `x` as the other, so they are equally good.
+        twins = {name: self.score(0.9 * x + sign * 0.4 * rival) for name, sign in (("a", 1), ("b", -1))}
+        others = {"week": place // self.rows, "cluster": cluster, "w": rng.lognormal(0, self.weight_sigma, len(x))}
+        return pl.DataFrame({"y": y.set(is_hidden, None), "s": self.score(x), **twins, **others})
+
+    def evaluation(self, rows, score="s"):
+        roles = {"weight": "w" if self.weight_sigma else None, "cluster": "cluster" if self.cluster_size > 1 else None}
+        return ff.evaluate(rows, label="y", score=score, by="week", missing="estimate", **roles)
+
+    @property
+    def metrics(self):
+        return METRICS[:2] if self.is_decision else METRICS
+
+    @cache  # noqa: B019, the designs live as long as the run
+    def truth(self):
+        x = (_GRID[1:] + _GRID[:-1]) / 2 + 0.8
+        share, chance = np.diff(special.ndtr(_GRID + 0.8 - self.shift)), self.chance(x)
+        label, weight = np.repeat([1, 0], len(x)), np.append(share * chance, share * (1 - chance))
+        score = np.tile(self.score(x), 2)
+        return {name: getattr(ff, name).compute(label, score, weight=weight) for name in self.metrics}
+
+
+def alone(week, rng, samples, table=lambda week, rows: week.evaluation(rows).metrics(week.metrics)):
+    """Each week has labels enough for a curve of its own, so one table can hold many."""
+    most = _ROWS_AT_ONCE // week.rows
+    return pl.concat(table(week, week.draw(rng, min(most, samples - done))) for done in range(0, samples, most))
+
+
+def after(earlier, week, rng, samples):
+    """The week follows one with all its labels."""
+
+    def once():
+        rows = pl.concat([earlier.draw(rng, 1), week.draw(rng, 1).with_columns(pl.col("week", "cluster") + 10**6)])
+        return week.evaluation(rows).metrics(week.metrics).tail(len(week.metrics))
+
+    return pl.concat(once() for _ in range(samples))
+
+
+def covered(found, truth):
+    """A sample without an interval has missed."""
+    true = pl.col("metric").replace_strict(truth)
+    holds = true.is_between("lower", "upper").fill_null(False)
+    return dict(found.group_by("metric", maintain_order=True).agg(holds.mean()).rows())
+
+
+RANDOM, QUEUE = Week(4_000, (0.05, 0.05)), Week(4_000, (0.9, 0.08))
+VARIANTS = {"plain": {}, "weights": {"weight_sigma": 1}, "clusters": {"cluster_size": 20}}
+OWN = {
+    f"{name}, {variant}": replace(week, **options)
+    for name, week in (("200 labels at random", RANDOM), ("review queue", QUEUE))
+    for variant, options in VARIANTS.items()
+} | {
+    "40 labels": Week(400, (0.1, 0.1)),
+    "a judge's verdicts": Week(2_000, (0.05, 0.05), is_decision=True),
+    "a wavy curve": replace(QUEUE, waves=0.5),
+}
+QUICK = {"review queue, clusters", "weights"}
+
+
+@pytest.fixture
+def rng(request):
+    if request.config.getoption("--quick") and request.node.callspec.id not in QUICK:
+        pytest.skip("only in the full run")
+    return np.random.default_rng(zlib.crc32(request.node.name.encode()))
+
+
+@pytest.mark.parametrize("name", OWN)
+def test_from_the_weeks_own_labels(name, rng, samples, expect):
+    runs = samples(2_000)
+    expect(covered(alone(OWN[name], rng, runs), OWN[name].truth()), runs, low=0.93)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_in_a_new_week_of_shifted_scores_and_no_labels(variant, rng, samples, expect):
+    earlier, runs = Week(2_000, (1, 1), **VARIANTS[variant]), samples(1_000) // (1 + (samples(10) == 1))
+    week = replace(earlier, labelled=(0, 0), shift=0.4)
+    expect(covered(after(earlier, week, rng, runs), week.truth()), runs, low=0.93)
+
+
+@pytest.mark.parametrize("rows", [2_000, 300])
+def test_in_a_broken_week_that_is_a_fifth_labelled(rows, rng, samples, expect):
+    week, runs = Week(rows, (0.2, 0.2), skill=0), samples(2_000)
+
+    def beside_sound_ones(week, rows):
+        sound = Week(rows.height * 3, (1, 1)).draw(rng, 1).with_columns(pl.col("week") - 1)
+        return week.evaluation(pl.concat([sound, rows])).metrics(METRICS).filter(pl.col("week") >= 0)
+
+    expect(covered(alone(week, rng, runs, beside_sound_ones), week.truth()), runs, low=0.93)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_between_equally_good_models(variant, rng, samples, expect):
+    week, runs = Week(2_000, (0.1, 0.1), **VARIANTS[variant]), samples(1_000)
+    found = alone(week, rng, runs, lambda week, rows: week.evaluation(rows, ["a", "b"]).compare(METRICS))
+    expect(covered(found, dict.fromkeys(METRICS, 0.0)), runs, low=0.93)
