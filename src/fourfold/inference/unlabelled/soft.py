@@ -17,7 +17,7 @@ from fourfold.inference.clusters import Clusters, freedom_among, informants
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import Estimate, MetricEstimate, Spread, significant
-from fourfold.inference.intervals import Bounds, two_sided_p, within_bounds
+from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
 from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inference.unlabelled.completion import Completion, Lender
 from fourfold.inference.unlabelled.curves import quadratic

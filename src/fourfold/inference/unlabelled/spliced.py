@@ -20,7 +20,7 @@ from fourfold.inference.notes import Note
 
 @dataclass(eq=False)
 class Spliced(Estimate):
-    """What is `known` from the labels of the groups that are `is_known`; for the others the `soft` estimate, or none."""
+    """What is `known` from labels, where it `is_known`; for the other groups the `soft` estimate, or none."""
 
     moments: Moments
     range: tuple[float, float]
