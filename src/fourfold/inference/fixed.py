@@ -21,7 +21,7 @@ from fourfold.inference.unseen import Unseen
 
 _ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)[:, None]
 # How much of a misplaced row the sample may lack: the least that holds in tests/simulation.
-_UNSEEN_ROW, _UNSEEN_IF_PAIRED = 0.4, 0.2
+_UNSEEN_ROW, _UNSEEN_IF_PAIRED = 0.25, 0.2
 
 
 class FixedCountEstimate(CountEstimate):
@@ -78,7 +78,10 @@ class _WithMisplacedRow(MetricEstimate):
         )
         rows = sample.rows.select("group", "label", "score", "mass", count=sample.count)
         others = rows.filter(sample.per_row(pl.Series(positive <= negative)) == LABEL)
-        typical = sample.per_group((SCORE * sample.mass).sum() / sample.mass.sum(), others)
+        mean, square = (sample.per_group(sample.weighted(SCORE**n).sum() / sample.mass.sum(), others) for n in (1, 2))
+        # A standard deviation beyond the mean of that class.
+        typical = mean + np.sign(negative - positive) * np.sqrt(np.maximum(square - mean**2, 0))
+        typical = typical.clip(*(sample.per_group(end, others) for end in (SCORE.min(), SCORE.max())))
         added = {"label": positive > negative, "score": typical, "mass": np.abs(positive - negative), "count": 1}
         more = pl.concat([rows, sample.each_group().with_columns(**added)], how="vertical_relaxed")
         return np.nan_to_num(type(self)(self.metric, Moments(sample.with_rows(more), 1)).value - self.value)

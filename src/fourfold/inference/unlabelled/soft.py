@@ -67,9 +67,11 @@ class Influence:
 
     def dominant_step(self, completion: Completion) -> Floats:
         """How far one of the units that dominate the variance moves the value: the third moment over the second."""
-        cubes = self._by_unit(completion).power(3).sum(axis=1)
+        # A row that stands for n has √n times their influence, but only n times the cube of it.
+        factor = np.ones(len(self.scores)) if completion.whole.has("cluster") else completion.units[1] / completion.mass
+        cubes = self._by_unit(completion).power(3) @ factor
         for score, loading in zip(self.scores.T, self.loadings.T, strict=True):
-            cubes += loading * quadratic(self.loadings, (self.scores.T * score) @ self.scores)
+            cubes += loading * quadratic(self.loadings, (self.scores.T * score * factor) @ self.scores)
         return np.asarray(cubes / self.variance(completion))
 
 
