@@ -104,6 +104,55 @@ class WeakSlices(pa.DataFrameModel):
     p_adjusted: float
 
 
+class CalibrationCurve(pa.DataFrameModel):
+    predicted: float
+    observed: float = _nullable()
+    lower: float = _nullable()
+    upper: float = _nullable()
+
+
+class RocBand(pa.DataFrameModel):
+    threshold: float
+    fpr: float = _nullable()
+    tpr: float = _nullable()
+    lower: float = _nullable()
+    upper: float = _nullable()
+
+
+class DecisionBand(pa.DataFrameModel):
+    threshold: float
+    net_benefit: float
+    flag_all: float
+    lower: float = _nullable()
+    upper: float = _nullable()
+
+
+class SampleSize(pa.DataFrameModel):
+    metric: str
+    rows: int = _nullable()
+    positives: int = _nullable()
+    note: str = _nullable()
+
+
+class Pooled(pa.DataFrameModel):
+    metric: str
+    estimate: float = _nullable()
+    lower: float = _nullable()
+    upper: float = _nullable()
+    prediction_lower: float = _nullable()
+    prediction_upper: float = _nullable()
+    tau: float = _nullable()
+    i_squared: float = _nullable()
+    groups: int
+    note: str = _nullable()
+
+
+class Matrix(pa.DataFrameModel):
+    actual: str
+    predicted: str
+    count: int
+
+
 class Verdicts(pa.DataFrameModel):
     rule: str
     estimate: float = _nullable()

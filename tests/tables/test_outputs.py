@@ -24,6 +24,12 @@ TABLES = {
     "fairness": (outputs.Fairness, lambda ev: ev.fairness(min_rows=1)),
     "weak_slices": (outputs.WeakSlices, lambda ev: ev.weak_slices("y", min_rows=1)),
     "check": (outputs.Verdicts, lambda ev: ev.check(["recall > 0.5", "flagged < 50"], confident=True)),
+    "gate": (outputs.Verdicts, lambda ev: ev.check(["ratio(recall) > 0.8", "rows > 30"], confident=True, min_rows=9)),
+    "calibration_curve": (outputs.CalibrationCurve, lambda ev: ev.calibration_curve()),
+    "roc band": (outputs.RocBand, lambda ev: ev.roc_curve(interval=True)),
+    "decision band": (outputs.DecisionBand, lambda ev: ev.decision_curve([0.2, 0.5], interval=True)),
+    "sample_size": (outputs.SampleSize, lambda ev: ev.sample_size(["roc_auc", "recall"], width=0.1)),
+    "confusion_matrix": (outputs.Matrix, lambda ev: ev.confusion_matrix()),
 }
 SETTINGS = {"score": ["s", "t"], "slices": "g"}
 
@@ -72,7 +78,32 @@ def test_a_group_equals_its_own_rows_in_any_order(name):
     assert_frame_equal(grouped, table(evaluation(ROWS.filter(fold=1).reverse(), **settings)), rel_tol=1e-6)
 
 
-@pytest.mark.parametrize("name", ["metrics", "quantile", "isotonic", "decomposition", "compare", "gaps", "fairness"])
+def test_a_pooled_summary_keeps_the_same_laws():
+    def pooled(rows, **settings):
+        return evaluation(rows, by="fold", **SETTINGS, **settings).pool(["roc_auc", "recall"], over="fold")
+
+    result = outputs.Pooled.validate(pooled(ROWS, frequency="n"))
+    assert result.columns == ["model", "slice", "segment", *outputs.Pooled.to_schema().columns]
+    assert_frame_equal(result, pooled(expanded(ROWS, "n").reverse()), rel_tol=1e-6)
+    assert_frame_equal(pooled(ROWS, weight="w"), pooled(ROWS, weight=pl.col("w") * 1e-9), rel_tol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "metrics",
+        "quantile",
+        "isotonic",
+        "decomposition",
+        "compare",
+        "gaps",
+        "fairness",
+        "gate",
+        "calibration_curve",
+        "roc band",
+        "sample_size",
+    ],
+)
 def test_scaling_the_weights_changes_nothing(name):
     _, table = TABLES[name]
     plain, scaled = (evaluation(weight=pl.col("w") * factor, **SETTINGS) for factor in (1, 1e-9))

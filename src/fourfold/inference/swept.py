@@ -25,6 +25,7 @@ from fourfold.metrics.threshold import fpr, prevalence, recall
 _PARTS = 5
 # A count of zero allows about so many, at the usual level.
 _UNSEEN_ROWS = 3.5
+_ROUNDING = 1e-10
 _EVERY_ROW = pl.lit(True)
 _ROWS_AT_ONCE = 2_000_000
 
@@ -150,7 +151,7 @@ class Envelope:
     def recall_at(self, group: np.typing.NDArray[np.uint32], rate: Floats, z: Floats) -> Bounds:
         """Bounds on the true ROC curve at these false positive rates."""
         # Each group has a stretch of one line to itself, and a vertical run counts from its foot to its top.
-        sought = [np.nextafter(rate + 2.0 * group, way).clip(2.0 * group, 2.0 * group + 1) for way in (-np.inf, np.inf)]
+        sought = [(rate + nudge).clip(0, 1) + 2.0 * group for nudge in (-_ROUNDING, _ROUNDING)]
         bounds, is_known = [np.ones_like(rate), np.zeros_like(rate)], np.ones(self._sample.groups, dtype=bool)
         for side, found, false, _ in chain(*(self.curves(z, side, with_prevalence=False) for side in (0, 1))):
             is_known[self.group[np.isnan(found + false)]] = False

@@ -21,6 +21,7 @@ from fourfold.inference.notes import Note
 from fourfold.inputs.models import key_text, require_model
 from fourfold.inputs.options import flag, whole
 from fourfold.metrics.catalog import FACTS, Rule, parse_rules
+from fourfold.metrics.declaration import definition_of
 from fourfold.tables.comparison import difference_of, paired_samples, require_pairs
 from fourfold.tables.drift import drift_table
 from fourfold.tables.estimates import described
@@ -104,6 +105,9 @@ class _Gate:
             require_ratios(rule.metric for rule in to_highest if rule.kind == "ratio")
             if data.pools_repeats:
                 require_known_rows(data.spec)
+        for rule in (rule for rule in to_highest if definition_of(rule.metric).reads_label):
+            # Segments that borrow one curve would look more alike than they are.
+            data.spec.require_known_labels(f"The rule {str(rule)!r}")
 
         def compute(data: Dataset) -> Results:
             pairs = paired_samples(data, self.baseline) if self.has_baseline else ((s, None) for s in data.samples())
@@ -112,7 +116,8 @@ class _Gate:
         needs_rows = self.has_baseline or (to_highest and data.pools_repeats)
         needs = None if needs_rows else summed(metrics, self.method, 2)
         couples = is_resampled(metrics, self.method) or (self.has_baseline and data.spec.is_long)
-        return table(with_options(data.in_folds(), metrics), _COLUMNS, compute, needs, separable=not couples)
+        data = with_options(data.in_folds().with_unlabelled(), metrics)
+        return table(data, _COLUMNS, compute, needs, separable=not couples)
 
     def _judged(self, data: Dataset, sample: Sample, base: Sample | None) -> Results:
         kinds = ["change" if self.bounds_changes and rule.kind == "value" else rule.kind for rule in self.rules]

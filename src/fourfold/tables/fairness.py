@@ -66,6 +66,8 @@ def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, obj
         for groups in members:
             small, large = segments[groups[~is_large[groups]]], groups[is_large[groups]]
             notes = [f"Left out, under {min_rows:,} rows: {listing(small)}."] if len(small) else []
+            if names == ("flag_rate",) and (lost := sample.lost_rows[groups].sum()):
+                notes.append(f"It leaves out {lost:,.0f} of the rows, for a missing label or other value.")
             if len(doubtful := segments[large[is_doubtful[large]]]):
                 notes.append(untrusted(f"too few clusters, or a few heavy weights, in {listing(doubtful)}"))
             widest = _widest({name: rate[:, large] for name, rate in rates.items()}, segments[large], notes)

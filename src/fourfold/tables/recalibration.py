@@ -21,6 +21,7 @@ from fourfold.metrics.spline import fitted, points_of, position, spline_of
 
 def recalibrating(data: Dataset, method: object, model: object) -> pl.Expr:
     fit = _METHODS[str(choice("method", method, tuple(_METHODS)))]
+    data.spec.require_labels("A recalibration")
     data = data.held().view(by=[])
     if model is None and len(data.models) > 1:
         raise refusal(

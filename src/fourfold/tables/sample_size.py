@@ -27,6 +27,10 @@ _MOST_ROWS = 1e15
 
 
 def sample_size_table(data: Dataset, listed: object, width: float) -> Frame:
+    data.spec.require_labels("sample_size")
+    data.spec.require_known_labels("sample_size")
+    if data.spec.folds:
+        raise refusal("sample_size plans one sample for one fitted model. Leave out {`fold`} to pool the rows.")
     metrics, width = chosen_metrics(data, listed), number("width", width, low=0)
     for metric in metrics:
         low, high = attainable(metric)

@@ -6,7 +6,7 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample
-from fourfold.errors import InputError, refusal
+from fourfold.errors import InputError, refusal, say
 from fourfold.inference.certify import candidates, certified
 from fourfold.inference.swept import weight_amounts
 from fourfold.inputs.options import flag
@@ -38,6 +38,8 @@ def choose_threshold_table(
             "A confident rule cannot have a column as its price or value. Choose the threshold without it, then test "
             "it on other data with `check` and {confident=True}."
         )
+    if confident:
+        data.spec.require_known_labels(say("{confident=True}"))
     counts = count_columns(data.spec.is_weighted)
     named = {metric.name: counts["tp"] if metric.name == "flagged" else pl.Float64() for metric in metrics}
     columns = {"feasible": pl.Boolean(), **counts} | {

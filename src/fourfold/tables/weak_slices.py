@@ -67,6 +67,7 @@ def weak_slices_table(
     tell: Callable[[Message], None] | None = None,
 ) -> Frame:
     """The table has no column for notes. What was passed over goes to `tell`, or else into a warning."""
+    data.spec.require_labels("weak_slices")
     told: set[str] = set()
 
     def tell_once(note: Message) -> None:
