@@ -13,10 +13,9 @@ from fourfold.charts.palette import DASHES, DRAWN_MODELS
 from fourfold.counts.cells import CELLS
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, suggestion
-from fourfold.inputs.options import Bins, whole
+from fourfold.inputs.options import Bins, flag, whole
 from fourfold.metrics.catalog import MetricLike, Metrics, resolve_all
 from fourfold.metrics.declaration import Metric, column_options
-from fourfold.metrics.threshold import prevalence
 from fourfold.tables.estimates import confusion_table
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.requests import chosen_metrics
@@ -35,9 +34,16 @@ class Plots:
     def __init__(self, data: Dataset) -> None:
         self._data = data
 
-    def roc(self, *, slice: str | None = None) -> Chart:
-        """Recall against the false positive rate. The diagonal is no skill."""
-        return curves.roc(*_Panels(self._data, slice).curve("roc"))
+    def roc(self, *, slice: str | None = None, interval: bool = False) -> Chart:
+        """Recall against the false positive rate, with `interval` in a pointwise band. The diagonal is no skill."""
+        return curves.roc(*_Panels(self._data, slice).curve("roc", flag("interval", interval)))
+
+    def det(self, *, slice: str | None = None) -> Chart:
+        """The false negative rate against the false positive rate, on axes that spread out small rates."""
+        table, canvas = _Panels(self._data, slice).curve("det")
+        if not (table["fpr"].is_between(0, 1, "none") & table["fnr"].is_between(0, 1, "none")).any():
+            raise InputError("There is nothing to draw: at every threshold one rate is 0% or 100%. Use plot.roc().")
+        return curves.det(table, canvas)
 
     def pr(self, *, slice: str | None = None) -> Chart:
         """Precision against recall, in steps. The dashed line is the prevalence."""
@@ -47,10 +53,12 @@ class Plots:
         """The share of positives found against the share of rows flagged."""
         return curves.gain(*_Panels(self._data, slice).curve("gain"))
 
-    def decision(self, thresholds: float | Iterable[float] | None = None, *, slice: str | None = None) -> Chart:
+    def decision(
+        self, thresholds: float | Iterable[float] | None = None, *, slice: str | None = None, interval: bool = False
+    ) -> Chart:
         """Net benefit against the threshold as a probability, beside flagging everything and nothing."""
         panels = _Panels(self._data, slice)
-        return curves.decision(*panels.of(frames.decision(panels.data, thresholds)))
+        return curves.decision(*panels.of(frames.decision(panels.data, thresholds, interval=interval)))
 
     def calibration(
         self,
@@ -58,9 +66,17 @@ class Plots:
         *,
         strategy: Literal["uniform", "quantile", "isotonic"] = "uniform",
         slice: str | None = None,
+        smooth: bool = False,
     ) -> Chart | alt.VConcatChart:
-        """Observed against predicted rates, with intervals. A single panel has the rows of each bin below it."""
+        """Observed against predicted rates, with intervals. A single panel has the rows of each bin below it.
+
+        With `smooth`, a curve in its band takes the place of the bins, over the distribution of the scores.
+        """
         panels = _Panels(self._data, slice)
+        if flag("smooth", smooth):
+            if not (isinstance(bins, int) and bins == 10 and strategy == "uniform"):
+                raise InputError("A smooth curve has no bins. Leave out `bins` and `strategy`, or `smooth`.")
+            return reliability.smooth(*panels.of(frames.smooth(panels.data)))
         table, canvas = panels.of(frames.held(calibration_table, panels.data, bins, strategy))
         return (reliability.calibration if "panel" in table else reliability.calibration_with_rows)(table, canvas)
 
@@ -139,7 +155,7 @@ class _Panels:
         self.keys = [key for key in frames.keys_of(self.data) if key != across]
         self.caption, self.shown = "", pl.DataFrame({"panel": [""]})
         if self.keys:
-            sizes = frames.estimates(self.data, [prevalence], None)
+            sizes = frames.sizes(self.data)
             sizes = sizes.filter(pl.col("slice") != "overall") if slices else sizes
             groups = sizes.group_by(self.keys, maintain_order=True).agg(pl.col("rows").sum()).with_row_index("order")
             largest = groups.sort("rows", descending=True, maintain_order=True).head(MOST_PANELS).sort("order")
@@ -151,8 +167,8 @@ class _Panels:
         """How finely to draw a curve: to the pixel when there are few."""
         return max(50, min(300, 1200 // (self.shown.height * len(self.models))))
 
-    def curve(self, kind: str) -> tuple[pl.DataFrame, Canvas]:
-        return self.of(outlines.curves(self.data, [kind], self.columns)[kind])
+    def curve(self, kind: str, interval: bool = False) -> tuple[pl.DataFrame, Canvas]:
+        return self.of(outlines.curves(self.data, [kind], self.columns, interval)[kind])
 
     def of(self, table: pl.DataFrame, by_model: bool = False, caption: str = "") -> tuple[pl.DataFrame, Canvas]:
         if self.keys:

@@ -1,6 +1,7 @@
 """Charts with a line for each model, through points that come in order of falling threshold."""
 
 from itertools import product
+from statistics import NormalDist
 from typing import Any
 
 import altair as alt
@@ -22,12 +23,33 @@ from fourfold.charts.palette import DASHES, GREY
 from fourfold.charts.text import inert
 
 SCORE_FORMAT = ".4~g"
+_DET_TICKS = (0.00001, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
 
 
 def roc(table: pl.DataFrame, canvas: Canvas) -> Chart:
-    """Columns: `model, threshold, fpr, tpr`."""
+    """Columns: `model, threshold, fpr, tpr`, and for a band `lower, upper`."""
     line = _line(table, canvas).encode(share_x("fpr", "False positive rate"), share_y("tpr", "Recall"))
-    return _finish([diagonal(), *_with_tips(line, fpr=SHARE_FORMAT, tpr=SHARE_FORMAT)], table, canvas)
+    tips = _with_tips(line, fpr=SHARE_FORMAT, tpr=SHARE_FORMAT)
+    return _finish([diagonal(), *_band(table, canvas, "fpr"), *tips], table, canvas)
+
+
+def det(table: pl.DataFrame, canvas: Canvas) -> Chart:
+    """Columns: `model, threshold, fpr, fnr`. On normal deviates, where normal scores give a straight line."""
+    deviate, rates = NormalDist().inv_cdf, pl.col("fpr", "fnr")
+    inside = table.filter(pl.all_horizontal(rates.is_between(0, 1, "none")))
+    placed = inside.with_columns(
+        pl.Series(f"{name} z", list(map(deviate, inside[name])), pl.Float64) for name in ("fpr", "fnr")
+    )
+    reach = [deviate(min([0.01, *inside["fpr"], *inside["fnr"]])), deviate(0.99)]
+    ticks = {"values": list(map(deviate, _DET_TICKS)), "labelExpr": "format(cumulativeNormal(datum.value), '.2~p')"}
+    scale = alt.Scale(domain=reach, nice=False)
+    line = _line(table, canvas, clip=True).encode(
+        alt.X("fpr z:Q", scale=scale, axis=axis("False positive rate", tickCount=len(_DET_TICKS), **ticks)),
+        alt.Y("fnr z:Q", scale=scale, axis=axis("False negative rate", tickCount=len(_DET_TICKS), **ticks)),
+    )
+    end = reach[1]
+    no_skill = guide().encode(x=alt.XDatum(-end), y=alt.YDatum(end), x2=alt.X2Datum(end), y2=alt.Y2Datum(-end))
+    return _finish([no_skill, *_with_tips(line, fpr=SHARE_FORMAT, fnr=SHARE_FORMAT)], placed, canvas)
 
 
 def pr(table: pl.DataFrame, canvas: Canvas) -> Chart:
@@ -69,7 +91,8 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
         .transform_aggregate(threshold="max(threshold)", flag_all="min(flag_all)")
         .encode(x, y="flag_all:Q"),
     ]
-    return _finish([nothing, everything, *labels, *_with_tips(line, net_benefit=".3~g")], table, canvas)
+    band = _band(table, canvas, "threshold")
+    return _finish([nothing, everything, *labels, *band, *_with_tips(line, net_benefit=".3~g")], table, canvas)
 
 
 def _zero_label(table: pl.DataFrame, width: float, top: float) -> alt.Chart:
@@ -123,6 +146,13 @@ def score_scale(span: tuple[float, float] | None) -> alt.Scale:
 def _line(table: pl.DataFrame, canvas: Canvas, **mark: Any) -> alt.Chart:
     line: alt.Chart = alt.Chart().mark_line(strokeWidth=2, strokeJoin="round", **mark)
     return line.encode(order="order:Q", **canvas.lines(table))
+
+
+def _band(table: pl.DataFrame, canvas: Canvas, along: str) -> list[alt.Chart]:
+    if "lower" not in table.columns:
+        return []
+    area = alt.Chart().mark_area(opacity=0.18, clip=True, aria=False, orient="vertical")
+    return [area.encode(x=f"{along}:Q", y="lower:Q", y2="upper:Q", color=canvas.color(table))]
 
 
 def _with_tips(line: alt.Chart, **formats: str | None) -> list[alt.Chart]:

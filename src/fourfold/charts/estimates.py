@@ -1,11 +1,13 @@
 """Charts of one metric with its intervals: across segments, and along a `by` column."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import altair as alt
 import polars as pl
 
 from fourfold.charts.canvas import Canvas, Chart, axis, dashed, tooltips
+from fourfold.charts.palette import RULE_COLOR
 from fourfold.charts.text import inert, told_apart
 
 _TIPS = {"estimate": ".3~g", "lower": ".3~g", "upper": ".3~g", "rows": ","}
@@ -43,37 +45,55 @@ def segments(table: pl.DataFrame, canvas: Canvas, title: str | None) -> Chart:
     return canvas.finish(layers, rows, columns=2, width=_WIDTH, height=height)
 
 
-def trend(table: pl.DataFrame, canvas: Canvas, title: str | None, along: str) -> Chart:
-    """Columns: `model, position, at, estimate, lower, upper, rows, is_small`; `at` is the position as text.
+def trend(table: pl.DataFrame, canvas: Canvas, title: str | None, along: str, zero: bool = False) -> Chart:
+    """Columns: `model, position, at, is_ordered, estimate, lower, upper, rows, is_small, is_estimated`.
 
-    Dates and numbers get a line in a band. Other values have no distance between them, so they get error bars.
+    What has an order gets a line in a band, and all else error bars. If there are such columns, `floor` and `ceiling`
+    are drawn across, and `change` is written where it is not null.
     """
-    dtype = table["position"].dtype
-    y = alt.Y("estimate:Q", scale=alt.Scale(zero=False, padding=8), axis=axis(title))
-    tips = tooltips(model=None, at=None, **_TIPS)
-    if dtype.is_numeric() or dtype in (pl.Date, pl.Datetime):
-        table, x = _continuous(table, along)
-        base = alt.Chart().encode(x)
-        interval = base.mark_area(opacity=0.16, aria=False) if table["position"].n_unique() > 1 else base.mark_rule()
-        lines = [base.mark_line(strokeWidth=2, aria=False).encode(y, **canvas.lines(table))]
-    else:
-        names = table["at"].unique(maintain_order=True)
+    dtype, names, is_ordered = table["position"].dtype, table["at"].unique(maintain_order=True), table["is_ordered"][0]
+    y = alt.Y("estimate:Q", scale=alt.Scale(zero=zero, padding=8), axis=axis(title))
+    if dtype == pl.String:
         table = table.with_columns(position=pl.col("at").replace_strict(names, range(len(names))))
-        labels = axis(
-            along,
-            grid=False,
-            labelAngle=0 if names.str.len_chars().sum() < 40 else -45,
-            labelOverlap=True,
-            labelLimit=120,
-        )
-        base = alt.Chart().encode(
-            alt.X("at:N", sort=alt.EncodingSortField("position", op="min"), axis=labels).scale(paddingInner=0.5),
-            xOffset=alt.XOffset("model:N", sort=[inert(model) for model in canvas.models]),
-        )
+        is_flat = is_ordered or names.str.len_chars().sum() < 40
+        labels = axis(along, grid=False, labelAngle=0 if is_flat else -45, labelOverlap=True, labelLimit=120)
+        x = alt.X("at:N", sort=alt.EncodingSortField("position", op="min"), axis=labels)
+    else:
+        table, x = _continuous(table, along)
+    base, color = alt.Chart().encode(x), canvas.color(table)
+    if is_ordered and len(names) > 1:
+        interval, lines = base.mark_area(opacity=0.16, aria=False), _lines(base.encode(y), table, canvas)
+    else:
+        offset = alt.XOffset("model:N", sort=[inert(model) for model in canvas.models])
+        base = base.encode(x.scale(paddingInner=0.5), xOffset=offset) if dtype == pl.String else base
         interval, lines = base.mark_rule(strokeWidth=2, aria=False), []
-    interval = interval.encode(y="lower:Q", y2="upper:Q", color=canvas.color(table))
-    dots = _dots(base.encode(y, tooltip=tips), table, canvas, size=48 if table["position"].n_unique() <= 40 else 12)
-    return canvas.finish([interval, *lines, *dots], table, columns=2, width=_WIDTH, height=220)
+    interval = interval.encode(y="lower:Q", y2="upper:Q", color=color)
+    dots = _dots(
+        base.encode(y, tooltip=tooltips(model=None, at=None, **_TIPS)), table, canvas, 48 if len(names) <= 40 else 14
+    )
+    layers = [interval, *_marked(base, table, color), *lines, *dots]
+    return canvas.finish(layers, table.drop("is_ordered"), columns=2, width=_WIDTH, height=220)
+
+
+def _lines(base: alt.Chart, table: pl.DataFrame, canvas: Canvas) -> list[alt.Chart]:
+    """Solid between measured values, and dotted where one is estimated."""
+    solid = base.mark_line(strokeWidth=2, aria=False).encode(**canvas.lines(table))
+    if not table["is_estimated"].any():
+        return [solid]
+    dotted = base.mark_line(strokeWidth=2, strokeDash=[2, 3], aria=False).encode(color=canvas.color(table))
+    return [dotted, solid.transform_calculate(estimate="datum.is_estimated ? null : datum.estimate")]
+
+
+def _marked(base: alt.Chart, table: pl.DataFrame, color: alt.Color) -> Iterator[alt.Chart]:
+    for bound in (name for name in ("floor", "ceiling") if name in table.columns):
+        once = alt.Chart().transform_filter(f"isValid(datum.{bound})").transform_aggregate(groupby=[bound], n="count()")
+        yield once.mark_rule(**dashed() | {"color": RULE_COLOR, "strokeWidth": 1.5}).encode(y=f"{bound}:Q")
+        label = once.mark_text(text="rule", color=RULE_COLOR, align="left", x=2, dy=-7, fontSize=11, aria=False)
+        yield label.encode(y=f"{bound}:Q")
+    if "change" in table.columns:
+        changes = base.transform_filter("isValid(datum.change)").encode(color=color)
+        yield changes.mark_rule(strokeWidth=1, aria=False)
+        yield changes.mark_text(y=0, dy=-7, fontSize=11).encode(text="change:N")
 
 
 def _continuous(table: pl.DataFrame, along: str) -> tuple[pl.DataFrame, alt.X]:

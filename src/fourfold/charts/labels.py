@@ -18,7 +18,8 @@ _SPELLINGS = {
     "lr_positive": "LR+",
     "lr_negative": "LR−",
     "fbeta": "F-beta",
-} | {name: name.upper() for name in ("npv", "ppv", "tpr", "tnr", "mcc", "ks", "ece")}
+    "brier_skill": "Scaled Brier score",
+} | {name: name.upper() for name in ("npv", "ppv", "tpr", "tnr", "mcc", "ks", "ece", "ici", "psi")}
 
 
 def label_of(metric: Metric[...]) -> str:

@@ -11,13 +11,13 @@ from fourfold.counts.cells import CELLS
 from fourfold.counts.steps import FP, THRESHOLD, TP, running_counts
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import assemble
-from fourfold.data.sample import GROUP, LABEL, SCORE, Sample
+from fourfold.data.sample import GROUP, LABEL, SCORE, Sample, nullable
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
-from fourfold.tables.curves import PERCENTS, ranked_samples, require_sweepable, swept
+from fourfold.tables.curves import PERCENTS, ranked_samples, require_sweepable, roc_band, swept
 from fourfold.tables.requests import with_options
 
-_AXES = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision"), "gain": ("flag_rate", "recall")}
+_AXES = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision"), "gain": ("flag_rate", "recall"), "det": ("fpr", "fnr")}
 _STEPS_FOR_TWO_DIGITS = 50
 
 
@@ -28,8 +28,8 @@ def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> p
     return assemble(results, pl.Schema({**keys, **first.drop("group").schema}), {key: key for key in data.by})
 
 
-def curves(data: Dataset, kinds: Iterable[str], columns: int) -> dict[str, pl.DataFrame]:
-    """`roc`, `pr` or `gain` curves from one sweep, each exact to one in `columns` of its width."""
+def curves(data: Dataset, kinds: Iterable[str], columns: int, interval: bool = False) -> dict[str, pl.DataFrame]:
+    """Curves from one sweep, each exact to one in `columns` of its width. With `interval`, ROC has a band."""
     results: dict[str, list[tuple[Sample, pl.DataFrame]]] = {kind: [] for kind in kinds}
     if results:
         require_sweepable(data, [], "A curve")
@@ -38,10 +38,21 @@ def curves(data: Dataset, kinds: Iterable[str], columns: int) -> dict[str, pl.Da
         for kind, found in results.items():
             x, y = _AXES[kind]
             curve = rates.select("group", "threshold", x, y).drop_nulls()
-            # A curve that only rises is measured along its length, which keeps its steep start.
-            thin = _pr(curve, columns) if kind == "pr" else _thinned(curve, (pl.col(x) + pl.col(y)) * columns)
+            thin = _pr(curve, columns) if kind == "pr" else _thinned(curve, _length(kind) * columns)
+            if interval and kind == "roc":
+                lower, upper = map(nullable, roc_band(sample, thin, data.spec.level))
+                thin = thin.with_columns(lower=lower, upper=upper)
             found.append((sample, thin))
     return {kind: _stacked(data, found) for kind, found in results.items()}
+
+
+def _length(kind: str) -> pl.Expr:
+    """A curve that never turns back is measured along its length, which keeps its steep start."""
+    x, y = map(pl.col, _AXES[kind])
+    if kind != "det":
+        return x + y
+    # Its axes stretch the tails, about as log odds do.
+    return ((x / (1 - x)).log().clip(-16, 16) - (y / (1 - y)).log().clip(-16, 16)) / 16
 
 
 def _pr(curve: pl.LazyFrame, columns: int) -> pl.DataFrame:

@@ -4,7 +4,7 @@ from fourfold.inputs.limits import Limit
 
 # The six of Okabe and Ito's colour-blind-safe hues that show on both white and black.
 HUES = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-GREY = "#868c96"
+GREY, RULE_COLOR = "#868c96", "#d1495b"
 # When the hues run out they repeat, with the next dash and shape.
 DASHES = ([1, 0], [7, 3], [2, 2], [7, 3, 2, 3])
 SHAPES = ("circle", "square", "diamond", "triangle-up")

@@ -4,6 +4,7 @@ import altair as alt
 import polars as pl
 
 from fourfold.charts.canvas import SHARE_FORMAT, SIDE, Canvas, Chart, axis, diagonal, share_x, share_y, source, tooltips
+from fourfold.charts.frames import ROUND_TOPS
 
 _TIPS = {
     "model": None,
@@ -13,7 +14,8 @@ _TIPS = {
     "lower": SHARE_FORMAT,
     "upper": SHARE_FORMAT,
 }
-_TOPS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5)
+# The share of the chart's height that the fullest bin of scores takes.
+_RUG = 0.16
 
 
 def calibration(table: pl.DataFrame, canvas: Canvas) -> Chart:
@@ -54,7 +56,25 @@ def calibration_with_rows(table: pl.DataFrame, canvas: Canvas) -> alt.VConcatCha
     return alt.VConcatChart(vconcat=[above, below], data=source(table), spacing=14)
 
 
+def smooth(table: pl.DataFrame, canvas: Canvas) -> Chart:
+    """Columns: `model`; for the curve `predicted, observed, lower, upper`; for the scores `bin_lower, bin_upper, share`."""
+    top = _top(table)
+    x, y = share_x("predicted", "Predicted probability", top), share_y("observed", "Observed rate", top)
+    curve, color = alt.Chart().transform_filter("isValid(datum.observed)").encode(x), canvas.color(table)
+    tips = tooltips(**{name: form for name, form in _TIPS.items() if name != "rows"})
+    layers = [
+        alt.Chart()
+        .transform_filter("isValid(datum.share)")
+        .mark_rect(opacity=0.4, aria=False)
+        .encode(x="bin_lower:Q", x2="bin_upper:Q", y="height:Q", y2=alt.Y2Datum(0), color=color),
+        diagonal(top),
+        curve.mark_area(opacity=0.18, aria=False).encode(y="lower:Q", y2="upper:Q", color=color),
+        curve.mark_line(strokeWidth=2).encode(y, **canvas.lines(table)),
+        curve.mark_circle(size=120, opacity=0, aria=False).encode(y, tooltip=tips),
+    ]
+    return canvas.finish(layers, table.with_columns(height=pl.col("share") / pl.col("share").max() * _RUG * top))
+
+
 def _top(table: pl.DataFrame) -> float:
-    """Rare events would crowd into a corner of the unit square."""
     highest = table.select(pl.max_horizontal(pl.col("predicted", "observed", "upper").max())).item()
-    return next((top for top in _TOPS if highest <= top), 1)
+    return next((top for top in ROUND_TOPS if highest <= top), 1)

@@ -13,7 +13,8 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
 from fourfold.errors import Message, Wording
 from fourfold.inference.doubts import untrusted
-from fourfold.metrics.catalog import BUILT_IN, COUNTS, Metrics
+from fourfold.inputs.models import CROSS, MISSING_KEY
+from fourfold.metrics.catalog import BUILT_IN, COUNTS, FACTS, Metrics
 from fourfold.metrics.declaration import Metric, higher_is_better
 from fourfold.report.tables import Row
 from fourfold.tables.reliability import calibration_table
@@ -68,7 +69,7 @@ class Brief:
         self.names = [metric.name for metric in self.metrics]
         self.named = BUILT_IN | dict(zip(self.names, self.metrics, strict=True))
         self.estimates = frames.estimates(self.overall, self.metrics)
-        self.has_both_classes = self.estimates["positives"].is_between(0, self.estimates["rows"], "none").any()
+        self.has_both_classes = self.estimates["positives"].is_between(0, self.estimates["labelled"], "none").any()
 
         defined = self.estimates.drop_nulls("estimate")
         # Findings and charts start from the first metric for which one direction is better.
@@ -82,7 +83,8 @@ class Brief:
             for name in (*["fpr"] * bool(against), "recall", *self.names)
             if name in self.names and name != self.lead
         ]
-        self.featured = [self.lead, *seconds[:1]]
+        ruled = [each.name for each in bounded if each.name in self.names and each.name != self.lead]
+        self.featured = [self.lead, *(seconds if against else ruled + seconds)[:1]]
         leads = defined.filter(metric=self.lead)
         self.standings = leads.sort("estimate", descending=self.sign(self.lead) > 0, maintain_order=True).to_dicts()
         # The model whose weaknesses matter most is the one that looks best.
@@ -98,7 +100,7 @@ class Brief:
         """The defaults, and those that rules bound. An audit speaks of the false positive rate."""
         usual = chosen_metrics(self.data, None)
         usual = [BUILT_IN["fpr"] if self.against and each.name == "specificity" else each for each in usual]
-        return list({each.name: each for each in (*usual, *bounded) if each.name not in COUNTS}.values())
+        return list({each.name: each for each in (*usual, *bounded) if each.name not in (*COUNTS, *FACTS)}.values())
 
     def can(self, metric: str) -> bool:
         """Whether some model's scores are of a kind that this built-in metric takes."""
@@ -110,6 +112,19 @@ class Brief:
 
     def subject(self, model: str) -> str:
         return visible(model) if len(self.models) > 1 else "The model"
+
+    def segment(self, sliced: str, segment: str) -> str:
+        """As it is printed. A value that merely reads as missing is quoted."""
+        table = self.data.rows.table
+        is_text = segment == MISSING_KEY and any(
+            not table[column].has_nulls() for column in self.data.spec.slices.get(sliced, ())
+        )
+        return f'the text "{segment}"' if is_text else visible(segment)
+
+    def place(self, row: Row) -> str:
+        columns, values = row["slice"].split(CROSS), row["segment"].split(CROSS)
+        pairs = zip(columns, values, strict=True) if len(columns) == len(values) else [(row["slice"], row["segment"])]
+        return " and ".join(f"{visible(column)} is {self.segment(column, value)}" for column, value in pairs)
 
     def in_sentence(self, metric: str) -> str:
         label = label_of(self.named[metric])

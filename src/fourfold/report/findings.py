@@ -36,8 +36,8 @@ def first_screen(answers: Iterable[Answer], best: str) -> tuple[list[Answer], li
     )
     shown = _with_room(faults, best)
     others = [each for each in every if each.verdict != "off" and each.model in (None, best)]
-    if any(each.kind == "input" and each.model == best for each in faults):
-        # Praise for scores that were misread would be false.
+    if any(each.kind in ("input", "change") and each.model == best for each in faults):
+        # Praise would be false for scores that were misread, or for rows pooled over a change.
         others = [each for each in others if each.verdict != "holds"]
     return [*shown, *sorted(others, key=lambda each: -each.size)], [each for each in faults if each not in shown]
 

@@ -17,6 +17,7 @@ _CURVES = {
     "pr": curves.pr,
     "gain": curves.gain,
     "decision": curves.decision,
+    "smooth": reliability.smooth,
     "calibration": reliability.calibration,
     "calibration with rows": reliability.calibration_with_rows,
 }

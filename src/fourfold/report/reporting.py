@@ -44,11 +44,13 @@ def build_report(
     rules: Rules = (),
     reference: str | None = None,
     against: Mapping[Any, object] | None = None,
+    baseline: str | None = None,
+    min_rows: int = 0,
 ) -> Report:
     if title is not None and not isinstance(title, str):
         raise InputError(f"`title` must be text, not {title!r}.")
     vega_bundle()
-    brief = briefed(data, metrics, rules, reference, against)
+    brief = briefed(data, metrics, rules, reference, against, baseline, min_rows)
     return render(title or f"Predictions of {visible(str(data.spec.name('label')))}", brief, sections_of(brief))
 
 
@@ -58,17 +60,21 @@ def briefed(
     rules: Rules = (),
     reference: str | None = None,
     against: object = None,
+    baseline: str | None = None,
+    min_rows: int = 0,
 ) -> Brief:
     chosen, parsed = chosen_metrics(data, metrics), parse_rules(rules)
     bounded = [rule.metric for rule in parsed]
-    if reference is not None:
+    if (reference, baseline) != (None, None):
         require_pairs(data, reference)
     named = _named_segments(data, against)
     data = data.held([list(column_options(metric).values()) for metric in (*chosen, *bounded)])
     DRAWN_MODELS.enforce(len(data.models))
     data = replace(data, spec=replace(data.spec, wording=Wording("page")))
     reference = None if reference is None else require_model(reference, "reference", data.models)
-    verdicts = judged(data, rules, reference) if parsed else None
+    verdicts = judged(data, rules, reference, baseline, min_rows) if parsed else None
+    if baseline is not None:
+        reference = require_model(baseline, "baseline", data.models)
     return Brief(data, None if metrics is None else chosen, reference, verdicts, named, bounded)
 
 

@@ -10,14 +10,14 @@ from fourfold.tables.checks import check_table
 VERDICTS = ("fail", "undecided", "pass", "skipped")
 
 
-def judged(data: Dataset, rules: Rules, reference: str | None) -> pl.DataFrame:
+def judged(data: Dataset, rules: Rules, reference: str | None, baseline: str | None, min_rows: int) -> pl.DataFrame:
     """The checks, with each one's `place`, the `measure` that it bounds, and its relative `shortfall`."""
-    checks = frames.held(check_table, data, rules, False, reference)
+    checks = frames.held(check_table, data, rules, False, reference, baseline, min_rows)
     terms = pl.DataFrame(
         [
             (
                 str(rule),
-                rule.metric.name if reference is None else f"change({rule.metric.name})",
+                f"change({rule.name})" if reference is not None and rule.kind == "value" else rule.name,
                 rule.bound,
                 1 if rule.is_floor else -1,
             )

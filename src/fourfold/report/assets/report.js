@@ -19,7 +19,7 @@
     },
     axisYDiscrete: { labelFontSize: width < 420 ? 10 : 12, labelOpacity: 1 },
   });
-  const HEIGHTS = { square: (width) => Math.min(width - 60, 290), tall: (width) => Math.min(width, 380), wide: () => 230 };
+  const HEIGHTS = { square: (width) => Math.min(width - 60, 290), tall: (width) => Math.min(width - 50, 340), wide: () => 230, low: () => 100 };
   const drawn = new Map();
   let marker = null;
 

@@ -36,9 +36,10 @@ class Calibration(Section):
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
         if brief.has_both_classes:
-            self.explained = (*_NOTABLE, "ece")
-            self.fits = pl.concat([brief.measured(*_NOTABLE), *self._errors_of_bins()], how="diagonal_relaxed")
-            self.decision = frames.decision(brief.overall, None, _decision_chances(brief))
+            self.explained = (*_NOTABLE, "ece", "ici")
+            self.fits = pl.concat([brief.measured(*_NOTABLE, "ici"), *self._errors_of_bins()], how="diagonal_relaxed")
+            self.smooth = frames.smooth(brief.overall)
+        self.decision = frames.decision(brief.overall, None, _decision_chances(brief)) if brief.curves else None
 
     def _errors_of_bins(self) -> Iterator[pl.DataFrame]:
         """The ECE of the bins that are drawn."""

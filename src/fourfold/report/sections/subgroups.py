@@ -12,7 +12,7 @@ from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError
-from fourfold.inputs.models import CROSS, MISSING_KEY
+from fourfold.inputs.models import MISSING_KEY
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import definition_of
 from fourfold.report.brief import Brief, listening, trusted
@@ -159,7 +159,7 @@ class Subgroups(Section):
             what = f"its {self.brief.in_sentence(row['metric'])} is {here}"
         more = f" It is wrong in {counted(len(rows) - 1, 'other segment')} too." * (len(rows) > 1)
         evidence = f"On these {counted(row['rows'], 'row')} {what}, against {elsewhere} elsewhere.{more}"
-        claim = f"{self.brief.subject(model)} {row['finding']} where {self.place(row)}."
+        claim = f"{self.brief.subject(model)} {row['finding']} where {self.brief.place(row)}."
         return Answer(model, "off", claim, evidence, _lost(row), anchor="weak-slices")
 
     def _clear_gaps(self, model: str) -> list[Row]:
@@ -174,9 +174,9 @@ class Subgroups(Section):
         own, rest = (fixed(row[column], gap.digits) for column in ("estimate", "reference_estimate"))
         other = "elsewhere"
         if row["slice"] in brief.against:
-            other = f"for {self.name(row['slice'], row['reference'])}"
+            other = f"for {self.brief.segment(row['slice'], row['reference'])}"
         way, name = "higher" if row["difference"] > 0 else "lower", brief.in_sentence(row["metric"])
-        claim = f"{brief.subject(row['model'])} has a {way} {name} where {self.place(row)}."
+        claim = f"{brief.subject(row['model'])} has a {way} {name} where {self.brief.place(row)}."
         evidence = f"It is {own} there and {rest} {other}, a gap of {gap}."
         was_searched = self.weak is not None and not brief.data.scorings[row["model"]].is_decision
         # The search would have found a segment whose scores mean something else.
@@ -206,19 +206,6 @@ class Subgroups(Section):
             model, "unsure", f"{subject} shows no fault by segment, but the cases are too few to be sure.", why
         )
 
-    def name(self, sliced: str, segment: str) -> str:
-        """As it is printed. A value that merely reads as missing is quoted."""
-        table = self.brief.data.rows.table
-        is_text = segment == MISSING_KEY and any(
-            not table[column].has_nulls() for column in self.brief.data.spec.slices.get(sliced, ())
-        )
-        return f'the text "{segment}"' if is_text else visible(segment)
-
-    def place(self, row: Row) -> str:
-        columns, values = row["slice"].split(CROSS), row["segment"].split(CROSS)
-        pairs = zip(columns, values, strict=True) if len(columns) == len(values) else [(row["slice"], row["segment"])]
-        return " and ".join(f"{visible(column)} is {self.name(column, value)}" for column, value in pairs)
-
     def digest(self) -> Iterator[Digest]:
         """The clear gaps against a model; in an audit, all of them."""
         if self.gaps is None:
@@ -228,10 +215,10 @@ class Subgroups(Section):
         shown = gaps.filter(is_clear | pl.col("slice").is_in(list(brief.against)))
         rows = [
             [
-                self.place(row),
+                self.brief.place(row),
                 visible(row["model"]),
                 label_of(brief.named[row["metric"]]),
-                self.name(row["slice"], row["reference"]),
+                self.brief.segment(row["slice"], row["reference"]),
                 brief.judged(row, row["p_adjusted"]),
                 str(figure(row, "difference", signed=True)),
             ]
@@ -262,7 +249,9 @@ class Subgroups(Section):
         brief, own = self.brief, self.estimates.filter(slice=name)
         further = self.ranked[name][self.most : self.most + self.further[name]]
         places = {segment: place for place, segment in enumerate(distinct(own, "segment"))}
-        records: dict[str, list[Any]] = {each: [places[each], self.name(name, each), 0, {}] for each in further}
+        records: dict[str, list[Any]] = {
+            each: [places[each], self.brief.segment(name, each), 0, {}] for each in further
+        }
         for row in own.filter(pl.col("segment").is_in(further)).iter_rows(named=True):
             record = records[row["segment"]]
             record[2] = int(row["is_small"])
@@ -278,7 +267,7 @@ class Subgroups(Section):
         return {kind: kept for kind, table in self.curves.items() if (kept := self.shown(table, name)).height}
 
     def forest(self, gallery: Gallery, name: str, shown: pl.DataFrame) -> int:
-        shown = shown.with_columns(pl.col("segment").replace(MISSING_KEY, self.name(name, MISSING_KEY)))
+        shown = shown.with_columns(pl.col("segment").replace(MISSING_KEY, self.brief.segment(name, MISSING_KEY)))
         overall = self.brief.estimates.select("model", "metric", overall="estimate")
         table = shown.select("segment", *DRAWN).join(overall, on=["model", "metric"], maintain_order="left")
         chart = estimates.segments(varied(table, "metric", self.brief.names), gallery.canvas, None)

@@ -9,7 +9,7 @@ from fourfold.charts.text import visible
 from fourfold.inputs.scoring import Scoring
 from fourfold.report.brief import Brief
 from fourfold.report.findings import Answer
-from fourfold.report.numbers import counted, figure, flagging, span
+from fourfold.report.numbers import count, counted, figure, flagging, span
 from fourfold.report.section import Section
 from fourfold.report.sections.models import Models
 from fourfold.report.tables import Digest, Notes, Row, grouped
@@ -41,6 +41,8 @@ class Summary(Section):
     def banner(self, checks: pl.DataFrame) -> tuple[str, str]:
         worst = self.worst(checks)
         verdict, hit, rules = worst["verdict"][0], worst["rule"].n_unique(), checks["rule"].n_unique()
+        if verdict in ("pass", "skipped") and (unjudged := rules - hit * (verdict == "pass")):
+            return "skipped", f"{counted(unjudged, 'rule')} had no group large enough to judge"
         if verdict == "pass":
             return verdict, "The rule passes" if rules == 1 else f"All {rules} rules pass"
         one, many = ("fails", "fail") if verdict == "fail" else ("is undecided", "are undecided")
@@ -52,8 +54,8 @@ class Summary(Section):
         for each in brief.data.suspicions():
             claim, fix = visible(words(each.claim)), words(each.fix).replace("`", "")
             yield Answer(None if each.kind == "id" else each.model, "off", claim, fix, kind="input")
-        for absent, positives in (("positives", 0), ("negatives", brief.estimates["rows"])):
-            if (brief.estimates["positives"] == positives).all():
+        for absent, positives in (("positives", 0), ("negatives", brief.estimates["labelled"])):
+            if (brief.estimates["positives"] == positives).all(ignore_nulls=False):
                 evidence = "Metrics that need both classes are undefined."
                 yield Answer(None, "off", f"There are no {absent}.", evidence, kind="input")
         if brief.verdicts is not None:
@@ -87,8 +89,8 @@ class Summary(Section):
                 for row in checks.iter_rows(named=True)
             ]
             tally = ", ".join(
-                f"{count:,} {name}"
-                for name, count in brief.verdicts["verdict"].rle().struct.unnest().select("value", "len").rows()
+                f"{size:,} {name}"
+                for name, size in brief.verdicts["verdict"].rle().struct.unnest().select("value", "len").rows()
             )
             if rows:
                 yield Digest("Rules", ["Verdict", "Rule", "Model", "Where", "Value"], rows, 4, [f"Checks: {tally}."])
@@ -101,6 +103,8 @@ class Summary(Section):
     @staticmethod
     def value(check: Row) -> str:
         is_change = check["measure"].startswith("change(")
+        if check["measure"] in ("rows", "positives") and check["estimate"] is not None:
+            return count(check["estimate"])
         return "undefined" if check["estimate"] is None else str(figure(check, signed=is_change))
 
 

@@ -1,15 +1,29 @@
-"""Does it hold across each `by` column?"""
+"""Does it hold over time, or across whatever else the `by` columns are?"""
+
+from collections.abc import Iterator
 
 import polars as pl
 
 from fourfold.charts import estimates, frames
-from fourfold.report.brief import Brief
+from fourfold.charts.labels import label_of
+from fourfold.charts.text import visible
+from fourfold.metrics.catalog import BUILT_IN, FACTS
+from fourfold.report.brief import Brief, trusted
+from fourfold.report.findings import Answer
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, varied
+from fourfold.report.history import History, Spell
+from fourfold.report.numbers import counted, figure, fixed, percent
 from fourfold.report.section import Section
+from fourfold.report.tables import Digest, Row, distinct
+from fourfold.tables.drift import SCORE_COLUMN
 
 # Points of all trends together.
 _MOST_POINTS = 8000
 _MOST_VALUES, _FEW_VALUES = 400, 24
+# With fewer periods, or wider intervals, even a large change would often go unseen.
+_ENOUGH_PERIODS, _NARROW = 6, 0.2
+_MOST_PARTS = 8
+_PLACED = ("position", "at", "is_ordered")
 
 
 class Trend(Section):
@@ -22,17 +36,216 @@ class Trend(Section):
     def __init__(self, brief: Brief) -> None:
         self.brief, data = brief, brief.data
         self.every = {column: frames.estimates(data.view(by=[column]), brief.metrics) for column in _columns(brief)}
-        most = max(2, min(_MOST_VALUES, _MOST_POINTS // (len(data.by) * len(brief.metrics) * len(brief.models))))
-        self.shown = {column: frames.along(table, column, most)[0] for column, table in self.every.items()}
+        series = len(data.by) * (len(brief.metrics) + 4) * len(brief.models)
+        self.most = max(2, min(_MOST_VALUES, _MOST_POINTS // series))
+        self.histories = {column: History(brief, column) for column in self.every}
+        self.context = {column: self._context(each) for column, each in self.histories.items() if each.has_periods}
+        self.causes = {
+            (column, model): self._cause(self.histories[column], model)
+            for column in self.context
+            for model in brief.models
+        }
+
+    def _context(self, history: History) -> dict[str, pl.DataFrame]:
+        """What needs no label, and so is known at once. Each is a table of estimates, by the heading of its chart."""
+        brief, column = self.brief, history.column
+        data = history.data if history.data.spec.missing == "raise" else history.data.without_labels()
+        sizes = frames.sizes(data).with_columns(lower=None, upper=None, estimate=pl.col("rows"))
+        found = {"Rows": sizes}
+        known = self.every[column].group_by("model", column).agg(known=pl.first("labelled"))
+        shares = sizes.join(known, on=["model", column], how="left", nulls_equal=True, maintain_order="left")
+        shares = shares.with_columns(estimate=pl.col("known").fill_null(0) / pl.col("rows"))
+        if brief.data.spec.has_labels and (shares["estimate"] < 1).any():
+            found["Share labelled"] = shares
+        if brief.can("flag_rate") and "flag_rate" not in brief.featured:
+            found["Flag rate"] = frames.estimates(data, [BUILT_IN["flag_rate"]])
+        psi = history.drift.filter(column=SCORE_COLUMN).select("model", column, "psi")
+        drift = sizes.join(psi, on=["model", column], how="left", maintain_order="left")
+        found["Drift of the score"] = drift.with_columns(estimate="psi", metric=pl.lit(FACTS["psi"].name))
+        return found
+
+    def _worsened(self, history: History, model: str) -> list[Spell]:
+        spells = (history.spell(model, name, -self.brief.sign(name)) for name in self.brief.judging)
+        return [spell for spell in spells if spell]
+
+    def _cause(self, history: History, model: str) -> tuple[str, pl.DataFrame] | None:
+        """The worsening of a rate or a loss, split by segment. A loss shows more kinds of fault than a rate does."""
+        for spell in sorted(self._worsened(history, model), key=lambda each: each.first["metric"] != "log_loss"):
+            if (parts := history.explanation(model, spell)) is not None and parts.height:
+                return spell.first["metric"], parts
+        return None
+
+    def answer(self, model: str) -> Iterator[Answer]:
+        for column, history in self.histories.items():
+            if history.order.is_ambiguous and history.order.obstacle:
+                why = self.brief.data.spec.wording.of(history.order.obstacle)
+                yield Answer(None, "unsure", f"There was no search for changes along {visible(history.name)}.", why)
+            elif history.has_periods:
+                found = [*self._changed(history, model), *self._drifted(history, model)]
+                if self.brief.data.spec.has_labels and not self._worsened(history, model):
+                    found.append(self._steady(history, model))
+                yield from found or [self._steady(history, model)]
+            elif history.order.is_ordered:
+                yield Answer(None, "moot", f"There is only one {visible(history.name)}, so nothing can change.")
+            else:
+                yield from self._range(column, model)
+
+    def _changed(self, history: History, model: str) -> Iterator[Answer]:
+        brief, subject = self.brief, self.brief.subject(model)
+        if worse := self._worsened(history, model):
+            spell, why = worse[0], self._why(history, model)
+            claim = f"{subject} got worse in {self._when(history, spell.first)}: {self._move(spell)}."
+            yield Answer(model, "off", claim, self._course(history, spell) + why, spell.size, "change")
+            return
+        for name in (*brief.judging[:1], "prevalence", "flag_rate"):
+            if name in brief.names and (other := history.spell(model, name, brief.sign(name))):
+                claim = f"{subject} saw a change in {self._when(history, other.first)}: {self._move(other)}."
+                is_alarm = not brief.data.spec.has_labels
+                evidence = self._course(history, other)
+                yield Answer(model, "off" if is_alarm else "noted", claim, evidence, other.size, "change")
+                return
+
+    @staticmethod
+    def _when(history: History, row: Row) -> str:
+        return f"{visible(history.name)} {visible(row['at'])}"
+
+    def _move(self, spell: Spell) -> str:
+        before, after = spell.first["before"], spell.deepest["after"]
+        digits = figure(spell.first, "difference").digits
+        way, name = "rose" if after > before else "fell", self.brief.in_sentence(spell.first["metric"])
+        return f"{name} {way} from {fixed(before, digits)} to {fixed(after, digits)}"
+
+    def _course(self, history: History, spell: Spell) -> str:
+        step, last = figure(spell.first, "difference", signed=True), spell.steps[-1]
+        text = f"The step is {step}."
+        if spell.deepest is not spell.first:
+            text = f"It slid until {self._when(history, spell.deepest)}; the first step was {step}."
+        if spell.has_ended:
+            return f"{text} It came back to {fixed(last['after'], step.digits)} in {self._when(history, last)}."
+        return f"{text} It has not come back."
+
+    def _why(self, history: History, model: str) -> str:
+        if not (cause := self.causes[history.column, model]):
+            return ""
+        name, parts = self.brief.in_sentence(cause[0]), cause[1]
+        mixes = parts.with_columns(total=pl.col("mix").sum().over("slice")).sort("total", "mix", maintain_order=True)
+        mixed = mixes.row(-1, named=True)
+        if mixed["total"] > 0.5:
+            share, where = percent(min(mixed["total"], 1), 0), visible(mixed["slice"])
+            return f" A new mix of {where} accounts for {share} of the change in {name}, rather than errors within it."
+        top = parts.sort(pl.col("within") - pl.col("rows"), maintain_order=True).row(-1, named=True)
+        if top["within"] - top["rows"] < 0.25:
+            return f" The change in {name} is spread over the segments."
+        share, rows = percent(min(top["within"], 1), 0), percent(top["rows"], 0)
+        return f" Of the change in {name}, {share} arose where {self.brief.place(top)}, which has {rows} of the rows."
+
+    def _drifted(self, history: History, model: str) -> Iterator[Answer]:
+        own = history.drift.filter(model=model)
+        scores = own.filter("has_drifted", column=SCORE_COLUMN)
+        if scores.is_empty():
+            return
+        first, last, periods = scores.row(0, named=True), scores.row(-1, named=True), own["place"].n_unique()
+        inputs = own.filter("has_drifted", pl.col("column") != SCORE_COLUMN, pl.col("place") >= first["place"])
+        evidence = (
+            f"They differ from the first period’s in {scores.height} of the {counted(periods, 'later one')}, "
+            f"most recently {visible(last['at'])}, with a PSI of up to {fixed(max(scores['psi']), 2)}."
+        )
+        if inputs.height:
+            evidence += f" So does the mix of {' and '.join(map(visible, distinct(inputs, 'column')[:3]))}."
+        # Where labels have come, they tell whether the drift did harm.
+        sizes = self.every[history.column].filter(model=model)
+        labelled = sizes.filter(pl.col("labelled") >= frames.FEWEST_ROWS)[history.column]
+        is_unchecked = last[history.column] not in labelled
+        evidence += " There are too few labels to tell whether that does harm." * is_unchecked
+        claim = f"{self.brief.subject(model)} has scores that drifted in {self._when(history, first)}."
+        # It ranks below any change that labels show.
+        yield Answer(model, "off" if is_unchecked else "noted", claim, evidence, 0.01, "change")
+
+    def _steady(self, history: History, model: str) -> Answer:
+        brief, along = self.brief, visible(history.name)
+        own = self.every[history.column].filter(model=model, metric=brief.lead).drop_nulls(history.column)
+        known = trusted(own).filter((pl.col("labelled") > 0) | (not brief.data.spec.has_labels))
+        is_narrow = (known["upper"] - known["lower"] < _NARROW).sum() >= _ENOUGH_PERIODS
+        evidence = f"{label_of(brief.named[brief.lead])} could be tested in {known.height} of {own.height} periods."
+        if not brief.data.spec.has_labels:
+            claim = f"{brief.subject(model)} shows no clear drift along {along}."
+            return Answer(model, "noted", claim, "Without labels, that cannot show that it still works.")
+        if is_narrow and history.order.values[-1] in known[history.column]:
+            return Answer(model, "holds", f"{brief.subject(model)} shows no lasting decline along {along}.", evidence)
+        why = "the newest period has too few labels to tell" if is_narrow else "the cases are too few to be sure"
+        return Answer(model, "unsure", f"{brief.subject(model)} shows no decline along {along}, but {why}.", evidence)
+
+    def _range(self, column: str, model: str) -> Iterator[Answer]:
+        """Values without an order have no changes, only a spread."""
+        brief = self.brief
+        own = frames.along(self.every[column].filter(model=model, metric=brief.lead), column, len(self.every[column]))[
+            0
+        ]
+        rows = trusted(own).sort("estimate", maintain_order=True).to_dicts()
+        name, along = brief.in_sentence(brief.lead), visible(brief.data.by_names[column])
+        if len(rows) < 2:
+            yield Answer(model, "unsure", f"{brief.subject(model)} has too few cases to compare by {along}.")
+            return
+        ends = [f"{figure(row)} for {visible(row['at'])}" for row in (rows[0], rows[-1])]
+        claim = f"{brief.subject(model)} has its lowest {name} where {along} is {visible(rows[0]['at'])}."
+        yield Answer(model, "noted", claim, f"It runs from {ends[0]} to {ends[1]}; some of that is chance.")
+
+    def digest(self) -> Iterator[Digest]:
+        for history in (each for each in self.histories.values() if each.has_periods and each.changes.height):
+            rows = [
+                [visible(row["model"]), label_of(self.brief.named[row["metric"]]), visible(row["at"]), *self.step(row)]
+                for row in history.changes.iter_rows(named=True)
+            ]
+            header = ["Model", "Metric", "Since", "Before", "After", "Difference"]
+            yield Digest(f"Changes along {visible(history.name)}", header, rows, 3)
+
+    @staticmethod
+    def step(change: Row) -> list[str]:
+        difference = figure(change, "difference", signed=True)
+        return [*(fixed(change[name], difference.digits) for name in ("before", "after")), str(difference)]
 
     def shrink(self) -> bool:
-        long = {column: size for column, table in self.shown.items() if (size := table["at"].n_unique()) > _FEW_VALUES}
-        self.shown |= {column: frames.along(self.every[column], column, size // 2)[0] for column, size in long.items()}
-        return bool(long)
+        longest = min(self.most, max(table[column].n_unique() for column, table in self.every.items()))
+        self.most = longest // 2 if longest > _FEW_VALUES else self.most
+        return longest > _FEW_VALUES
 
-    def chart(self, gallery: Gallery, table: pl.DataFrame, name: str) -> int:
-        drawn = varied(table.select("position", "at", *DRAWN), "metric", self.brief.names)
-        return gallery.add(estimates.trend(drawn, gallery.canvas, None, name), exact=("position", *BOUNDED))
+    def shown(self, column: str) -> pl.DataFrame:
+        return frames.along(self.every[column], column, self.most)[0]
+
+    def tabled(self) -> list[str]:
+        """The metrics of the table: those featured, and those that rules bound."""
+        bounded = () if self.brief.verdicts is None else self.brief.verdicts["measure"].unique().to_list()
+        return [name for name in self.brief.names if name in self.brief.featured or name in bounded]
+
+    @staticmethod
+    def largest(parts: pl.DataFrame) -> list[Row]:
+        size = pl.col("mix").abs() + pl.col("within").abs()
+        return parts.sort(size, descending=True, maintain_order=True).head(_MOST_PARTS).to_dicts()
+
+    def chart(self, gallery: Gallery, column: str) -> int:
+        history, table = self.histories[column], self._with_rules(self.shown(column))
+        if history.has_periods and history.changes.height:
+            marks = history.changes.select("model", "metric", "at", change=pl.col("difference").sign())
+            marks = marks.with_columns(pl.col("change").replace_strict({1: "▲", -1: "▼"}, default=None))
+            table = table.join(marks, on=["model", "metric", "at"], how="left", maintain_order="left")
+        chart = estimates.trend(varied(table, "metric", self.brief.names), gallery.canvas, None, history.name)
+        return gallery.add(chart, exact=("position", *BOUNDED))
+
+    def context_chart(self, gallery: Gallery, column: str, table: pl.DataFrame) -> int:
+        drawn = self._with_rules(frames.along(table, column, self.most)[0].cast(dict.fromkeys(BOUNDED, pl.Float64)))
+        chart = estimates.trend(drawn.drop("metric").with_columns(is_small=False), gallery.canvas, None, "", zero=True)
+        return gallery.add(chart, exact=("position", "rows"))
+
+    def _with_rules(self, table: pl.DataFrame) -> pl.DataFrame:
+        """What the chart reads, with the strictest bound of the rules on each metric."""
+        drawn, verdicts = table.select(*_PLACED, *DRAWN, "is_estimated"), self.brief.verdicts
+        if verdicts is None:
+            return drawn
+        bound, is_floor = pl.col("bound"), pl.col("side") > 0
+        bounds = verdicts.group_by(metric="measure").agg(
+            floor=bound.filter(is_floor).max(), ceiling=bound.filter(~is_floor).min()
+        )
+        return drawn.join(bounds, on="metric", how="left", maintain_order="left")
 
 
 def _columns(brief: Brief) -> list[str]:
