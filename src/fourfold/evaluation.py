@@ -307,12 +307,13 @@ class Evaluation(Generic[FrameT]):
         rules: Rules = (),
         reference: str | None = None,
         against: Mapping[Any, object] | None = None,
+        focus: object = None,
     ) -> "Report":
         """Build the report, which shows in a notebook. With `path`, also write it as one HTML file."""
         from fourfold.report.reporting import build_report
 
         report = build_report(
-            self._data, title=title, metrics=metrics, rules=rules, reference=reference, against=against
+            self._data, title=title, metrics=metrics, rules=rules, reference=reference, against=against, focus=focus
         )
         if path is not None:
             report.save(path)

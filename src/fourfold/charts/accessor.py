@@ -6,7 +6,7 @@ from typing import Literal
 import altair as alt
 import polars as pl
 
-from fourfold.charts import counts, curves, estimates, frames, outlines, reliability
+from fourfold.charts import counts, curves, estimates, frames, matrix, outlines, reliability, spread
 from fourfold.charts.canvas import Canvas, Chart
 from fourfold.charts.labels import label_of
 from fourfold.charts.palette import DASHES, DRAWN_MODELS
@@ -14,9 +14,11 @@ from fourfold.counts.cells import CELLS
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, suggestion
 from fourfold.inputs.options import Bins, flag, whole
+from fourfold.inputs.stacking import AVERAGES
 from fourfold.metrics.catalog import MetricLike, Metrics, resolve_all
 from fourfold.metrics.declaration import Metric, column_options
 from fourfold.tables.estimates import confusion_table
+from fourfold.tables.matrix import matrix_table
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.requests import chosen_metrics
 
@@ -81,7 +83,11 @@ class Plots:
         return (reliability.calibration if "panel" in table else reliability.calibration_with_rows)(table, canvas)
 
     def confusion(self, *, slice: str | None = None) -> Chart:
-        """The 2×2 table of each model, shaded by the share of each class."""
+        """The 2×2 table of each model, or its matrix of several classes, shaded by the share of each class."""
+        if (classes := self._data.spec.classes) and classes.picks:
+            panels = _Panels(self._data, slice, across="class")
+            cells, names, caption = matrix.drawn_cells(matrix.with_shares(frames.held(matrix_table, panels.data)))
+            return matrix.matrix(*panels.of(cells, by_model=True, caption=caption), names)
         panels = _Panels(self._data, slice)
         table = frames.held(confusion_table, panels.data)
         totals = {"tp": "fn", "fn": "tp", "fp": "tn", "tn": "fp"}
@@ -119,7 +125,7 @@ class Plots:
         if not self._data.spec.slices:
             raise InputError('plot.segments needs a slice. Pass one to evaluate, as in slices=["sex"].')
         chosen = _one_metric(self._data, metric)
-        panels = _Panels(self._data, None, [chosen])
+        panels = _Panels(self._data, None, [chosen], averages=True)
         data = panels.whole.view(slices=_named(self._data, slice) or list(self._data.spec.slices))
         table, is_overall = frames.estimates(data, [chosen]), pl.col("slice") == "overall"
         overall = pl.col("estimate").filter(is_overall).first().over("model", *data.spec.by)
@@ -131,22 +137,38 @@ class Plots:
         shown = table.join(largest, on="segment", how="semi", maintain_order="left")
         return estimates.segments(*panels.of(shown.drop("note"), caption=caption), label_of(chosen))
 
+    def forest(self, metric: MetricLike | None = None, *, over: str, slice: str | None = None) -> Chart:
+        """A metric in each group of a `by` column, then its pooled value and the interval for a new group."""
+        key, chosen = self._data.spec.over(over, "plot.forest"), _one_metric(self._data, metric)
+        panels = _Panels(self._data, slice, [chosen], across=key, averages=True)
+        each, pooled = (table(panels.data, [chosen], key) for table in (spread.of_each_centre, spread.pooled))
+        table, caption = spread.forest_rows(each, pooled, MOST_SEGMENTS)
+        drawn, canvas = panels.of(table, caption=caption)
+        return spread.forest(drawn, canvas, label_of(chosen))
+
     def trend(self, metric: MetricLike | None = None, *, slice: str | None = None) -> Chart:
         """A metric along the first `by` column, with its interval. The default metric is ROC AUC."""
         spec = self._data.spec
-        if not spec.by:
+        if not spec.own_by:
             raise InputError('plot.trend needs a `by` column. Pass one to evaluate, as in by="week".')
         chosen = _one_metric(self._data, metric)
-        panels = _Panels(self._data, slice, [chosen], across=spec.by[0])
-        table, caption = frames.along(frames.estimates(panels.data, [chosen]), spec.by[0], MOST_POSITIONS)
+        panels = _Panels(self._data, slice, [chosen], across=spec.own_by[0], averages=True)
+        table, caption = frames.along(frames.estimates(panels.data, [chosen]), spec.own_by[0], MOST_POSITIONS)
         drawn = panels.of(table.drop("note"), caption=caption)
-        return estimates.trend(*drawn, label_of(chosen), str(spec.name(spec.by[0])))
+        return estimates.trend(*drawn, label_of(chosen), str(spec.name(spec.own_by[0])))
 
 
 class _Panels:
     """The groups and segments that one chart shows: the largest, when there are too many."""
 
-    def __init__(self, data: Dataset, name: str | None, metrics: Iterable[Metric[...]] = (), across: str = "") -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        name: str | None,
+        metrics: Iterable[Metric[...]] = (),
+        across: str = "",
+        averages: bool = False,
+    ) -> None:
         slices = _named(data, name)
         self.whole = data.held([list(column_options(metric).values()) for metric in metrics])
         self.data = self.whole.view(slices=slices)
@@ -157,6 +179,7 @@ class _Panels:
         if self.keys:
             sizes = frames.sizes(self.data)
             sizes = sizes.filter(pl.col("slice") != "overall") if slices else sizes
+            sizes = sizes if averages or "class" not in sizes else sizes.filter(~pl.col("class").is_in(AVERAGES))
             groups = sizes.group_by(self.keys, maintain_order=True).agg(pl.col("rows").sum()).with_row_index("order")
             largest = groups.sort("rows", descending=True, maintain_order=True).head(MOST_PANELS).sort("order")
             self.shown = largest.select(*self.keys, panel=frames.place_of(self.data, groups, self.keys))
@@ -172,6 +195,7 @@ class _Panels:
 
     def of(self, table: pl.DataFrame, by_model: bool = False, caption: str = "") -> tuple[pl.DataFrame, Canvas]:
         if self.keys:
+            table = table.cast({"class": pl.String}) if "class" in self.keys else table
             table = self.shown.join(table, on=self.keys, nulls_equal=True, maintain_order="left_right")
         if table.is_empty():
             raise InputError(

@@ -43,7 +43,7 @@ def matrix(table: pl.DataFrame, canvas: Canvas, names: Sequence[str]) -> Chart:
         alt.X("predicted:N", scale=scale, axis=axis("Predicted", labelAngle=0 if is_short else -60, **labels)),
         alt.Y("actual:N", scale=scale, axis=axis("Actual", **labels)),
     )
-    count_format = "," if table["count"].dtype.is_integer() else ",.3~r"
+    count_format = "," if table["count"].dtype.is_integer() else ",.1~f" if (table["count"] >= 0.1).all() else ",.2~r"
     cells = base.mark_rect().encode(
         color=canvas.color(table, legend=False),
         # A few errors in a hundred must show beside the diagonal.

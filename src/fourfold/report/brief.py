@@ -14,7 +14,8 @@ from fourfold.data.sample import SCORE
 from fourfold.errors import Message, Wording
 from fourfold.inference.doubts import untrusted
 from fourfold.inputs.models import CROSS, MISSING_KEY
-from fourfold.metrics.catalog import BUILT_IN, COUNTS, FACTS, Metrics
+from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, Metrics
+from fourfold.inputs.stacking import AVERAGES, MACRO, WHOLE
 from fourfold.metrics.declaration import Metric, higher_is_better
 from fourfold.report.tables import Row
 from fourfold.tables.reliability import calibration_table
@@ -22,6 +23,7 @@ from fourfold.tables.requests import chosen_metrics, usable
 
 # Chance can make a sound model look off in calibration, in a segment, in a gap, or over time.
 _QUESTIONS = 4
+_OF_CLASSES = ("accuracy", "f1", "precision", "recall", "roc_auc", "average_precision", "log_loss", "brier")
 _UNTRUSTED = untrusted("").partition(":")[0]
 
 
@@ -57,10 +59,13 @@ class Brief:
         against: Mapping[str, str] | None = None,
         bounded: Sequence[Metric[...]] = (),
     ) -> None:
+        classes = data.spec.classes
+        # With classes, the page has one brief for their averages, and one for the class in `focus` against the rest.
+        self.has_classes, self.focus = "class" in data.by, classes.only if classes else None
         self.data, self.overall = data, data.view(by=[])
         self.models, self.alpha = data.models, 1 - data.spec.level
         # Each question's part, for each model, of the chance that a page of sound models shows a fault.
-        self.risk = self.alpha / _QUESTIONS / len(self.models)
+        self.risk = self.alpha / _QUESTIONS / len(self.models) / (len(classes.names) if classes and self.focus else 1)
         self.reference, self.verdicts, self.against = reference, verdicts, dict(against or {})
         scored = [scoring for scoring in data.scorings.values() if not scoring.is_decision]
         self.thresholds_vary = any(isinstance(scoring.threshold, pl.Expr) for scoring in scored)
@@ -68,7 +73,8 @@ class Brief:
         self.metrics = chosen_metrics(data, listed) if self.has_own_metrics else self._usual_metrics(bounded)
         self.names = [metric.name for metric in self.metrics]
         self.named = BUILT_IN | dict(zip(self.names, self.metrics, strict=True))
-        self.estimates = frames.estimates(self.overall, self.metrics)
+        self.by_class = frames.estimates(self.overall, self.metrics)
+        self.estimates = self.headline(self.by_class)
         self.has_both_classes = self.estimates["positives"].is_between(0, self.estimates["labelled"], "none").any()
 
         defined = self.estimates.drop_nulls("estimate")
@@ -94,11 +100,13 @@ class Brief:
         self.columns = max(25, min(300, 600 // len(self.models)))
         kinds = ("roc", "pr", "gain") if self.can("roc_auc") and self.has_both_classes else ()
         self.curves = outlines.curves(self.overall, kinds, self.columns)
-        self.bins, self.strategy = _bins(self.overall) if self.can("brier") else (pl.DataFrame(), "uniform")
+        self.bins, self.strategy = (
+            _bins(self.overall) if self.can("brier") and not self.has_classes else (pl.DataFrame(), "uniform")
+        )
 
     def _usual_metrics(self, bounded: Sequence[Metric[...]]) -> list[Metric[...]]:
         """The defaults, and those that rules bound. An audit speaks of the false positive rate."""
-        usual = chosen_metrics(self.data, None)
+        usual = chosen_metrics(self.data, None, _OF_CLASSES if self.data.spec.classes else DEFAULTS)
         usual = [BUILT_IN["fpr"] if self.against and each.name == "specificity" else each for each in usual]
         return list({each.name: each for each in (*usual, *bounded) if each.name not in (*COUNTS, *FACTS)}.values())
 
@@ -126,15 +134,38 @@ class Brief:
         pairs = zip(columns, values, strict=True) if len(columns) == len(values) else [(row["slice"], row["segment"])]
         return " and ".join(f"{visible(column)} is {self.segment(column, value)}" for column, value in pairs)
 
-    def in_sentence(self, metric: str) -> str:
+    def in_sentence(self, metric: str, of_one_class: bool = False) -> str:
         label = label_of(self.named[metric])
-        return label.lower() if label != metric and label[1:].islower() else label
+        is_macro = self.has_classes and not of_one_class and WHOLE not in self.by_class.filter(metric=metric)["class"]
+        return "macro " * is_macro + (label.lower() if label != metric and label[1:].islower() else label)
+
+    def headline(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Of a table with classes, each metric's value for all classes at once, or else its macro average."""
+        if not self.has_classes:
+            return table
+        is_whole = pl.col("class") == WHOLE
+        return table.filter(is_whole | ((pl.col("class") == MACRO) & ~is_whole.any().over("metric")))
+
+    def ranked_classes(self, model: str) -> pl.DataFrame:
+        """A row for each class, the worst first: by F1, or by ROC AUC if nothing is flagged."""
+        own = self._by_worth.filter(~pl.col("class").is_in(AVERAGES), model=model)
+        return own.sort("estimate", nulls_last=True, maintain_order=True)
+
+    @cached_property
+    def _by_worth(self) -> pl.DataFrame:
+        table = self.of_classes("f1", "roc_auc")
+        has_f1 = ((pl.col("metric") == "f1") & pl.col("estimate").is_not_null()).any().over("model")
+        return table.filter((pl.col("metric") == "f1") == has_f1)
 
     def measured(self, *names: str) -> pl.DataFrame:
         """These built-in metrics overall, whether or not the page lists them."""
+        return self.headline(self.of_classes(*names))
+
+    def of_classes(self, *names: str) -> pl.DataFrame:
+        """Likewise, with any classes and all their averages."""
         listed = [name for name in names if name in self.names and self.named[name] is BUILT_IN[name]]
         more = [BUILT_IN[name] for name in names if name not in listed and self.can(name)]
-        tables = [self.estimates.filter(pl.col("metric").is_in(listed))]
+        tables = [self.by_class.filter(pl.col("metric").is_in(listed))]
         return pl.concat([*tables, frames.estimates(self.overall, more)] if more else tables)
 
     def strictly(self, data: Dataset, tests: int) -> Dataset:
@@ -160,6 +191,7 @@ class Brief:
     def verdict(self, row: Row, place: str = "", of_difference: bool = False) -> str:
         """That of the rules on this very number, if there are any."""
         measure = f"change({row['metric']})" if of_difference else row["metric"]
+        place = place or (f"class: {row['class']}" if self.has_classes else "")
         return self._verdicts_by_place.get((row["model"], measure, place), "")
 
     def judged(self, row: Row, p: float | None) -> str:

@@ -36,7 +36,11 @@ def render(title: str, brief: Brief, sections: Sequence[Section]) -> Report:
 def findings(brief: Brief, sections: Sequence[Section]) -> tuple[list[Answer], list[Answer]]:
     # Which model is best is said before what else is known of it.
     in_order = sorted(sections, key=lambda section: section.id != "models")
-    return first_screen((each for section in in_order for each in section.answers), brief.best)
+    # Of the one class that is looked at closely, only faults concern the whole.
+    every = (
+        each for section in in_order for each in section.answers if section.brief is brief or each.verdict == "off"
+    )
+    return first_screen(every, brief.best)
 
 
 def _filled(title: str, brief: Brief, sections: Sequence[Section]) -> str:

@@ -11,6 +11,7 @@ from fourfold.counts.order import falling_order
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, Wording, refusal, say, suggestion
 from fourfold.inputs.models import key_text, require_model
+from fourfold.inputs.stacking import class_text
 from fourfold.metrics.catalog import Metrics, Rules, parse_rules
 from fourfold.metrics.declaration import column_options
 from fourfold.report.brief import Brief
@@ -18,7 +19,19 @@ from fourfold.report.bundle import vega_bundle
 from fourfold.report.document import Report
 from fourfold.report.page import render
 from fourfold.report.section import Section
-from fourfold.report.sections import calibration, explorer, methods, models, ranking, subgroups, summary, trend
+from fourfold.report.sections import (
+    calibration,
+    centres,
+    classes,
+    explorer,
+    folds,
+    methods,
+    models,
+    ranking,
+    subgroups,
+    summary,
+    trend,
+)
 from fourfold.report.verdicts import judged
 from fourfold.tables.comparison import require_pairs
 from fourfold.tables.curves import ranked_samples
@@ -26,11 +39,15 @@ from fourfold.tables.requests import chosen_metrics
 
 SECTIONS: list[type[Section]] = [
     summary.Summary,
+    classes.Classes,
+    classes.Focus,
     explorer.Explorer,
     ranking.Ranking,
     calibration.Calibration,
     models.Models,
+    folds.Folds,
     subgroups.Subgroups,
+    centres.Centres,
     trend.Trend,
     methods.Methods,
 ]
@@ -46,12 +63,15 @@ def build_report(
     against: Mapping[Any, object] | None = None,
     baseline: str | None = None,
     min_rows: int = 0,
+    focus: object = None,
 ) -> Report:
     if title is not None and not isinstance(title, str):
         raise InputError(f"`title` must be text, not {title!r}.")
+    named = _named_class(data, focus)
     vega_bundle()
     brief = briefed(data, metrics, rules, reference, against, baseline, min_rows)
-    return render(title or f"Predictions of {visible(str(data.spec.name('label')))}", brief, sections_of(brief))
+    usual = f"Predictions of {visible(label)}" if (label := data.spec.name("label")) else "Predictions without labels"
+    return render(title or usual, brief, sections_of(brief, named))
 
 
 def briefed(
@@ -88,11 +108,32 @@ def _named_segments(data: Dataset, against: object) -> dict[str, str]:
     return named
 
 
-def sections_of(brief: Brief) -> list[Section]:
+def _named_class(data: Dataset, focus: object) -> str | None:
+    classes = data.spec.classes
+    if focus is not None and classes is None:
+        raise refusal("{`focus`} names one of several classes, and needs {`ff.classes`} as the score.")
+    if focus is not None and classes and class_text(focus) not in classes.names:
+        raise refusal("{`focus`} names {!r}, which is not a class. {}", focus, suggestion(str(focus), classes.names))
+    return None if focus is None else class_text(focus)
+
+
+def _focused(brief: Brief, name: str | None) -> Brief:
+    data = brief.data.of_class(brief.ranked_classes(brief.best)["class"][0] if name is None else name)
+    focused = Brief(
+        data, brief.metrics if brief.has_own_metrics else None, against=brief.against, bounded=brief.metrics
+    )
+    focused.best = brief.best
+    return focused
+
+
+def sections_of(brief: Brief, focus: str | None = None) -> list[Section]:
+    binary = _focused(brief, focus) if brief.has_classes else brief
     # The dataset's memo has no lock, so two sections could both sort a model.
-    if brief.data.sliced or len(brief.models) > 1:
-        for sample in ranked_samples(brief.overall):
+    if binary.data.sliced or len(binary.models) > 1:
+        for sample in ranked_samples(binary.overall):
             falling_order(sample)
+    briefs = {kind: brief if kind.takes_all_classes else binary for kind in SECTIONS}
+    kinds = sorted(SECTIONS[:-1], key=lambda kind: briefs[kind] is not brief) + SECTIONS[-1:]
     # Much of a section's work runs on one core, outside Python's lock, so they overlap well.
     with ThreadPoolExecutor(len(SECTIONS)) as pool:
-        return list(pool.map(lambda kind: kind(brief), [kind for kind in SECTIONS if kind.applies(brief)]))
+        return list(pool.map(lambda kind: kind(briefs[kind]), [kind for kind in kinds if kind.applies(briefs[kind])]))

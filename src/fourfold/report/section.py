@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+from fourfold.charts.text import visible
 from fourfold.report.brief import Brief
 from fourfold.report.findings import Answer
 from fourfold.report.tables import Digest
@@ -17,6 +18,8 @@ class Section:
     link = ""
     # The metrics that it shows, for the glossary.
     explained: Sequence[str] = ()
+    # Else it is given one class against the rest.
+    takes_all_classes = False
 
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
@@ -32,7 +35,10 @@ class Section:
     @cached_property
     def answers(self) -> list[Answer]:
         every = (each for model in self.brief.models for each in self.answer(model))
-        return list(dict.fromkeys(replace(each, anchor=each.anchor or self.id) for each in every))
+        about = "" if self.brief.focus is None else f"Class {visible(self.brief.focus)}: "
+        return list(
+            dict.fromkeys(replace(each, claim=about + each.claim, anchor=each.anchor or self.id) for each in every)
+        )
 
     def digest(self) -> Iterable[Digest]:
         """Its tables for Markdown, if a pull request needs any."""

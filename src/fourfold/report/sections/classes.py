@@ -76,7 +76,8 @@ class Classes(Section):
         own = self.skill.filter(model=model).drop_nulls("estimate").head(1)
         for row in own.to_dicts():
             is_area = row["metric"] == "roc_auc"
-            evidence = f"Its {self.brief.in_sentence(row['metric'])} is {figure(row)}, where no skill gives {0.5 if is_area else 0}."
+            name, chance = self.brief.in_sentence(row["metric"]), 0.5 if is_area else 0
+            evidence = f"Its {name} is {figure(row)}, where no skill gives {chance}."
             ends = pl.col("estimate", "lower", "upper")
             return skill_of(self.brief, model, trusted(own).select(ends * 2 - 1 if is_area else ends), evidence, 0)
         return Answer(model, "unsure", f"{self.brief.subject(model)} cannot be set against no skill.", TOO_FEW)
@@ -86,7 +87,7 @@ class Classes(Section):
             return ""
         wrong = self.cells.filter(pl.col("predicted") != name, pl.col("count") > 0, model=model, actual=name)
         return "".join(
-            f" It most often takes {visible(name)} for {visible(row['predicted'])}: {percent(row['share'])} of the time."
+            f" It takes {percent(row['share'])} of that class for {visible(row['predicted'])}."
             for row in wrong.sort("count", descending=True, maintain_order=True).head(1).to_dicts()
         )
 

@@ -4,4 +4,4 @@ from fourfold.report.section import Section
 
 
 class Methods(Section):
-    id, link = "methods", "Methods"
+    id, link, takes_all_classes = "methods", "Methods", True

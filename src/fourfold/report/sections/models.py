@@ -22,7 +22,7 @@ _TURNED = {"difference": "difference", "lower": "upper", "upper": "lower"}
 
 
 class Models(Section):
-    id, link = "models", "Models"
+    id, link, takes_all_classes = "models", "Models", True
 
     @staticmethod
     def applies(brief: Brief) -> bool:
@@ -32,7 +32,7 @@ class Models(Section):
 
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
-        self.comparison = frames.held(compare_table, brief.overall, _differing(brief), brief.reference, ANALYTIC)
+        self.comparison = self._compared(_differing(brief), brief.reference)
         self.base = brief.reference or brief.best
         table = self._against_base().drop_nulls("difference")
         self.duels = {model: self._duel(table.filter(model=model)) for model in brief.models if model != self.base}
@@ -48,9 +48,10 @@ class Models(Section):
             return table.with_columns(model="reference", **{end: -pl.col(was) for end, was in _TURNED.items()})
         judging, scorings = [brief.named[name] for name in brief.judging], brief.data.scorings
         shared = {m.name: m for each in scorings.values() for m in usable(judging, each, scorings[self.base])[:1]}
-        return (
-            frames.held(compare_table, brief.overall, list(shared.values()), self.base, ANALYTIC) if shared else table
-        )
+        return self._compared(list(shared.values()), self.base) if shared else table
+
+    def _compared(self, metrics: list[Metric[...]], reference: str | None) -> pl.DataFrame:
+        return self.brief.headline(frames.held(compare_table, self.brief.overall, metrics, reference, ANALYTIC))
 
     def _duel(self, table: pl.DataFrame) -> Row | None:
         """One model's difference from the base, in the first metric with a better direction that both have."""

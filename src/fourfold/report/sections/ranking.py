@@ -49,7 +49,7 @@ class Ranking(Section):
             shown = figure(own.row(0, named=True))
             evidence = f"Its ROC AUC is {shown}, where no skill gives {beside(0.5, shown.digits)}."
             skill = trusted(own).select(pl.col("estimate", "lower", "upper") * 2 - 1)
-            yield _skill(brief, model, skill, evidence, _SLIGHT_SKILL)
+            yield skill_of(brief, model, skill, evidence, _SLIGHT_SKILL)
 
 
 def skill_of_decisions(brief: Brief, model: str) -> Answer:
@@ -61,10 +61,10 @@ def skill_of_decisions(brief: Brief, model: str) -> Answer:
     times = fixed(right["estimate"] / right["no_skill"], 1)
     evidence = f"Its precision is {figure(right)}, which is {times} times that of flagging at random."
     # A rule that flags few rows has a small J, and can be of great use all the same.
-    return _skill(brief, model, trusted(own.filter(metric="youden_j")), evidence, 0)
+    return skill_of(brief, model, trusted(own.filter(metric="youden_j")), evidence, 0)
 
 
-def _skill(brief: Brief, model: str, skill: pl.DataFrame, evidence: str, slight: float) -> Answer:
+def skill_of(brief: Brief, model: str, skill: pl.DataFrame, evidence: str, slight: float) -> Answer:
     subject = brief.subject(model)
     unsure = f"{subject} has too few cases to tell whether it beats no skill."
     if skill.is_empty():

@@ -7,6 +7,7 @@ import polars as pl
 from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.inputs.scoring import Scoring
+from fourfold.inputs.stacking import WHOLE
 from fourfold.report.brief import Brief
 from fourfold.report.findings import Answer
 from fourfold.report.numbers import count, counted, figure, flagging, span
@@ -19,7 +20,7 @@ _SCALES = {"probability": "", "logit": "scores are logits", "raw": "scores are n
 
 
 class Summary(Section):
-    id = "summary"
+    id, takes_all_classes = "summary", True
 
     def __init__(self, brief: Brief) -> None:
         self.brief, self.explained = brief, brief.names
@@ -27,11 +28,22 @@ class Summary(Section):
     def flagged_when(self) -> tuple[str, str]:
         """The rule, and a remark on it."""
         data = self.brief.data
+        if data.spec.classes and data.spec.classes.picks:
+            return "highest score", "among the classes"
         rules = {model: _rule(scoring) for model, scoring in data.scorings.items()}
         if len(set(rules.values())) > 1:
             return "By model", "; ".join(f"{visible(model)}: {rule}" for model, rule in rules.items())
         scale = "scales differ by model" if isinstance(data.spec.scale, Mapping) else _SCALES[data.spec.scale]
         return rules[data.models[0]], "set by row or group" if self.brief.thresholds_vary else scale
+
+    def averaging(self) -> str:
+        """How the headline metrics sum up classes and folds."""
+        brief, said = self.brief, ["Each is the mean over folds."] * bool(self.brief.data.spec.folds)
+        if brief.has_classes:
+            whole = brief.estimates.filter(pl.col("class") == WHOLE)["metric"].unique(maintain_order=True)
+            others = f"; {', '.join(map(brief.in_sentence, whole))}: of all classes at once" * bool(len(whole))
+            said.insert(0, f"Metrics are macro averages over the classes{others}.")
+        return " ".join(said)
 
     @staticmethod
     def worst(checks: pl.DataFrame) -> pl.DataFrame:
@@ -55,7 +67,7 @@ class Summary(Section):
             claim, fix = visible(words(each.claim)), words(each.fix).replace("`", "")
             yield Answer(None if each.kind == "id" else each.model, "off", claim, fix, kind="input")
         for absent, positives in (("positives", 0), ("negatives", brief.estimates["labelled"])):
-            if (brief.estimates["positives"] == positives).all(ignore_nulls=False):
+            if (brief.estimates["positives"] == positives).fill_null(False).all():
                 evidence = "Metrics that need both classes are undefined."
                 yield Answer(None, "off", f"There are no {absent}.", evidence, kind="input")
         if brief.verdicts is not None:
@@ -112,10 +124,15 @@ def preamble(brief: Brief) -> Iterator[str]:
     """What was evaluated, in plain sentences."""
     spec, dropped = brief.data.spec, brief.data.rows.dropped
     rule, remark = Summary(brief).flagged_when()
-    facts = [f"Rows: {span(brief.estimates['rows'])}", f"positives: {span(brief.estimates['positives'])}"]
+    facts = [f"Rows: {span(brief.estimates['rows'])}"]
+    facts += [
+        f"classes: {len(spec.classes.names):,}" if spec.classes else f"positives: {span(brief.estimates['positives'])}"
+    ]
     facts += [f"flagged when: {rule}" + f" ({remark})" * bool(remark)]
     facts += [f"{role}: {visible(name)}" for role in ("weight", "cluster") if (name := spec.name(role))]
     yield "; ".join(facts + [f"rows dropped for missing values: {dropped:,}"] * bool(dropped)) + "."
+    if averaging := Summary(brief).averaging():
+        yield averaging
     if spec.digits:
         yield f"These results are approximate: the tally pooled scores to {counted(spec.digits, 'digit')}."
     if brief.verdicts is not None:
