@@ -41,6 +41,8 @@ def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
 
 def scores(table: pl.DataFrame, canvas: Canvas, is_reversed: bool, span: tuple[float, float] | None = None) -> Chart:
     """Columns: `model, actual, bin_lower, bin_upper, share`. Positives rise above the axis, negatives hang below."""
+    if "All" in table["actual"]:
+        return _without_classes(table, canvas, span)
     is_positive = pl.col("actual") == "Positive"
     mirrored = table.with_columns(height=pl.when(is_positive).then("share").otherwise(-pl.col("share")))
 
@@ -67,3 +69,19 @@ def scores(table: pl.DataFrame, canvas: Canvas, is_reversed: bool, span: tuple[f
         names.mark_text(text="Negatives", baseline="bottom", dy=-4, y="height", aria=False, **corners[not is_reversed]),
     ]
     return canvas.finish(layers, mirrored)
+
+
+def _without_classes(table: pl.DataFrame, canvas: Canvas, span: tuple[float, float] | None) -> Chart:
+    bars = (
+        alt.Chart()
+        .mark_rect()
+        .encode(
+            alt.X("bin_lower:Q", scale=score_scale(span), axis=axis("Score")),
+            alt.Y("share:Q", axis=axis("Share of rows", format="~%")),
+            x2="bin_upper:Q",
+            y2=alt.Y2Datum(0),
+            color=canvas.color(table, legend=False),
+            tooltip=tooltips(model=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=SHARE_FORMAT),
+        )
+    )
+    return canvas.finish([bars], table)

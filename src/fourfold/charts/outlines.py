@@ -12,8 +12,10 @@ from fourfold.counts.steps import FP, THRESHOLD, TP, running_counts
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import assemble
 from fourfold.data.sample import GROUP, LABEL, SCORE, Sample, nullable
+from fourfold.errors import say
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
+from fourfold.tables.completed import completed
 from fourfold.tables.curves import PERCENTS, ranked_samples, require_sweepable, roc_band, swept
 from fourfold.tables.requests import with_options
 
@@ -33,7 +35,9 @@ def curves(data: Dataset, kinds: Iterable[str], columns: int, interval: bool = F
     results: dict[str, list[tuple[Sample, pl.DataFrame]]] = {kind: [] for kind in kinds}
     if results:
         require_sweepable(data, [], "A curve")
-    for sample in ranked_samples(data) if results else ():
+    if interval:
+        data.spec.require_known_labels(say("{interval=True}"))
+    for sample in ranked_samples(completed(data)) if results else ():
         rates = swept(sample, [BUILT_IN[name] for kind in results for name in _AXES[kind]])
         for kind, found in results.items():
             x, y = _AXES[kind]
@@ -67,7 +71,7 @@ def sweep(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> pl.Dat
     """`metric, threshold, value`, at finite thresholds."""
     require_sweepable(data, metrics, "A chart of thresholds")
     results = []
-    for sample in ranked_samples(with_options(data, metrics)):
+    for sample in ranked_samples(completed(with_options(data, metrics))):
         # A user's metric could be named as one of the counts.
         table = swept(sample, [metric.alias(f"value {n}") for n, metric in enumerate(metrics)])
         place = _share_of_range(*_score_range([sample])) * columns
@@ -98,8 +102,9 @@ def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> 
 
 def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
     """`actual, bin_lower, bin_upper, share`: each class's weight in about `bins` round bins, `shared` by the models."""
-    require_sweepable(data, [], "A chart of scores")
-    samples, results = [_as_given(sample) for sample in ranked_samples(data)], []
+    if data.spec.has_labels or all(each.is_decision for each in data.spec.scorings):
+        require_sweepable(data, [], "A chart of scores")
+    samples, results = [_as_given(sample) for sample in ranked_samples(completed(data))], []
     for sample in samples:
         edges = _round_edges(samples if shared else [sample], bins)
         number = pl.lit(sample.scoring.rounded(edges)[1:-1]).search_sorted(SCORE, side="right")
@@ -107,7 +112,9 @@ def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
         edge, ordered = pl.lit(pl.Series(edges, dtype=pl.Float64)), sample.collect(masses).sort("group", ~LABEL, "bin")
         binned = ordered.select(
             "group",
-            actual=pl.when(LABEL).then(pl.lit("Positive")).otherwise(pl.lit("Negative")),
+            actual=pl.when(LABEL)
+            .then(pl.lit("Positive"))
+            .otherwise(pl.lit("Negative" if data.spec.has_labels else "All")),
             bin_lower=edge.gather(pl.col("bin")),
             bin_upper=edge.gather(pl.col("bin") + 1),
             share=pl.col("mass") / pl.col("mass").sum().over("group", "label"),
@@ -150,7 +157,7 @@ def stops(data: Dataset, metrics: Sequence[Metric[...]], steps: int) -> pl.DataF
     `tp rows` and so on count rows, where `tp` adds up weights.
     """
     results = []
-    for sample in ranked_samples(data):
+    for sample in ranked_samples(completed(data)):
         own = sample.scoring.threshold if isinstance(sample.scoring.threshold, float) else None
         carry = {"rows": sample.count} if sample.is_weighted else {}
         listed = _stops(sample, running_counts(sample, carry), steps) + ([] if own is None else [own])

@@ -57,7 +57,7 @@ def calibration_with_rows(table: pl.DataFrame, canvas: Canvas) -> alt.VConcatCha
 
 
 def smooth(table: pl.DataFrame, canvas: Canvas) -> Chart:
-    """Columns: `model`; for the curve `predicted, observed, lower, upper`; for the scores `bin_lower, bin_upper, share`."""
+    """Rows of the curve have `model, predicted, observed, lower, upper`, and bins `bin_lower, bin_upper, share`."""
     top = _top(table)
     x, y = share_x("predicted", "Predicted probability", top), share_y("observed", "Observed rate", top)
     curve, color = alt.Chart().transform_filter("isValid(datum.observed)").encode(x), canvas.color(table)

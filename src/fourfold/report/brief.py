@@ -11,13 +11,14 @@ from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
-from fourfold.errors import Message, Wording
+from fourfold.errors import InputError, Message, Wording
 from fourfold.inference.doubts import untrusted
 from fourfold.inputs.models import CROSS, MISSING_KEY
-from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, Metrics
 from fourfold.inputs.stacking import AVERAGES, MACRO, WHOLE
+from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, Metrics
 from fourfold.metrics.declaration import Metric, higher_is_better
 from fourfold.report.tables import Row
+from fourfold.tables.completed import completed
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.requests import chosen_metrics, usable
 
@@ -99,7 +100,9 @@ class Brief:
         # Curves are drawn to the pixel, unless many models share the page.
         self.columns = max(25, min(300, 600 // len(self.models)))
         kinds = ("roc", "pr", "gain") if self.can("roc_auc") and self.has_both_classes else ()
-        self.curves = outlines.curves(self.overall, kinds, self.columns)
+        # Why the four counts cannot be had at every threshold, if they cannot.
+        self.uncounted = _why_uncounted(self.overall)
+        self.curves = outlines.curves(self.overall, () if self.uncounted or self.has_classes else kinds, self.columns)
         self.bins, self.strategy = (
             _bins(self.overall) if self.can("brier") and not self.has_classes else (pl.DataFrame(), "uniform")
         )
@@ -137,7 +140,9 @@ class Brief:
     def in_sentence(self, metric: str, of_one_class: bool = False) -> str:
         label = label_of(self.named[metric])
         is_macro = self.has_classes and not of_one_class and WHOLE not in self.by_class.filter(metric=metric)["class"]
-        return "macro " * is_macro + (label.lower() if label != metric and label[1:].islower() else label)
+        return "macro " * is_macro + (
+            label.lower() if label != metric and label[1:].islower() and not label.startswith("Brier") else label
+        )
 
     def headline(self, table: pl.DataFrame) -> pl.DataFrame:
         """Of a table with classes, each metric's value for all classes at once, or else its macro average."""
@@ -173,7 +178,7 @@ class Brief:
         return replace(data, spec=replace(data.spec, level=1 - self.risk / tests))
 
     def is_constant(self, model: str) -> bool:
-        return bool(self.overall.sample(model).rows.select(SCORE.min() == SCORE.max()).item())
+        return bool(self.overall.with_unlabelled().sample(model).rows.select(SCORE.min() == SCORE.max()).item())
 
     def is_yes_or_no(self, model: str) -> bool:
         """Whether its scores are decisions, as Booleans or as 0 and 1."""
@@ -201,6 +206,17 @@ class Brief:
         if (sign := self.sign(row["metric"])) and not row.get("follows_base_rate"):
             return "better" if row["difference"] * sign > 0 else "worse"
         return "higher" if row["difference"] > 0 else "lower"
+
+
+def _why_uncounted(data: Dataset) -> str:
+    if not data.spec.has_labels:
+        return "There are no labels."
+    try:
+        if data.spec.estimates_labels:
+            list(completed(data).samples())
+    except InputError:
+        return "Many rows score where no labelled row does, so the positives among them cannot be estimated."
+    return ""
 
 
 def _bins(data: Dataset) -> tuple[pl.DataFrame, str]:

@@ -8,6 +8,10 @@ from typing import Literal, TypeAlias, get_args
 Verdict: TypeAlias = Literal["off", "noted", "unsure", "holds", "moot"]
 # Each kind of fault can cause those after it, so it is named before them.
 Kind: TypeAlias = Literal["input", "change", "skill", "rule", "fault"]
+ASSUMPTION = (
+    "A row without a label counts by how often labelled rows of the same score are positive. "
+    "That assumes that its score means the same, so a fault cannot show where no labels have come."
+)
 TOO_FEW = "Too few rows inform this for its interval to be trusted."
 _WORST_FAULTS, _MOST_FAULTS = 3, 7
 

@@ -52,6 +52,8 @@ class History:
         self.brief, self.column, self.name = brief, column, brief.data.by_names[column]
         self.order = periods(brief.data.rows.table[column], self.name)
         self.has_periods = self.order.is_ordered and len(self.order.values) > 1
+        # Changes and drift each take half.
+        self.risk = brief.risk / 2 / len(brief.data.spec.own_by)
         self.data, self.remarks = listening(brief.data.view(by=[column]))
 
     def _placed(self, table: pl.DataFrame, column: str) -> pl.DataFrame:
@@ -64,8 +66,10 @@ class History:
         metrics = [metric for metric in self.brief.metrics if definition_of(metric).has_influence]
         if not metrics:
             return pl.DataFrame(schema={"model": pl.String, "metric": pl.String, "at": pl.String})
-        risk = self.brief.risk / 2 / len(self.brief.data.by)
-        return self._placed(frames.held(changes_table, self.data, metrics, self.name, risk), "since")
+        table = frames.held(changes_table, self.data, metrics, self.name, self.risk)
+        if self.brief.has_classes:
+            table = table.join(self.brief.estimates, on=["model", "class", "metric"], how="semi", maintain_order="left")
+        return self._placed(table, "since")
 
     @cached_property
     def drift(self) -> pl.DataFrame:
@@ -73,7 +77,12 @@ class History:
         spec = self.data.spec
         fields = {spec.inputs[key].name: spec.inputs[key].expr for keys in spec.slices.values() for key in keys}
         table = frames.held(drift_table, self.data, [] if spec.is_tally else list(fields.values()), None, 10)
-        is_sure = pl.col("p_adjusted") < self.brief.risk / 2 / len(self.brief.data.by)
+        if self.brief.has_classes:
+            # The class whose score has moved most speaks for them all.
+            table = table.filter(
+                pl.col("psi").rank("ordinal", descending=True).over("model", self.column, "column") == 1
+            )
+        is_sure = pl.col("p_adjusted") < self.risk
         has_drifted = is_sure & (pl.col("psi") - pl.col("noise_floor") >= _NOTABLE_DRIFT)
         return (
             self._placed(table, self.column).drop_nulls("place").with_columns(has_drifted=has_drifted.fill_null(False))
@@ -93,7 +102,7 @@ class History:
     def explanation(self, model: str, spell: Spell) -> pl.DataFrame | None:
         """Each segment's `mix` and `within` as shares of the change, and its share of the `rows`."""
         metric, values = self.brief.named[spell.first["metric"]], self.order.values
-        if not self.brief.data.sliced or not is_rate_or_loss(metric):
+        if self.brief.has_classes or not self.brief.data.sliced or not is_rate_or_loss(metric):
             return None
         data = self.data.view(slices=self.brief.data.sliced)
         before = pl.col(self.name).is_in(values[: spell.first["place"]].implode())

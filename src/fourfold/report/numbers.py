@@ -24,8 +24,9 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def span(values: Iterable[int]) -> str:
-    return "–".join(f"{value:,}" for value in sorted({min(values), max(values)}))
+def span(values: Iterable[int | None]) -> str:
+    known = [value for value in values if value is not None] or [0]
+    return "–".join(f"{value:,}" for value in sorted({min(known), max(known)}))
 
 
 def percent(share: float | None, digits: int = 1) -> str:

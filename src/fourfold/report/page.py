@@ -17,7 +17,7 @@ from fourfold.report.brief import Brief
 from fourfold.report.bundle import vega_bundle
 from fourfold.report.digest import digest
 from fourfold.report.document import Report
-from fourfold.report.findings import Answer, first_screen
+from fourfold.report.findings import ASSUMPTION, Answer, first_screen
 from fourfold.report.gallery import Gallery, varied
 from fourfold.report.section import Section
 
@@ -73,7 +73,12 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(visible=visible, exposed=exposed, label=label_of, meaning=meaning_of, varied=varied)
     environment.globals.update(
-        n=numbers, tables=tables, palette=palette, frames=frames, version=metadata.version("fourfold")
+        n=numbers,
+        tables=tables,
+        palette=palette,
+        frames=frames,
+        assumption=ASSUMPTION,
+        version=metadata.version("fourfold"),
     )
     return environment
 

@@ -89,6 +89,8 @@ def briefed(
         require_pairs(data, reference)
     named = _named_segments(data, against)
     data = data.held([list(column_options(metric).values()) for metric in (*chosen, *bounded)])
+    if data.spec.estimates_labels and not data.rows.table["label"].count():
+        return briefed(data.without_labels(), metrics, rules, reference, against, baseline, min_rows)
     DRAWN_MODELS.enforce(len(data.models))
     data = replace(data, spec=replace(data.spec, wording=Wording("page")))
     reference = None if reference is None else require_model(reference, "reference", data.models)

@@ -76,7 +76,7 @@ class Models(Section):
         if model == self.base:
             yield from self._standing()
         elif (row := self.duels[model]) is None:
-            evidence = "They share no metric for which higher or lower is better."
+            evidence = self.brief.uncounted or "They share no metric for which higher or lower is better."
             yield Answer(model, "moot", f"{own} cannot be ranked against {base}.", evidence)
         elif len(self.duels) > 1 or self.brief.reference:
             name, evidence = self.brief.in_sentence(row["metric"]), self._evidence(row, _ON_THE_SAME_ROWS)

@@ -29,11 +29,8 @@ class Ranking(Section):
         # A share that holds only a few rows says nothing, and the rarer the positives the lower the shares that matter.
         least = max(10 / min(brief.estimates["rows"]), min(0.01, min(brief.curves["pr"]["no_skill"]) / 10))
         shares = [share for share in _TOP_SHARES if share >= least][:_MOST_SHARES] or _TOP_SHARES[-1:]
-        totals = {sample.model: sample.rows.select(sample.mass.sum()).item() for sample in data.samples()}
-        depths = [(model, share, share * total) for model, total in totals.items() for share in shares]
-        wanted = pl.DataFrame(depths, schema=["model", "share", "k"], orient="row")
-        table = frames.held(top_k_table, data, wanted["k"].unique().to_list())
-        self.top = wanted.join(table, on=["model", "k"], maintain_order="left")
+        table = frames.held(top_k_table, data, None, shares)
+        self.top = table.with_columns(share=pl.Series(list(shares) * table["model"].n_unique()))
         self.areas = brief.measured("roc_auc")
 
     def answer(self, model: str) -> Iterator[Answer]:

@@ -63,11 +63,11 @@ class Subgroups(Section):
             self.gaps = self._gaps(data)
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
         self.ranked = {name: self._by_priority(name) for name in self.slices}
-        self.fairness = frames.held(fairness_table, data, frames.FEWEST_ROWS) if brief.can("recall") else None
+        self.fairness = frames.held(fairness_table, data, frames.FEWEST_ROWS) if brief.can("flag_rate") else None
         self.further = self._further(_MOST_CELLS // (len(brief.models) * (len(brief.metrics) + 1)))
         series = sum(min(len(segments), self.most) for segments in self.ranked.values()) * len(brief.models)
-        kinds = ("roc", "pr") if brief.can("roc_auc") else ()
-        self.curves = outlines.curves(data, kinds, max(20, min(120, _CURVE_COLUMNS // series)))
+        kinds = ("roc", "pr") if brief.can("roc_auc") and not brief.uncounted else ()
+        self.curves = outlines.curves(listening(data)[0], kinds, max(20, min(120, _CURVE_COLUMNS // series)))
         if brief.can("brier"):
             self.curves["calibration"] = frames.held(calibration_table, data, 10, brief.strategy)
         self.weak, self.why_no_search = search.result() if search else (None, None)
@@ -101,13 +101,16 @@ class Subgroups(Section):
         )
         # The harm that the data vouch for: the end of the interval that is kindest to the model.
         sign = pl.col("metric").replace_strict({m.name: brief.sign(m.name) for m in affordable}, return_dtype=pl.Int64)
+        harm = pl.min_horizontal(-sign * pl.col("lower"), -sign * pl.col("upper"))
+        if not data.spec.has_labels:
+            harm = pl.max_horizontal("lower", -pl.col("upper"))
         base_rates = gaps.filter(metric="prevalence").select(
             *keys, base_rate="estimate", other_base_rate="reference_estimate", base_p="p_value"
         )
         gaps = gaps.join(base_rates, on=keys, how="left", maintain_order="left")
         moves_with_it = [m.name for m in affordable if m.name != "roc_auc"]
         return gaps.with_columns(
-            harm=pl.min_horizontal(-sign * pl.col("lower"), -sign * pl.col("upper")),
+            harm=harm,
             # For a sound model too, nearly every metric differs where the share of positives does.
             follows_base_rate=(pl.col("base_p") < brief.alpha).fill_null(False) & pl.col("metric").is_in(moves_with_it),
         )
@@ -184,12 +187,16 @@ class Subgroups(Section):
         if row["follows_base_rate"]:
             rates = f"{percent(row['base_rate'], 0)} against {percent(row['other_base_rate'], 0)}"
             evidence += f" The share of positives differs too, {rates}, which by itself can open such a gap."
+        elif not brief.data.spec.has_labels:
+            is_fault, evidence = False, f"{evidence} Without labels, a difference in base rate cannot be ruled out."
         verdict: Verdict = "off" if is_fault and not row["follows_base_rate"] else "noted"
         size = _lost(row) if row["metric"] == "roc_auc" else min(abs(row["difference"]), 1)
         return Answer(row["model"], verdict, claim, evidence, size, anchor=f"slice-{self.slices.index(row['slice'])}")
 
     def _nothing_found(self, model: str) -> Answer:
         subject, own = self.brief.subject(model), self.estimates.filter(model=model).unique(["slice", "segment"])
+        if not self.brief.data.spec.has_labels:
+            return Answer(model, "noted", f"{subject} shows no clear gap in flag rate between segments.")
         if not self.brief.has_both_classes:
             return Answer(model, "moot", f"{subject} cannot be judged by segment with one class.")
         small, gaps = own["is_small"].sum(), self.gaps
@@ -255,7 +262,7 @@ class Subgroups(Section):
         for row in own.filter(pl.col("segment").is_in(further)).iter_rows(named=True):
             record = records[row["segment"]]
             record[2] = int(row["is_small"])
-            size = f"{count(row['rows'])}|{count(row['positives'])} pos."
+            size = count(row["rows"]) + ("" if row["positives"] is None else f"|{count(row['positives'])} pos.")
             cells = record[3].setdefault(brief.models.index(row["model"]), [size, *[ABSENT] * len(brief.names)])
             shown = _figure(row["estimate"], row["lower"], row["upper"])
             parts = (shown, notes.mark(row["note"]), brief.verdict(row, f"{name}: {row['segment']}"))

@@ -9,13 +9,14 @@ from fourfold.charts.text import visible
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.stacking import WHOLE
 from fourfold.report.brief import Brief
-from fourfold.report.findings import Answer
-from fourfold.report.numbers import count, counted, figure, flagging, span
+from fourfold.report.findings import ASSUMPTION, Answer
+from fourfold.report.numbers import count, counted, figure, flagging, percent, span
 from fourfold.report.section import Section
 from fourfold.report.sections.models import Models
 from fourfold.report.tables import Digest, Notes, Row, grouped
 from fourfold.report.verdicts import VERDICTS
 
+_MANY_DROPPED = 0.1
 _SCALES = {"probability": "", "logit": "scores are logits", "raw": "scores are not probabilities"}
 
 
@@ -70,11 +71,22 @@ class Summary(Section):
             if (brief.estimates["positives"] == positives).fill_null(False).all():
                 evidence = "Metrics that need both classes are undefined."
                 yield Answer(None, "off", f"There are no {absent}.", evidence, kind="input")
+        yield from self._lacking_labels()
         if brief.verdicts is not None:
             yield from self._broken_rules(model, brief.verdicts.filter(model=model, verdict="fail"))
         if len(brief.standings) > 1 and model == brief.best and not Models.applies(brief):
             claim = f"{visible(model)} has the best {brief.in_sentence(brief.lead)}, which may be chance."
             yield Answer(model, "unsure", claim, "Without the same rows for each, the models cannot be tested.")
+
+    def _lacking_labels(self) -> Iterator[Answer]:
+        data, kept = self.brief.data, max(self.brief.estimates["rows"])
+        if not data.spec.has_labels:
+            claim = "Without labels, nothing here shows whether the predictions are right."
+            yield Answer(None, "unsure", claim, "The page tells what is flagged, and where that differs or moves.", 1)
+        elif (share := data.rows.dropped / (data.rows.dropped + kept)) >= _MANY_DROPPED:
+            claim = f"{percent(share, 0)} of the rows were dropped for missing values."
+            evidence = "If flagged rows get their labels more often than others, recall here is too high."
+            yield Answer(None, "unsure", claim, evidence, 1)
 
     def _broken_rules(self, model: str, failed: pl.DataFrame) -> Iterator[Answer]:
         for row in failed.head(1).to_dicts():
@@ -125,14 +137,18 @@ def preamble(brief: Brief) -> Iterator[str]:
     spec, dropped = brief.data.spec, brief.data.rows.dropped
     rule, remark = Summary(brief).flagged_when()
     facts = [f"Rows: {span(brief.estimates['rows'])}"]
-    facts += [
-        f"classes: {len(spec.classes.names):,}" if spec.classes else f"positives: {span(brief.estimates['positives'])}"
-    ]
+    if spec.classes:
+        facts.append(f"classes: {len(spec.classes.names):,}")
+    elif spec.has_labels:
+        facts += [f"labelled: {span(brief.estimates['labelled'])}"] * spec.estimates_labels
+        facts.append(f"positives: {span(brief.estimates['positives'])}")
     facts += [f"flagged when: {rule}" + f" ({remark})" * bool(remark)]
     facts += [f"{role}: {visible(name)}" for role in ("weight", "cluster") if (name := spec.name(role))]
     yield "; ".join(facts + [f"rows dropped for missing values: {dropped:,}"] * bool(dropped)) + "."
     if averaging := Summary(brief).averaging():
         yield averaging
+    if brief.estimates["is_estimated"].any():
+        yield f"Partly estimated. {ASSUMPTION}"
     if spec.digits:
         yield f"These results are approximate: the tally pooled scores to {counted(spec.digits, 'digit')}."
     if brief.verdicts is not None:

@@ -14,6 +14,7 @@ from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, varied
 from fourfold.report.history import History, Spell
 from fourfold.report.numbers import counted, figure, fixed, percent
 from fourfold.report.section import Section
+from fourfold.report.sections.centres import centre_columns
 from fourfold.report.tables import Digest, Row, distinct
 from fourfold.tables.drift import SCORE_COLUMN
 
@@ -27,7 +28,7 @@ _PLACED = ("position", "at", "is_ordered")
 
 
 class Trend(Section):
-    id, link = "trend", "Trend"
+    id, link, takes_all_classes = "trend", "Trend", True
 
     @staticmethod
     def applies(brief: Brief) -> bool:
@@ -35,8 +36,11 @@ class Trend(Section):
 
     def __init__(self, brief: Brief) -> None:
         self.brief, data = brief, brief.data
-        self.every = {column: frames.estimates(data.view(by=[column]), brief.metrics) for column in _columns(brief)}
-        series = len(data.by) * (len(brief.metrics) + 4) * len(brief.models)
+        self.every = {
+            column: brief.headline(frames.estimates(data.view(by=[column]), brief.metrics))
+            for column in _columns(brief)
+        }
+        series = len(self.every) * (len(brief.metrics) + 4) * len(brief.models)
         self.most = max(2, min(_MOST_VALUES, _MOST_POINTS // series))
         self.histories = {column: History(brief, column) for column in self.every}
         self.context = {column: self._context(each) for column, each in self.histories.items() if each.has_periods}
@@ -50,14 +54,14 @@ class Trend(Section):
         """What needs no label, and so is known at once. Each is a table of estimates, by the heading of its chart."""
         brief, column = self.brief, history.column
         data = history.data if history.data.spec.missing == "raise" else history.data.without_labels()
-        sizes = frames.sizes(data).with_columns(lower=None, upper=None, estimate=pl.col("rows"))
+        sizes = brief.headline(frames.sizes(data)).with_columns(lower=None, upper=None, estimate=pl.col("rows"))
         found = {"Rows": sizes}
         known = self.every[column].group_by("model", column).agg(known=pl.first("labelled"))
         shares = sizes.join(known, on=["model", column], how="left", nulls_equal=True, maintain_order="left")
         shares = shares.with_columns(estimate=pl.col("known").fill_null(0) / pl.col("rows"))
         if brief.data.spec.has_labels and (shares["estimate"] < 1).any():
             found["Share labelled"] = shares
-        if brief.can("flag_rate") and "flag_rate" not in brief.featured:
+        if brief.can("flag_rate") and not brief.has_classes and "flag_rate" not in brief.featured:
             found["Flag rate"] = frames.estimates(data, [BUILT_IN["flag_rate"]])
         psi = history.drift.filter(column=SCORE_COLUMN).select("model", column, "psi")
         drift = sizes.join(psi, on=["model", column], how="left", maintain_order="left")
@@ -249,5 +253,8 @@ class Trend(Section):
 
 
 def _columns(brief: Brief) -> list[str]:
-    """The `by` columns that have a value to draw."""
-    return [column for column in brief.data.by if frames.is_placed(brief.data.rows.table[column]).any()]
+    """The `by` columns that have a value to draw, and are not centres."""
+    centres, rows = centre_columns(brief), brief.data.rows.table
+    return [
+        column for column in brief.data.spec.own_by if column not in centres and frames.is_placed(rows[column]).any()
+    ]

@@ -1,0 +1,109 @@
+"""A model in production: the report tells when it broke and why, with labels that are late, partial or absent."""
+
+import re
+import runpy
+import shutil
+
+import polars as pl
+import pytest
+
+import fourfold as ff
+from tests.report.pages import REPORTS, answers, claims, first_screen, payload, predictions, sections, text
+
+DATA = predictions(18_000).with_columns(n=pl.col("id") // 1500 + 1, luck=pl.col("random").shuffle(1))
+DATA = DATA.with_columns(week=pl.format("W{}", "n"))
+N, LOGIT = pl.col("n"), pl.col("logit")
+
+
+def evaluate(score="good", data=DATA, **settings):
+    return ff.evaluate(data, **{"label": "y", "score": score, "by": "week"} | settings)
+
+
+def trend_of(ev):
+    return [(each.verdict, each.claim) for each in answers(ev) if each.anchor == "trend"]
+
+
+def test_a_collapse_comes_first_with_its_date_and_its_segment():
+    ev = evaluate(pl.when(N >= 9, group="b").then("random").otherwise("good"), slices=["group", pl.col("id") % 2])
+    found = first_screen(ev, rules="roc_auc >= 0.75")
+    assert re.fullmatch(r"The model got worse in week W9: ROC AUC fell from 0\.8\d+ to 0\.\d+\.", found[0].claim)
+    assert "has not come back" in found[0].evidence
+    assert "arose where group is b" in found[0].evidence
+    assert [each.anchor for each in found[:3]] == ["trend", "rules", "weak-slices"]
+    assert "holds" not in {each.verdict for each in found}
+
+
+def test_a_spell_that_ended_says_so():
+    first = first_screen(evaluate(pl.when(N.is_between(5, 7)).then("random").otherwise("good")))[0]
+    assert "worse in week W5" in first.claim
+    assert re.search(r"came back to 0\.8\d* in week W8", first.evidence)
+
+
+def test_a_new_mix_is_not_blamed_on_errors():
+    """Group b is always hard, and from week 7 there is much more of it."""
+    data = DATA.with_columns(hard=pl.col("luck") < pl.when(N >= 7).then(0.7).otherwise(0.1))
+    first = first_screen(evaluate(pl.when("hard").then("random").otherwise("good"), data, slices="hard"))[0]
+    assert "A new mix of hard accounts for" in first.evidence
+
+
+def test_neither_a_steady_model_nor_a_better_one_is_faulted():
+    assert trend_of(evaluate()) == [("holds", "The model shows no lasting decline along week.")]
+    better = trend_of(evaluate(pl.when(N < 6).then("random").otherwise("good")))
+    assert "off" not in dict(better)
+    assert "ROC AUC rose" in better[0][1]
+
+
+@pytest.mark.parametrize("missing", ["drop", "estimate"])
+def test_weeks_without_labels_earn_no_tick_and_are_no_recovery(missing):
+    late = DATA.with_columns(pl.when(N < 11).then("y"))
+    ((verdict, claim),) = trend_of(evaluate(data=late, missing=missing))
+    assert (verdict, "too few labels" in claim) == ("unsure", True)
+    report = evaluate(pl.when(N >= 8).then("random").otherwise("good"), late, missing=missing).report()
+    assert "worse in week W8" in claims(report)[0]
+    assert "It has not come back" in text(report, "trend")
+    assert ("assumes that its score means the same" in text(report, "trend")) == (missing == "estimate")
+    assert "Share labelled" in text(report, "trend")
+
+
+def test_periods_are_drawn_in_order_with_rules_and_changes():
+    codes = pl.when(N <= 6).then(202546 + N).otherwise(202594 + N).alias("week")
+    for by, first in (("week", "W1"), (codes, "202547")):
+        report = evaluate(pl.when(N >= 9).then("random").otherwise("good"), by=by).report(rules="recall >= 0.4")
+        columns = next(each["columns"] for each in payload(report)["charts"] if "change" in each["columns"])
+        assert (columns["at"]["levels"][0], len(columns["at"]["levels"])) == (first, 12)
+        assert sorted(set(columns["position"])) == list(range(12)) != columns["position"][::-1]
+        assert set(columns["floor"]) == {None, 0.4}
+
+
+def test_dates_that_can_be_read_two_ways_are_not_searched():
+    ((verdict, claim),) = trend_of(evaluate(by=pl.format("0{}/0{}/2026", N % 3 + 1, 3 - N % 3).alias("day")))
+    assert (verdict, claim) == ("unsure", "There was no search for changes along day.")
+
+
+@pytest.mark.parametrize("settings", [{"label": None}, {"missing": "estimate"}])
+def test_a_report_without_labels(settings):
+    data = DATA.with_columns(y=pl.lit(None, pl.Boolean), p=ff.sigmoid(LOGIT + 1.5 * (N >= 9)))
+    report = evaluate({"p": "p", "rule": pl.col("good") > 0.5}, data, slices="group", **settings).report()
+    assert sections(report) == ["summary", "explorer", "models", "subgroups", "trend", "methods"]
+    assert "p saw a change in week W9: flag rate rose" in claims(report)[0]
+    assert "p has scores that drifted in week W9." in claims(report)
+    assert f"{(data['p'] >= 0.5).sum():,} of 18,000 rows flagged." in text(report, "explorer")
+    assert not re.search(r"Recall|Precision|false alarms \w|pos\.|There are no positives", text(report, "summary"))
+    assert set(payload(report)["sliders"]["0"]["texts"][0]) == {"rule", "alerts", "flag_rate"}
+
+
+def test_a_review_queue_has_estimated_counts_and_flags_alone_have_none():
+    flagged = pl.col("good") >= 0.5
+    queue = DATA.with_columns(pl.when(flagged | (pl.col("luck") < 0.2)).then("y"))
+    (slider,) = payload(evaluate(data=queue, by=(), missing="estimate").report())["sliders"].values()
+    assert int(slider["positives"].replace(",", "")) == pytest.approx(DATA["y"].sum(), rel=0.05)
+    report = evaluate(data=DATA.with_columns(pl.when(flagged).then("y")), missing="estimate", slices="group").report()
+    assert "ranking" not in sections(report)
+    assert any("what it misses is not known" in claim for claim in claims(report))
+
+
+def test_the_fraud_example_tells_when_and_why(tmp_path):
+    runpy.run_path(shutil.copy(REPORTS / "fraud/fraud.py", tmp_path))
+    report = ff.Report("", (tmp_path / "report.html").read_text("utf-8"))
+    assert claims(report)[0].startswith("The model got worse in week 2026-W16")
+    assert "arose where channel is app" in text(report, "summary")
