@@ -319,7 +319,8 @@ def test_markdown_has_the_findings_and_tables_and_no_markup_of_the_users(tmp_pat
     report = hostile().report(tmp_path / "r.md", title=title, rules="recall > 0.99")
     written = (tmp_path / "r.md").read_text("utf-8")
     page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(written)
-    assert set(re.findall(r"<(\w+)", page)) == {*["h2", "h3", "p", "ul", "li", "strong", "table", "thead", "tbody", "tr", "th", "td"]}
+    tags = {"h2", "h3", "p", "ul", "li", "strong", "table", "thead", "tbody", "tr", "th", "td"}
+    assert set(re.findall(r"<(\w+)", page)) == tags
     shown = html.unescape(page)
     assert not re.search(r"[@#]\w|://", shown)
     for each in (title, HOSTILE[1], HOSTILE[2], *claims(report), "The rule fails."):

@@ -1,6 +1,6 @@
 """What happened along one ordered `by` column: lasting changes, why they came, and drift."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -48,13 +48,16 @@ def _share(metric: str, before: float, after: float) -> float:
 
 
 class History:
-    def __init__(self, brief: Brief, column: str) -> None:
+    def __init__(self, brief: Brief, column: str, values: pl.Series) -> None:
         self.brief, self.column, self.name = brief, column, brief.data.by_names[column]
-        self.order = periods(brief.data.rows.table[column], self.name)
+        self.order = periods(values, self.name)
         self.has_periods = self.order.is_ordered and len(self.order.values) > 1
         # Changes and drift each take half.
         self.risk = brief.risk / 2 / len(brief.data.spec.own_by)
         self.data, self.remarks = listening(brief.data.view(by=[column]))
+        # Drift and explanations read the column by its name, which could be any text. These know it by ours.
+        inputs = {**self.data.spec.inputs, column: replace(self.data.spec.inputs[column], name=column)}
+        self._renamed = replace(self.data, spec=replace(self.data.spec, inputs=inputs))
 
     def _placed(self, table: pl.DataFrame, column: str) -> pl.DataFrame:
         """With each period's `place` in time, and its name as `at`."""
@@ -76,7 +79,7 @@ class History:
         """Of the score and the sliced columns, against the first period."""
         spec = self.data.spec
         fields = {spec.inputs[key].name: spec.inputs[key].expr for keys in spec.slices.values() for key in keys}
-        table = frames.held(drift_table, self.data, [] if spec.is_tally else list(fields.values()), None, 10)
+        table = frames.held(drift_table, self._renamed, [] if spec.is_tally else list(fields.values()), None, 10)
         if self.brief.has_classes:
             # The class whose score has moved most speaks for them all.
             table = table.filter(
@@ -104,8 +107,8 @@ class History:
         metric, values = self.brief.named[spell.first["metric"]], self.order.values
         if self.brief.has_classes or not self.brief.data.sliced or not is_rate_or_loss(metric):
             return None
-        data = self.data.view(slices=self.brief.data.sliced)
-        before = pl.col(self.name).is_in(values[: spell.first["place"]].implode())
+        data = self._renamed.view(slices=self.brief.data.sliced)
+        before = pl.col(self.column).is_in(values[: spell.first["place"]].implode())
         end = spell.steps[-1]["place"] if spell.has_ended else len(values)
         parts = self._placed(frames.held(explain_table, data, metric, before).filter(model=model), self.column)
         sums = parts.filter(pl.col("place") < end).group_by("slice", "segment", maintain_order=True)

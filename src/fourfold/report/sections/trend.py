@@ -42,7 +42,7 @@ class Trend(Section):
         }
         series = len(self.every) * (len(brief.metrics) + 4) * len(brief.models)
         self.most = max(2, min(_MOST_VALUES, _MOST_POINTS // series))
-        self.histories = {column: History(brief, column) for column in self.every}
+        self.histories = {column: History(brief, column, table[column]) for column, table in self.every.items()}
         self.context = {column: self._context(each) for column, each in self.histories.items() if each.has_periods}
         self.causes = {
             (column, model): self._cause(self.histories[column], model)
