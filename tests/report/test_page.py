@@ -128,7 +128,7 @@ def test_a_page_that_would_be_too_large_drops_segments(monkeypatch):
 
 def test_a_page_that_cannot_fit_ends_with_every_section_at_its_least(monkeypatch):
     monkeypatch.setattr("fourfold.report.page.MOST_BYTES", 0)
-    ev = ff.evaluate(DATA, label="y", score=pl.col("good") > 0.5, slices="group", by=pl.col("id") // 10)
+    ev = ff.evaluate(DATA, label="y", score=pl.col("good") > 0.5, slices="group", by=(pl.col("id") // 10).alias("day"))
     shown = text(ev.report())
     assert "1 further slice did not fit" in shown
     assert "Showing 15 of 60 values" in shown
@@ -251,7 +251,7 @@ def test_a_tally_has_no_paired_section_and_says_when_it_is_approximate(digits):
 
 
 def test_a_long_trend_is_cut_and_says_so():
-    report = ff.evaluate(predictions(5000), label="y", score="good", by=pl.col("id") // 5).report()
+    report = ff.evaluate(predictions(5000), label="y", score="good", by=(pl.col("id") // 5).alias("day")).report()
     assert len(report.html.encode()) <= 3_000_000
     assert "Showing 400 of 1,000 values" in text(report, "trend")
 

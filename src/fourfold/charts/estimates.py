@@ -71,7 +71,7 @@ def trend(table: pl.DataFrame, canvas: Canvas, title: str | None, along: str, ze
     dots = _dots(
         base.encode(y, tooltip=tooltips(model=None, at=None, **_TIPS)), table, canvas, 48 if len(names) <= 40 else 14
     )
-    layers = [interval, *_marked(base, table, color), *lines, *dots]
+    layers = [*[interval] * bool(table["lower"].count()), *_marked(base, table, color), *lines, *dots]
     return canvas.finish(layers, table.drop("is_ordered"), columns=2, width=_WIDTH, height=220)
 
 
@@ -81,11 +81,13 @@ def _lines(base: alt.Chart, table: pl.DataFrame, canvas: Canvas) -> list[alt.Cha
     if not table["is_estimated"].any():
         return [solid]
     dotted = base.mark_line(strokeWidth=2, strokeDash=[2, 3], aria=False).encode(color=canvas.color(table))
+    if table["is_estimated"].all():
+        return [dotted]
     return [dotted, solid.transform_calculate(estimate="datum.is_estimated ? null : datum.estimate")]
 
 
 def _marked(base: alt.Chart, table: pl.DataFrame, color: alt.Color) -> Iterator[alt.Chart]:
-    for bound in (name for name in ("floor", "ceiling") if name in table.columns):
+    for bound in (name for name in ("floor", "ceiling") if name in table.columns and table[name].count()):
         once = alt.Chart().transform_filter(f"isValid(datum.{bound})").transform_aggregate(groupby=[bound], n="count()")
         yield once.mark_rule(**dashed() | {"color": RULE_COLOR, "strokeWidth": 1.5}).encode(y=f"{bound}:Q")
         label = once.mark_text(text="rule", color=RULE_COLOR, align="left", x=2, dy=-7, fontSize=11, aria=False)

@@ -19,7 +19,10 @@ from fourfold.report.tables import Row
 _FEWEST_CENTRES, _MOST_DRAWN, _FEWEST_DRAWN = 3, 40, 10
 # A centre that loses less than this share of the pooled skill does about as well as the rest.
 _NOTABLE_LOSS = 0.2
-_OF_TIME = re.compile(r"time|date|year|quarter|month|week|wk|day|hour|period|epoch|step|version", re.IGNORECASE)
+_OF_TIME = re.compile(
+    r"time|date|year|quarter|month|week|wk|day|hour|period|epoch|step|version|batch|release|cohort|yy|^t$",
+    re.IGNORECASE,
+)
 
 
 def centre_columns(brief: Brief) -> list[str]:

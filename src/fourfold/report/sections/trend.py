@@ -156,10 +156,12 @@ class Trend(Section):
         )
         if inputs.height:
             evidence += f" So does the mix of {' and '.join(map(visible, distinct(inputs, 'column')[:3]))}."
-        # Where labels have come, they tell whether the drift did harm.
-        sizes = self.every[history.column].filter(model=model)
-        labelled = sizes.filter(pl.col("labelled") >= frames.FEWEST_ROWS)[history.column]
-        is_unchecked = last[history.column] not in labelled
+        # Where labels have come since the latest drift began, they tell whether it did harm.
+        latest = scores.filter(
+            (pl.col("place").diff() != 1).fill_null(True).cum_sum().rank("dense", descending=True) == 1
+        )
+        labelled = self.every[history.column].filter(pl.col("labelled") >= frames.FEWEST_ROWS, model=model)
+        is_unchecked = latest.join(labelled, on=history.column, how="semi").is_empty()
         evidence += " There are too few labels to tell whether that does harm." * is_unchecked
         claim = f"{self.brief.subject(model)} has scores that drifted in {self._when(history, first)}."
         # It ranks below any change that labels show.
@@ -224,7 +226,8 @@ class Trend(Section):
     @staticmethod
     def largest(parts: pl.DataFrame) -> list[Row]:
         size = pl.col("mix").abs() + pl.col("within").abs()
-        return parts.sort(size, descending=True, maintain_order=True).head(_MOST_PARTS).to_dicts()
+        kept = parts.sort(size, descending=True, maintain_order=True).head(_MOST_PARTS)
+        return pl.concat(kept.partition_by("slice")).to_dicts()
 
     def chart(self, gallery: Gallery, column: str) -> int:
         history, table = self.histories[column], self._with_rules(self.shown(column))
