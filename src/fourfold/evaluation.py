@@ -307,13 +307,23 @@ class Evaluation(Generic[FrameT]):
         rules: Rules = (),
         reference: str | None = None,
         against: Mapping[Any, object] | None = None,
+        baseline: str | None = None,
+        min_rows: int = 0,
         focus: object = None,
     ) -> "Report":
-        """Build the report, which shows in a notebook. With `path`, also write it as one HTML file."""
+        """Build the report, which shows in a notebook. With `path`, also write it: one HTML file, or Markdown for .md."""
         from fourfold.report.reporting import build_report
 
         report = build_report(
-            self._data, title=title, metrics=metrics, rules=rules, reference=reference, against=against, focus=focus
+            self._data,
+            title=title,
+            metrics=metrics,
+            rules=rules,
+            reference=reference,
+            against=against,
+            baseline=baseline,
+            min_rows=min_rows,
+            focus=focus,
         )
         if path is not None:
             report.save(path)

@@ -89,7 +89,7 @@ def _lines(base: alt.Chart, table: pl.DataFrame, canvas: Canvas) -> list[alt.Cha
 def _marked(base: alt.Chart, table: pl.DataFrame, color: alt.Color) -> Iterator[alt.Chart]:
     for bound in (name for name in ("floor", "ceiling") if name in table.columns and table[name].count()):
         once = alt.Chart().transform_filter(f"isValid(datum.{bound})").transform_aggregate(groupby=[bound], n="count()")
-        yield once.mark_rule(**dashed() | {"color": RULE_COLOR, "strokeWidth": 1.5}).encode(y=f"{bound}:Q")
+        yield once.mark_rule(color=RULE_COLOR, strokeWidth=1.5, strokeDash=[4, 4], aria=False).encode(y=f"{bound}:Q")
         label = once.mark_text(text="rule", color=RULE_COLOR, align="left", x=2, dy=-7, fontSize=11, aria=False)
         yield label.encode(y=f"{bound}:Q")
     if "change" in table.columns:

@@ -77,7 +77,7 @@ class Calibration(Section):
         if not any(row["metric"] == "observed_expected" for row in sure):
             return Answer(model, "unsure", unsure, f"{evidence} {TOO_FEW}".strip())
         bins = self._bins(model, self.brief.bins)
-        size = min(bins["misplaced"].sum(), 1)
+        size = min(float(bins["misplaced"].sum()), 1)
         suspect = [row for row in sure if _is_off(row)]
         faults = [row for row in suspect if _is_off(self._strict(model, row["metric"]))]
         if faults:

@@ -144,6 +144,7 @@ def preamble(brief: Brief) -> Iterator[str]:
         facts.append(f"positives: {span(brief.estimates['positives'])}")
     facts += [f"flagged when: {rule}" + f" ({remark})" * bool(remark)]
     facts += [f"{role}: {visible(name)}" for role in ("weight", "cluster") if (name := spec.name(role))]
+    facts += [f"weighted to a prevalence of {percent(spec.prevalence)}"] * (spec.prevalence is not None)
     yield "; ".join(facts + [f"rows dropped for missing values: {dropped:,}"] * bool(dropped)) + "."
     if averaging := Summary(brief).averaging():
         yield averaging
