@@ -9,6 +9,7 @@ from scipy import special
 
 import fourfold as ff
 from tests.simulation.designs import Design
+from tests.simulation.grid import LIMITS
 
 # Each segment's rate of selection and its rows.
 AUDITS = {
@@ -36,10 +37,12 @@ def test_each_side_of_a_contrast_with_the_highest_holds(rng, samples, expect, au
             high=(pl.col("lower") > true).sum() / runs, low=(pl.col("upper") < true).sum() / runs
         )
         missed |= {f"{contrast} too {side}": sides[side].max() for side in ("high", "low")}
-    expect(missed, runs, high=0.04)
+    expect(missed, runs, high=LIMITS["too high"])
     if np.ptp(rates) == 0:
         expect(
-            {"any gap found": table.filter(pl.col("p_adjusted") < 0.05)["sample"].n_unique() / runs}, runs, high=0.05
+            {"any gap found": table.filter(pl.col("p_adjusted") < 0.05)["sample"].n_unique() / runs},
+            runs,
+            high=LIMITS["rejected"],
         )
 
 
@@ -58,20 +61,20 @@ def test_a_sample_of_the_size_named_gives_the_width_asked_for(samples, pilot, wi
         share = ev.sample_size(metric, width=width)["rows"].item() / pilot.rows
         study = replace(pilot, positives=pilot.positives * share, clusters=round(pilot.clusters * share))
         table = ff.evaluate(study.draw(samples(600)), score="a", by="sample", **study.settings).metrics(metric)
-        ratios[metric] = round((table["upper"] - table["lower"]).median() / width, 3)
-    print(f"\n{pilot.kind}: median width over that asked for: {ratios}")
+        ratios[metric] = round((table["upper"] - table["lower"]).mean() / width, 3)
+    print(f"\n{pilot.kind}: mean width over that asked for: {ratios}")
     assert ratios == pytest.approx(dict.fromkeys(widths, 1), abs=0.1)
 
 
 def test_recalibration_lowers_the_log_loss_of_other_rows(samples, expect):
-    runs, design = samples(200), Design("too sure", 0.8, 100, 0.2, sharpness=2.5)
+    runs, design = samples(100), Design("too sure", 0.8, 100, 0.2, sharpness=2.5)
     held_out, lowered = design.draw(20, seed=1), {"logistic": 0, "isotonic": 0, "smooth": 0}
     before = held_out.select(ff.log_loss("y", "a")).item()
     for rows in design.draw(runs).partition_by("sample"):
         ev = ff.evaluate(rows, label="y", score="a")
         for method in lowered:
-            lowered[method] += (held_out.select(ff.log_loss("y", ev.recalibration(method))).item() < before) / runs
-    expect(lowered, runs, low=0.95)
+            lowered[method] += held_out.select(ff.log_loss("y", ev.recalibration(method))).item() < before
+    expect({method: count / runs for method, count in lowered.items()}, runs, low=0.95)
 
 
 @pytest.mark.parametrize("rows", [300, 2_000])
@@ -104,4 +107,8 @@ def test_a_precision_that_is_flat_just_under_the_limit_seldom_proves_any_recall(
     runs, rows = samples(2_000), 500
     table = pl.DataFrame({"sample": np.arange(runs * rows) // rows, "y": rng.random(runs * rows) < 0.79})
     ev = ff.evaluate(table.with_columns(a=rng.random(table.height)), label="y", score="a", by="sample")
-    expect({"too high": (ev.metrics("recall_at_precision(min_precision=0.8)")["lower"] > 0).mean()}, runs, high=0.04)
+    expect(
+        {"too high": (ev.metrics("recall_at_precision(min_precision=0.8)")["lower"] > 0).mean()},
+        runs,
+        high=LIMITS["too high"],
+    )

@@ -32,8 +32,7 @@ class ConstrainedEstimate(RankingEstimate):
     def _bounds(self, z: Floats) -> Bounds:
         envelope, bounds = Envelope.of(self.sample), [self.value, self.value]
         by_precision = self.definition.constrained_by == "prevalence"
-        # The best of many thresholds gives chance several tries at lifting it, so the worst curves get half the risk.
-        worst = envelope.curves(deviate(scipy.special.ndtr(-z) / 2), 0, by_precision)
+        worst = envelope.curves(deviate(scipy.special.ndtr(-z) / self.definition.tries), 0, by_precision)
         for side, recall, fpr, prevalence in chain(worst, envelope.curves(z, 1, by_precision)):
             curve = {"tp": recall * prevalence, "fp": fpr * (1 - prevalence), "positives": prevalence}
             found = self._values(pl.DataFrame({"group": envelope.group, **curve, "negatives": 1 - prevalence}))

@@ -199,7 +199,7 @@ class CountEstimate(MetricEstimate):
         """With a row or two between a formula and infinity, their number says little of the value."""
         poles = [cells for cells in fatal_gaps(self.metric).values() if cells.sum() == 1 and not as_share(self.metric)]
         fewest = np.min([self.cells.count[cells][0] for cells in poles], axis=0, initial=np.inf)
-        return np.where(fewest < _NEAR_A_POLE, np.nan_to_num((self.value / fewest) ** 2), 0)
+        return np.where(fewest < _NEAR_A_POLE, np.nan_to_num((2 * self.value / fewest) ** 2), 0)
 
     def flips(self) -> Floats:
         return proportions.flips(self.cells, self.metric)

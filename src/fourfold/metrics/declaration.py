@@ -99,6 +99,8 @@ class Definition:
     # The metric is the best of one rate among the thresholds that keep another within a limit. The limit, or the
     # rate, depends on the "prevalence"; or on the "classes" each by itself.
     constrained_by: Literal["prevalence", "classes"] | None = None
+    # The best of many thresholds gives chance so many tries at lifting it; the more, the flatter the limited rate.
+    tries: float = 2
     # The metric takes `k` or `share`, and with `value` reads that of these rows.
     top_of: Literal["positives", "rows"] | None = None
     # The metric is 1 less this loss over that of the best constant.

@@ -173,7 +173,7 @@ def _reaches(rate: pl.Expr, least: float) -> pl.Expr:
     return (rate >= least * (1 - 1e-12)) & rate.is_not_nan()
 
 
-@declare_ranking(checks={"min_precision": _RATE}, constrained_by="prevalence")
+@declare_ranking(checks={"min_precision": _RATE}, constrained_by="prevalence", tries=5)
 def recall_at_precision(s: Steps, *, min_precision: float, **_: Unpack[Options]) -> pl.Expr:
     """Highest recall among thresholds whose precision is at least `min_precision`. Zero if there is none.
 
