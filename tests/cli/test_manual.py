@@ -1,11 +1,15 @@
 """The commands in the manual print what it shows, and it names every flag."""
 
 import re
+import shutil
+import subprocess
 
 import pytest
+import yaml
 
 from fourfold.cli.commands import app
 from tests.cli.command import ROOT, run
+from tests.support import example
 
 MANUAL = (ROOT / "docs/command-line.md").read_text("utf-8")
 SESSIONS = re.findall(r"(?s)```console\n\$ fourfold (.*?)\n(.*?)```", MANUAL.replace("\\\n", ""))
@@ -26,3 +30,18 @@ def test_every_example_is_run():
 def test_every_flag_is_named(command):
     flags = set(re.findall(r"--[a-z-]+", run(command, "--help").out)) - {"--inclusive"}
     assert flags <= set(re.findall(r"--[a-z-]+", MANUAL))
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="the job is written for bash")
+@pytest.mark.parametrize(("candidate", "code"), [("p_hgb", 0), ("p_logistic", 1)])
+def test_the_ci_job_gates_and_leaves_markdown_to_post(candidate, code, tmp_path, monkeypatch):
+    steps = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", MANUAL)[1])["jobs"]["gate"]["steps"]
+    (script,) = [step["run"] for step in steps if "fourfold check" in step.get("run", "")]
+    # The shell only expands the words, and the commands run here.
+    shown = subprocess.check_output(["bash", "-c", 'fourfold() { printf "%q " "$@"; echo; }\n' + script], text=True)
+    production = "p_logistic" if candidate == "p_hgb" else "p_hgb"
+    columns = {"y": "income_over_50k", "production": production, "candidate": candidate, "region": "sex"}
+    example("income").head(3000).select(**columns).write_csv(tmp_path / "predictions.csv")
+    monkeypatch.chdir(tmp_path)
+    assert [run(line).code for line in shown.splitlines()] == [0, code]
+    assert ("| fail |" in (tmp_path / "gate.md").read_text("utf-8")) == bool(code)

@@ -64,6 +64,10 @@ CASES = {
         {"by": ()},
         lambda ev: ev.weak_slices(["amount", "region"], metric=COST),
     ),
+    "gaps --slice n --metric flag_rate --reference highest --contrast ratio": (
+        {"by": (), "slices": "n"},
+        lambda ev: ev.gaps("flag_rate", reference="highest", contrast="ratio"),
+    ),
     "confusion": ({"by": ()}, lambda ev: ev.confusion_matrix()),
     "calibration --bins 0,0.1,1": ({"by": ()}, lambda ev: ev.calibration([0, 0.1, 1])),
     "calibration --bins 3 --strategy quantile": ({"by": ()}, lambda ev: ev.calibration(3, strategy="quantile")),
@@ -115,6 +119,28 @@ def test_a_report_in_markdown_sets_segments_against_the_one_named(tmp_path):
     assert run("report", FLAGS, "--slice region --against region=east -o", tmp_path / "a.md", stdin=CSV).code == 0
     expected = evaluate(ROWS, by=(), slices="region").report(tmp_path / "b.md", against={"region": "east"})
     assert (tmp_path / "a.md").read_text("utf-8") == expected.markdown
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"),
+    [
+        ("--require 'roc_auc >= 0.6'", 3),
+        ("--require 'roc_auc >= 0.6' --min-rows 30", 0),
+        ("--require 'roc_auc >= 0.99' --min-rows 30", 1),
+        ("--require 'roc_auc >= 0.6' --min-rows 9999", 3),
+        ("--require 'roc_auc >= 0.6' --require 'ratio(flag_rate) >= 0.1' --min-rows 1000", 3),
+        ("--require 'rows >= 30'", 1),
+        ("--score old --baseline old --require 'roc_auc >= 0.6' --require 'change(roc_auc) > 0' --min-rows 30", 0),
+        ("--score old --require 'change(roc_auc) > 0' --min-rows 30", 1),
+    ],
+)
+def test_the_exit_code_with_a_segment_of_one_row(flags, code):
+    assert (
+        run(
+            "check", FLAGS, "--slice region --define 'old = 1 - s'", flags, stdin=CSV + b"true,0.5,W1,north,1,1,1\n"
+        ).code
+        == code
+    )
 
 
 def test_no_change_is_said():

@@ -90,9 +90,13 @@ WOBBLING = {
 }
 
 
-def chosen(name, request):
-    if request.config.getoption("--quick") and name != "all at once":
+def only_in_full(request, is_quick_too=False):
+    if request.config.getoption("--quick") and not is_quick_too:
         pytest.skip("only in the full run")
+
+
+def chosen(name, request):
+    only_in_full(request, name == "all at once")
     return (STEADY | WOBBLING)[name]
 
 
@@ -106,7 +110,8 @@ def test_changes_is_silent_in_steady_runs(name, request, rng, samples, expect):
 
 
 @pytest.mark.parametrize("labelled", [(0.25, 0.25), (0.9, 0.15)], ids=["a sample", "a review queue"])
-def test_changes_with_estimated_labels(labelled, rng, samples, expect):
+def test_changes_with_estimated_labels(labelled, request, rng, samples, expect):
+    only_in_full(request)
     runs, metrics = samples(200), ["roc_auc", "precision", "recall"]
     steady = Stream([1000] * 6 + [2000] * 4, labelled=labelled)
     expect({"steady": steady.changes(rng, runs, metrics)["run"].n_unique() / runs}, runs, high=0.06)

@@ -7,16 +7,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
+from statistics import NormalDist
 from typing import Self
 
 import numpy as np
 import scipy
 
 from fourfold.data.sample import Floats, Indices
-from fourfold.inference.intervals import critical, deviate, two_sided_p, wilson
+from fourfold.inference.intervals import critical, two_sided_p, wilson
 
 # The deviate of the intervals from which the periods' precision is read.
-USUAL = deviate(0.025)
+USUAL = np.asarray(NormalDist().inv_cdf(0.975))
 # How the false alarms are shared between a step, a slide, and a spell that ended.
 _STEP, _SLIDE, _SPELL = 0.75, 0.125, 0.125
 # A spell lasts at least two periods. In a long series only so many of its possible ends are tried.

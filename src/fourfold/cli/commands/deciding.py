@@ -4,8 +4,21 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from fourfold.cli.commands.shared import DECIDING, NO_FLAGS, Confident, Metrics, Rules, app, example, option, show
+from fourfold.cli.commands.shared import (
+    DECIDING,
+    NO_FLAGS,
+    Baseline,
+    Confident,
+    Metrics,
+    MinRows,
+    Rules,
+    app,
+    example,
+    option,
+    show,
+)
 from fourfold.cli.flags import Files, Flags, Format, numbers
+from fourfold.cli.terminal import tell
 from fourfold.cli.wording import calling
 from fourfold.errors import InputError
 
@@ -27,20 +40,27 @@ def check(
     require: Rules,
     confident: Confident = False,
     reference: Annotated[str | None, option("MODEL", "Bound each model's difference from this one.")] = None,
+    baseline: Baseline = None,
+    min_rows: MinRows = 0,
     format: Format = "table",
 ) -> int:
     """Gate a pipeline on rules, by the exit code."""
     # More decimals, so that a near miss does not read as the bound itself.
     table = show(
-        lambda ev: ev.check(require, confident=confident, reference=reference),
+        lambda ev: ev.check(require, confident=confident, reference=reference, baseline=baseline, min_rows=min_rows),
         files,
         flags,
         format,
         require,
         decimals=6,
     )
-    verdicts = set(table["verdict"])
-    return 1 if "fail" in verdicts else 0 if verdicts == {"pass"} else 3
+    if "fail" in table["verdict"]:
+        return 1
+    # A rule that was skipped everywhere has not been met anywhere.
+    passed = table.filter(verdict="pass").select("model", "rule").unique()
+    if unmet := table.filter(verdict="skipped").join(passed, ["model", "rule"], "anti")["rule"].to_list():
+        tell("Note:", f"{unmet[0]!r} is met nowhere: --min-rows {min_rows} leaves nothing to pass.")
+    return 3 if unmet or passed.is_empty() or "undecided" in table["verdict"] else 0
 
 
 @app.command(group=DECIDING, sort_key=2, help_epilogue=example("threshold", '--score p --minimize "cost(fp=1, fn=20)"'))

@@ -1,6 +1,8 @@
 """The commands that set the segments of a slice against each other."""
 
-from typing import Annotated
+from typing import Annotated, Any, Literal
+
+from cyclopts import Parameter
 
 from fourfold.cli.commands.shared import NO_FLAGS, SEGMENTS, Fdr, Metrics, app, count, example, option, show
 from fourfold.cli.flags import Files, Flags, Format, segments, slices
@@ -14,13 +16,17 @@ def gaps(
     flags: Flags = NO_FLAGS,
     metric: Metrics = (),
     reference: Annotated[
-        tuple[str, ...], option("SLICE=SEGMENT", "What to set segments against. Repeatable. Default: the rest.")
+        tuple[str, ...],
+        option("SLICE=SEGMENT", "What to set segments against, or `highest`. Repeatable. Default: the rest."),
     ] = (),
+    contrast: Annotated[
+        Literal["difference", "ratio"], Parameter(help="What the interval bounds.", show_default=True)
+    ] = "difference",
     format: Format = "table",
 ) -> None:
-    """Print each segment's difference from the rest, or from one segment."""
-    against = segments(reference, "--reference")
-    show(lambda ev: ev.gaps(metric or None, reference=against), files, flags, format, metric)
+    """Print each segment's gap from the rest, from the highest or from one."""
+    against: Any = "highest" if reference == ("highest",) else segments(reference, "--reference")
+    show(lambda ev: ev.gaps(metric or None, reference=against, contrast=contrast), files, flags, format, metric)
 
 
 @app.command(group=SEGMENTS, sort_key=2, help_epilogue=example("fairness", "--score p --slice sex --slice race"))

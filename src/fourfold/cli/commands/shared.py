@@ -57,6 +57,8 @@ def count(help: str) -> Parameter:
 
 Resamples = Annotated[int | None, count("The number of resamples for --interval bootstrap.")]
 Fdr = Annotated[float, option("NUMBER", "The false discovery rate to hold. Default: 0.05.")]
+Baseline = Annotated[str | None, option("MODEL", "What change(...) in a rule is measured from. Default: the first.")]
+MinRows = Annotated[int, count("Skip the rules for segments with fewer rows.")]
 Seed = Annotated[int | None, count("The random seed for --interval bootstrap.")]
 
 
