@@ -68,6 +68,7 @@ CASES = {
         {"by": (), "slices": "n"},
         lambda ev: ev.gaps("flag_rate", reference="highest", contrast="ratio"),
     ),
+    "metrics --prevalence 0.01": ({"by": (), "prevalence": 0.01}, lambda ev: ev.metrics()),
     "confusion": ({"by": ()}, lambda ev: ev.confusion_matrix()),
     "calibration --bins 0,0.1,1": ({"by": ()}, lambda ev: ev.calibration([0, 0.1, 1])),
     "calibration --bins 3 --strategy quantile": ({"by": ()}, lambda ev: ev.calibration(3, strategy="quantile")),

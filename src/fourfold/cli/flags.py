@@ -95,6 +95,8 @@ class Flags:
         Whether a score equal to the threshold is flagged. By default it is.
     missing
         Refuse rows that lack a label, score or weight; drop them; or estimate a missing label from the score.
+    prevalence
+        If the classes were sampled apart, the share of positives in the population.
     level
         The confidence level of intervals.
     encoding
@@ -132,6 +134,7 @@ class Flags:
     threshold: Annotated[tuple[str, ...], Parameter(group=_MEANING, metavar="NUMBER")] = ()
     inclusive: Annotated[bool, Parameter(group=_MEANING, negative="--no-inclusive")] = True
     missing: Annotated[Literal["raise", "drop", "estimate"], Parameter(group=_MEANING, show_default=True)] = "raise"
+    prevalence: Annotated[float | None, Parameter(group=_MEANING, metavar="NUMBER")] = None
     level: Annotated[float, Parameter(group=_MEANING, metavar="NUMBER", show_default=True)] = 0.95
     encoding: Annotated[str, Parameter(group=_FILES, metavar="NAME")] = "utf-8"
     sheet: Annotated[str | None, Parameter(group=_FILES, metavar="NAME")] = None

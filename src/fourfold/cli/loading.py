@@ -37,7 +37,8 @@ def load(
             table = scan.collect()
     _tell_of_dropped_rows(table, flags)
     _tell_of_lookalike_groups(table, flags)
-    return worded(ff.evaluate(table, **roles(flags), fold=folds(flags), level=flags.level), COMMAND)
+    own: dict[str, Any] = {"fold": folds(flags), "prevalence": flags.prevalence, "level": flags.level}
+    return worded(ff.evaluate(table, **roles(flags), **own), COMMAND)
 
 
 def read_table(
@@ -99,8 +100,8 @@ def roles(flags: Flags) -> dict[str, Any]:
 def tallied(files: Sequence[str], flags: Flags, digits: int | None) -> pl.DataFrame:
     if tally_files(files):
         raise InputError("These files are tallies already. The other commands merge as many as you name.")
-    for flag, value in {"--fold": flags.fold, "--classes": flags.classes}.items():
-        if value:
+    for flag, value in {"--fold": flags.fold, "--classes": flags.classes, "--prevalence": flags.prevalence}.items():
+        if value not in (None, ()):
             raise InputError(
                 f"{flag} needs the rows, which a tally does not keep. Give the rows to the other commands."
             )
