@@ -76,6 +76,16 @@ def test_frequencies_are_copies_and_weights_move_only_the_shares():
     assert (weighted["noise_floor"] > 2 * copied["noise_floor"]).all()
 
 
+def test_only_the_ratios_of_the_weights_matter():
+    assert_frame_equal(evaluate(ROWS, weight=pl.col("w") * 1e-200).drift(), evaluate(ROWS, weight="w").drift())
+
+
+def test_a_stated_prevalence_weighs_the_classes():
+    weight = pl.when("y").then(0.01).otherwise(0.99) / pl.len().over("week", "y")
+    expected = evaluate(ROWS, weight=weight).drift()["psi"].to_list()
+    assert evaluate(ROWS, prevalence=0.01).drift()["psi"].to_list() == close(expected)
+
+
 def test_copies_in_a_cluster_are_no_evidence():
     rows = weeks(4, broken_from=9).with_row_index("id")
     single, clustered = evaluate(rows).drift(), evaluate(pl.concat([rows] * 20), cluster="id").drift()

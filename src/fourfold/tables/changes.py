@@ -66,7 +66,7 @@ def changes_table(data: Dataset, listed: object, over: str | None, fdr: float) -
                 rows = pl.DataFrame([row for course, row in found if course.sample is batch.sample], inside)
                 yield batch.sample, rows.with_columns(since=batch.sample.keys[time].gather(rows["at"]))
 
-    whole = replace(with_options(data, metrics).with_unlabelled(), may_rescale=False)
+    whole = with_options(data, metrics).with_unlabelled()
     return table(whole, columns, compute, summed(metrics, ANALYTIC_OR_BOOTSTRAP, 2), over=time)
 
 

@@ -11,6 +11,7 @@ import scipy
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import families
 from fourfold.data.sample import GROUP, Floats, Indices, Mask, Memo, Sample, floats, nullable
+from fourfold.data.weights import has_light_rows, rescaled
 from fourfold.errors import refusal, say
 from fourfold.inference.notes import Note
 from fourfold.inference.stability import Histograms, Stability
@@ -54,6 +55,9 @@ def drift_table(data: Dataset, columns: object, chosen: pl.Expr | None, bins: in
 
 
 def _without_label(data: Dataset) -> Dataset:
+    """So that the rows which lack one count too. A stated prevalence weighs each row by its label, and so needs it."""
+    if data.spec.prevalence is not None:
+        return data
     data = data.without_labels()
     if not data.spec.classes:
         return data
@@ -64,6 +68,9 @@ def _without_label(data: Dataset) -> Dataset:
 
 def _drifts(data: Dataset, sample: Sample, names: Mapping[str, str], reference: Reference, bins: int) -> pl.DataFrame:
     is_held, notes = reference.among(data, sample)
+    if has_light_rows(sample.rows):
+        # All by one factor, which keeps the periods of a reference in proportion.
+        sample = sample.with_rows(rescaled(sample.rows, []))
     groups = _Groups(sample, families(sample, data.spec.own_by), is_held)
     lost, rows = sample.lost_rows, []
     notes.append((lost > 0, say("It leaves out {lost:,.0f} of the rows, for a missing value.", lost=lost)))

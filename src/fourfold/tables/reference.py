@@ -13,7 +13,6 @@ from fourfold.data.periods import Periods, periods
 from fourfold.data.sample import Floats, Indices, Mask, Sample
 from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inference.notes import Note
-from fourfold.inputs.columns import as_expr
 from fourfold.tables.plan import Frame
 
 
@@ -100,7 +99,8 @@ def _names(data: Dataset) -> dict[str, str]:
 def in_order(result: Frame, data: Dataset) -> Frame:
     """With each model's periods in time's order."""
     names = _names(data).values()
-    places = [as_expr(name, "by").map_batches(partial(_places, name), pl.UInt32) for name in names]
+    index = result.collect_schema().names().index
+    places = [pl.nth(index(name)).alias("at").map_batches(partial(_places, name), pl.UInt32) for name in names]
     owner = pl.struct("model", *(name for name in data.by_names.values() if name not in names))
     return result.sort(owner.rle_id(), *places, nulls_last=True, maintain_order=True)
 

@@ -45,7 +45,7 @@ def drift(
     """Print how far the score and other columns have moved. Needs no label."""
     from fourfold.cli.loading import group
 
-    if not flags.classes:
+    if not flags.classes and flags.prevalence is None:
         flags = replace(flags, label="", positive=None, missing="raise" if flags.missing == "raise" else "drop")
     chosen, columns = _condition(reference), [group(name, flags) for name in column]
     show(lambda ev: ev.drift(columns, reference=chosen, bins=bins), files, flags, format, features=column)
