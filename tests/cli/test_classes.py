@@ -192,3 +192,9 @@ def test_a_tally_refuses_classes(tmp_path):
     assert "--classes needs the rows" in refusal(
         "tally - --label y --classes p -o", tmp_path / "t.parquet", stdin=LISTED
     )
+
+
+def test_the_report_s_focus_is_a_class(tmp_path):
+    line = "report - --label y --classes p -o", tmp_path / "r.md", "--focus"
+    assert run(*line, "2", stdin=LISTED).code == 0
+    assert "--focus" in refusal(*line, "7", stdin=LISTED)

@@ -86,6 +86,12 @@ def test_a_stated_prevalence_weighs_the_classes():
     assert evaluate(ROWS, prevalence=0.01).drift()["psi"].to_list() == close(expected)
 
 
+def test_one_cluster_allows_no_test():
+    assert evaluate(ROWS, cluster="week").drift().select("p_value", "note").unique().rows() == [
+        (None, "No test: there is only one cluster.")
+    ]
+
+
 def test_copies_in_a_cluster_are_no_evidence():
     rows = weeks(4, broken_from=9).with_row_index("id")
     single, clustered = evaluate(rows).drift(), evaluate(pl.concat([rows] * 20), cluster="id").drift()

@@ -102,6 +102,9 @@ class _Groups:
         if self.sample.has("cluster"):
             # Clusters may make the rows less informative, but are not trusted to make them more so.
             floor, p = np.fmax([floor, p], self._clustered(found, bin_of_row))
+            is_single = self.sample.per_group(pl.col("cluster").n_unique()) < 2
+            floor, p = np.where(is_single, np.nan, [floor, p])
+            notes = [*notes, (is_single, "No test: there is only one cluster.")]
         notes = [
             (np.isnan(psi), "The reference has no rows of this segment."),
             (found.has_empty_bin & ~np.isnan(psi), "A bin that is empty on one side counts as half a row."),

@@ -8,7 +8,9 @@ from cyclopts import Parameter
 from fourfold.cli.commands.shared import (
     NO_FLAGS,
     WRITING,
+    Baseline,
     Metrics,
+    MinRows,
     Rules,
     app,
     count,
@@ -34,6 +36,9 @@ def report(
     metric: Metrics = (),
     require: Rules = (),
     reference: Annotated[str | None, option("MODEL", "The model to compare with. Rules bound the difference.")] = None,
+    baseline: Baseline = None,
+    min_rows: MinRows = 0,
+    focus: Annotated[str | None, option("CLASS", "With --classes, the one whose curves are shown.")] = None,
     against: Annotated[
         tuple[str, ...],
         option("SLICE=SEGMENT", "The segment that the others of its slice are set against. Repeatable."),
@@ -48,7 +53,15 @@ def report(
         evaluation = load(files, flags, [*metric, *require])
         with progress("Writing the report"), tidy_if_terminated():
             evaluation.report(
-                output, title=title, metrics=metric or None, rules=require, reference=reference, against=named
+                output,
+                title=title,
+                metrics=metric or None,
+                rules=require,
+                reference=reference,
+                against=named,
+                baseline=baseline,
+                min_rows=min_rows,
+                focus=focus,
             )
     tell("Wrote", str(output))
 

@@ -103,7 +103,7 @@ def _as_feature(files: list[Cells], name: str, columns: Columns) -> list[Cells]:
     text = as_text(name)
     for cells in (cells for cells in files if cells.dtype(name) == pl.String):
         # Many different numbers, with a unit or beside a stray word, were hardly meant as categories.
-        is_numeric = text.str.contains(r"^\D{0,4}[\d.,]*\d\D{0,6}$").mean() > 0.5
+        is_numeric = text.str.contains(r"^\W{0,3}[\d.,]*\d\D{0,6}$").mean() > 0.5
         is_measured = is_numeric & ((text.n_unique() > _MANY_CATEGORIES) | text.str.contains(r"\d[.,]\d").any())
         is_odd = ~is_missing(text) & ~text.str.contains(r"^-?[\d.,]+$")
         if cells.frame.select(is_measured).collect().item() and (row := cells.first(is_odd)):
