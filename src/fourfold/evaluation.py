@@ -311,7 +311,7 @@ class Evaluation(Generic[FrameT]):
         min_rows: int = 0,
         focus: object = None,
     ) -> "Report":
-        """Build the report, which shows in a notebook. With `path`, also write it: one HTML file, or Markdown for .md."""
+        """Build the report, which shows in a notebook. With `path`, also write it as HTML, or for .md Markdown."""
         from fourfold.report.reporting import build_report
 
         report = build_report(

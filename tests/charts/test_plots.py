@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 import pytest
 import vl_convert
+from scipy.special import ndtri
 from sklearn.calibration import calibration_curve
-from sklearn.metrics import average_precision_score, confusion_matrix, roc_auc_score, roc_curve
+from sklearn.metrics import average_precision_score, confusion_matrix, det_curve, roc_auc_score, roc_curve
 
 import fourfold as ff
 from tests.report.pages import HOSTILE, hostile, predictions
@@ -17,7 +18,19 @@ from tests.support import binormal
 
 DATA = predictions()
 EV = ff.evaluate(DATA, label="y", score="good")
-CHARTS = ["roc", "pr", "gain", "decision", "calibration", "confusion", "thresholds", "scores", "segments", "trend"]
+CHARTS = [
+    "roc",
+    "det",
+    "pr",
+    "gain",
+    "decision",
+    "calibration",
+    "confusion",
+    "thresholds",
+    "scores",
+    "segments",
+    "trend",
+]
 
 
 def svg(chart):
@@ -153,3 +166,37 @@ def test_a_model_may_be_named_as_javascript_names_its_own(name):
         return re.findall(r"<path[^>]*#0072b2", svg(getattr(ev.plot, name)()))
 
     assert len(drawn("constructor")) == len(drawn("ordinary")) > 0
+
+
+def test_bands_are_those_of_the_tables_and_are_drawn():
+    roc, decision, smooth = (
+        EV.plot.roc(interval=True),
+        EV.plot.decision(interval=True),
+        EV.plot.calibration(smooth=True),
+    )
+    tables = (EV.roc_curve(interval=True), EV.decision_curve(interval=True), EV.calibration_curve())
+    for chart, table in zip((roc, decision, smooth), tables, strict=True):
+        drawn, exact = (
+            set(each.select(pl.col("lower", "upper").round(9)).drop_nulls().rows()) for each in (chart.data, table)
+        )
+        assert len(drawn) > 50
+        assert drawn <= exact
+        assert "mark-area" in svg(chart)
+    assert "mark-area" not in svg(EV.plot.roc())
+    bins = smooth.data.drop_nulls("share")
+    assert bins["share"].to_list() == pytest.approx([n / 600 for n in np.histogram(DATA["good"], 50, (0, 1))[0] if n])
+    with pytest.raises(ff.InputError, match="no bins"):
+        EV.plot.calibration(5, smooth=True)
+
+
+def test_det_has_the_points_of_scikit_learn_on_normal_deviates():
+    drawn = EV.plot.det().data
+    fpr, fnr, _ = det_curve(DATA["y"], DATA["good"])
+    assert drawn.height > 100
+    assert set(drawn.select(pl.col("fpr", "fnr").round(9)).rows()) <= set(zip(fpr.round(9), fnr.round(9), strict=True))
+    assert drawn["fnr z"].to_numpy() == pytest.approx(ndtri(drawn["fnr"].to_numpy()))
+
+
+def test_a_rare_events_tooltips_keep_their_digits():
+    formats = {tip["format"] for tip in EV.plot.pr().to_dict()["layer"][-1]["encoding"]["tooltip"] if "format" in tip}
+    assert formats == {".4~p", ".4~g"}

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
 
+import numpy as np
 import polars as pl
 
 from fourfold.charts.frames import keys_of
@@ -30,6 +31,7 @@ def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> p
     return assemble(results, pl.Schema({**keys, **first.drop("group").schema}), {key: key for key in data.by})
 
 
+@np.errstate(all="ignore")
 def curves(data: Dataset, kinds: Iterable[str], columns: int, interval: bool = False) -> dict[str, pl.DataFrame]:
     """Curves from one sweep, each exact to one in `columns` of its width. With `interval`, ROC has a band."""
     results: dict[str, list[tuple[Sample, pl.DataFrame]]] = {kind: [] for kind in kinds}

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from fourfold.charts import frames, outlines
@@ -208,6 +209,7 @@ class Brief:
         return "higher" if row["difference"] > 0 else "lower"
 
 
+@np.errstate(all="ignore")
 def _why_uncounted(data: Dataset) -> str:
     if not data.spec.has_labels:
         return "There are no labels."

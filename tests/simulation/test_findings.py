@@ -1,0 +1,53 @@
+"""How often the report faults a sound model. Pages are not drawn."""
+
+import numpy as np
+import polars as pl
+import pytest
+from scipy.special import ndtr
+
+import fourfold as ff
+from tests.report.pages import first_screen
+
+# Rows, the mean logit, and what is passed to evaluate.
+DESIGNS = {
+    "120 rows": (120, -1.5, {}),
+    "rare": (20_000, -6, {"threshold": 0.02}),
+    "segments with their own base rates": (4_000, -1, {"slices": ["region", "device"]}),
+    "decisions by segment": (4_000, -1, {"score": pl.col("p") > 0.4, "slices": ["region", "device"]}),
+    "weights and clusters": (2_000, -1, {"weight": "weight", "cluster": "cluster", "slices": "region"}),
+    "three models over twelve weeks": (3_600, -1, {"score": ["p", "q", "r"], "by": "week", "slices": "device"}),
+}
+
+
+def sound(rng, rows, mean, is_clustered):
+    """Each model sees the region and its own part of the causes, and gives the true probability from those."""
+    region, cluster = rng.integers(0, 8, rows), np.arange(rows) // 8
+    parts = rng.normal(size=(3, rows))
+    centre = mean + (region - 3.5) / 5
+    noise = rng.normal(size=rows)
+    if is_clustered:
+        noise = (noise + rng.normal(size=rows)[cluster]) / 2**0.5
+    # With a probit link, leaving out a normal cause only widens the noise.
+    scores = {
+        name: ndtr((centre / 1.7 + 0.6 * parts[:seen].sum(0)) / (1 + 0.36 * (3 - seen)) ** 0.5)
+        for name, seen in zip("rqp", (1, 2, 3), strict=True)
+    }
+    keys = {
+        "region": region,
+        "device": rng.integers(0, 3, rows),
+        "week": np.arange(rows) * 12 // rows,
+        "cluster": cluster,
+    }
+    y = centre / 1.7 + 0.6 * parts.sum(0) > noise
+    return pl.DataFrame({"y": y, **scores, **keys, "weight": rng.lognormal(0, 0.7, rows)})
+
+
+@pytest.mark.parametrize("design", DESIGNS)
+def test_a_sound_model_rarely_draws_a_warning(rng, samples, expect, design):
+    rows, mean, settings = DESIGNS[design]
+    runs, faults = samples(60 if "by" in settings else 120), []
+    for _ in range(runs):
+        ev = ff.evaluate(sound(rng, rows, mean, "cluster" in settings), **{"label": "y", "score": "p"} | settings)
+        faults += [each.claim for each in first_screen(ev) if each.verdict == "off"][:1]
+    print(*faults, sep="\n")
+    expect({"warned": len(faults) / runs}, runs, high=0.05)
