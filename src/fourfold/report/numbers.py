@@ -127,7 +127,7 @@ class Figure:
         return f"{self.text} ({self.interval})" if self.interval else self.text
 
 
-def figure(row: Mapping[str, Any], column: str = "estimate", signed: bool = False) -> Figure:
+def figure(row: Mapping[str, Any], column: str = "estimate", signed: bool = False, least: int = 0) -> Figure:
     """
     >>> str(figure({"estimate": 0.82301, "lower": 0.81055, "upper": 0.83481}))
     '0.823 (0.811–0.835)'
@@ -135,7 +135,7 @@ def figure(row: Mapping[str, Any], column: str = "estimate", signed: bool = Fals
     '−0.05 (−0.12 to +0.03)'
     """
     value, lower, upper = row[column], row.get("lower"), row.get("upper")
-    digits = digits_for(value, lower, upper)
+    digits = max(digits_for(value, lower, upper), least)
     interval = ""
     if lower is not None and upper is not None:
         joint = " to " if signed or lower < 0 else "–"

@@ -74,6 +74,8 @@ class Calibration(Section):
         subject, sure = self.brief.subject(model), trusted(fits).to_dicts()
         evidence = " ".join(_in_words(row) for row in fits.drop_nulls("estimate").to_dicts())
         unsure = f"{subject} has too few cases to tell whether it is well calibrated."
+        if fits.filter(metric="observed_expected")["estimate"].is_null().all():
+            return Answer(model, "moot", f"{subject} predicts no positives at all, so calibration does not apply.")
         if not any(row["metric"] == "observed_expected" for row in sure):
             return Answer(model, "unsure", unsure, f"{evidence} {TOO_FEW}".strip())
         bins = self._bins(model, self.brief.bins)
@@ -93,7 +95,8 @@ class Calibration(Section):
         if suspect:
             claim = f"{subject} may give probabilities that are {_fault(suspect[0])}."
             return Answer(model, "unsure", claim, f"{evidence} Among this page’s many tests, that could be chance.")
-        return Answer(model, "unsure", unsure, evidence)
+        claim = f"{subject} shows no fault in calibration, but the cases are too few to be sure."
+        return Answer(model, "unsure", claim, evidence)
 
     def _strict(self, model: str, metric: str) -> Row:
         return self._strict_fits.filter(model=model, metric=metric).row(0, named=True)

@@ -66,7 +66,9 @@ class Models(Section):
     def _evidence(self, row: Row, opening: str) -> str:
         text = f"{opening} {self.brief.in_sentence(row['metric'])} is {figure(row, 'difference', signed=True)}."
         if not row["is_trusted"]:
-            return f"{text} {TOO_FEW if row['lower'] is not None else 'It has no interval.'}"
+            return (
+                f"{text} {TOO_FEW if row['lower'] is not None else 'An interval needs the bootstrap, as in compare.'}"
+            )
         if not self._is_clear(row) and not row["lower"] <= 0 <= row["upper"]:
             return f"{text} That could be chance, once {counted(self.tests, 'comparison')} are allowed for."
         return text
@@ -77,11 +79,11 @@ class Models(Section):
             yield from self._standing()
         elif (row := self.duels[model]) is None:
             evidence = self.brief.uncounted or "They share no metric for which higher or lower is better."
-            yield Answer(model, "moot", f"{own} cannot be ranked against {base}.", evidence)
+            yield Answer(None, "moot", f"{own} cannot be ranked against {base}.", evidence)
         elif len(self.duels) > 1 or self.brief.reference:
             name, evidence = self.brief.in_sentence(row["metric"]), self._evidence(row, _ON_THE_SAME_ROWS)
             if not self._is_clear(row):
-                yield Answer(model, "unsure", f"No clear difference in {name} between {own} and {base}.", evidence)
+                yield Answer(model, "unsure", _unclear(row, name, own, base), evidence)
             elif row["gain"] > 0:
                 yield Answer(model, "holds", f"{own} beats {base} on {name}.", evidence, 0.99)
             else:
@@ -111,7 +113,7 @@ class Models(Section):
             yield Answer(self.base, "holds", f"{base} {claim}.", evidence, 1)
         else:
             claim = f"{base} looks best, but is not clearly better than {other}."
-            pair = f"No clear difference in {name} between {base} and {other}."
+            pair = _unclear(row, name, base, other)
             yield Answer(self.base, "unsure", pair if is_one else claim, evidence, 1)
 
     def judged(self, row: Row) -> str:
@@ -136,6 +138,11 @@ class Models(Section):
             ]
             heading = f"{visible(model)} minus {visible(reference)}"
             yield Digest(heading, ["Metric", "Verdict", "Difference"], rows, 2, notes.lines())
+
+
+def _unclear(row: Row, metric: str, one: str, other: str) -> str:
+    opening = "No clear difference" if row["lower"] is not None else "There is no test of the difference"
+    return f"{opening} in {metric} between {one} and {other}."
 
 
 def _differing(brief: Brief) -> list[Metric[...]]:

@@ -199,19 +199,20 @@ class Subgroups(Section):
             return Answer(model, "noted", f"{subject} shows no clear gap in flag rate between segments.")
         if not self.brief.has_both_classes:
             return Answer(model, "moot", f"{subject} cannot be judged by segment with one class.")
-        small, gaps = own["is_small"].sum(), self.gaps
+        small = own["is_small"].sum()
         # Finding nothing means little unless a gap worth the name would have shown.
-        reach = None if gaps is None else gaps.filter(model=model, metric=self.brief.lead)
-        if reach is not None and reach.height and trusted(reach).height == reach.height and not small:
+        for name in ("roc_auc", "recall", *self.brief.judging):
+            if self.gaps is None or small:
+                break
+            reach = self.gaps.filter(model=model, metric=name)
             widest = reach.select(pl.max_horizontal(pl.col("lower", "upper").abs().max())).item()
-            if widest < 0.1:
-                name = self.brief.in_sentence(self.brief.lead)
-                evidence = f"Over {counted(own.height, 'segment')}, no gap in {name} can exceed {beside(widest, 2)}."
+            if 0 < trusted(reach).height == reach.height and widest < _NOTABLE:
+                gap = f"no gap in {self.brief.in_sentence(name)} is likely to exceed {beside(widest, 2)}"
+                evidence = f"Over {counted(own.height, 'segment')}, {gap}."
                 return Answer(model, "holds", f"{subject} shows no fault in any segment.", evidence)
-        why = f"{small:,} of the {own.height:,} segments are small." if small else "A notable gap could go unseen."
-        return Answer(
-            model, "unsure", f"{subject} shows no fault by segment, but the cases are too few to be sure.", why
-        )
+        why = f"Of the {own.height:,} segments, {small:,} {'is' if small == 1 else 'are'} small."
+        claim = f"{subject} shows no fault by segment, but the cases are too few to be sure."
+        return Answer(model, "unsure", claim, why if small else "A notable gap could go unseen.")
 
     def digest(self) -> Iterator[Digest]:
         """The clear gaps against a model; in an audit, all of them."""

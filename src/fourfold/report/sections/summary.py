@@ -1,5 +1,6 @@
 """The first screen: what was evaluated, the verdicts of the rules, the findings and the metrics."""
 
+import math
 from collections.abc import Iterator, Mapping
 
 import polars as pl
@@ -74,7 +75,7 @@ class Summary(Section):
         yield from self._lacking_labels()
         if brief.verdicts is not None:
             yield from self._broken_rules(model, brief.verdicts.filter(model=model, verdict="fail"))
-        if len(brief.standings) > 1 and model == brief.best and not Models.applies(brief):
+        if brief.judging and len(brief.standings) > 1 and model == brief.best and not Models.applies(brief):
             claim = f"{visible(model)} has the best {brief.in_sentence(brief.lead)}, which may be chance."
             yield Answer(model, "unsure", claim, "Without the same rows for each, the models cannot be tested.")
 
@@ -93,7 +94,9 @@ class Summary(Section):
             where = f"for {visible(row['place'])}" if row["place"] else "overall"
             claim = f"{self.brief.subject(model)} breaks the rule {visible(row['rule'])} {where}."
             more = f" That is the worst of {counted(failed.height, 'failed check')}." * (failed.height > 1)
-            evidence = f"It is {self.value(row)}.{more}"
+            base = visible(self.brief.reference or self.brief.models[0])
+            what = f"Its difference from {base}" if row["measure"].startswith("change(") else "It"
+            evidence = f"{what} is {self.value(row)}.{more}"
             yield Answer(
                 model, "off", claim, evidence, (row["is_sure"] + min(row["shortfall"] or 0, 1)) / 2, "rule", "rules"
             )
@@ -126,10 +129,14 @@ class Summary(Section):
 
     @staticmethod
     def value(check: Row) -> str:
-        is_change = check["measure"].startswith("change(")
-        if check["measure"] in ("rows", "positives") and check["estimate"] is not None:
+        """With enough digits to be told from the bound."""
+        if check["estimate"] is None:
+            return "undefined"
+        if check["measure"] in ("rows", "positives"):
             return count(check["estimate"])
-        return "undefined" if check["estimate"] is None else str(figure(check, signed=is_change))
+        distance = abs(check["estimate"] - check["bound"])
+        least = min(math.ceil(-math.log10(distance)), 9) if 1e-12 < distance < 1 else 0
+        return str(figure(check, signed=check["measure"].startswith("change("), least=least))
 
 
 def preamble(brief: Brief) -> Iterator[str]:

@@ -176,9 +176,15 @@ class Trend(Section):
         if not brief.data.spec.has_labels:
             claim = f"{brief.subject(model)} shows no clear drift along {along}."
             return Answer(model, "noted", claim, "Without labels, that cannot show that it still works.")
+        if known.height < 2 or not brief.judging:
+            return Answer(model, "unsure", f"{brief.subject(model)} could not be tested along {along}.", evidence)
         if is_narrow and history.order.values[-1] in known[history.column]:
             return Answer(model, "holds", f"{brief.subject(model)} shows no lasting decline along {along}.", evidence)
-        why = "the newest period has too few labels to tell" if is_narrow else "the cases are too few to be sure"
+        why = (
+            "the newest period has too few labels to tell"
+            if is_narrow
+            else "the periods or their cases are too few to be sure"
+        )
         return Answer(model, "unsure", f"{brief.subject(model)} shows no decline along {along}, but {why}.", evidence)
 
     def _range(self, column: str, model: str) -> Iterator[Answer]:
