@@ -120,6 +120,14 @@ def test_without_any_label_only_the_flag_rate_is_known():
         ev.calibration()
 
 
+def test_labels_of_one_class_give_no_metric_that_needs_both():
+    found = estimating(labelled(predictions(600), QUEUE).with_columns(pl.col("y") * 0)).metrics(
+        ["roc_auc", "recall", "fpr"]
+    )
+    assert found["note"].head(2).to_list() == ["Cannot be estimated: all the labels are of one class."] * 2
+    assert found["estimate"].is_null().to_list() == [True, True, False]
+
+
 def test_the_form_of_the_input_changes_nothing():
     rows, roles = labelled(predictions(1500, 3), QUEUE & (WEEK < 2)), {"by": "week", "slices": "area"}
     expected = estimating(rows, frequency="n", **roles).metrics(SIX)

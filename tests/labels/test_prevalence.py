@@ -46,6 +46,11 @@ def test_each_group_is_weighted_to_it_and_its_segments_keep_those_weights():
     assert_frame_equal(lazy.filter(week=1).collect(), found.filter(week=1))
 
 
+def test_so_is_each_fold():
+    each = evaluation(by="n").metrics("precision")["estimate"]
+    assert evaluation(fold="n").metrics("precision")["estimate"].item() == pytest.approx(each.mean())
+
+
 def test_a_mean_has_the_error_of_a_stratified_sample_also_when_resampled():
     loss = ROWS.group_by("y").agg(variance=((pl.col("y") - pl.col("s")) ** 2).var() / pl.len()).sort("y")
     expected = np.sqrt(loss["variance"].to_numpy() @ [0.7**2, 0.3**2])

@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ import pytest
 from scipy import special
 
 import fourfold as ff
+from tests.support import ROOT
 
 METRICS = ["precision", "recall", "roc_auc", "average_precision", "brier"]
 _GRID = np.linspace(-9, 9, 6_001)
@@ -71,9 +72,25 @@ class Week:
         return {name: getattr(ff, name).compute(label, score, weight=weight) for name in self.metrics}
 
 
+class Income(Week):
+    """Rows drawn from real predictions, whose calibration curve has no simple form."""
+
+    @cached_property
+    def _table(self):
+        return pl.read_csv(ROOT / "reports/income/income.csv").select(y="income_over_50k", s="p_logistic")
+
+    def draw(self, rng, weeks):
+        rows = self._table[rng.integers(0, self._table.height, weeks * self.rows)]
+        is_labelled = pl.Series(rng.random(rows.height) < np.where(rows["s"] >= 0.5, *self.labelled))
+        return rows.with_columns(y=pl.when(is_labelled).then("y"), week=np.arange(rows.height) // self.rows)
+
+    def truth(self):
+        return {name: getattr(ff, name).compute(*self._table) for name in METRICS}
+
+
 def alone(week, rng, samples, table=lambda week, rows: week.evaluation(rows).metrics(week.metrics)):
     """Each week has labels enough for a curve of its own, so one table can hold many."""
-    most = _ROWS_AT_ONCE // week.rows
+    most = max(_ROWS_AT_ONCE // week.rows, 1)
     return pl.concat(table(week, week.draw(rng, min(most, samples - done))) for done in range(0, samples, most))
 
 
@@ -104,6 +121,7 @@ OWN = {
     "40 labels": Week(400, (0.1, 0.1)),
     "a judge's verdicts": Week(2_000, (0.05, 0.05), is_decision=True),
     "a wavy curve": replace(QUEUE, waves=0.5),
+    "income": Income(4_000, QUEUE.labelled),
 }
 QUICK = {"review queue, clusters", "weights"}
 

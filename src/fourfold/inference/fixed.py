@@ -21,7 +21,7 @@ from fourfold.inference.unseen import Unseen
 
 _ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)[:, None]
 # How much of a misplaced row the sample may lack: the least that holds in tests/simulation.
-_UNSEEN_ROW, _UNSEEN_IF_PAIRED = 0.25, 0.2
+_UNSEEN_ROW, _UNSEEN_IF_PAIRED = 0.25, 0.1
 
 
 class FixedCountEstimate(CountEstimate):
@@ -69,33 +69,33 @@ class FixedCountEstimate(CountEstimate):
 class _WithMisplacedRow(MetricEstimate):
     """A hundred controls stand for thousands, and may lack the few that score like a case."""
 
-    @cached_property
-    def _step(self) -> Floats:
-        """How far such a row of the heavier class moves the value, by the weight that it has over the other's."""
-        sample, (positive, negative) = (
-            self.sample,
-            np.divide(self.moments.by_class("mass"), self.moments.by_class("count")),
-        )
+    def _step(self, deviations: float) -> Floats:
+        """How far the value moves by a row of the heavier class that scores so far beyond the mean of the other."""
+        sample, (positive, negative) = self.sample, np.divide(self.moments.by_class("mass"), self.class_sizes())
         rows = sample.rows.select("group", "label", "score", "mass", count=sample.count)
         others = rows.filter(sample.per_row(pl.Series(positive <= negative)) == LABEL)
         mean, square = (sample.per_group(sample.weighted(SCORE**n).sum() / sample.mass.sum(), others) for n in (1, 2))
-        # A standard deviation beyond the mean of that class.
-        typical = mean + np.sign(negative - positive) * np.sqrt(np.maximum(square - mean**2, 0))
-        typical = typical.clip(*(sample.per_group(end, others) for end in (SCORE.min(), SCORE.max())))
-        added = {"label": positive > negative, "score": typical, "mass": np.abs(positive - negative), "count": 1}
+        score = mean + deviations * np.sign(negative - positive) * np.sqrt(np.maximum(square - mean**2, 0))
+        score = score.clip(*(sample.per_group(end, others) for end in (SCORE.min(), SCORE.max())))
+        added = {"label": positive > negative, "score": score, "mass": np.abs(positive - negative), "count": 1}
         more = pl.concat([rows, sample.each_group().with_columns(**added)], how="vertical_relaxed")
         return np.nan_to_num(type(self)(self.metric, Moments(sample.with_rows(more), 1)).value - self.value)
 
+    @cached_property
+    def _misplaced(self) -> Unseen:
+        return Unseen.part(self._step(1), _UNSEEN_ROW)
+
     def _bounds(self, z: Floats) -> Bounds:
-        bounds, factor = super()._bounds(z), critical(z, self.freedom)
-        # A distance from calibration can shrink by such a row as well as grow.
-        for sign in (1, -1) if self.definition.noise_floor else (1,):
-            row = Unseen.part(sign * self._step, _UNSEEN_ROW)
-            bounds = row.widened(bounds, self.value, self.interval_error, factor, self._ends())
-        return bounds
+        factor = critical(z, self.freedom)
+        return self._misplaced.widened(super()._bounds(z), self.value, self.interval_error, factor, self._ends())
+
+    @cached_property
+    def _disputed(self) -> Floats:
+        """Two models differ most on the rows that one of them is surest of."""
+        return _UNSEEN_IF_PAIRED * self._step(3) ** 2
 
     def paired_allowance(self) -> Floats:
-        return super().paired_allowance() + _UNSEEN_IF_PAIRED * self._step**2
+        return np.asarray(super().paired_allowance() + self._disputed)
 
 
 class FixedLossEstimate(_WithMisplacedRow, LossEstimate):
@@ -103,7 +103,10 @@ class FixedLossEstimate(_WithMisplacedRow, LossEstimate):
 
 
 class FixedCalibrationEstimate(_WithMisplacedRow, CalibrationEstimate):
-    pass
+    def _bounds(self, z: Floats) -> Bounds:
+        lower, upper = super()._bounds(z)
+        # A sample without such rows also shows too little of the noise.
+        return lower if self._noise_floor is None else np.maximum(lower - self._noise_floor / 2, 0), upper
 
 
 class FixedSkillEstimate(_WithMisplacedRow, SkillEstimate):

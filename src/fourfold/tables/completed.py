@@ -5,10 +5,10 @@ from functools import partial
 
 import polars as pl
 
-from fourfold.data.dataset import Dataset
+from fourfold.data.dataset import NO_LABELS, Dataset
 from fourfold.data.groups import segment_names
 from fourfold.data.sample import OVERALL, Sample
-from fourfold.errors import listing, refusal, say
+from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inference.unlabelled.completion import Completion
 
 
@@ -29,6 +29,8 @@ def _completed(data: Dataset, whole: Sample) -> Sample:
     if not whole.lacks_labels:
         return whole
     completion = Completion.of(whole)
+    if not completion.places.labels.any():
+        raise InputError(NO_LABELS)
     is_blind = completion.is_blind(completion.places.mass[2]) & completion.is_open
     cause = say("rows of {!r} score where no labelled row does", whole.model)
     if is_blind.all():

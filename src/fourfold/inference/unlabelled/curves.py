@@ -77,4 +77,4 @@ def deviance(places: Places, chance: Floats) -> Floats:
         for seen, share in ((places.mass[0], chance), (places.mass[1], 1 - chance))
     )
     unit = total(places.square[:2].sum(axis=0) * variance) / total(mass * variance)
-    return np.asarray(np.nan_to_num(2 * found / unit).reshape(-1, 2).sum(axis=1))
+    return np.asarray(np.nan_to_num(2 * found / unit, posinf=0).reshape(-1, 2).sum(axis=1))

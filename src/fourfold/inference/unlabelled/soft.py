@@ -37,6 +37,7 @@ _BOTH = (
     "rows, assuming that a score means the same in rows without a label."
 )
 _BLIND = "Cannot be estimated: it leans on rows that score where no labelled row does. Label some of those."
+_ONE_CLASS = "Cannot be estimated: all the labels are of one class."
 _NO_INFLUENCE = say("No interval: it takes resampling, which cannot allow for estimated labels.")
 
 
@@ -90,7 +91,7 @@ class SoftEstimate(Estimate):
             # Merged rows tie, which biases average precision in proportion to the bins' size (Richardson).
             halved = self.sample.memo.recall("in halves", lambda: in_halves(self.sample))
             value = (2 * self._of(halved) - value).clip(*self.range)
-        return np.where(self._is_blind, np.nan, value)
+        return np.where(self._is_blind | self._lacks_a_class, np.nan, value)
 
     def _of(self, sample: Sample) -> Floats:
         return type(self.inner)(self.inner.metric, Moments(sample, 1)).value
@@ -125,6 +126,14 @@ class SoftEstimate(Estimate):
             return np.ones(self.sample.groups, bool)
         found = self.completion.is_blind(self._split[1])
         return found & ~self._is_harmless(np.logical_or(*self.completion.remote)) if found.any() else found
+
+    @cached_property
+    def _lacks_a_class(self) -> Mask:
+        """Where it needs a class that no label has, and that only the curve's prior supplies."""
+        curve, chance = self.completion.common.curves, self.completion.chance
+        if bool(curve.positives[0]) == bool(curve.negatives[0]):
+            return np.zeros(self.sample.groups, bool)
+        return np.isnan(self._of(self.completion.completed(np.full_like(chance, curve.positives[0] > 0))))
 
     def _is_harmless(self, where: Mask) -> Mask:
         """Whatever the labels of those rows, they could not move it by a standard error."""
@@ -258,8 +267,10 @@ class SoftEstimate(Estimate):
         sources = [(own & common, _BOTH), (own, _OWN), (common, _COMMON)]
         if not self.completion.places.labels.any():
             return [(True, "Cannot be estimated: no row has a label.")]
-        inner = [(where & ~self._is_blind, text) for where, text in self.inner.notes()]
-        return [(self._is_blind, _BLIND), *first_that_applies(~np.isnan(self.value), sources), *inner]
+        obstacles = [(self._is_blind, _BLIND), (self._lacks_a_class, _ONE_CLASS)]
+        is_refused = self._is_blind | self._lacks_a_class
+        inner = [(where & ~is_refused, text) for where, text in self.inner.notes()]
+        return [*first_that_applies(is_refused, obstacles), *first_that_applies(~np.isnan(self.value), sources), *inner]
 
 
 def _rarer_class(completion: Completion, pooled: bool) -> Floats:
