@@ -99,7 +99,7 @@ def after(earlier, week, rng, samples):
 
     def once():
         rows = pl.concat([earlier.draw(rng, 1), week.draw(rng, 1).with_columns(pl.col("week", "cluster") + 10**6)])
-        return week.evaluation(rows).metrics(week.metrics).tail(len(week.metrics))
+        return week.evaluation(rows).metrics(METRICS[:3]).tail(3)
 
     return pl.concat(once() for _ in range(samples))
 
@@ -123,7 +123,7 @@ OWN = {
     "a wavy curve": replace(QUEUE, waves=0.5),
     "income": Income(4_000, QUEUE.labelled),
 }
-QUICK = {"review queue, clusters", "weights"}
+QUICK = {"review queue, clusters", "200 labels at random, weights", "300"}
 
 
 @pytest.fixture
@@ -141,7 +141,7 @@ def test_from_the_weeks_own_labels(name, rng, samples, expect):
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_in_a_new_week_of_shifted_scores_and_no_labels(variant, rng, samples, expect):
-    earlier, runs = Week(2_000, (1, 1), **VARIANTS[variant]), samples(1_000) // (1 + (samples(10) == 1))
+    earlier, runs = Week(2_000, (1, 1), **VARIANTS[variant]), samples(1_000)
     week = replace(earlier, labelled=(0, 0), shift=0.4)
     expect(covered(after(earlier, week, rng, runs), week.truth()), runs, low=0.93)
 

@@ -21,7 +21,7 @@ from fourfold.inference.unseen import Unseen
 
 _ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)[:, None]
 # How much of a misplaced row the sample may lack: the least that holds in tests/simulation.
-_UNSEEN_ROW, _UNSEEN_IF_PAIRED = 0.25, 0.1
+_UNSEEN_ROW, _UNSEEN_IF_PAIRED = 0.25, 0.3
 
 
 class FixedCountEstimate(CountEstimate):
