@@ -40,6 +40,10 @@ def test_estimates_are_python_s():
     same(printed, evaluate(LATE, missing="estimate").metrics())
 
 
+def test_a_table_without_notes_still_states_the_assumption():
+    assert "Estimates assume" in run("top-k - --label y --score s --missing estimate --k 9", stdin=PARTIAL).err
+
+
 def test_the_newest_file_may_have_no_label_yet(tmp_path):
     for (is_new,), part in ROWS.drop("y").group_by(pl.col("week") == 4):
         part.write_csv(tmp_path / f"{is_new}.csv")

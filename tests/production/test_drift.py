@@ -152,7 +152,11 @@ def test_a_segment_that_the_reference_lacks_stays():
     [
         ({"by": ()}, {}, 'by="week"'),
         ({"by": pl.col("week") * 0}, {}, "only one"),
-        ({"by": pl.format("0{}/0{}/2026", pl.col("n"), 4 - pl.col("n"))}, {}, "never guessed"),
+        (
+            {"by": pl.format("0{}/0{}/2026", pl.col("n"), 4 - pl.col("n"))},
+            {"reference": pl.col("n") < "02"},
+            "never guessed",
+        ),
         ({}, {"reference": pl.col("week") > 99}, "for no"),
         ({}, {"reference": pl.col("week") > 0}, "for every"),
         ({}, {"reference": pl.col("amount") > 1}, "only the `by` columns"),

@@ -35,7 +35,7 @@ def load(
         scan = read_table(files, flags, _option_columns(asked), features)
         with reading(listing(files)):
             table = scan.collect()
-    _tell_of_dropped_rows(table, flags)
+    _tell_of_missing_values(table, flags)
     _tell_of_lookalike_groups(table, flags)
     own: dict[str, Any] = {"fold": folds(flags), "prevalence": flags.prevalence, "level": flags.level}
     return worded(ff.evaluate(table, **roles(flags), **own), COMMAND)
@@ -137,7 +137,7 @@ def _grouping_columns(flags: Flags) -> list[str]:
     )
 
 
-def _tell_of_dropped_rows(table: pl.DataFrame, flags: Flags) -> None:
+def _tell_of_missing_values(table: pl.DataFrame, flags: Flags) -> None:
     if flags.missing == "raise":
         return
     outcomes, is_estimated = Outcomes.of(flags), flags.missing == "estimate"
@@ -147,6 +147,9 @@ def _tell_of_dropped_rows(table: pl.DataFrame, flags: Flags) -> None:
     if count := pl.select(pl.any_horizontal(gaps).sum()).item():
         lacking = "score or weight" if is_estimated or not flags.label else "label, score or weight"
         tell("Note:", f"{count:,} of {table.height:,} rows lack a {lacking}, and are left out.")
+    if is_estimated and isinstance(outcomes.label, str) and (count := table[outcomes.label].null_count()):
+        assumed = "Estimates assume that a score means the same in them as in the labelled rows."
+        tell("Note:", f"{count:,} of {table.height:,} rows lack a label. {assumed}")
 
 
 def _tell_of_lookalike_groups(table: pl.DataFrame, flags: Flags) -> None:

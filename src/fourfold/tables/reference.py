@@ -65,12 +65,12 @@ class Reference:
         names = _names(data)
         every = data.memo.recall(("by groups", *names), lambda: data.rows.table.select(list(names)).unique())
         orders = [periods(every[internal], name) for internal, name in names.items()]
+        if ambiguous := next((order.obstacle for order in orders if order.is_ambiguous), None):
+            raise InputError(ambiguous)
         places = (order.places(every[internal]) for order, internal in zip(orders, names, strict=True))
         every, notes = every.sort([pl.lit(each) for each in places], nulls_last=True), list[Note]()
         if self.chosen is not None:
             held = every.filter(self._applied(every.rename(names), dict(zip(names.values(), orders, strict=True))))
-        elif ambiguous := next((order.obstacle for order in orders if order.is_ambiguous), None):
-            raise InputError(ambiguous)
         else:
             held = every.head(1)
             if len(names) > 1 or not orders[0].is_ordered:
