@@ -76,3 +76,5 @@ def test_so_does_a_group_of_folds_or_of_classes(more):
     found, full = (ff.evaluate(rows, **roles).metrics("accuracy") for rows in (ROWS, predictions(900, 3)))
     assert_frame_equal(*(each.select(each.columns[: each.columns.index("estimate")]) for each in (found, full)))
     assert found.filter(week=1)["note"].str.contains("300 rows").all()
+    cells, full = (ff.evaluate(rows, **roles).confusion_matrix() for rows in (ROWS, predictions(900, 3)))
+    assert_frame_equal(cells.drop("count"), full.drop("count"))

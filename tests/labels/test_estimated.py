@@ -175,6 +175,26 @@ def test_other_tables_use_the_labelled_rows_alone(table):
     assert_frame_equal(table(estimating(rows, **roles)), table(estimating(rows, **roles, missing="drop")))
 
 
+def test_gaps_say_that_they_do():
+    rows = labelled(predictions(900), QUEUE)
+    note = estimating(rows, slices="area").gaps("recall")["note"][0]
+    assert f"It leaves out {rows.filter(area='east')['y'].null_count()} of the rows" in note
+
+
+def test_a_threshold_can_be_a_column_after_a_table_that_had_none():
+    ev = estimating(labelled(predictions(300), QUEUE).with_columns(cut=0.3))
+    constant, column = (ev.metrics(ff.recall.with_options(threshold=cut))["lower"].item() for cut in (0.3, "cut"))
+    assert column == pytest.approx(constant)
+
+
+def test_a_curve_from_many_labels_can_follow_a_wavy_truth():
+    rows = predictions(200_000)
+    logit = (S / (1 - S)).log()
+    rows = rows.with_columns(s=ff.sigmoid(logit + 0.6 * (1.5 * logit).sin()))
+    found, known = estimating(labelled(rows, QUEUE)).metrics(SIX), estimating(rows).metrics(SIX)
+    assert ((found["estimate"] - known["estimate"]).abs() / found["std_error"]).max() < 3
+
+
 def test_a_price_column_is_not_estimated():
     cost = ff.cost.with_options(fp=1, fn="w")
     found = estimating(labelled(predictions(400, 2), (WEEK == 0) | QUEUE), by="week").metrics(cost)

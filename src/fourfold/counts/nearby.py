@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
-import scipy
 
 from fourfold.data.sample import AMOUNTS, SCORE, Sample
 from fourfold.inputs.unstable import edges_reached
@@ -14,14 +13,14 @@ _PEEKED_ROWS, _ROWS_PER_GROUP = 50_000, 10_000
 # A score that so many of the peeked rows share gets a bin of its own.
 _TIED_ROWS = 10
 # Ranking metrics need bins of few rows, most of all at the ends. Losses need narrow ones.
-_SHARES = np.append(np.linspace(0, 1, 257), scipy.special.expit(np.linspace(-11, 11, 177)))
+_SHARES = np.append(np.linspace(0, 1, 257), 1 / (1 + np.exp(np.linspace(-11, 11, 177))))
 _LOGITS = np.append(np.linspace(-12, 12, 193), np.arange(-37.0, 38))
 
 
 def fine_bins(sample: Sample, cuts: Iterable[float] = ()) -> pl.Expr:
     """The number of each row's bin. Rows on either side of a cut stay apart."""
     peek, scoring = sample.rows["score"].gather_every(max(sample.rows.height // _PEEKED_ROWS, 1)), sample.scoring
-    grid = scipy.special.expit(_LOGITS) - scoring.is_reversed if scoring.scale == "probability" else _LOGITS
+    grid = 1 / (1 + np.exp(-_LOGITS)) - scoring.is_reversed if scoring.scale == "probability" else _LOGITS
     scores, repeats = np.unique(peek.to_numpy(), return_counts=True)
     quantiles, ties = np.quantile(peek.to_numpy(), _SHARES, method="lower"), scores[repeats >= _TIED_ROWS]
     return edges_reached(SCORE, {*quantiles, *ties, *np.nextafter(ties, np.inf), *grid, *cuts})

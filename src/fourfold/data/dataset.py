@@ -145,7 +145,11 @@ class Dataset:
         tables = self._tables_with_extras if self.extras else self._tables
         if not self._leaves_out_unlabelled:
             return tables
-        return _labelled(tables) if self.extras else self.memo.recall("labelled", lambda: _labelled(tables))
+        return self._labelled_with_extras if self.extras else self.memo.recall("labelled", lambda: _labelled(tables))
+
+    @cached_property
+    def _labelled_with_extras(self) -> dict[str, pl.DataFrame]:
+        return _labelled(self._tables_with_extras)
 
     @property
     def _leaves_out_unlabelled(self) -> bool:
@@ -171,6 +175,9 @@ class Dataset:
 
         `lost` is how many rows each lost, `has rows` whether any is left, and `place` its segment's in the slice.
         """
+        return self._derived.recall(("with lost", model, name, *self.by), lambda: self._with_lost(model, name))
+
+    def _with_lost(self, model: str, name: str) -> pl.DataFrame:
         crossed, lost = self.spec.slices.get(name, []), self.lost
         columns, rows = [*self.by, *crossed], self.tables.get(model)
         lost = lost.filter(model=model) if "model" in lost.columns else lost

@@ -43,6 +43,8 @@ class Measured:
     sample: Sample
     entries: Sequence[Entry]
     sizes: Callable[[], Mapping[str, Any]]
+    # Other tables of this evaluation estimate the labels that these rows do without.
+    is_labelled_alone: bool = False
 
     @property
     def estimates(self) -> list[Estimate]:
@@ -62,8 +64,8 @@ class Measured:
         ]
 
     def _noted(self, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
-        """A metric that needs no label could have used the rows that lack one."""
-        if self.sample.lost is None or definition_of(entry.metric).reads_label:
+        """Says how many rows were lost, where the reader would expect them to count."""
+        if self.sample.lost is None or (definition_of(entry.metric).reads_label and not self.is_labelled_alone):
             return dict(row)
         lost = self.sample.lost_rows
         note = say("It leaves out {lost:,.0f} of the rows, for a missing label or other value.", lost=lost)
@@ -122,8 +124,9 @@ def unfinished(
     )
     sizes = ["rows", *["positives"] * spec.has_labels, *["labelled"] * spec.estimates_labels]
     own = [None if excuse else next(made) for excuse in excuses]
+    is_alone = spec.estimates_labels and not sample.lacks_labels
     entries = list(map(Entry, range(len(metrics)), metrics, own, excuses))
-    found = [Measured(sample, entries, lambda: {name: moments.sums[name] for name in sizes})]
+    found = [Measured(sample, entries, lambda: {name: moments.sums[name] for name in sizes}, is_alone)]
     if not spec.classes or "class" not in sample.keys.columns:
         return found
     averages, averaged = Averages(moments, spec.classes), []

@@ -68,7 +68,8 @@ class Completion:
 
     @classmethod
     def of(cls, whole: Sample) -> "Completion":
-        return whole.memo.recall("completion", lambda: cls(whole))
+        # Each table can bring further columns, such as a metric's own thresholds.
+        return whole.memo.recall(("completion", *whole.rows.columns), lambda: cls(whole))
 
     @cached_property
     def _label(self) -> Floats:
