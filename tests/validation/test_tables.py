@@ -50,9 +50,11 @@ def test_the_roc_band_is_close_to_the_bootstrap_of_proc():
         assert curve.filter(pl.col("fpr") <= rate).row(-1)[-2:] == pytest.approx(bounds, abs=0.007)
 
 
-@pytest.mark.parametrize("settings", [{}, {"weight": "w", "cluster": "patient", "inclusive": False, "by": "fold"}])
+@pytest.mark.parametrize(
+    "settings", [{}, {"weight": "w", "cluster": "patient", "inclusive": False, "by": "fold"}, {"prevalence": 0.2}]
+)
 def test_the_decision_band_is_the_interval_of_the_net_benefit(settings, monkeypatch):
-    monkeypatch.setattr("fourfold.inference.swept._ROWS_AT_ONCE", 20)
+    monkeypatch.setattr("fourfold.inference.pointwise._ROWS_AT_ONCE", 20)
     ev, columns = evaluation(**settings), ["lower", "upper"]
     expected = ev.metrics([f"net_benefit(threshold={cut})" for cut in (0.6, 0.3, 0.1)])
     assert_frame_equal(ev.decision_curve([0.3, 0.1, 0.6], interval=True)[columns], expected[columns])
@@ -151,6 +153,7 @@ def test_a_sample_size_says_what_it_cannot_know():
         (lambda: evaluation().sample_size("recall_at_k(k=10)", width=0.1), "`share` in place of `k`"),
         (lambda: evaluation().sample_size("ici", width=0.1), "calibration_slope instead"),
         (lambda: evaluation(score=["s", "t"]).recalibration(), "Name the one to recalibrate"),
+        (lambda: evaluation(label="g", score=ff.classes("g")).recalibration(), "one class against the rest"),
         (lambda: evaluation(ROWS.filter("y")).recalibration(), "both classes"),
         (lambda: evaluation().recalibration("platt"), "'logistic', 'isotonic', 'smooth'"),
         (lambda: evaluation(scale="raw").calibration_curve(), "needs probabilities"),

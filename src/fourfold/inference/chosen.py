@@ -31,9 +31,9 @@ class ConstrainedEstimate(RankingEstimate):
 
     def _bounds(self, z: Floats) -> Bounds:
         envelope, bounds = Envelope.of(self.sample), [self.value, self.value]
-        by_precision = self.definition.constrained_by == "prevalence"
-        worst = envelope.curves(deviate(scipy.special.ndtr(-z) / self.definition.tries), 0, by_precision)
-        for side, recall, fpr, prevalence in chain(worst, envelope.curves(z, 1, by_precision)):
+        with_prevalence = self.definition.constrained_by == "prevalence" and not self.sample.has_fixed_classes
+        worst = envelope.curves(deviate(scipy.special.ndtr(-z) / self.definition.tries), 0, with_prevalence)
+        for side, recall, fpr, prevalence in chain(worst, envelope.curves(z, 1, with_prevalence)):
             curve = {"tp": recall * prevalence, "fp": fpr * (1 - prevalence), "positives": prevalence}
             found = self._values(pl.DataFrame({"group": envelope.group, **curve, "negatives": 1 - prevalence}))
             is_unknown = np.bincount(envelope.group, np.isnan(recall + fpr + prevalence), self.sample.groups) > 0

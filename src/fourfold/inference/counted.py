@@ -37,7 +37,7 @@ from fourfold.metrics.declaration import Metric, scoring_for, value_column
 Amounts: TypeAlias = Mapping[str, Callable[[pl.Expr], pl.Expr]]
 # The binomial interval already allows for a rare outcome, so its clusters cost no more freedom than this leaves.
 _RARE_CLASS_FREEDOM = 4
-_NEAR_A_POLE = 3
+_NEAR_A_POLE = 5
 
 
 def decision_columns(scoring: Scoring, prices: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
@@ -196,9 +196,9 @@ class CountEstimate(MetricEstimate):
         return np.asarray(np.fmax(found + np.maximum(alike - found, 0) / (1 + seen / alike) ** 2, 1))
 
     def paired_allowance(self) -> Floats:
-        """With a row or two between a formula and infinity, their number says little of the value."""
-        poles = [cells for cells in fatal_gaps(self.metric).values() if cells.sum() == 1 and not as_share(self.metric)]
-        fewest = np.min([self.cells.count[cells][0] for cells in poles], axis=0, initial=np.inf)
+        """An odds ratio is infinite if either of two cells is empty. With few rows there, it is all but unknown."""
+        poles = [cells for cells in fatal_gaps(self.metric).values() if cells.sum() == 1]
+        fewest = self.cells.count[np.any(poles, axis=0)].min(axis=0) if len(poles) > 1 else np.inf
         return np.where(fewest < _NEAR_A_POLE, np.nan_to_num((2 * self.value / fewest) ** 2), 0)
 
     def flips(self) -> Floats:

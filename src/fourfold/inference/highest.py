@@ -51,14 +51,13 @@ class Highest:
         since chance lifts the one that was chosen.
         """
         groups, null, reach = np.arange(len(self.family)), float(as_ratio), self.own.bounds(z)[1]
-        lower = np.where(self.is_highest, null, self.against(self.partner, as_ratio).bounds(z)[0])
+        chosen = self.against(self.partner, as_ratio)
+        lower = np.where(self.is_highest, null, chosen.bounds(z)[0])
         for place in range(min(_CONTENDERS, int(self.candidates.max()))):
             rival = self._ranked(reach, place)
             found = self.against(np.where(rival == groups, -1, rival), as_ratio).bounds(z)[0]
             lower = np.where(found < lower, found, lower)
-        chosen, upper = self.against(self.partner, as_ratio), np.full(len(groups), np.nan)
-        for count in np.unique(self.candidates):
-            upper = np.where(self.candidates == count, chosen.bounds(deviate(scipy.special.ndtr(-z) / count))[1], upper)
+        upper = chosen.bounds(deviate(scipy.special.ndtr(-z) / self.candidates))[1]
         upper = np.where(self.is_highest, null, np.where(self.eligible, np.minimum(upper, null), upper))
         is_absent = np.isnan(reach + chosen.value)
         return np.where(is_absent, np.nan, lower), np.where(is_absent, np.nan, upper)

@@ -1,7 +1,6 @@
 """What the rows allow at every threshold at once: design effects, and the curves that a band is made of."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import chain, product
 
@@ -17,7 +16,6 @@ from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import freedom_of
 from fourfold.inference.intervals import Bounds, critical, deviate
 from fourfold.inference.unseen import unseen_inflation, unseen_weights
-from fourfold.inputs.unstable import edges_reached
 from fourfold.metrics.declaration import Metric
 from fourfold.metrics.threshold import fpr, prevalence, recall
 
@@ -27,7 +25,6 @@ _PARTS = 5
 _UNSEEN_ROWS = 3.5
 _ROUNDING = 1e-10
 _EVERY_ROW = pl.lit(True)
-_ROWS_AT_ONCE = 2_000_000
 
 
 def weight_amounts(sample: Sample) -> dict[str, pl.Expr]:
@@ -78,27 +75,6 @@ def _probed(sample: Sample, metric: Metric[...], among: pl.Expr) -> Iterator[tup
         measured = CountEstimate(metric, Moments(probe, 2))
         effect = np.where(measured.independent_variance() > 0, measured.inflation(), 1)
         yield np.where(measured.is_doubtful, np.nan, effect), measured.cluster_freedom
-
-
-def bounds_at(sample: Sample, metric: Metric[...], thresholds: list[float], z: Floats) -> Bounds:
-    """The metric's own interval at each threshold, in the order of a sweep. Each threshold of a group is a group."""
-    scoring, falling = sample.scoring, sample.scoring.rounded(sorted(thresholds, reverse=True))
-    keys = ["group", "label", *["cluster"] * sample.has("cluster")]
-    amounts = {"count": sample.count} | ({"mass": sample.mass, "square": sample.square} if sample.is_weighted else {})
-    cuts = falling.to_numpy() if scoring.inclusive else np.nextafter(falling.to_numpy(), np.inf)
-    merged = sample.rows.lazy().group_by(*keys, edges_reached(SCORE, cuts).alias("cell"))
-    rows = sample.collect(merged.agg(SCORE.min(), **{name: amount.sum() for name, amount in amounts.items()}))
-    bounds, scoring = [], scoring.at(THRESHOLD)
-    for batch in falling.to_frame("threshold").iter_slices(max(_ROWS_AT_ONCE // rows.height, 1)):
-        copies = rows.lazy().join(batch.with_row_index("copy").lazy(), how="cross")
-        cells = copies.with_columns(GROUP * len(batch) + pl.col("copy")).group_by(
-            *keys, scoring.flagged(SCORE).alias("cell")
-        )
-        stacked = cells.agg(pl.min("score", "threshold"), pl.sum(*amounts)).collect()
-        moments = Moments(replace(sample.with_rows(stacked, sample.groups * len(batch)), scoring=scoring), 2)
-        bounds.append(np.reshape(CountEstimate(metric, moments).bounds(z), (2, sample.groups, -1)))
-    lower, upper = np.concatenate(bounds, axis=2).reshape(2, -1)
-    return lower, upper
 
 
 class Envelope:

@@ -16,7 +16,8 @@ from fourfold.errors import InputError, refusal
 from fourfold.inference.counted import valued_amounts
 from fourfold.inference.intervals import Bounds, deviate
 from fourfold.inference.means import price_terms
-from fourfold.inference.swept import Envelope, bounds_at
+from fourfold.inference.pointwise import bounds_at
+from fourfold.inference.swept import Envelope
 from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS, Limit
 from fourfold.inputs.options import flag, several
 from fourfold.inputs.scoring import Scoring

@@ -22,6 +22,8 @@ from fourfold.metrics.spline import fitted, points_of, position, spline_of
 def recalibrating(data: Dataset, method: object, model: object) -> pl.Expr:
     fit = _METHODS[str(choice("method", method, tuple(_METHODS)))]
     data.spec.require_labels("A recalibration")
+    if data.spec.classes:
+        raise refusal("A recalibration maps one score. Evaluate one class against the rest, with its own column.")
     data = data.held().view(by=[])
     if model is None and len(data.models) > 1:
         raise refusal(

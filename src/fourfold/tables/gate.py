@@ -1,0 +1,159 @@
+"""Rules on metrics and on sizes: what each kind of rule measures, and its verdict."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.dataset import Dataset
+from fourfold.data.folds import require_known_rows
+from fourfold.data.groups import families
+from fourfold.data.sample import OVERALL, Floats, Sample
+from fourfold.errors import say
+from fourfold.inference.estimate import Estimate
+from fourfold.inference.highest import Highest
+from fourfold.inference.intervals import deviate
+from fourfold.inference.measure import ANALYTIC, ANALYTIC_OR_BOOTSTRAP, Method
+from fourfold.inference.notes import Note
+from fourfold.metrics.catalog import Rule
+from fourfold.metrics.declaration import definition_of
+from fourfold.tables.comparison import difference_of, paired_samples, require_pairs
+from fourfold.tables.estimates import described
+from fourfold.tables.gaps import above_the_highest, is_unknown, name_of_highest, require_ratios, require_slices
+from fourfold.tables.measured import Measured, measured
+from fourfold.tables.plan import Frame, Results, table, typed
+from fourfold.tables.requests import is_resampled, per_group, summed, with_options
+
+VERDICT_COLUMNS = typed("rule", "estimate", "lower", "upper", "verdict", "note")
+# `check` has no `interval`; it resamples when a verdict depends on the interval.
+_ON_ESTIMATES = replace(ANALYTIC, remedy=say("{confident=True}"))
+_UNMEASURED: dict[str, Any] = {
+    "estimate": None,
+    "lower": None,
+    "upper": None,
+    "pooling error": 0.0,
+    "is doubtful": False,
+}
+_SIZES, _TO_HIGHEST = ("rows", "positives"), ("ratio", "gap")
+# The classes' own groups, and then their averages: for each entry, its columns.
+Stated: TypeAlias = Iterator[tuple[Measured, list[dict[str, Any]]]]
+
+
+@dataclass(frozen=True)
+class Gate:
+    rules: Sequence[Rule]
+    confident: bool
+    min_rows: int
+    baseline: str | None
+    # Whether a rule on a metric bounds its change, too.
+    bounds_changes: bool
+
+    @property
+    def method(self) -> Method:
+        return ANALYTIC_OR_BOOTSTRAP if self.confident else _ON_ESTIMATES
+
+    @property
+    def has_baseline(self) -> bool:
+        return self.baseline is not None or any(rule.kind == "change" for rule in self.rules)
+
+    def table(self, data: Dataset) -> Frame:
+        metrics, to_highest = [rule.metric for rule in self.rules], [r for r in self.rules if r.kind in _TO_HIGHEST]
+        if self.has_baseline:
+            require_pairs(data, self.baseline)
+        if to_highest:
+            require_slices(data, f"The rule {str(to_highest[0])!r}")
+            require_ratios(rule.metric for rule in to_highest if rule.kind == "ratio")
+            if data.pools_repeats:
+                require_known_rows(data.spec)
+        for rule in (rule for rule in to_highest if definition_of(rule.metric).reads_label):
+            # Segments that borrow one curve would look more alike than they are.
+            data.spec.require_known_labels(f"The rule {str(rule)!r}")
+
+        def compute(data: Dataset) -> Results:
+            pairs = paired_samples(data, self.baseline) if self.has_baseline else ((s, None) for s in data.samples())
+            return (found for sample, base in pairs for found in self._judged(data, sample, base))
+
+        needs_rows = self.has_baseline or (to_highest and data.pools_repeats)
+        needs = None if needs_rows else summed(metrics, self.method, 2)
+        couples = is_resampled(metrics, self.method) or (self.has_baseline and data.spec.is_long)
+        data = with_options(data.in_folds().with_unlabelled(), metrics)
+        return table(data, VERDICT_COLUMNS, compute, needs, separable=not couples)
+
+    def _judged(self, data: Dataset, sample: Sample, base: Sample | None) -> Results:
+        kinds = ["change" if self.bounds_changes and rule.kind == "value" else rule.kind for rule in self.rules]
+        tables: dict[int, tuple[Sample, list[dict[str, Any]]]] = {}
+        for kind in dict.fromkeys(kinds):
+            places = [place for place, each in enumerate(kinds) if each == kind]
+            for part, (found, rows) in enumerate(self._stated(data, sample, base, kind, places)):
+                size = found.sizes()["rows"] if self.min_rows else np.zeros(found.sample.groups)
+                is_small = size < self.min_rows
+                skipped = say("Skipped: {rows:,.0f} rows, under {least:,}.", rows=size, least=self.min_rows)
+                for entry, row in zip(found.entries, rows, strict=True):
+                    place, notes = places[entry.place], [(is_small, skipped), *row.get("note", [])]
+                    own = {"rule": str(self.rules[place]), "place": place, "is small": is_small, "note": notes}
+                    tables.setdefault(part, (found.sample, []))[1].append(_UNMEASURED | row | own)
+        verdicts = (
+            pl.when(place=place).then(_verdict(rule, self.confident and rule.kind not in _SIZES))
+            for place, rule in enumerate(self.rules)
+        )
+        verdict = pl.when("is small").then(pl.lit("skipped")).otherwise(pl.coalesce(verdicts))
+        for keys, rows in tables.values():
+            in_order = sorted(rows, key=lambda row: row["place"])
+            yield keys, per_group(data, keys.groups, in_order).with_columns(verdict=verdict)
+
+    def _stated(self, data: Dataset, sample: Sample, base: Sample | None, kind: str, places: list[int]) -> Stated:
+        metrics, z = [self.rules[place].metric for place in places], deviate((1 - data.spec.level) / 2)
+        if kind in _SIZES:
+            found = next(measured(data, sample, metrics, None))
+            yield found, [{"estimate": found.sizes()[kind]} for _ in places]
+        elif kind not in _TO_HIGHEST:
+            for found in measured(data, sample, metrics, self.method, base if kind == "change" else None):
+                rows = found.rows(partial(difference_of if kind == "change" else described, z))
+                yield found, [{"estimate": row.get("difference")} | row for row in rows]
+        elif sample.slice != OVERALL:
+            # As in `gaps`, the folds are pooled.
+            pooled = replace(data, by=[key for key in data.by if key not in data.spec.folds])
+            for found in measured(pooled, pooled.sample(sample.model, sample.slice), metrics, self.method):
+                yield found, found.rows(partial(self._to_highest, found, z, kind == "ratio"))
+
+    def _to_highest(self, found: Measured, z: Floats, as_ratio: bool, own: Estimate) -> dict[str, Any]:
+        sample, family, is_large = found.sample, families(found.sample), found.sizes()["rows"] >= self.min_rows
+        highest = Highest(own, family, is_large & ~is_unknown(sample.keys["segment"]))
+        contrast, bounds = highest.against(highest.partner, as_ratio), highest.bounds(z, as_ratio)
+        is_alone = highest.is_highest & (np.bincount(family, is_large & ~np.isnan(own.value))[family] < 2)
+        estimate, lower, upper = np.where(is_alone, np.nan, [contrast.value, *bounds])
+        names, off = np.array(name_of_highest(sample, highest).to_list(), object), np.zeros(family.max() + 1)
+        np.maximum.at(off, family, own.pooling_error())
+        notes: list[Note] = [
+            (is_alone, "Undefined: there is no other segment to compare it with."),
+            (highest.is_highest & ~is_alone, "The highest."),
+            (~highest.is_highest & (highest.partner >= 0), say("Against {name!r}.", name=names)),
+            above_the_highest(np.where(is_large, estimate - as_ratio, 0)),
+            *contrast.notes(),
+            *((where & ~is_alone, text) for where, text in contrast.interval_notes(lower)),
+        ]
+        shown = (estimate, lower, upper) if as_ratio else (0 - estimate, 0 - upper, 0 - lower)
+        return dict(zip(("estimate", "lower", "upper"), shown, strict=True)) | {
+            "pooling error": np.nan_to_num(2 * off[family] / (contrast.parts[1].value if as_ratio else 1)),
+            "is doubtful": contrast.is_doubtful,
+            "note": notes,
+        }
+
+
+def _verdict(rule: Rule, confident: bool) -> pl.Expr:
+    lower, upper = (pl.col("lower"), pl.col("upper")) if confident else (pl.col("estimate"), pl.col("estimate"))
+    lower, upper = lower - pl.col("pooling error"), upper + pl.col("pooling error")
+    # One bound can decide alone, as where the other is infinite.
+    worst, best = (lower, upper) if rule.is_floor else (upper, lower)
+    return (
+        pl.when(pl.col("is doubtful") & confident)
+        .then(pl.lit("undecided"))
+        .when(rule.holds(worst))
+        .then(pl.lit("pass"))
+        .when(~rule.holds(best))
+        .then(pl.lit("fail"))
+        .otherwise(pl.lit("undecided"))
+    )
