@@ -92,6 +92,10 @@ def test_one_cluster_allows_no_test():
     ]
 
 
+def test_a_report_can_bound_the_drift():
+    assert "psi" in evaluate(weeks(3, rows=100)).report(metrics="recall", rules="psi <= 0.001").markdown
+
+
 def test_copies_in_a_cluster_are_no_evidence():
     rows = weeks(4, broken_from=9).with_row_index("id")
     single, clustered = evaluate(rows).drift(), evaluate(pl.concat([rows] * 20), cluster="id").drift()

@@ -46,7 +46,7 @@ Files = Annotated[
         help="CSV, TSV, JSON, xlsx, Parquet, Arrow or tally files, a Parquet or Delta folder, or - for standard input.",
     ),
 ]
-TableFormat = Literal["table", "markdown", "csv", "json"]
+TableFormat = Literal["table", "csv", "json", "markdown"]
 Format = Annotated[TableFormat, Parameter(help="A table to read, or full precision for programs.", show_default=True)]
 
 

@@ -98,10 +98,12 @@ def _names(data: Dataset) -> dict[str, str]:
 
 def in_order(result: Frame, data: Dataset) -> Frame:
     """With each model's periods in time's order."""
-    names = _names(data).values()
-    index = result.collect_schema().names().index
-    places = [pl.nth(index(name)).alias("at").map_batches(partial(_places, name), pl.UInt32) for name in names]
-    owner = pl.struct("model", *(name for name in data.by_names.values() if name not in names))
+    shown = {key: name if data.names_keys else key for key, name in data.by_names.items()}
+    index, names = result.collect_schema().names().index, _names(data)
+    places = [
+        pl.nth(index(shown[key])).alias("at").map_batches(partial(_places, names[key]), pl.UInt32) for key in names
+    ]
+    owner = pl.struct("model", *(name for key, name in shown.items() if key not in names))
     return result.sort(owner.rle_id(), *places, nulls_last=True, maintain_order=True)
 
 
