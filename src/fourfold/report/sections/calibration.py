@@ -111,7 +111,8 @@ class Calibration(Section):
         misplaced = rows * gap / pl.max_horizontal((rows * seen).sum(), (rows * due).sum())
         is_apart = pl.max_horizontal(seen, due) >= _BIN_RATIO * pl.min_horizontal(seen, due)
         is_notable = (gap >= _BIN_GAP) | (is_apart & (misplaced >= _BIN_SHARE))
-        is_off = is_notable & ~predicted.is_between("lower", "upper").fill_null(True)
+        # In a handful of rows, an interval does not reach far enough towards 0 or 1.
+        is_off = is_notable & (rows >= frames.FEWEST_ROWS) & ~predicted.is_between("lower", "upper").fill_null(True)
         return table.filter(model=model).with_columns(misplaced=misplaced, is_off=is_off)
 
     def _worst_bin(self, model: str, bins: pl.DataFrame, size: float) -> Answer | None:
