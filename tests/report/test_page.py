@@ -326,3 +326,16 @@ def test_markdown_has_the_findings_and_tables_and_no_markup_of_the_users(tmp_pat
     for each in (title, HOSTILE[1], HOSTILE[2], *claims(report), "The rule fails."):
         assert each in shown.replace("\u2060", "")
     assert f"{roc_auc_score(DATA['y'], DATA['good']):.3f}" in shown
+
+
+def test_the_smooth_curve_of_many_rows_is_that_of_the_table():
+    ev = ff.evaluate(predictions(60_000), label="y", score="noisy", weight="weight")
+    report, exact = ev.report(), ev.calibration_curve()
+    (chart,) = (each["columns"] for each in payload(report)["charts"] if {"observed", "share"} < set(each["columns"]))
+    drawn = pl.DataFrame({name: chart[name] for name in exact.columns[1:]}).drop_nulls()
+    inner = drawn.filter(pl.col("predicted").is_between(0.05, 0.95))
+    for name in ("observed", "lower", "upper"):
+        assert inner[name].to_numpy() == pytest.approx(
+            np.interp(inner["predicted"], exact["predicted"], exact[name]), abs=1e-3
+        )
+    assert f"{ev.metrics('ici')['estimate'].item():.3f}" in text(report, "calibration")

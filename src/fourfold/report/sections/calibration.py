@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from fourfold.charts import frames
+from fourfold.data.sample import SCORE, Sample
 from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inference.notes import written
 from fourfold.metrics.catalog import BUILT_IN
@@ -24,6 +26,7 @@ _NOTABLE = {"observed_expected": 0.05, "calibration_slope": 0.1}
 # A bin is notably off by this difference; or by this ratio, if that misplaces this share of the rarer class.
 _BIN_GAP, _BIN_RATIO, _BIN_SHARE = 0.05, 1.25, 0.01
 _SOUND_SIZE = 0.1
+_WORTH_MERGING = 50_000
 
 
 class Calibration(Section):
@@ -36,9 +39,13 @@ class Calibration(Section):
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
         if brief.has_both_classes:
+            merged = replace(brief.overall.labelled_alone(), prepare=_merged)
             self.explained = (*_NOTABLE, "ece", "ici")
-            self.fits = pl.concat([brief.measured(*_NOTABLE, "ici"), *self._errors_of_bins()], how="diagonal_relaxed")
-            self.smooth = frames.smooth(brief.overall)
+            self.fits = pl.concat(
+                [brief.measured(*_NOTABLE), frames.estimates(merged, [BUILT_IN["ici"]]), *self._errors_of_bins()],
+                how="diagonal_relaxed",
+            )
+            self.smooth = frames.smooth(merged)
         self.decision = frames.decision(brief.overall, None, _decision_chances(brief)) if brief.curves else None
 
     def _errors_of_bins(self) -> Iterator[pl.DataFrame]:
@@ -127,6 +134,17 @@ class Calibration(Section):
             evidence = f"They average {predicted} there, and {observed} of the rows are positive.{more}"
             return Answer(model, "off", claim, evidence, size)
         return None
+
+
+def _merged(sample: Sample) -> Sample:
+    """Rows within a hundredth of a logit as one. The smooth curve cannot tell, and its fit would double the time."""
+    if sample.rows.height < _WORTH_MERGING or sample.has("cluster") or sample.is_pooled or sample.has_fixed_classes:
+        return sample
+    chance = sample.scoring.probability(SCORE)
+    sums = {"count": sample.count} | ({"mass": sample.mass, "square": sample.square} if sample.is_weighted else {})
+    cells = sample.rows.group_by("group", "label", step=(chance / (1 - chance)).log().round(2))
+    rows = cells.agg(SCORE.median(), **{name: each.sum() for name, each in sums.items()})
+    return sample.with_rows(rows.sort("group", "step", "label").drop("step"))
 
 
 def _is_off(row: Row) -> bool:
