@@ -13,6 +13,7 @@ import fourfold as ff
 from tests.benchmarks import peers
 from tests.benchmarks.classes import classes
 from tests.benchmarks.data import predictions
+from tests.benchmarks.labels import labels
 from tests.benchmarks.timing import timed
 
 
@@ -115,4 +116,4 @@ def startup():
         print(f"{name}: {min(times):.2f} s")
 
 
-SUITES = {suite.__name__: suite for suite in (growth, search, report, tally, lazy, classes, startup)}
+SUITES = {suite.__name__: suite for suite in (growth, search, report, tally, lazy, classes, labels, startup)}
