@@ -28,8 +28,9 @@ def with_absent_groups(data: Dataset, results: Iterable[Result], columns: Sequen
     return (_with_absent(data, *each, columns) for each in every)
 
 
-def rows_lost(count: int) -> str:
-    return "1 row was left out" if count == 1 else f"{count:,} rows were left out"
+def _note(lost: int) -> str:
+    rows = "1 row was" if lost == 1 else f"{lost:,} rows were"
+    return f"No rows: {rows} left out for a missing label or other value."
 
 
 def _absent_models(data: Dataset) -> list[str]:
@@ -65,7 +66,7 @@ def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, columns: S
     if absent.is_empty():
         return sample, result
 
-    notes = pl.Series([f"No rows: {rows_lost(lost)} for a missing label or other value." for lost in absent["lost"]])
+    notes = pl.Series(map(_note, absent["lost"]))
     values = {name: pl.lit(value) for name, value in _VALUES.items()}
     added = absent.with_row_index("group", keys.height).select("group", note=notes, **values)
     if subjects.width and subjects.height:

@@ -1,1 +1,1 @@
-"""Metrics where some rows have no label: `places`, then `curves`, `completion`, `soft` and `spliced`."""
+"""Metrics where some rows have no label. Start at `measure`; `completion` fills the labels in."""

@@ -8,7 +8,8 @@ import polars as pl
 import scipy
 
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import AMOUNTS, Floats, Indices, Mask, Sample, floats
+from fourfold.data.sample import AMOUNTS, LABEL, Floats, Indices, Mask, Sample, floats
+from fourfold.inference.clusters import informants
 from fourfold.inference.unlabelled.curves import Curves, deviance, halves
 from fourfold.inference.unlabelled.places import Places, summed
 
@@ -132,6 +133,29 @@ class Completion:
         """The groups in which too much of this leaning is on such places."""
         unreached, outside, total = (self.places.total(np.abs(leaning) * where) for where in (*self.remote, True))
         return np.asarray((unreached > _UNREACHED_SHARE * total) | (outside > _OUTSIDE_SHARE * total))
+
+    def bearing_labels(self, leaning: Floats) -> Floats:
+        """For each group, about how many labels lie among the places that it leans on."""
+        group, total = self.places.group, np.zeros(self.places.groups)
+        share = np.abs(leaning) / self.places.total(np.abs(leaning))[group]
+        for lender in (self.own, self.common):
+            stretch, labels = lender.curves.places.stretch[lender.place], lender.curves.places.labels[lender.place]
+            starts = np.flatnonzero(np.diff(stretch, prepend=-1) | np.diff(group, prepend=-1))
+            # Between n labels that fall at random, the squared shares add up to 2 / n.
+            squares = np.add.reduceat(share * lender.lends, starts) ** 2 / np.where(labels > 0, labels, 2)[starts]
+            total += summed(group[starts], squares, len(total))
+        return 1 / total
+
+    @cached_property
+    def rarer_labels(self) -> tuple[Floats, Floats]:
+        """How many independent labels the rarer class has: in each group, and in all together."""
+
+        def of(sample: Sample) -> Floats:
+            clusters = [informants(sample, rows).count for rows in (LABEL, ~LABEL)]
+            return np.asarray(np.fmin(Moments(sample, 1).effective_classes, clusters).min(axis=0))
+
+        labelled = self.whole.with_rows(self.whole.rows.drop_nulls("label"))
+        return of(labelled), of(labelled.regrouped(pl.lit(0, pl.UInt32), 1))
 
     def split(self, influence: Floats) -> tuple[Floats, Floats]:
         """From the influence of the completed rows, that of the whole's; and for each place, the leaning.

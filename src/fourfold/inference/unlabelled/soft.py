@@ -1,31 +1,29 @@
 """A metric of the completed rows, with an error that allows for the fit of their chances."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
-import scipy
 
 from fourfold.counts.moments import Moments
 from fourfold.counts.nearby import in_halves
-from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample
+from fourfold.data.sample import Floats, Mask, Sample
 from fourfold.errors import say
-from fourfold.inference.clusters import Clusters, freedom_among, informants
+from fourfold.inference.clusters import Clusters, freedom_among
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import Estimate, MetricEstimate, Spread, significant
-from fourfold.inference.intervals import Bounds, critical, two_sided_p, within_bounds
+from fourfold.inference.intervals import Bounds, critical, within_bounds
 from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inference.unlabelled.completion import Completion, Lender
-from fourfold.inference.unlabelled.curves import quadratic
-from fourfold.inference.unlabelled.places import summed
+from fourfold.inference.unlabelled.difference import SoftDifference
+from fourfold.inference.unlabelled.influence import Influence
 from fourfold.inference.unseen import Unseen
 
 _FEWEST_LABELS = 5
-# How much of such a label the sample may lack.
+# How much of a surprising label the sample may lack.
 _UNSEEN_LABEL = 0.75
 
 _OWN = "Estimated from the group's own calibration curve, assuming that rows of equal score are alike, labelled or not."
@@ -39,41 +37,6 @@ _BOTH = (
 _BLIND = "Cannot be estimated: it leans on rows that score where no labelled row does. Label some of those."
 _ONE_CLASS = "Cannot be estimated: all the labels are of one class."
 _NO_INFLUENCE = say("No interval: it takes resampling, which cannot allow for estimated labels.")
-
-
-@dataclass(frozen=True)
-class Influence:
-    """That of each row on its own group's value, and through the model's curve on every group's."""
-
-    rows: Floats
-    # A group's value moves with a unit by the product of their rows of these.
-    loadings: Floats
-    scores: Floats
-
-    def __sub__(self, other: "Influence") -> "Influence":
-        loadings, scores = np.hstack([self.loadings, -other.loadings]), np.hstack([self.scores, other.scores])
-        return Influence(self.rows - other.rows, loadings, scores)
-
-    def _by_unit(self, completion: Completion) -> Any:
-        """A sparse row for each group, with a column for each unit."""
-        unit, size = completion.units
-        entries = self.rows * size, (completion.whole.rows["group"].to_numpy(), unit)
-        return scipy.sparse.csr_array(entries, (len(self.loadings), len(self.scores)))
-
-    def variance(self, completion: Completion) -> Floats:
-        own = self._by_unit(completion)
-        shared = 2 * ((own @ self.scores) * self.loadings).sum(axis=1)
-        variance = own.power(2).sum(axis=1) + shared + quadratic(self.loadings, self.scores.T @ self.scores)
-        return np.asarray(np.maximum(variance, 0) / (1 - 1 / completion.clusters))
-
-    def dominant_step(self, completion: Completion) -> Floats:
-        """How far one of the units that dominate the variance moves the value: the third moment over the second."""
-        # A row that stands for n has √n times their influence, but only n times the cube of it.
-        factor = np.ones(len(self.scores)) if completion.whole.has("cluster") else completion.units[1] / completion.mass
-        cubes = self._by_unit(completion).power(3) @ factor
-        for score, loading in zip(self.scores.T, self.loadings.T, strict=True):
-            cubes += loading * quadratic(self.loadings, (self.scores.T * score * factor) @ self.scores)
-        return np.asarray(cubes / self.variance(completion))
 
 
 class SoftEstimate(Estimate):
@@ -138,7 +101,9 @@ class SoftEstimate(Estimate):
     def _is_harmless(self, where: Mask) -> Mask:
         """Whatever the labels of those rows, they could not move it by a standard error."""
         if self.has_influence:
-            return np.asarray(self._leaning(where) <= np.sqrt(self._variance))
+            # The fit's part of the error is left out, as it grows with those very rows.
+            variance = Influence.of_rows(self._split[0], self.completion).variance(self.completion)
+            return np.asarray(self._leaning(where) <= np.sqrt(variance))
         # Without an influence, try them all as positives and all as negatives.
         samples = (self.completion.completed(np.where(where, end, self.completion.chance)) for end in (1e-9, 1 - 1e-9))
         one, other = map(self._of, samples)
@@ -155,7 +120,7 @@ class SoftEstimate(Estimate):
         through_own = np.einsum("tn,nt->n", own.basis, self._loadings(own)[completion.places.group])
         rows = self._split[0] + through_own[completion.place] * completion.residuals(own.chance)
         if not completion.is_lent_to.any():
-            return Influence(rows, np.empty((self.sample.groups, 0)), np.empty((completion.units[0].max() + 1, 0)))
+            return Influence.of_rows(rows, completion)
         return Influence(rows, self._loadings(completion.common), completion.common_scores)
 
     def influence(self) -> Floats:
@@ -184,15 +149,13 @@ class SoftEstimate(Estimate):
         """The share of the variance that comes with the labels."""
         completion = self.completion
         rows = np.where(completion.lacks_label, self.parts.rows, 0)
-        without = Influence(rows, self.parts.loadings[:, :0], self.parts.scores[:, :0]).variance(completion)
+        without = Influence.of_rows(rows, completion).variance(completion)
         return np.asarray(np.nan_to_num(1 - without / self._variance).clip(0, 1) * self.is_estimated)
 
     @cached_property
     def _rarer_labels(self) -> Floats:
         """How many independent labels of its rarer class the curve rests on."""
-        completion = self.completion
-        own, common = (_rarer_class(completion, pooled) for pooled in (False, True))
-        return np.where(self._leaning(completion.own.lends) > 0, own, common)
+        return np.where(self._leaning(self.completion.own.lends) > 0, *self.completion.rarer_labels)
 
     @cached_property
     def _with_error(self) -> MetricEstimate:
@@ -222,19 +185,6 @@ class SoftEstimate(Estimate):
         """Where labels are sparse, one speaks for many rows. A sample without a surprising one there flatters."""
         return Unseen.part(self.parts.dominant_step(self.completion) * self._fit_share, _UNSEEN_LABEL)
 
-    def _bearing_labels(self) -> Floats:
-        """About how many labels lie among the rows that it leans on."""
-        completion, total = self.completion, np.zeros(self.sample.groups)
-        group, share = completion.places.group, np.abs(self._split[1]) / self._leaning()[completion.places.group]
-        for lender in (completion.own, completion.common):
-            places = lender.curves.places
-            stretch, labels = places.stretch[lender.place], places.labels[lender.place]
-            starts = np.flatnonzero(np.diff(stretch, prepend=-1) | np.diff(group, prepend=-1))
-            # Between n labels that fall at random, the squared shares add up to 2 / n.
-            squares = np.add.reduceat(share * lender.lends, starts) ** 2 / np.where(labels > 0, labels, 2)[starts]
-            total += summed(group[starts], squares, len(total))
-        return 1 / total
-
     @property
     def is_estimated(self) -> Mask:
         return np.asarray(self._leaning() > 0)
@@ -250,87 +200,23 @@ class SoftEstimate(Estimate):
     def _doubts(self) -> list[Doubt]:
         if not self.has_influence:
             return self.inner.doubts()
-        completion, is_few = self.completion, np.fmin(self._bearing_labels(), self._rarer_labels) < _FEWEST_LABELS
+        completion = self.completion
+        is_few = np.fmin(completion.bearing_labels(self._split[1]), self._rarer_labels) < _FEWEST_LABELS
+        is_disputed = self.is_borrowed & completion.groups_disagree
         return [
             *((where & self.is_estimated, why) for where, why in self._selection()),
-            (
-                self.is_borrowed & completion.groups_disagree,
-                "the groups that have labels disagree on what a score means",
-            ),
+            (is_disputed, "the groups that have labels disagree on what a score means"),
             (self.is_borrowed & completion.is_suspect, "the group's few labels speak against that curve"),
             (is_few & (self._fit_share > 0.5), "too few labelled rows bear on it"),
             *self.inner.doubts(),
         ]
 
     def notes(self) -> list[Note]:
-        own, common = self._leaning(self.completion.own.lends) > 0, self.is_borrowed
-        sources = [(own & common, _BOTH), (own, _OWN), (common, _COMMON)]
         if not self.completion.places.labels.any():
             return [(True, "Cannot be estimated: no row has a label.")]
+        own, common = self._leaning(self.completion.own.lends) > 0, self.is_borrowed
+        sources = [(own & common, _BOTH), (own, _OWN), (common, _COMMON)]
         obstacles = [(self._is_blind, _BLIND), (self._lacks_a_class, _ONE_CLASS)]
         is_refused = self._is_blind | self._lacks_a_class
         inner = [(where & ~is_refused, text) for where, text in self.inner.notes()]
         return [*first_that_applies(is_refused, obstacles), *first_that_applies(~np.isnan(self.value), sources), *inner]
-
-
-def _rarer_class(completion: Completion, pooled: bool) -> Floats:
-    def derive() -> Floats:
-        places = (completion.common if pooled else completion.own).curves.places
-        sizes = [np.nan_to_num(places.total(places.mass[k]) ** 2 / places.total(places.square[k])) for k in (0, 1)]
-        if completion.whole.has("cluster"):
-            sample = completion.whole.with_rows(completion.whole.rows.drop_nulls("label"))
-            sample = sample.regrouped(pl.lit(0, pl.UInt32), 1) if pooled else sample
-            sizes += [informants(sample, rows).count for rows in (LABEL, ~LABEL)]
-        return np.asarray(np.fmin.reduce(sizes))
-
-    return completion.whole.memo.recall(("rarer class", pooled), derive)
-
-
-class SoftDifference(Estimate):
-    """Of two models on the same rows, each completed by its own curves."""
-
-    def __init__(self, one: SoftEstimate, other: SoftEstimate) -> None:
-        self.parts, self.range = (one, other), (-np.inf, np.inf)
-        self.moments, self.has_influence, self.spread = one.moments, one.has_influence, one.spread
-
-    def _value(self) -> Floats:
-        return np.asarray(self.parts[0].value - self.parts[1].value)
-
-    def influence(self) -> Floats:
-        return np.asarray(self.parts[0].influence() - self.parts[1].influence())
-
-    @cached_property
-    def error(self) -> Floats:
-        one, other = self.parts
-        inflation = (one.error**2 + other.error**2) / (one.seen_variance + other.seen_variance)
-        return significant(np.sqrt((one.parts - other.parts).variance(one.completion) * inflation), one.value)
-
-    @cached_property
-    def interval_error(self) -> Floats:
-        return np.asarray(self.error * self.parts[0].interval_error / self.parts[0].error)
-
-    @cached_property
-    def freedom(self) -> Floats:
-        return np.minimum(*(each.freedom for each in self.parts)) if self.has_influence else self.error
-
-    @cached_property
-    def is_trivial(self) -> Mask:
-        one, other = (each.sample.rows.select(SCORE, flagged=each.sample.scoring.flagged(SCORE)) for each in self.parts)
-        return np.asarray((self.value == 0) & one.equals(other))
-
-    def _bounds(self, z: Floats) -> Bounds:
-        lower, upper = np.where(self.is_trivial, 0, super()._bounds(z))
-        return lower, upper
-
-    def p_value(self, _z: Floats, /) -> Floats:
-        p = two_sided_p(self.value / np.where(self.error > 0, self.interval_error, np.nan), self.freedom)
-        return np.where(self.value == 0, 1, p)
-
-    def doubts(self) -> list[Doubt]:
-        return [doubt for each in self.parts for doubt in each.doubts()]
-
-    def notes(self) -> list[Note]:
-        one, other = self.parts
-        is_theirs = np.isnan(other.value) & ~np.isnan(one.value)
-        theirs = [(where & is_theirs, say("Reference: {cause}", cause=text)) for where, text in other.notes()]
-        return [*((where & ~is_theirs, text) for where, text in one.notes()), *theirs]
