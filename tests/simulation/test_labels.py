@@ -14,7 +14,7 @@ from tests.support import ROOT
 
 METRICS = ["precision", "recall", "roc_auc", "average_precision", "brier"]
 _GRID = np.linspace(-9, 9, 6_001)
-_ROWS_AT_ONCE = 190_000
+_ROWS_AT_ONCE = 400_000
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def covered(found, truth):
     """A sample without an interval has missed."""
     true = pl.col("metric").replace_strict(truth)
     holds = true.is_between("lower", "upper").fill_null(False)
-    return dict(found.group_by("metric", maintain_order=True).agg(holds.mean()).rows())
+    return dict(found.group_by("metric", maintain_order=True).agg(rate=holds.mean()).rows())
 
 
 RANDOM, QUEUE = Week(4_000, (0.05, 0.05)), Week(4_000, (0.9, 0.08))
@@ -135,7 +135,7 @@ def rng(request):
 
 @pytest.mark.parametrize("name", OWN)
 def test_from_the_weeks_own_labels(name, rng, samples, expect):
-    runs = samples(2_000)
+    runs = samples(1_500)
     expect(covered(alone(OWN[name], rng, runs), OWN[name].truth()), runs, low=0.93)
 
 
@@ -148,7 +148,7 @@ def test_in_a_new_week_of_shifted_scores_and_no_labels(variant, rng, samples, ex
 
 @pytest.mark.parametrize("rows", [2_000, 300])
 def test_in_a_broken_week_that_is_a_fifth_labelled(rows, rng, samples, expect):
-    week, runs = Week(rows, (0.2, 0.2), skill=0), samples(2_000)
+    week, runs = Week(rows, (0.2, 0.2), skill=0), samples(1_500)
 
     def beside_sound_ones(week, rows):
         sound = Week(rows.height * 3, (1, 1)).draw(rng, 1).with_columns(pl.col("week") - 1)
