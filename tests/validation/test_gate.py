@@ -64,6 +64,12 @@ def test_a_missing_value_is_never_the_highest():
     assert selections({"a": (50, 100), None: (10, 100)}).fairness()["lowest", "highest"].row(0) == ("(missing)", "a")
 
 
+def test_flag_rates_count_the_rows_whose_labels_are_estimated():
+    queue = evaluation(ROWS.with_columns(y=pl.when(pl.col("s") > 0.4).then("y")), slices="g", missing="estimate")
+    for table in (lambda ev: ev.gaps("flag_rate", reference="highest"), lambda ev: ev.check("ratio(flag_rate) > 0.8")):
+        assert_frame_equal(table(queue), table(evaluation(slices="g")))
+
+
 def test_a_lone_segment_has_no_ratio():
     assert selections({"a": (5, 10)}).check("ratio(flag_rate) >= 0.8")["verdict"].item() == "undecided"
 

@@ -22,6 +22,9 @@ from fourfold.metrics.declaration import Metric, value_column
 from fourfold.metrics.families import steps_for
 from fourfold.metrics.ranking import depth, in_top
 
+# The chance that two positives have the same score.
+_LARGE_TIES = 0.02
+
 
 class ConstrainedEstimate(RankingEstimate):
     """Its value can jump between samples, which resamples understate. So its interval comes from the curve's band."""
@@ -32,8 +35,10 @@ class ConstrainedEstimate(RankingEstimate):
     def _bounds(self, z: Floats) -> Bounds:
         envelope, bounds = Envelope.of(self.sample), [self.value, self.value]
         with_prevalence = self.definition.constrained_by == "prevalence" and not self.sample.has_fixed_classes
-        worst = envelope.curves(deviate(scipy.special.ndtr(-z) / self.definition.tries), 0, with_prevalence)
-        for side, recall, fpr, prevalence in chain(worst, envelope.curves(z, 1, with_prevalence)):
+        # A large tie at the limit may fall on either side of it, which is a second way to err on the low side too.
+        tail, tries = scipy.special.ndtr(-z), (self.definition.tries, 1 + (self._ties > _LARGE_TIES))
+        curves = (envelope.curves(deviate(tail / tries[side]), side, with_prevalence) for side in (0, 1))
+        for side, recall, fpr, prevalence in chain(*curves):
             curve = {"tp": recall * prevalence, "fp": fpr * (1 - prevalence), "positives": prevalence}
             found = self._values(pl.DataFrame({"group": envelope.group, **curve, "negatives": 1 - prevalence}))
             is_unknown = np.bincount(envelope.group, np.isnan(recall + fpr + prevalence), self.sample.groups) > 0

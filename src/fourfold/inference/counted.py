@@ -25,7 +25,7 @@ from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, floats
 from fourfold.inference import proportions
 from fourfold.inference.clusters import freedom_among, informants
-from fourfold.inference.doubts import HEAVY, Doubt
+from fourfold.inference.doubts import HEAVY, Doubt, heavy_weights
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
 from fourfold.inference.intervals import Bounds, critical
@@ -162,6 +162,7 @@ class CountEstimate(MetricEstimate):
 
     def _few_rows(self) -> list[Doubt]:
         doubts = proportions.doubts(self.cells, as_share(self.metric))
+        doubts += [heavy_weights(self.cells.count[cell][0], self.cells.effective_rows(cell)) for cell in self._poles]
         return [(where, why.replace(HEAVY, "high values") if self._worth else why) for where, why in doubts]
 
     @cached_property
@@ -195,11 +196,16 @@ class CountEstimate(MetricEstimate):
         found = np.where(self._variance > 0, ratio, alike)
         return np.asarray(np.fmax(found + np.maximum(alike - found, 0) / (1 + seen / alike) ** 2, 1))
 
-    def paired_allowance(self) -> Floats:
-        """An odds ratio is infinite if either of two cells is empty. With few rows there, it is all but unknown."""
+    @property
+    def _poles(self) -> list[Mask]:
+        """An odds ratio rests on two single cells, and is infinite if either is empty."""
         poles = [cells for cells in fatal_gaps(self.metric).values() if cells.sum() == 1]
-        fewest = self.cells.count[np.any(poles, axis=0)].min(axis=0) if len(poles) > 1 else np.inf
-        return np.where(fewest < _NEAR_A_POLE, np.nan_to_num((2 * self.value / fewest) ** 2), 0)
+        return poles if len(poles) > 1 else []
+
+    def paired_allowance(self) -> Floats:
+        """With few rows at a pole, the value is all but unknown."""
+        fewest = np.min([self.cells.count[cell][0] for cell in self._poles], axis=0, initial=np.inf)
+        return np.where(fewest < _NEAR_A_POLE, np.nan_to_num((2 * self.value) ** 2), 0)
 
     def flips(self) -> Floats:
         return proportions.flips(self.cells, self.metric)

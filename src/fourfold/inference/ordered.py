@@ -18,6 +18,8 @@ from fourfold.metrics.families import ranking_value
 # How much of a randomly ranked row each class may lack: for a smooth metric, for one that picks a threshold, and
 # in addition if all positives tie. Like the other allowances, these are the least that hold in tests/simulation.
 _UNSEEN_ROW, _UNSEEN_AT_A_CUT, _UNSEEN_IF_TIED = 0.1, 0.4, 0.5
+# Beyond the first design effect, the upper bound of a top share reaches so much further.
+_UNEVEN, _SHORT_OF_HEAVY_ROWS = 1.5, 1.2
 
 
 class RankingEstimate(MetricEstimate):
@@ -125,9 +127,11 @@ class RankingEstimate(MetricEstimate):
             # Choosing the best threshold on the same rows biases the estimate, as it does the resamples.
             lower = np.maximum(lower - np.maximum(self.spread.bias, 0), low)
             # A cut near the edge of a large tie is not a share that slows down towards 1, as the logit supposes.
-            # Nor is a top share of uneven weights, which a sample short of heavy positives cannot fill.
-            is_uneven = (self.moments.weight_effect > 1.5) & (self.options.get("share") is not None)
-            upper += np.maximum(self._ties, is_uneven) * np.maximum(self.value + self.reach(z) - upper, 0)
+            upper += self._ties * np.maximum(self.value + self.reach(z) - upper, 0)
+            if self.options.get("share") is not None:
+                # A sample that is short of heavy positives cannot fill its top, and shows too small an error as well.
+                further = self.value + _SHORT_OF_HEAVY_ROWS * self.reach(z)
+                upper = np.where((self.moments.weight_effect > _UNEVEN) & (further > upper), further, upper)
             upper = np.minimum(upper - np.minimum(self.spread.bias, 0), high)
         # Without variation to go by, as at an end of the range, independent trials still bound a share.
         share, trials = ((self.value - low) / (high - low)).clip(0, 1), self._independent_trials()

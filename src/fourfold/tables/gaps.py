@@ -21,7 +21,7 @@ from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.models import CROSS, MISSING_KEY, key_text
 from fourfold.inputs.options import choice
-from fourfold.metrics.declaration import Metric, attainable
+from fourfold.metrics.declaration import Metric, attainable, definition_of
 from fourfold.tables.measured import Measured, unfinished
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, summed, usable, with_options
@@ -81,6 +81,9 @@ def gaps_table(data: Dataset, listed: object, reference: object, contrast: objec
             )
     metrics = chosen_metrics(data, listed)
     require_ratios(metrics if as_ratio else ())
+    if data.spec.estimates_labels and not any(definition_of(metric).reads_label for metric in metrics):
+        # In a review queue, the flag rate of the labelled rows says nothing of the rest.
+        data = data.without_labels()
 
     def gaps(data: Dataset, sample: Sample, own: Sequence[Metric[...]]) -> Results:
         if to_highest:
