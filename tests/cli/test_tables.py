@@ -164,7 +164,7 @@ def test_no_change_is_said():
         ("gaps --slice region --reference east", "as in sex=Male"),
         ("gaps --slice region --reference region=eas", "Did you mean 'east'?"),
         ("calibration --smooth --bins 3", "Leave out --bins"),
-        ("sweep --curve roc --thresholds 0.5", "Leave out --thresholds"),
+        ("sweep --curve roc --thresholds 0.5", "takes no --thresholds"),
         ("top-k", "--k or --share"),
         ("top-k --share 5", "--share must"),
         ("sample-size --width 0", "--width must"),

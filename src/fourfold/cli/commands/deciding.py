@@ -104,9 +104,7 @@ def sweep(
         raise InputError("The sweep tries many thresholds. List them with --thresholds, and leave out --threshold.")
     cuts = None if thresholds is None else numbers(thresholds, "--thresholds")
     if curve and (metric or (cuts and curve == "roc")):
-        raise InputError(
-            f"--curve {curve} has columns and thresholds of its own. Leave out --{'metric' if metric else 'thresholds'}."
-        )
+        raise InputError(f"--curve {curve} takes no {'--metric' if metric else '--thresholds'}. Leave it out.")
 
     def swept(ev: "Evaluation[pl.DataFrame]") -> "pl.DataFrame":
         if curve:
