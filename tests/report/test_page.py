@@ -296,6 +296,11 @@ def test_verdicts_stand_beside_the_numbers():
     assert len(re.findall(r"fail 0\.\d+", text(report, "subgroups"))) == 3
 
 
+def test_a_rule_that_was_skipped_everywhere_does_not_pass():
+    report = ff.evaluate(DATA, label="y", score=pl.col("good") > 0.5).report(rules="recall > 0", min_rows=10**6)
+    assert "1 rule had no group large enough to judge" in text(report, "summary")
+
+
 def test_against_must_name_a_slice_and_a_segment():
     ev = ff.evaluate(DATA, label="y", score="good", slices="group")
     for against, fix in (({"grop": "a"}, "Did you mean 'group'"), ({"group": "z"}, "'a', 'b', 'c'"), ("a", "maps")):

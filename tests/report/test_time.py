@@ -46,8 +46,15 @@ def test_a_new_mix_is_not_blamed_on_errors():
     assert "A new mix of hard accounts for" in first.evidence
 
 
+def test_more_positives_are_a_fault_only_if_the_scores_do_not_follow():
+    data = DATA.with_columns(true=ff.sigmoid(LOGIT - 1.5 * (N < 7))).with_columns(y=pl.col("random") < pl.col("true"))
+    verdict, claim = trend_of(evaluate("true", data))[0]
+    assert (verdict, "W7: prevalence rose" in claim) == ("noted", True)
+    assert "worse in week W7" in first_screen(evaluate(ff.sigmoid(LOGIT - 1.5), data))[0].claim
+
+
 def test_neither_a_steady_model_nor_a_better_one_is_faulted():
-    assert trend_of(evaluate()) == [("holds", "The model shows no lasting decline along week.")]
+    assert trend_of(evaluate()) == [("holds", "The model shows no notable decline along week.")]
     better = trend_of(evaluate(pl.when(N < 6).then("random").otherwise("good")))
     assert "off" not in dict(better)
     assert "ROC AUC rose" in better[0][1]
@@ -67,12 +74,24 @@ def test_weeks_without_labels_earn_no_tick_and_are_no_recovery(missing):
 
 def test_periods_are_drawn_in_order_with_rules_and_changes():
     codes = pl.when(N <= 6).then(202546 + N).otherwise(202594 + N).alias("week")
-    for by, first in (("week", "W1"), (codes, "202547")):
-        report = evaluate(pl.when(N >= 9).then("random").otherwise("good"), by=by).report(rules="recall >= 0.4")
-        columns = next(each["columns"] for each in payload(report)["charts"] if "change" in each["columns"])
-        assert (columns["at"]["levels"][0], len(columns["at"]["levels"])) == (first, 12)
-        assert sorted(set(columns["position"])) == list(range(12)) != columns["position"][::-1]
-        assert set(columns["floor"]) == {None, 0.4}
+    report = evaluate(pl.when(N >= 9).then("random").otherwise("good"), by=codes).report(rules="recall >= 0.4")
+    columns = next(each["columns"] for each in payload(report)["charts"] if "change" in each["columns"])
+    assert columns["at"]["levels"][5:7] == ["202552", "202601"]
+    assert columns["position"] == columns["at"]["codes"]
+    assert set(columns["floor"]) == {None, 0.4}
+    assert evaluate().plot.trend().data["at"].to_list() == [f"W{week}" for week in range(1, 13)]
+
+
+def test_every_kind_of_rule_is_judged_and_small_groups_are_skipped():
+    ev = evaluate(["noisy", "good"], DATA.filter(N <= 3), slices=pl.col("luck") < 0.02)
+    rules = ["change(roc_auc) >= 0", "ratio(flag_rate) >= 0.1", "rows >= 100", "psi <= 0.5"]
+    report, checks = ev.report(rules=rules, min_rows=100), ev.check(rules, min_rows=100)
+    counts = checks["verdict"].value_counts().sort("verdict").rows()
+    assert "skipped" in dict(counts)
+    assert sorted(re.findall(r"(\d+) (\w+)", report.markdown.partition("Checks:")[2].partition(".")[0])) == sorted(
+        (str(size), verdict) for verdict, size in counts
+    )
+    assert "skipped as small" in text(report, "summary")
 
 
 def test_dates_that_can_be_read_two_ways_are_not_searched():

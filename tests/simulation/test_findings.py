@@ -2,7 +2,6 @@
 
 import numpy as np
 import polars as pl
-import pytest
 from scipy.special import ndtr
 
 import fourfold as ff
@@ -42,12 +41,14 @@ def sound(rng, rows, mean, is_clustered):
     return pl.DataFrame({"y": y, **scores, **keys, "weight": rng.lognormal(0, 0.7, rows)})
 
 
-@pytest.mark.parametrize("design", DESIGNS)
-def test_a_sound_model_rarely_draws_a_warning(rng, samples, expect, design):
-    rows, mean, settings = DESIGNS[design]
-    runs, faults = samples(60 if "by" in settings else 120), []
-    for _ in range(runs):
-        ev = ff.evaluate(sound(rng, rows, mean, "cluster" in settings), **{"label": "y", "score": "p"} | settings)
-        faults += [each.claim for each in first_screen(ev) if each.verdict == "off"][:1]
-    print(*faults, sep="\n")
-    expect({"warned": len(faults) / runs}, runs, high=0.05)
+def test_a_sound_model_rarely_draws_a_warning(request, expect):
+    """A run takes up to two seconds, so the quick version can only judge the designs together."""
+    rng, is_quick, warned = np.random.default_rng(1), request.config.getoption("--quick"), {}
+    for design, (rows, mean, settings) in DESIGNS.items():
+        warned[design] = []
+        for _ in range((3 if is_quick else 150) // (3 if "by" in settings else 1)):
+            ev = ff.evaluate(sound(rng, rows, mean, "cluster" in settings), **{"label": "y", "score": "p"} | settings)
+            warned[design].append(any(each.verdict == "off" for each in first_screen(ev)))
+    every = np.concatenate(list(warned.values()))
+    each = {} if is_quick else {design: np.mean(runs) for design, runs in warned.items()}
+    expect({"all": every.mean(), **each}, len(every), high=0.05)

@@ -1,5 +1,6 @@
 """What happened along one ordered `by` column: lasting changes, why they came, and drift."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +11,8 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
 from fourfold.data.periods import periods
 from fourfold.inference.denominators import is_rate_or_loss
-from fourfold.metrics.declaration import definition_of
+from fourfold.metrics.catalog import BUILT_IN
+from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.report.brief import Brief, listening
 from fourfold.report.tables import Row
 from fourfold.tables.changes import changes_table
@@ -69,6 +71,9 @@ class History:
         metrics = [metric for metric in self.brief.metrics if definition_of(metric).has_influence]
         if not metrics:
             return pl.DataFrame(schema={"model": pl.String, "metric": pl.String, "at": pl.String})
+        return self._changes_in(metrics)
+
+    def _changes_in(self, metrics: Sequence[Metric[...]]) -> pl.DataFrame:
         table = frames.held(changes_table, self.data, metrics, self.name, self.risk)
         if self.brief.has_classes:
             table = table.join(self.brief.estimates, on=["model", "class", "metric"], how="semi", maintain_order="left")
@@ -101,6 +106,13 @@ class History:
                 is_return = start > 0 and _share(metric, steps[0]["before"], spell.deepest["after"]) < spell.size / 4
                 return spell if spell.size >= _NOTABLE_CHANGE and not is_return else None
         return None
+
+    def follows_base_rate(self, model: str) -> bool:
+        """Whether the share of positives has moved, and the probabilities have moved with it."""
+        if not self.brief.data.scorings[model].has_probabilities or not self.spell(model, "prevalence", 0):
+            return False
+        steps = self._changes_in([BUILT_IN["observed_expected"]]).filter(model=model).to_dicts()
+        return all(_share("", step["before"], step["after"]) < _NOTABLE_CHANGE for step in steps)
 
     def explanation(self, model: str, spell: Spell) -> pl.DataFrame | None:
         """Each segment's `mix` and `within` as shares of the change, and its share of the `rows`."""

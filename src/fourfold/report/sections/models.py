@@ -66,9 +66,7 @@ class Models(Section):
     def _evidence(self, row: Row, opening: str) -> str:
         text = f"{opening} {self.brief.in_sentence(row['metric'])} is {figure(row, 'difference', signed=True)}."
         if not row["is_trusted"]:
-            return (
-                f"{text} {TOO_FEW if row['lower'] is not None else 'An interval needs the bootstrap, as in compare.'}"
-            )
+            return f"{text} {TOO_FEW if row['lower'] is not None else row['note'] or 'It has no interval.'}"
         if not self._is_clear(row) and not row["lower"] <= 0 <= row["upper"]:
             return f"{text} That could be chance, once {counted(self.tests, 'comparison')} are allowed for."
         return text
@@ -88,8 +86,14 @@ class Models(Section):
                 yield Answer(model, "holds", f"{own} beats {base} on {name}.", evidence, 0.99)
             else:
                 # One model must come second. That is a fault only against a reference that it was meant to match.
-                verdict: Verdict = "off" if self.brief.reference else "noted"
-                yield Answer(model, verdict, f"{own} trails {base} on {name}.", evidence, min(-2 * row["gain"], 1))
+                # A rule on the change says how much may be lost, and has its own answer.
+                is_ruled = (
+                    self.brief.verdicts is not None and f"change({row['metric']})" in self.brief.verdicts["measure"]
+                )
+                verdict: Verdict = "off" if self.brief.reference and not is_ruled else "noted"
+                # Set against a named model, it belongs on the first screen either way.
+                about = None if self.brief.reference and is_ruled else model
+                yield Answer(about, verdict, f"{own} trails {base} on {name}.", evidence, min(-2 * row["gain"], 1))
 
     def _standing(self) -> Iterator[Answer]:
         """The base against its closest rival, or against a rule that does better."""
@@ -141,7 +145,11 @@ class Models(Section):
 
 
 def _unclear(row: Row, metric: str, one: str, other: str) -> str:
-    opening = "No clear difference" if row["lower"] is not None else "There is no test of the difference"
+    opening = (
+        "No clear difference"
+        if row["lower"] is not None or not row["difference"]
+        else "There is no test of the difference"
+    )
     return f"{opening} in {metric} between {one} and {other}."
 
 

@@ -97,9 +97,7 @@ class Summary(Section):
             base = visible(self.brief.reference or self.brief.models[0])
             what = f"Its difference from {base}" if row["measure"].startswith("change(") else "It"
             evidence = f"{what} is {self.value(row)}.{more}"
-            yield Answer(
-                model, "off", claim, evidence, (row["is_sure"] + min(row["shortfall"] or 0, 1)) / 2, "rule", "rules"
-            )
+            yield Answer(model, "off", claim, evidence, 1 / (row["rank"] + 1), "rule", "rules")
 
     def digest(self) -> Iterator[Digest]:
         brief, notes = self.brief, Notes()

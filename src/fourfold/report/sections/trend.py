@@ -44,6 +44,11 @@ class Trend(Section):
         self.most = max(2, min(_MOST_VALUES, _MOST_POINTS // series))
         self.histories = {column: History(brief, column, table[column]) for column, table in self.every.items()}
         self.context = {column: self._context(each) for column, each in self.histories.items() if each.has_periods}
+        self.worsened = {
+            (column, model): self._worsened(self.histories[column], model)
+            for column in self.context
+            for model in brief.models
+        }
         self.causes = {
             (column, model): self._cause(self.histories[column], model)
             for column in self.context
@@ -70,11 +75,15 @@ class Trend(Section):
 
     def _worsened(self, history: History, model: str) -> list[Spell]:
         spells = (history.spell(model, name, -self.brief.sign(name)) for name in self.brief.judging)
-        return [spell for spell in spells if spell]
+        found = [spell for spell in spells if spell]
+        # For a sound model too, nearly every metric but ROC AUC moves with the share of positives.
+        if found and all(each.first["metric"] != "roc_auc" for each in found) and history.follows_base_rate(model):
+            return []
+        return found
 
     def _cause(self, history: History, model: str) -> tuple[str, pl.DataFrame] | None:
         """The worsening of a rate or a loss, split by segment. A loss shows more kinds of fault than a rate does."""
-        for spell in sorted(self._worsened(history, model), key=lambda each: each.first["metric"] != "log_loss"):
+        for spell in sorted(self.worsened[history.column, model], key=lambda each: each.first["metric"] != "log_loss"):
             if (parts := history.explanation(model, spell)) is not None and parts.height:
                 return spell.first["metric"], parts
         return None
@@ -86,8 +95,6 @@ class Trend(Section):
                 yield Answer(None, "unsure", f"There was no search for changes along {visible(history.name)}.", why)
             elif history.has_periods:
                 found = [*self._changed(history, model), *self._drifted(history, model)]
-                if self.brief.data.spec.has_labels and not self._worsened(history, model):
-                    found.append(self._steady(history, model))
                 yield from found or [self._steady(history, model)]
             elif history.order.is_ordered:
                 yield Answer(None, "moot", f"There is only one {visible(history.name)}, so nothing can change.")
@@ -96,7 +103,7 @@ class Trend(Section):
 
     def _changed(self, history: History, model: str) -> Iterator[Answer]:
         brief, subject = self.brief, self.brief.subject(model)
-        if worse := self._worsened(history, model):
+        if worse := self.worsened[history.column, model]:
             spell, why = worse[0], self._why(history, model)
             claim = f"{subject} got worse in {self._when(history, spell.first)}: {self._move(spell)}."
             yield Answer(model, "off", claim, self._course(history, spell) + why, spell.size, "change")
@@ -106,6 +113,7 @@ class Trend(Section):
                 claim = f"{subject} saw a change in {self._when(history, other.first)}: {self._move(other)}."
                 is_alarm = not brief.data.spec.has_labels
                 evidence = self._course(history, other)
+                evidence += " Precision, losses and most other metrics move with it." * (name == "prevalence")
                 yield Answer(model, "off" if is_alarm else "noted", claim, evidence, other.size, "change")
                 return
 
@@ -174,12 +182,12 @@ class Trend(Section):
         is_narrow = (known["upper"] - known["lower"] < _NARROW).sum() >= _ENOUGH_PERIODS
         evidence = f"{label_of(brief.named[brief.lead])} could be tested in {known.height} of {own.height} periods."
         if not brief.data.spec.has_labels:
-            claim = f"{brief.subject(model)} shows no clear drift along {along}."
+            claim = f"{brief.subject(model)} shows no notable drift along {along}."
             return Answer(model, "noted", claim, "Without labels, that cannot show that it still works.")
         if known.height < 2 or not brief.judging:
             return Answer(model, "unsure", f"{brief.subject(model)} could not be tested along {along}.", evidence)
         if is_narrow and history.order.values[-1] in known[history.column]:
-            return Answer(model, "holds", f"{brief.subject(model)} shows no lasting decline along {along}.", evidence)
+            return Answer(model, "holds", f"{brief.subject(model)} shows no notable decline along {along}.", evidence)
         why = (
             "the newest period has too few labels to tell"
             if is_narrow
