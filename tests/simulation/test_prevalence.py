@@ -26,6 +26,10 @@ class CaseControl(Design):
     def can_lack_clusters(self):
         return False
 
+    def must_cover(self, table):
+        """A small segment's precision rests on a dozen heavy controls, and if those are uneven a note says so."""
+        return super().must_cover(table) and not (table == "gaps" and self.weight_sigma)
+
     @property
     def settings(self):
         return super().settings | {"prevalence": self.prevalence}
