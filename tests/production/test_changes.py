@@ -65,8 +65,14 @@ def test_two_periods_get_the_likelihood_ratio_test():
         ([800] * 6 + [500] + [800] * 6, []),
         ([800, 600] * 8, []),
         ([800, 800, 800, 800, 800, 600, 600] * 6, []),
+        ([800, 800, 300], [2]),
+        ([800] * 3 + [300] * 3 + [800] * 4 + [300] * 2, [3, 6, 10]),
+        ([800] * 3 + [300] + [800] * 7 + [300], [11]),
     ],
-    ids=["steady", "collapse", "all to none", "two steps", "spell", "long spell", "blip", "wobble", "weekends"],
+    ids=[
+        *("steady", "collapse", "all to none", "two steps", "spell", "long spell", "blip", "wobble", "weekends"),
+        *("three periods", "two faults", "a collapse after a blip"),
+    ],
 )
 def test_what_counts_as_a_lasting_shift(hits, since):
     assert recalls(hits)["since"].to_list() == since

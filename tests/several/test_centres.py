@@ -42,11 +42,22 @@ def test_small_studies_of_which_two_are_all_hits():
     known = [0.7574792951, 0.6481290698, 0.8411744722, 0.4303560209, 0.9281236028, 0.6038110455, 0.56559603]
     estimate, lower, upper, lowest, highest, tau, i_squared = known
     row = studies(PRITZ[0], np.subtract(PRITZ[1], PRITZ[0])).pool("recall", over="study").row(0, named=True)
-    assert [row[name] for name in ("estimate", "lower", "tau", "i_squared")] == close(
-        [estimate, lower, tau, i_squared], 1e-6
-    )
-    assert row["prediction_lower"] < lowest < upper < row["upper"] < highest < row["prediction_upper"]
+    same = [row[name] for name in ("estimate", "lower", "prediction_lower", "tau", "i_squared")]
+    assert same == close([estimate, lower, lowest, tau, i_squared], 1e-6)
+    assert upper < row["upper"] < highest < row["prediction_upper"]
     assert "were widened" in row["note"]
+
+
+@pytest.mark.parametrize(("misses", "lower"), [(0, 0.984), (1, 0.983)])
+def test_hardly_any_misses_keep_metafor_s_lower_bound(misses, lower):
+    row = studies([100 - misses, *[100] * 7], [misses, *[0] * 7]).pool("recall", over="study").row(0, named=True)
+    assert round(row["lower"], 3) == lower
+    assert row["upper"] > 0.999
+
+
+def test_a_perfect_centre_is_pooled():
+    sizes = np.arange(20, 60)
+    assert studies(sizes, [3, *[0] * 39], [2, *[0] * 39], sizes + 7).pool("mcc", over="study")["groups"].item() == 40
 
 
 def test_rare_outcomes():

@@ -133,6 +133,7 @@ CENTRES = {
     "8 far apart": Centres(8, 1000, tau=0.7),
     "8 small": Centres(8, 80),
     "8 nearly perfect": Centres(8, 200, auc=0.96, recall=0.95),
+    "8 that hardly miss": Centres(8, 300, recall=0.995),
     "30 centres": Centres(30, 300),
     "30 small": Centres(30, 80),
     "30 small, far apart": Centres(30, 80, tau=0.7, recall=0.9),

@@ -85,6 +85,8 @@ STEADY = {
 }
 WOBBLING = {
     "wobble": Stream([600] * 12, wobble=0.25),
+    "wobble in three periods": Stream([600] * 3, wobble=0.25),
+    "much wobble": Stream([1000] * 12, wobble=0.5),
     "wobble in four periods": Stream([600] * 4, wobble=0.25),
     "wobble in unequal periods": Stream([100] * 9 + [3000] * 2, wobble=0.25),
 }
@@ -140,6 +142,9 @@ SHIFTS = {
     "steep slide": (list(np.linspace(2, 0, 6)), range(1, 6)),
     "collapse in the newest period": ([2] * 11 + [0], [11]),
     "collapse in the fifth period": ([2] * 4 + [0], [4]),
+    "collapse in the third period": ([2] * 2 + [0], [2]),
+    "collapse after a spell": ([1.5] * 3 + [0] * 3 + [1.5] * 4 + [0] * 2, [10]),
+    "collapse after one bad period": ([1.5] * 3 + [0] + [1.5] * 7 + [0], [11]),
     "spell": ([2] * 8 + [1] * 4 + [2] * 8, [12]),
 }
 

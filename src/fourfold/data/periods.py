@@ -142,9 +142,10 @@ def _parts(text: str) -> tuple[str, frozenset[str], Place, float]:
 
 
 def _round_the_year(places: list[Place], cycle: int) -> list[Place]:
-    """Without years, November to February is a run across New Year: it has both ends, and a long gap between."""
+    """Without years, November to February is a run across New Year: it nears both ends, with a long gap between."""
     seen = sorted({place[0] for place in places})
-    if not cycle or seen[0] != 1 or seen[-1] not in (cycle, cycle + (cycle == 52)):
+    if not cycle or len(seen) < 2 or seen[0] < 1 or seen[-1] > cycle + (cycle == 52):
         return places
-    last, first = max(pairwise(seen), key=lambda pair: pair[1] - pair[0])
-    return [(place[0] < first, *place) for place in places] if first - last >= max(cycle / 4, 2) else places
+    (last, first), across = max(pairwise(seen), key=lambda pair: pair[1] - pair[0]), seen[0] + cycle - seen[-1]
+    is_a_run = across <= max(cycle / 6, 1) and first - last >= max(cycle / 4, 2 * across)
+    return [(place[0] < first, *place) for place in places] if is_a_run else places

@@ -47,8 +47,10 @@ class RandomEffects:
         counts upward. That does not shrink with more groups, as the error does.
         """
         hits, trials = (np.where(np.isfinite(trials), each, 0) for each in (hits, trials))
-        counts = _Counts(hits, trials, is_binomial, families)
-        fits = np.array([counts.fitted(self.mean, between) for between in _TRIED_FOR_COUNTS])
+        # Half a trial of each kind, shared among the groups, keeps the mean finite where every trial was a hit.
+        half = 0.5 * (trials > 0) / self.groups[families.of_group]
+        counts = _Counts(hits + half, trials + 2 * half * is_binomial, is_binomial, families)
+        fits = np.array([counts.fitted(between) for between in _TRIED_FOR_COUNTS])
         best = np.nan_to_num(fits[:, 0], nan=np.inf).argmin(axis=0)
         _, mean, error = fits[best, :, np.arange(families.count)].T
         return replace(self, mean=mean, error=error, between=_TRIED_FOR_COUNTS[best])
@@ -101,7 +103,7 @@ class _Counts:
     is_binomial: bool
     families: Families
 
-    def fitted(self, mean: Floats, between: float) -> tuple[Floats, Floats, Floats]:
+    def fitted(self, between: float) -> tuple[Floats, Floats, Floats]:
         """The deviance, and the mean with its error, if the groups' true values vary by `between`."""
         sums, family = self.families.sums, self.families.of_group
         own = np.log((self.hits + 0.5) / (self.trials - self.is_binomial * self.hits + 0.5))

@@ -24,6 +24,10 @@ class Link:
     def is_logit(self) -> bool:
         return math.isfinite(self.high - self.low)
 
+    def snapped(self, value: Floats) -> Floats:
+        """At the end of the range where it is but for rounding, as a perfect correlation can be."""
+        return np.where(np.abs(value - self.high) < 1e-14, self.high, value)
+
     def of(self, value: Floats) -> Floats:
         if math.isinf(self.low):
             return value
@@ -45,7 +49,8 @@ def linked(estimate: Estimate) -> tuple[Floats, Floats]:
 
     A value at an end of its range has no place on the link, so it gets half a trial of each kind.
     """
-    link, value = Link(*estimate.range), estimate.value
+    link = Link(*estimate.range)
+    value = link.snapped(estimate.value)
     place, variance = link.of(value), (link.slope(value) * estimate.error) ** 2
     if (at_an_end := np.isinf(place)).any():
         others = as_trials(estimate)[1] + 0.5 * link.is_logit
@@ -59,7 +64,7 @@ def as_trials(estimate: Estimate) -> tuple[Floats, Floats]:
     """The hits and the trials of a share that is as precise; on a log link, the events and their exposure."""
     link = Link(*estimate.range)
     span = link.high - link.low if link.is_logit else 1
-    share, (lower, upper) = (estimate.value - link.low) / span, estimate.bounds(_Z)
+    share, (lower, upper) = (link.snapped(estimate.value) - link.low) / span, estimate.bounds(_Z)
     variance = share * (1 - share * link.is_logit)
     # Wilson's interval for no hits in n trials reaches z² / (n + z²), and so tells how many trials there were.
     at_an_end = _Z**2 * (span / (upper - lower) - link.is_logit)

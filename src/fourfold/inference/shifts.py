@@ -3,6 +3,7 @@
 A split must stand out twice: from the sampling noise, and from how much the periods vary anyway.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -22,6 +23,12 @@ USUAL = np.asarray(NormalDist().inv_cdf(0.975))
 _STEP, _SLIDE, _SPELL = 0.75, 0.125, 0.125
 # A spell lasts at least two periods. In a long series only so many of its possible ends are tried.
 _SHORTEST_SPELL, _MOST_ENDS = 2, 60
+# Several shifts at once are sought up to this many, and only where the periods vary this many times more than by chance.
+_MOST_AT_ONCE, _GROSS_SCATTER = 5, 4
+# Their share of the false alarms, which the other tests leave unspent; and the p-value at which they replace fewer.
+_SEVERAL, _SURE = 0.1, 0.001
+# Under five periods cannot show how much periods vary. On the arcsine scale they are then taken to vary by at most this.
+_FEW_DEGREES, _MOST_VARIATION = 3, 0.06
 # A range without an end gets one this far off, where the binomial variance is that of a count, or constant.
 _FAR = 1e3
 
@@ -183,8 +190,15 @@ def _tested(
     scatter = Scatter.of([*others, a, b], periods)
     if is_slide:
         scatter = replace(scatter, statistic=series.around_a_line() + sum(each.scatter for each in others))
+    return float(_p_values(z, a, b, scatter).min() * len(starts))
+
+
+def _p_values(z: Floats, a: Side, b: Side, scatter: Scatter) -> Floats:
     student = two_sided_p(z / np.sqrt(scatter.inflation(a, b)), np.asarray(scatter.freedom, dtype=float))
-    return float(np.fmax(2 * scipy.special.ndtr(-z), student).min() * len(starts))
+    if scatter.freedom < _FEW_DEGREES:
+        most = 4 * _MOST_VARIATION**2 * (a.concentration + b.concentration) / (1 / a.trials + 1 / b.trials)
+        student = np.minimum(student, 2 * scipy.special.ndtr(-z / np.sqrt(1 + most)) / _SEVERAL)
+    return np.asarray(np.fmax(2 * scipy.special.ndtr(-z), student))
 
 
 def _best_split(series: Series) -> int:
@@ -210,9 +224,45 @@ def _strongest(series: Series, others: Sequence[Side], periods: int) -> tuple[li
     return [_best_split(series)], p
 
 
+def _several(series: Series) -> tuple[list[int], float]:
+    """Two faults would each count as the other's usual variation. So the most alike neighbours are merged in turn, and
+    the last few cuts are tested together, against all the ways to place that many.
+    """
+    size, cuts = len(series), np.arange(len(series) + 1)
+    best: tuple[list[int], float] = [], 1.0
+    while series.whole.scatter > _GROSS_SCATTER * (size - 1) and (count := len(cuts) - 2) > 1:
+        a, b = series.sides(cuts[:-2], cuts[1:-1])[1], series.sides(cuts[1:-1], cuts[2:])[1]
+        z = _deviate(a, b, series.is_biased)
+        if count <= _MOST_AT_ONCE and count + _FEW_DEGREES < size:
+            scatter = Scatter.of([series.part(*ends).whole for ends in pairwise(cuts)], size)
+            spans = zip(cuts, cuts[1:], cuts[2:], strict=False)
+            tied = np.concatenate(
+                [series.part(i, k).dependence(np.array([j - i]), np.array([k - i])) for i, j, k in spans]
+            )
+            p = (
+                _p_values(z / np.sqrt(tied), a, b, scatter).max()
+                * math.comb(size - 1, count)
+                * _MOST_AT_ONCE
+                / _SEVERAL
+            )
+            best = min(best, (_lasting(cuts), p), key=lambda each: each[1])
+        cuts = np.delete(cuts, z.argmin() + 1)
+    return best
+
+
+def _lasting(cuts: Indices) -> list[int]:
+    """Without those around one odd period in the past."""
+    is_odd = np.append(np.diff(cuts)[:-1] < _SHORTEST_SPELL, False)
+    return [int(cut) for cut in cuts[1:-1][~(is_odd[:-1] | is_odd[1:])]]
+
+
 def first_shifts(series: Series) -> list[Shift]:
-    """The likeliest shift, or the two ends of a spell. The p-value is that of no shift at all."""
-    starts, p = _strongest(series, [], len(series))
+    """The likeliest shift, the two ends of a spell, or several. The p-value is that of no shift at all."""
+    (starts, p), (several, together) = _strongest(series, [], len(series)), _several(series)
+    if len(several) > len(starts) and together < _SURE:
+        starts, p = several, min(p, together)
+    elif several and together < p:
+        starts, p = several, together
     return [Shift(start, min(p, 1.0)) for start in starts]
 
 

@@ -77,7 +77,8 @@ def _drifts(data: Dataset, sample: Sample, names: Mapping[str, str], reference: 
     for column, name in names.items():
         row = groups.drift(*_binned(sample.rows[column], groups, bins))
         pooled = (sample.is_pooled and column == "score", "Approximate: nearby scores were pooled.")
-        rows.append({"column": name, **row, "note": [*row["note"], pooled, *notes]})
+        weighted = (data.spec.prevalence is not None, "Rows are weighted by label, for the stated prevalence.")
+        rows.append({"column": name, **row, "note": [*row["note"], pooled, weighted, *notes]})
     return per_group(data, sample.groups, rows).filter(~pl.lit(pl.Series(is_held)).gather(GROUP))
 
 

@@ -78,9 +78,12 @@ def _pooled(
     if estimate in counted:
         hits, trials = as_trials(estimate)
         exact = fit.of_counts(hits, trials + 0 * values, link.is_logit, centres)
-        is_pulled = np.abs(exact.mean - fit.mean) > _NOTABLE_PULL * fit.error
-        least, most = np.where(is_pulled, exact.bounds(z), np.nan)
-        lower, upper = np.fmin(lower, least), np.fmax(upper, most)
+        pull, (least, most) = (exact.mean - fit.mean) / fit.error, exact.bounds(z)
+        is_pulled = np.abs(pull) > _NOTABLE_PULL
+        lower, upper = (
+            np.where(pull < -_NOTABLE_PULL, np.fmin(lower, least), lower),
+            np.where(pull > _NOTABLE_PULL, np.fmax(upper, most), upper),
+        )
     bounds = dict(zip(_ENDS, link.back(np.array([lower[0], upper[0], lower[1], upper[1]])), strict=True))
     is_undefined = np.isnan(estimate.value) & ~is_unnamed
     is_borrowed = estimate.is_borrowed & ~is_undefined & ~is_unnamed
@@ -98,7 +101,7 @@ def _pooled(
         concerned, names = centres.named(where)
         notes.append((concerned, say(template, groups=names)))
     notes += [
-        (is_pulled, "Small groups bias the estimate, so the intervals were widened to allow for that."),
+        (is_pulled, "Groups with few hits or misses bias the estimate, so the intervals were widened on one side."),
         (fit.groups == 1, "No interval: it needs two groups."),
         (fit.groups == 2, "No prediction interval: it needs three groups."),
         ((fit.groups > 1) & centres.share_a_cluster(), untrusted("a cluster lies in several groups")),
