@@ -63,6 +63,13 @@ def test_a_metric_that_needs_no_label_counts_the_rows_that_it_lost():
     assert notes == [None, None, f"It leaves out {lost} of the rows, for a missing label or other value.", None]
 
 
+def test_folds_that_lost_their_rows_are_named():
+    ev = ff.evaluate(
+        labelled(predictions(900, 5), WEEK.is_in([0, 3])), label="y", score="s", fold="week", missing="drop"
+    )
+    assert ev.check("recall >= 0.1")["note"].item() == "Left out, with no rows left: fold '1', '2', '4'."
+
+
 def test_a_model_of_long_data_stays():
     rows = pl.DataFrame({"m": ["a", "a", "b"], "y": [0, 1, 1], "s": [0.2, 0.9, None]})
     for given in (rows, rows.lazy()):

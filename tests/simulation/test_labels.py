@@ -2,7 +2,7 @@
 
 import zlib
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -63,12 +63,15 @@ class Week:
     def metrics(self):
         return METRICS[:2] if self.is_decision else METRICS
 
-    @cache  # noqa: B019, the designs live as long as the run
-    def truth(self):
+    def population(self):
+        """Labels, scores and weights."""
         x = (_GRID[1:] + _GRID[:-1]) / 2 + 0.8
         share, chance = np.diff(special.ndtr(_GRID + 0.8 - self.shift)), self.chance(x)
         label, weight = np.repeat([1, 0], len(x)), np.append(share * chance, share * (1 - chance))
-        score = np.tile(self.score(x), 2)
+        return label, np.tile(self.score(x), 2), weight
+
+    def truth(self):
+        label, score, weight = self.population()
         return {name: getattr(ff, name).compute(label, score, weight=weight) for name in self.metrics}
 
 
@@ -162,3 +165,17 @@ def test_between_equally_good_models(variant, rng, samples, expect):
     week, runs = Week(2_000, (0.1, 0.1), **VARIANTS[variant]), samples(1_000)
     found = alone(week, rng, runs, lambda week, rows: week.evaluation(rows, ["a", "b"]).compare(METRICS))
     expect(covered(found, dict.fromkeys(METRICS, 0.0)), runs, low=0.93)
+
+
+@pytest.mark.parametrize("skill", [0, 1.4, 2])
+def test_in_the_whole_where_a_segment_with_few_labels_may_be_worse(skill, rng, samples, expect):
+    sound, other, runs = Week(1_000, (1, 1)), Week(1_000, (0.15, 0.15), skill=skill), samples(600)
+
+    def overall(_, rows):
+        parts = [rows.with_columns(part=0), other.draw(rng, rows.height // other.rows).with_columns(part=1)]
+        ev = ff.evaluate(pl.concat(parts), label="y", score="s", by="week", slices="part", missing="estimate")
+        return ev.metrics(METRICS[:3]).filter(segment="all")
+
+    label, score, weight = np.hstack([sound.population(), other.population()])
+    truth = {name: getattr(ff, name).compute(label, score, weight=weight) for name in METRICS[:3]}
+    expect(covered(alone(sound, rng, runs, overall), truth), runs, low=0.93)

@@ -36,7 +36,7 @@ def without_near_repeats(sample: Sample, cuts: Iterable[float]) -> Sample:
     amounts = {"count": sample.count.sum() if sample.has("count") else pl.len().cast(pl.Int64)}
     if sample.is_weighted:
         amounts |= {"mass": sample.mass.sum(), "square": sample.square.sum()}
-    keys = ["group", "bin", *["threshold"] * sample.has("threshold")]
+    keys = ["group", "bin", *filter(sample.has, ("threshold", "stratum"))]
     binned = sample.rows.lazy().with_columns(bin=fine_bins(sample, cuts))
     cells = binned.group_by(*keys, "label").agg(
         **amounts, total=sample.weighted(SCORE).sum(), least=SCORE.min(), greatest=SCORE.max()

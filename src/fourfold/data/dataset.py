@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any, Self
 
+import numpy as np
 import polars as pl
 
 from fourfold.data.folds import as_one_row, require_known_rows
-from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups
+from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, families, number_groups
 from fourfold.data.rows import Rows, checked, counted_by_keys, validated
-from fourfold.data.sample import LABEL, OVERALL, Memo, Sample
+from fourfold.data.sample import LABEL, OVERALL, Mask, Memo, Sample
+from fourfold.data.selection import follows_the_score
 from fourfold.data.suspicions import Suspicion, suspicions
 from fourfold.data.weights import at_prevalence, has_light_rows, rescaled
 from fourfold.errors import InputError, say
@@ -260,7 +262,15 @@ class Dataset:
             sample = replace(sample, has_fixed_classes=True)
         if not self.lost.is_empty():
             sample = replace(sample, lost=partial(self.groups_with_lost, model, name))
+        if self._leaves_out_unlabelled and not self.lost.is_empty():
+            sample = replace(sample, is_selective=cache(partial(self._is_selective, sample)))
         return self.prepare(sample) if self.prepare else sample
+
+    def _is_selective(self, labelled: Sample) -> Mask:
+        """Segments are set against one another, so it holds for all those of a `by` group."""
+        family = families(labelled)
+        lacks_some = np.bincount(family, labelled.lost_rows)[family] > 0
+        return np.asarray(lacks_some & follows_the_score(self.with_unlabelled().sample(labelled.model, labelled.slice)))
 
     def _grouped(self, rows: pl.DataFrame, model: str, name: str, by: Sequence[str]) -> Sample:
         crossed = self.spec.slices.get(name, [])

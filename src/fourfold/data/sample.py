@@ -92,6 +92,9 @@ class Sample(Grouped):
     # If rows were left out for a missing value, what gives the keys of groups and how many each `lost`.
     lost: Callable[[], pl.DataFrame] | None = field(default=None, repr=False)
 
+    # If these are the labelled rows of more, what tells the groups where they cannot stand for the rest.
+    is_selective: Callable[[], Mask] | None = field(default=None, repr=False)
+
     @property
     def lost_rows(self) -> Floats:
         if self.lost is None:
@@ -150,7 +153,9 @@ class Sample(Grouped):
 
     def with_rows(self, rows: pl.DataFrame, groups: int | None = None) -> Self:
         groups = self.groups if groups is None else groups
-        return replace(self, rows=rows, groups=groups, memo=Memo(), shared=None, has_fixed_classes=False)
+        return replace(
+            self, rows=rows, groups=groups, memo=Memo(), shared=None, has_fixed_classes=False, is_selective=None
+        )
 
     def of_groups(self, chosen: Mask, where: pl.Expr | bool = True) -> Self:
         """Those groups alone, numbered afresh; and of their rows only these."""

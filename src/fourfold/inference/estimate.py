@@ -13,6 +13,7 @@ import polars as pl
 
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample, floats
+from fourfold.data.selection import BY_SCORE
 from fourfold.errors import Message
 from fourfold.inference.clusters import Clusters, Informants, freedom_among, informants, scarcest
 from fourfold.inference.doubts import Doubt, any_of, one_cluster, thin_classes, untrusted
@@ -211,7 +212,8 @@ class Estimate(ABC):
 
     def doubts(self) -> list[Doubt]:
         """Why its interval cannot be trusted, where it cannot."""
-        return [one_cluster(self.informants.count), *self._few_rows()]
+        selective = [(self.sample.is_selective(), BY_SCORE)] if self.sample.is_selective else []
+        return [*selective, one_cluster(self.informants.count), *self._few_rows()]
 
     def _few_rows(self) -> list[Doubt]:
         return thin_classes(self.moments.by_class("count"), self.moments.effective_classes)

@@ -10,6 +10,7 @@ from fourfold.data.groups import segment_names
 from fourfold.data.sample import OVERALL, Sample
 from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inference.unlabelled.completion import Completion
+from fourfold.inference.unlabelled.measure import examined
 
 
 def completed(data: Dataset) -> Dataset:
@@ -28,6 +29,7 @@ def completed(data: Dataset) -> Dataset:
 def _completed(data: Dataset, whole: Sample) -> Sample:
     if not whole.lacks_labels:
         return whole
+    whole, _ = examined(data, whole)
     completion = Completion.of(whole)
     if not completion.places.labels.any():
         raise InputError(NO_LABELS)

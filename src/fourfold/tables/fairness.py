@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import families
 from fourfold.data.sample import Floats, Mask, Sample
+from fourfold.data.selection import BY_SCORE
 from fourfold.errors import listing
 from fourfold.inference.doubts import untrusted
 from fourfold.inference.intervals import deviate
@@ -17,7 +18,7 @@ from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
 from fourfold.tables.gaps import is_unknown, require_slices
-from fourfold.tables.plan import Frame, Results, table, typed
+from fourfold.tables.plan import Frame, Results, interleaved, table, typed
 from fourfold.tables.requests import require_usable, summed, usable
 
 _COLUMNS = typed("criterion", "difference", "lower", "upper", "ratio", "lowest", "highest", "note")
@@ -44,7 +45,12 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
                 found = pl.DataFrame(rows, schema={"group": pl.UInt32, **_COLUMNS})
                 yield sample, found.fill_nan(None).sort("group", maintain_order=True)
 
-    return table(data, _COLUMNS, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"], separable=True)
+    found = table(data, _COLUMNS, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"], separable=True)
+    if not data.spec.estimates_labels:
+        return found
+    # In a review queue, the flag rate of the labelled rows says nothing of the rest.
+    of_all = fairness_table(data.without_labels(), min_rows)
+    return interleaved(of_all, found.remove(criterion="demographic_parity"), "criterion", list(_CRITERIA))
 
 
 def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, object]]:
@@ -68,7 +74,9 @@ def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, obj
             notes = [f"Left out, under {min_rows:,} rows: {listing(small)}."] if len(small) else []
             if names == ("flag_rate",) and (lost := sample.lost_rows[groups].sum()):
                 notes.append(f"It leaves out {lost:,.0f} of the rows, for a missing label or other value.")
-            if len(doubtful := segments[large[is_doubtful[large]]]):
+            if sample.is_selective and sample.is_selective()[groups[0]]:
+                notes.append(untrusted(BY_SCORE))
+            elif len(doubtful := segments[large[is_doubtful[large]]]):
                 notes.append(untrusted(f"too few clusters, or a few heavy weights, in {listing(doubtful)}"))
             widest = _widest({name: rate[:, large] for name, rate in rates.items()}, segments[large], notes)
             rows.append({"group": groups[0], "criterion": criterion} | widest)

@@ -23,7 +23,7 @@ from fourfold.inputs.models import CROSS, MISSING_KEY, key_text
 from fourfold.inputs.options import choice
 from fourfold.metrics.declaration import Metric, attainable, definition_of
 from fourfold.tables.measured import Measured, unfinished
-from fourfold.tables.plan import Frame, Results, table, typed
+from fourfold.tables.plan import Frame, Results, interleaved, table, typed
 from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, summed, usable, with_options
 
 _COLUMNS = typed(
@@ -81,9 +81,13 @@ def gaps_table(data: Dataset, listed: object, reference: object, contrast: objec
             )
     metrics = chosen_metrics(data, listed)
     require_ratios(metrics if as_ratio else ())
-    if data.spec.estimates_labels and not any(definition_of(metric).reads_label for metric in metrics):
-        # In a review queue, the flag rate of the labelled rows says nothing of the rest.
-        data = data.without_labels()
+    # In a review queue, the flag rate of the labelled rows says nothing of the rest.
+    if data.spec.estimates_labels and (free := [each for each in metrics if not definition_of(each).reads_label]):
+        of_all = gaps_table(data.without_labels(), free, reference, contrast)
+        if not (others := [each for each in metrics if each not in free]):
+            return of_all
+        of_labelled = gaps_table(data, others, reference, contrast)
+        return interleaved(of_all, of_labelled, "metric", [each.name for each in metrics])
 
     def gaps(data: Dataset, sample: Sample, own: Sequence[Metric[...]]) -> Results:
         if to_highest:

@@ -10,13 +10,16 @@ import polars as pl
 from fourfold.counts.moments import Moments
 from fourfold.counts.repeats import without_repeats
 from fourfold.data.dataset import Dataset
+from fourfold.data.groups import segment_names
 from fourfold.data.sample import LABEL, Sample
-from fourfold.errors import Message, say
+from fourfold.errors import Message, listing, say
 from fourfold.inference.classes import Averages, kinds_of_average, why_no_average
+from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import Estimate
 from fourfold.inference.folds import FoldMean, Folds
 from fourfold.inference.measure import Method, estimates_of
-from fourfold.inference.unlabelled.measure import estimates_with_unlabelled, for_estimating
+from fourfold.inference.notes import Note
+from fourfold.inference.unlabelled.measure import estimates_with_unlabelled, examined, for_estimating
 from fourfold.inference.unlabelled.spliced import with_known_errors
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import Spec
@@ -45,6 +48,8 @@ class Measured:
     sizes: Callable[[], Mapping[str, Any]]
     # Other tables of this evaluation estimate the labels that these rows do without.
     is_labelled_alone: bool = False
+    # What holds for all its estimates.
+    remarks: Sequence[Note] = ()
 
     @property
     def estimates(self) -> list[Estimate]:
@@ -65,6 +70,8 @@ class Measured:
 
     def _noted(self, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
         """Says how many rows were lost, where the reader would expect them to count."""
+        if self.remarks:
+            row = {**row, "note": [*row.get("note", []), *self.remarks]}
         if self.sample.lost is None or (definition_of(entry.metric).reads_label and not self.is_labelled_alone):
             return dict(row)
         lost = self.sample.lost_rows
@@ -81,14 +88,14 @@ def measured(
     """With a `base`, each estimate is the difference from that model's. Without a `method`, none has an error."""
     spec = data.spec
     folds = [key for key in spec.folds if key in sample.keys.columns]
-    rivals = data.rivals(sample.model) if sample.lacks_labels else {}
-    if base is None and not (spec.classes or rivals or any(column_options(metric) for metric in metrics)):
+    sample, doubts = examined(data, sample)
+    if base is None and not (spec.classes or sample.lacks_labels or any(column_options(metric) for metric in metrics)):
         sample = without_repeats(sample)
     scorings = [each.scoring for each in (sample, base) if each]
     order = 2 if method and not folds else 1
-    found = unfinished(spec, sample, metrics, scorings, order, rivals)
+    found = unfinished(spec, sample, metrics, scorings, order, doubts)
     if base:
-        theirs = data.rivals(base.model) if rivals else {}
+        base, theirs = examined(data, base)
         pairs = zip(found, unfinished(spec, base, metrics, scorings, order, theirs), strict=True)
         found = [a.with_estimates(list(map(_minus, a.estimates, b.estimates))) for a, b in pairs]
     for each in found:
@@ -108,7 +115,7 @@ def unfinished(
     metrics: Sequence[Metric[...]],
     scorings: Sequence[Scoring],
     order: int,
-    rivals: Mapping[str, pl.Series] | None = None,
+    doubts: Callable[[], list[Doubt]] = list,
 ) -> list[Measured]:
     """The groups' own estimates, as yet without errors; and with classes, also their averages."""
     excuses = [next(filter(None, (obstacle(metric, each) for each in scorings)), None) for metric in metrics]
@@ -118,7 +125,7 @@ def unfinished(
     if spec.estimates_labels:
         moments.request({"labelled": moments.sample.counted(LABEL.is_not_null()).sum()})
     made: Iterator[Any] = iter(
-        estimates_with_unlabelled(sample, moments, usable, rivals or {})
+        estimates_with_unlabelled(sample, moments, usable, doubts)
         if sample.lacks_labels
         else estimates_of(moments, usable)
     )
@@ -149,4 +156,14 @@ def _over_folds(of_folds: Measured, folds: Folds) -> Measured:
         for entry in of_folds.entries
         if entry.estimate
     ]
-    return replace(of_folds, sample=folds.moments.sample, sizes=sizes).with_estimates(means)
+    return replace(of_folds, sample=folds.moments.sample, sizes=sizes, remarks=_lost_folds(folds)).with_estimates(means)
+
+
+def _lost_folds(folds: Folds) -> list[Note]:
+    if folds.sample.lost is None:
+        return []
+    lost, keys = folds.sample.lost().filter(~pl.col("has rows")).drop_nulls(folds.over), folds.keys.columns
+    lists = lost.group_by(keys).agg(names=segment_names(lost, folds.over))
+    found = folds.keys.join(lists, keys, "left", nulls_equal=True, maintain_order="left")["names"]
+    names = np.array([listing(each or ()) for each in found.to_list()], dtype=object)
+    return [(found.is_not_null().to_numpy(), say("Left out, with no rows left: fold {folds}.", folds=names))]

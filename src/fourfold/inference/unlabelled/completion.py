@@ -8,6 +8,7 @@ import polars as pl
 import scipy
 
 from fourfold.counts.moments import Moments
+from fourfold.data.groups import number_groups
 from fourfold.data.sample import AMOUNTS, LABEL, Floats, Indices, Mask, Sample, floats
 from fourfold.inference.clusters import informants
 from fourfold.inference.unlabelled.curves import Curves, deviance, halves
@@ -45,21 +46,26 @@ class Completion:
 
     def __init__(self, whole: Sample) -> None:
         self.whole = whole
-        self.places, self.place = places, _ = Places.of(whole)
-        self.unlabelled, labels = places.total(places.count[2]), places.total(places.labels)
-        self.is_open = self.unlabelled > 0
+        # The groups of the places are those that can have a curve: the strata, if there are any.
+        strata, self._owner = whole, np.arange(whole.groups)
+        if whole.has("stratum"):
+            numbers, keys = number_groups(whole.rows, ["group", "stratum"])
+            strata, self._owner = whole.regrouped(numbers, keys.height), keys["group"].to_numpy().astype(np.intp)
+        self.places, self.place = places, _ = Places.of(strata)
+        unlabelled, labels = places.total(places.count[2]), places.total(places.labels)
+        self.is_open = self.total(places.count[2]) > 0
         pooled, of_place = places.pooled()
         common = Curves(pooled, np.ones(1, bool))
         chance = common.chance[of_place]
         p = np.exp(-deviance(places, chance) / self._cluster_effect(chance) / 2)
-        is_apart = (p < _CONTRADICTION) & (whole.groups > 1)
-        self.is_suspect = p < _SUSPICION
+        is_apart = (p < _CONTRADICTION) & (places.groups > 1)
+        self.is_suspect = (p < _SUSPICION)[places.group]
         # Then there is no one curve to lend.
         self.groups_disagree = bool((p * (labels > 0).sum() < _CONTRADICTION)[is_apart].any())
         # Counting the labels of each class instead would choose the curve by the outcome that it is to estimate.
         expected = np.minimum(*(places.total(places.labels * share) for share in (chance, 1 - chance)))
         is_enough = (labels >= _ENOUGH_LABELS) & (expected >= _ENOUGH_OF_A_CLASS)
-        has_own = self.is_open & (is_enough | is_apart | (labels == labels.sum())) & (labels > 0)
+        has_own = (unlabelled > 0) & (is_enough | is_apart | (labels == labels.sum())) & (labels > 0)
         may_borrow = ~is_apart[places.group] & ~pooled.is_unreached[of_place]
         borrows = ~has_own[places.group] | (places.is_unreached & may_borrow)
         self.own = Lender(Curves(places, has_own), np.arange(len(of_place)), ~borrows)
@@ -71,6 +77,14 @@ class Completion:
     def of(cls, whole: Sample) -> "Completion":
         # Each table can bring further columns, such as a metric's own thresholds.
         return whole.memo.recall(("completion", *whole.rows.columns), lambda: cls(whole))
+
+    def of_strata(self, values: Floats) -> Floats:
+        """For each group of the sample, the sum over its strata."""
+        return summed(self._owner, values, self.whole.groups)
+
+    def total(self, values: Floats) -> Floats:
+        """Likewise over its places."""
+        return self.of_strata(self.places.total(values))
 
     @cached_property
     def _label(self) -> Floats:
@@ -131,20 +145,20 @@ class Completion:
 
     def is_blind(self, leaning: Floats) -> Mask:
         """The groups in which too much of this leaning is on such places."""
-        unreached, outside, total = (self.places.total(np.abs(leaning) * where) for where in (*self.remote, True))
+        unreached, outside, total = (self.total(np.abs(leaning) * where) for where in (*self.remote, True))
         return np.asarray((unreached > _UNREACHED_SHARE * total) | (outside > _OUTSIDE_SHARE * total))
 
     def bearing_labels(self, leaning: Floats) -> Floats:
         """For each group, about how many labels lie among the places that it leans on."""
         group, total = self.places.group, np.zeros(self.places.groups)
-        share = np.abs(leaning) / self.places.total(np.abs(leaning))[group]
+        share = np.abs(leaning) / self.total(np.abs(leaning))[self._owner[group]]
         for lender in (self.own, self.common):
             stretch, labels = lender.curves.places.stretch[lender.place], lender.curves.places.labels[lender.place]
             starts = np.flatnonzero(np.diff(stretch, prepend=-1) | np.diff(group, prepend=-1))
             # Between n labels that fall at random, the squared shares add up to 2 / n.
             squares = np.add.reduceat(share * lender.lends, starts) ** 2 / np.where(labels > 0, labels, 2)[starts]
             total += summed(group[starts], squares, len(total))
-        return 1 / total
+        return 1 / self.of_strata(total)
 
     @cached_property
     def rarer_labels(self) -> tuple[Floats, Floats]:

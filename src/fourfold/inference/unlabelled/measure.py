@@ -1,15 +1,16 @@
 """What becomes of each metric where labels are missing: it needs none, is estimated, or makes do without those rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
-import polars as pl
 
 from fourfold.counts.cells import at_threshold
 from fourfold.counts.moments import Moments
 from fourfold.counts.nearby import without_near_repeats
+from fourfold.data.dataset import Dataset
 from fourfold.data.sample import LABEL, Mask, Sample
+from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import Estimate
 from fourfold.inference.measure import estimates_of
 from fourfold.inference.notes import Note
@@ -17,6 +18,8 @@ from fourfold.inference.unlabelled.completion import Completion
 from fourfold.inference.unlabelled.selection import selection_doubts
 from fourfold.inference.unlabelled.soft import SoftEstimate
 from fourfold.inference.unlabelled.spliced import Spliced
+from fourfold.inference.unlabelled.strata import stratified
+from fourfold.inputs.models import CROSS
 from fourfold.metrics.declaration import Metric, attainable, column_options, definition_of, scoring_for
 
 _NO_LABELS = "Cannot be estimated: calibration needs labels, and no row here has one."
@@ -29,6 +32,18 @@ def reads_columns(metric: Metric[...]) -> bool:
     return bool(column_options(metric).keys() - {"threshold"})
 
 
+def examined(data: Dataset, whole: Sample) -> tuple[Sample, Callable[[], list[Doubt]]]:
+    """In the strata that its curves need; and what to doubt about the way that its rows came by their labels."""
+    if not whole.lacks_labels:
+        return whole, list
+    spec = data.spec
+    partitions = {name: columns for name, columns in spec.slices.items() if name != whole.slice}
+    if pooled := [key for key in spec.by if key not in whole.keys.columns]:
+        partitions = {CROSS.join(spec.inputs[key].name for key in pooled): pooled, **partitions}
+    found, doubts = whole.memo.recall(("strata", *whole.rows.columns), lambda: stratified(whole, partitions))
+    return found, cache(lambda: [*doubts, *selection_doubts(whole, data.rivals(whole.model))])
+
+
 def for_estimating(whole: Sample, metrics: Sequence[Metric[...]]) -> Sample:
     """Its rows with nearby scores merged, if none of these metrics can tell."""
     if whole.is_pooled or any(column_options(each) or not definition_of(each).has_influence for each in metrics):
@@ -39,9 +54,9 @@ def for_estimating(whole: Sample, metrics: Sequence[Metric[...]]) -> Sample:
 
 
 def estimates_with_unlabelled(
-    whole: Sample, moments: Moments, metrics: Sequence[Metric[...]], rivals: Mapping[str, pl.Series]
+    whole: Sample, moments: Moments, metrics: Sequence[Metric[...]], doubts: Callable[[], list[Doubt]]
 ) -> list[Estimate]:
-    """`moments` are those of `for_estimating`. `rivals` are other models' scores for the rows of `whole`."""
+    """`moments` are those of `for_estimating`. `doubts` are about how the rows came by their labels."""
     labelled, order = moments.sums["labelled"], moments.order
     is_complete = labelled == moments.sums["rows"]
 
@@ -66,7 +81,7 @@ def estimates_with_unlabelled(
         found[metric] = spliced(metric, known, labelled > 0, None, *notes)
     soft = {}
     if estimated:
-        completion, doubts = Completion.of(moments.sample), cache(lambda: selection_doubts(whole, rivals))
+        completion = Completion.of(moments.sample)
         inner = estimates_of(Moments(completion.sample, order), estimated)
         soft = {each.metric: SoftEstimate(each, completion, doubts) for each in inner}
     for metric, known in zip(others, of_labelled(is_complete, others), strict=True):

@@ -8,11 +8,11 @@ from collections.abc import Mapping
 import numpy as np
 import polars as pl
 
-from fourfold.counts.cells import flagged
-from fourfold.data.sample import LABEL, SCORE, Sample
+from fourfold.data.sample import LABEL, Sample
+from fourfold.data.selection import peeked
 from fourfold.inference.doubts import Doubt
 
-_STRATA, _PEEKED_ROWS = 100, 200_000
+_BANDS = 100
 # In standard errors, and as a correlation.
 _CLEARLY, _NOTABLY = 4, 0.05
 
@@ -27,9 +27,8 @@ def selection_doubts(whole: Sample, rivals: Mapping[str, pl.Series]) -> list[Dou
 
 def _selects(whole: Sample, rival: pl.Series) -> bool:
     """By the correlation of having a label with the rival's rank, within groups and narrow bands of the own score."""
-    rows = whole.rows.with_columns(rival=rival, flagged=flagged(whole, whole.scoring))
-    rows = rows.gather_every(rows.height // _PEEKED_ROWS + 1)
-    rows = rows.with_columns(band=SCORE.rank("min") * _STRATA // pl.len(), rival=pl.col("rival").rank())
+    rows = peeked(whole.with_rows(whole.rows.with_columns(rival=rival))).rows
+    rows = rows.with_columns(band=(pl.col("rank") * _BANDS).floor(), rival=pl.col("rival").rank())
     strata, has_label = ["group", "band", "flagged"], LABEL.is_not_null().cast(pl.Float64)
     one, other = (each - each.mean().over(strata) for each in (has_label, pl.col("rival")))
     products = rows.select(*["cluster"] * whole.has("cluster"), product=one * other, one=one**2, other=other**2)

@@ -81,7 +81,7 @@ class SoftEstimate(Estimate):
         return np.zeros(self.completion.whole.rows.height), self.completion.places.mass[2]
 
     def _leaning(self, where: Mask | bool = True) -> Floats:
-        return self.completion.places.total(np.abs(self._split[1]) * where)
+        return self.completion.total(np.abs(self._split[1]) * where)
 
     @cached_property
     def _is_blind(self) -> Mask:
@@ -112,7 +112,8 @@ class SoftEstimate(Estimate):
     def _loadings(self, lender: Lender) -> Floats:
         chance, places = self.completion.chance, self.completion.places
         slope = self._split[1] * chance * (1 - chance) * lender.lends
-        return lender.curves.loadings(np.column_stack([places.total(term * slope) for term in lender.basis]))
+        total = places.total if lender is self.completion.own else self.completion.total
+        return lender.curves.loadings(np.column_stack([total(term * slope) for term in lender.basis]))
 
     @cached_property
     def parts(self) -> Influence:
@@ -138,7 +139,8 @@ class SoftEstimate(Estimate):
     @cached_property
     def _variance(self) -> Floats:
         lenders = self.completion.own, self.completion.common
-        return np.asarray(self.seen_variance + sum(each.curves.shortfall(self._loadings(each)) for each in lenders))
+        own, common = (each.curves.shortfall(self._loadings(each)) for each in lenders)
+        return np.asarray(self.seen_variance + self.completion.of_strata(own) + common)
 
     @cached_property
     def error(self) -> Floats:
@@ -202,11 +204,12 @@ class SoftEstimate(Estimate):
             return self.inner.doubts()
         completion = self.completion
         is_few = np.fmin(completion.bearing_labels(self._split[1]), self._rarer_labels) < _FEWEST_LABELS
+        is_contested = self._leaning(completion.common.lends & completion.is_suspect) > 0
         is_disputed = self.is_borrowed & completion.groups_disagree
         return [
             *((where & self.is_estimated, why) for where, why in self._selection()),
             (is_disputed, "the groups that have labels disagree on what a score means"),
-            (self.is_borrowed & completion.is_suspect, "the group's few labels speak against that curve"),
+            (is_contested, "the group's few labels speak against that curve"),
             (is_few & (self._fit_share > 0.5), "too few labelled rows bear on it"),
             *self.inner.doubts(),
         ]

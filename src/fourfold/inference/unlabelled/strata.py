@@ -1,0 +1,95 @@
+"""One curve cannot serve parts of a group that differ both in what a score means and in how many labels they have.
+
+A broken week with few labels would then be filled in from the sound ones. So each such part gets a curve of its own.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from fourfold.data.groups import number_groups
+from fourfold.data.sample import LABEL, Floats, Sample
+from fourfold.data.selection import peeked
+from fourfold.inference.doubts import Doubt
+
+_BANDS, _FEWEST_LABELS = 20, 30
+# Chance reaches this χ² on two degrees of freedom once in 200 samples.
+_CLEARLY = 10.6
+
+
+def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[Sample, list[Doubt]]:
+    """With a column `stratum` where a group needs one, from the partition that matters most. Any other is a doubt."""
+    if not partitions:
+        return whole, []
+    found = np.array([_evidence(peeked(whole), columns) for columns in partitions.values()])
+    if not (found > _CLEARLY).any():
+        return whole, []
+    chosen = np.where(found.max(axis=0) > _CLEARLY, found.argmax(axis=0), -1)
+    rows = whole.rows.with_columns(stratum=pl.lit(0, pl.UInt32))
+    for place, columns in enumerate(partitions.values()):
+        if (is_chosen := pl.Series(chosen == place)).any():
+            numbers, _ = number_groups(rows, columns)
+            rows = rows.with_columns(stratum=pl.when(whole.per_row(is_chosen)).then(numbers).otherwise("stratum"))
+    peek = peeked(whole := whole.with_rows(rows))
+    return whole, [
+        (
+            _evidence(peek, columns) > _CLEARLY,
+            f"the parts of {name!r} differ in their labels and their curves",
+        )
+        for name, columns in partitions.items()
+    ]
+
+
+def _evidence(peek: Sample, columns: Sequence[str]) -> Floats:
+    """For each group, a χ² for the bias of one curve: each part's excess of unlabelled rows times its mean residual.
+
+    Both are measured against rows of about the same score, so that labelling by score alone shows nothing.
+    """
+    mass, square, rate = pl.col("mass"), pl.col("square"), pl.col("rate")
+    within = ["group", *["stratum"] * peek.has("stratum")]
+    band = [*within, "flagged", "band"]
+    rows = peek.rows.with_columns(
+        mass=peek.mass, square=peek.square, count=peek.count, band=(pl.col("rank") * _BANDS).floor()
+    )
+    has, lacks = LABEL.is_not_null(), LABEL.is_null().cast(pl.Float64)
+    mean = (LABEL * mass).sum() / (has * mass).sum()
+    rows = rows.with_columns(
+        rate=mean.over(band).fill_nan(0), excess=lacks - ((lacks * mass).sum() / mass.sum()).over(band)
+    )
+    terms = {
+        "excess": pl.col("excess") * mass,
+        "excess variance": pl.col("excess") ** 2 * square,
+        "residual": (LABEL - rate) * mass,
+        "variance": has * rate * (1 - rate) * square,
+        "labelled": has * mass,
+        "unlabelled": lacks * mass,
+        "labels": has * pl.col("count"),
+    }
+    # A broken model errs one way at high scores and the other way at low ones.
+    cell = ["group", "half", *columns]
+    rows = rows.with_columns(half=rate > mean.over(within))
+    cells = rows.group_by(*cell, *["cluster"] * peek.has("cluster")).agg(**{k: v.sum() for k, v in terms.items()})
+    if peek.has("cluster"):
+        for total, variance in (("excess", "excess variance"), ("residual", "variance")):
+            shift = pl.col(total) - pl.col(total).mean().over(cell)
+            effect = ((shift**2).sum() / pl.col(variance).sum()).fill_nan(1).clip(1).over("group")
+            cells = cells.with_columns(pl.col(variance) * effect)
+        cells = cells.group_by(cell).agg(pl.sum(*terms))
+    return _judged(peek, cells)
+
+
+def _judged(peek: Sample, cells: pl.DataFrame) -> Floats:
+    excess, spread, labelled = pl.col("excess"), pl.col("excess variance"), pl.col("labelled")
+    mean, variance = (pl.col("residual") / labelled).fill_nan(0), (pl.col("variance") / labelled**2).fill_nan(0)
+    is_thin = pl.col("labels") < _FEWEST_LABELS
+    halves = cells.group_by("group", "half").agg(
+        pl.sum("unlabelled"),
+        bias=((excess * mean).sum() ** 2 / (excess**2 * variance + spread * mean**2).sum()).fill_nan(0),
+        # A part with hardly any label shows no residual. It is at risk where the others disagree among themselves.
+        unseen=excess.filter(is_thin, excess > 3 * spread.sqrt()).sum(),
+        discord=(mean**2 / variance).filter(~is_thin, variance > 0).max() - 2 * pl.len().log(),
+    )
+    is_at_risk = pl.sum("unseen") > 0.05 * pl.sum("unlabelled")
+    discord = pl.when(is_at_risk).then(pl.max("discord"))
+    return np.nan_to_num(peek.per_group(pl.max_horizontal(pl.sum("bias"), discord), halves))
