@@ -6,12 +6,12 @@ import scipy
 from fourfold.data.sample import LABEL, SCORE, Sample
 
 BY_SCORE = "it rests on the labelled rows alone, and which rows have a label depends on the score"
-_PEEKED_ROWS, _BY_CHANCE = 400_000, 0.001
+_PEEKED_ROWS, _PEEKED_IN_A_GROUP, _BY_CHANCE = 400_000, 20_000, 0.001
 
 
 def peeked(whole: Sample) -> Sample:
     """Rows enough to see how they came by their labels, with `flagged`, and the score's `rank` from 0 to 1."""
-    rows = whole.rows.gather_every(whole.rows.height // _PEEKED_ROWS + 1)
+    rows = whole.rows.gather_every(whole.rows.height // max(_PEEKED_ROWS, _PEEKED_IN_A_GROUP * whole.groups) + 1)
     return whole.with_rows(rows.with_columns(flagged=whole.scoring.flagged(SCORE), rank=SCORE.rank() / pl.len()))
 
 

@@ -13,7 +13,7 @@ from fourfold.data.sample import LABEL, Floats, Sample
 from fourfold.data.selection import peeked
 from fourfold.inference.doubts import Doubt
 
-_BANDS, _FEWEST_LABELS = 20, 30
+_BANDS, _FEWEST_LABELS, _NOTABLE_SHARE = 20, 30, 0.05
 # Chance reaches this χ² on two degrees of freedom once in 200 samples.
 _CLEARLY = 10.6
 
@@ -22,10 +22,13 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
     """With a column `stratum` where a group needs one, from the partition that matters most. Any other is a doubt."""
     if not partitions:
         return whole, []
-    found = np.array([_evidence(peeked(whole), columns) for columns in partitions.values()])
-    if not (found > _CLEARLY).any():
+    peek = peeked(whole)
+    bias, is_uneven = np.stack([_evidence(peek, columns) for columns in partitions.values()], axis=1)
+    # A test would miss a mild bias, so uneven labels are reason enough where the parts can afford their own curves.
+    is_needed = (bias > _CLEARLY) | (is_uneven > 0)
+    if not is_needed.any():
         return whole, []
-    chosen = np.where(found.max(axis=0) > _CLEARLY, found.argmax(axis=0), -1)
+    chosen = np.where(is_needed.any(axis=0), np.where(is_needed, bias, -1).argmax(axis=0), -1)
     rows = whole.rows.with_columns(stratum=pl.lit(0, pl.UInt32))
     for place, columns in enumerate(partitions.values()):
         if (is_chosen := pl.Series(chosen == place)).any():
@@ -34,7 +37,7 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
     peek = peeked(whole := whole.with_rows(rows))
     return whole, [
         (
-            _evidence(peek, columns) > _CLEARLY,
+            _evidence(peek, columns)[0] > _CLEARLY,
             f"the parts of {name!r} differ in their labels and their curves",
         )
         for name, columns in partitions.items()
@@ -42,8 +45,9 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
 
 
 def _evidence(peek: Sample, columns: Sequence[str]) -> Floats:
-    """For each group, a χ² for the bias of one curve: each part's excess of unlabelled rows times its mean residual.
+    """For each group: a χ² for the bias of one curve, and 1 if parts with labels enough have clearly less than others.
 
+    The bias is each part's excess of unlabelled rows times its mean residual.
     Both are measured against rows of about the same score, so that labelling by score alone shows nothing.
     """
     mass, square, rate = pl.col("mass"), pl.col("square"), pl.col("rate")
@@ -88,8 +92,10 @@ def _judged(peek: Sample, cells: pl.DataFrame) -> Floats:
         bias=((excess * mean).sum() ** 2 / (excess**2 * variance + spread * mean**2).sum()).fill_nan(0),
         # A part with hardly any label shows no residual. It is at risk where the others disagree among themselves.
         unseen=excess.filter(is_thin, excess > 3 * spread.sqrt()).sum(),
+        uneven=excess.filter(pl.col("labels") >= _FEWEST_LABELS / 2, excess > 3 * spread.sqrt()).sum(),
         discord=(mean**2 / variance).filter(~is_thin, variance > 0).max() - 2 * pl.len().log(),
     )
-    is_at_risk = pl.sum("unseen") > 0.05 * pl.sum("unlabelled")
+    is_at_risk, is_uneven = (pl.sum(name) > _NOTABLE_SHARE * pl.sum("unlabelled") for name in ("unseen", "uneven"))
     discord = pl.when(is_at_risk).then(pl.max("discord"))
-    return np.nan_to_num(peek.per_group(pl.max_horizontal(pl.sum("bias"), discord), halves))
+    found = peek.reduce(halves, {"bias": pl.max_horizontal(pl.sum("bias"), discord), "is uneven": is_uneven})
+    return np.nan_to_num(found.cast(pl.Float64).to_numpy().T)
