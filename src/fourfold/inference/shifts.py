@@ -23,12 +23,12 @@ USUAL = np.asarray(NormalDist().inv_cdf(0.975))
 _STEP, _SLIDE, _SPELL = 0.75, 0.125, 0.125
 # A spell lasts at least two periods. In a long series only so many of its possible ends are tried.
 _SHORTEST_SPELL, _MOST_ENDS = 2, 60
-# Several shifts at once are sought up to this many, and only where the periods vary this many times more than by chance.
+# Up to this many shifts are sought at once, where the periods vary this many times more than by chance.
 _MOST_AT_ONCE, _GROSS_SCATTER = 5, 4
-# Their share of the false alarms, which the other tests leave unspent; and the p-value at which they replace fewer.
-_SEVERAL, _SURE = 0.1, 0.001
-# Under five periods cannot show how much periods vary. On the arcsine scale they are then taken to vary by at most this.
-_FEW_DEGREES, _MOST_VARIATION = 3, 0.06
+# With a p-value under this they replace a likelier finding of fewer.
+_SURE = 0.001
+# Three periods cannot show how much periods vary. On the arcsine scale they are taken to vary by at most this.
+_MOST_VARIATION = 0.06
 # A range without an end gets one this far off, where the binomial variance is that of a count, or constant.
 _FAR = 1e3
 
@@ -195,9 +195,9 @@ def _tested(
 
 def _p_values(z: Floats, a: Side, b: Side, scatter: Scatter) -> Floats:
     student = two_sided_p(z / np.sqrt(scatter.inflation(a, b)), np.asarray(scatter.freedom, dtype=float))
-    if scatter.freedom < _FEW_DEGREES:
+    if scatter.freedom == 1:
         most = 4 * _MOST_VARIATION**2 * (a.concentration + b.concentration) / (1 / a.trials + 1 / b.trials)
-        student = np.minimum(student, 2 * scipy.special.ndtr(-z / np.sqrt(1 + most)) / _SEVERAL)
+        student = np.minimum(student, 2 * scipy.special.ndtr(-z / np.sqrt(1 + most)) / _SLIDE)
     return np.asarray(np.fmax(2 * scipy.special.ndtr(-z), student))
 
 
@@ -233,18 +233,14 @@ def _several(series: Series) -> tuple[list[int], float]:
     while series.whole.scatter > _GROSS_SCATTER * (size - 1) and (count := len(cuts) - 2) > 1:
         a, b = series.sides(cuts[:-2], cuts[1:-1])[1], series.sides(cuts[1:-1], cuts[2:])[1]
         z = _deviate(a, b, series.is_biased)
-        if count <= _MOST_AT_ONCE and count + _FEW_DEGREES < size:
+        if count <= _MOST_AT_ONCE and count + 3 < size:
             scatter = Scatter.of([series.part(*ends).whole for ends in pairwise(cuts)], size)
             spans = zip(cuts, cuts[1:], cuts[2:], strict=False)
             tied = np.concatenate(
                 [series.part(i, k).dependence(np.array([j - i]), np.array([k - i])) for i, j, k in spans]
             )
-            p = (
-                _p_values(z / np.sqrt(tied), a, b, scatter).max()
-                * math.comb(size - 1, count)
-                * _MOST_AT_ONCE
-                / _SEVERAL
-            )
+            # That every cut must pass is caution enough, so only their possible numbers share the false alarms.
+            p = _p_values(z / np.sqrt(tied), a, b, scatter).max() * math.comb(size - 1, count) * (_MOST_AT_ONCE - 1)
             best = min(best, (_lasting(cuts), p), key=lambda each: each[1])
         cuts = np.delete(cuts, z.argmin() + 1)
     return best
