@@ -122,6 +122,24 @@ def test_rules_keep_to_folds_and_classes():
     assert "(macro)" in lower["class"]
 
 
+def test_a_count_is_the_total_over_the_folds():
+    rows = ROWS.with_row_index("id").with_columns(repeat=0)
+    repeated, rules = pl.concat([rows, rows.with_columns(repeat=1)]), ["flagged <= 50", "change(tp) >= 0"]
+    expected = evaluation(score=["s", "t"]).check(rules)["estimate"].to_list()
+    assert expected[0] == (ROWS["t"] >= 0.5).sum()
+    for data, fold in ((rows, "fold"), (repeated.lazy(), ["repeat", "fold"])):
+        table = evaluation(data, score=["s", "t"], fold=fold, row_id="id").check(rules).lazy().collect()
+        assert table["estimate"].to_list() == close(expected)
+
+
+def test_long_data_must_name_its_baseline():
+    rows = ROWS.with_row_index("id").unpivot(["t", "s"], index=["id", "y"])
+    ev = evaluation(rows, score="value", model="variable", row_id="id")
+    with pytest.raises(ff.InputError, match="with `baseline=`"):
+        ev.check("change(roc_auc) >= 0")
+    assert ev.check("change(roc_auc) >= 0", baseline="t")["model"].to_list() == ["s"]
+
+
 def test_require_lists_what_did_not_pass_the_worst_first():
     ev = selections({"a": (500, 1000), "b": (390, 1000), "c": (100, 1000), "d": (0, 5)})
     assert ev.require("ratio(flag_rate) >= 0.1", min_rows=10)["verdict"].to_list() == ["pass"] * 3 + ["skipped"]
@@ -177,6 +195,12 @@ def test_the_search_bands_numbers_and_passes_over_ids(payments):
     assert evaluation(payments).weak_slices("day")["segment"][0] == "2025-05-01"
     with pytest.warns(UserWarning, match="was not searched"):
         assert evaluation(payments).weak_slices("n").is_empty()
+
+
+def test_a_common_value_does_not_swallow_the_others(payments):
+    rows = payments.with_columns(pl.col("amount") * (pl.col("amount").rank() > 5_400))
+    found = evaluation(rows).weak_slices("amount", metric="log_loss")
+    assert found["rows"].to_list() == [300, 300]
 
 
 def test_the_search_finds_where_decisions_are_wrong(payments):

@@ -33,6 +33,8 @@ def check_table(
         raise refusal("{`reference`} and {`baseline`} name different models. Give only one of them.")
     if baseline is not None and not data.spec.is_long:
         require_model(baseline, "baseline", list(data.spec.scores))
+    if data.spec.is_long and reference is None and baseline is None and any(rule.kind == "change" for rule in rules):
+        raise refusal("In long data no model comes first. Name the one that change() starts from with {`baseline=`}.")
     gate = Gate(
         rules,
         flag("confident", confident),

@@ -18,7 +18,7 @@ from fourfold.inference.highest import Highest
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, ANALYTIC_OR_BOOTSTRAP, Method
 from fourfold.inference.notes import Note
-from fourfold.metrics.catalog import Rule
+from fourfold.metrics.catalog import COUNTS, Rule
 from fourfold.metrics.declaration import definition_of
 from fourfold.tables.comparison import difference_of, paired_samples, require_pairs
 from fourfold.tables.estimates import described
@@ -66,8 +66,9 @@ class Gate:
         if to_highest:
             require_slices(data, f"The rule {str(to_highest[0])!r}")
             require_ratios(rule.metric for rule in to_highest if rule.kind == "ratio")
-            if data.pools_repeats:
-                require_known_rows(data.spec)
+        pools_repeats = data.pools_repeats and any(map(_pools_folds, self.rules))
+        if pools_repeats:
+            require_known_rows(data.spec)
         for rule in (rule for rule in to_highest if definition_of(rule.metric).reads_label):
             # Segments that borrow one curve would look more alike than they are.
             data.spec.require_known_labels(f"The rule {str(rule)!r}")
@@ -76,18 +77,22 @@ class Gate:
             pairs = paired_samples(data, self.baseline) if self.has_baseline else ((s, None) for s in data.samples())
             return (found for sample, base in pairs for found in self._judged(data, sample, base))
 
-        needs_rows = self.has_baseline or (to_highest and data.pools_repeats)
+        needs_rows = self.has_baseline or pools_repeats
         needs = None if needs_rows else summed(metrics, self.method, 2)
         couples = is_resampled(metrics, self.method) or (self.has_baseline and data.spec.is_long)
         data = with_options(data.in_folds().with_unlabelled(), metrics)
         return table(data, VERDICT_COLUMNS, compute, needs, separable=not couples)
 
     def _judged(self, data: Dataset, sample: Sample, base: Sample | None) -> Results:
-        kinds = ["change" if self.bounds_changes and rule.kind == "value" else rule.kind for rule in self.rules]
+        kinds = [
+            ("change" if self.bounds_changes and rule.kind == "value" else rule.kind, _pools_folds(rule))
+            for rule in self.rules
+        ]
         tables: dict[int, tuple[Sample, list[dict[str, Any]]]] = {}
-        for kind in dict.fromkeys(kinds):
-            places = [place for place, each in enumerate(kinds) if each == kind]
-            for part, (found, rows) in enumerate(self._stated(data, sample, base, kind, places)):
+        for kind, is_pooled in dict.fromkeys(kinds):
+            places = [place for place, each in enumerate(kinds) if each == (kind, is_pooled)]
+            view = _pooled(data, sample, base) if is_pooled and data.spec.folds else (data, sample, base)
+            for part, (found, rows) in enumerate(self._stated(*view, kind, places)):
                 size = found.sizes()["rows"] if self.min_rows else np.zeros(found.sample.groups)
                 is_small = size < self.min_rows
                 skipped = say("Skipped: {rows:,.0f} rows, under {least:,}.", rows=size, least=self.min_rows)
@@ -114,9 +119,7 @@ class Gate:
                 rows = found.rows(partial(difference_of if kind == "change" else described, z))
                 yield found, [{"estimate": row.get("difference")} | row for row in rows]
         elif sample.slice != OVERALL:
-            # As in `gaps`, the folds are pooled.
-            pooled = replace(data, by=[key for key in data.by if key not in data.spec.folds])
-            for found in measured(pooled, pooled.sample(sample.model, sample.slice), metrics, self.method):
+            for found in measured(data, sample, metrics, self.method):
                 yield found, found.rows(partial(self._to_highest, found, z, kind == "ratio"))
 
     def _to_highest(self, found: Measured, z: Floats, as_ratio: bool, own: Estimate) -> dict[str, Any]:
@@ -141,6 +144,16 @@ class Gate:
             "is doubtful": contrast.is_doubtful,
             "note": notes,
         }
+
+
+def _pools_folds(rule: Rule) -> bool:
+    """A count is a total, not a mean over the folds. Segments are compared on pooled rows, as in `gaps`."""
+    return rule.kind in _TO_HIGHEST or definition_of(rule.metric) in map(definition_of, COUNTS.values())
+
+
+def _pooled(data: Dataset, sample: Sample, base: Sample | None) -> tuple[Dataset, Sample, Sample | None]:
+    pooled = replace(data, by=[key for key in data.by if key not in data.spec.folds])
+    return pooled, pooled.sample(sample.model, sample.slice), base and pooled.sample(base.model, base.slice)
 
 
 def _verdict(rule: Rule, confident: bool) -> pl.Expr:

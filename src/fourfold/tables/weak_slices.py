@@ -164,7 +164,15 @@ def _banded(values: pl.Series) -> pl.Series:
         return next((cut for cut in cuts if cut.n_unique() <= _MOST_PERIODS), cuts[-1])
     if values.dtype.is_temporal():
         table = table.select(pl.col(name).cast(pl.Duration).dt.total_seconds(fractional=True))
-    return table.select(bands(name, _BANDS)).to_series() if table.dtypes[0].is_numeric() else values
+    if not table.dtypes[0].is_numeric():
+        return values
+    # A value that would fill a band, as 0 often does, gets its own. Else it would swallow those above it.
+    column = pl.col(name)
+    is_common = column.is_not_null() & (pl.len().over(name) * _BANDS >= column.count())
+    table = table.select(own=pl.when(is_common).then(column), rest=pl.when(~is_common).then(column))
+    count = max(round(_BANDS * table["rest"].count() / values.count()), 2)
+    own = pl.col("own").cast(pl.String).str.strip_suffix(".0")
+    return table.select(pl.coalesce(own, bands("rest", count)).alias(name)).to_series()
 
 
 def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> Iterator[dict[str, Any]]:
