@@ -87,6 +87,7 @@ WOBBLING = {
     "wobble": Stream([600] * 12, wobble=0.25),
     "wobble in three periods": Stream([600] * 3, wobble=0.25),
     "much wobble": Stream([1000] * 12, wobble=0.5),
+    "wobble in seven periods": Stream([1000] * 7, wobble=0.4),
     "wobble in four periods": Stream([600] * 4, wobble=0.25),
     "wobble in unequal periods": Stream([100] * 9 + [3000] * 2, wobble=0.25),
 }

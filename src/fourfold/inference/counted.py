@@ -22,7 +22,7 @@ from fourfold.counts.cells import (
     threshold_value,
 )
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import LABEL, SCORE, Floats, Mask, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, floats
 from fourfold.inference import proportions
 from fourfold.inference.clusters import freedom_among, informants
 from fourfold.inference.doubts import HEAVY, Doubt, heavy_weights
@@ -109,16 +109,21 @@ class CountEstimate(MetricEstimate):
     def influence(self) -> Floats:
         rows, is_flagged = self.sample.rows, flagged(self.sample, self.scoring)
 
-        def cell_of_each_row() -> pl.Series:
-            return rows.select((~LABEL).cast(pl.UInt8) + 2 * (~is_flagged).cast(pl.UInt8)).to_series()
+        def cell_of_each_row() -> Indices:
+            cell = rows.select((~LABEL).cast(pl.UInt8) + 2 * (~is_flagged).cast(pl.UInt8)).to_series()
+            return np.add(4 * rows["group"].to_numpy(), cell.to_numpy(), dtype=np.intp)
 
         cell = self.sample.memo.recall(("cell of row", is_flagged.meta.serialize()), cell_of_each_row)
+<<<<<<< ours
         of_cell = proportions.influence(self.cells, self.metric)[cell.to_numpy(), rows["group"].to_numpy()]
         return np.asarray(of_cell * floats(rows.select(self._worth_of_row).to_series()) if self._worth else of_cell)
 
     @property
     def _worth_of_row(self) -> pl.Expr:
         return self._amounts["mass"](pl.lit(1.0)) / self.sample.mass
+=======
+        return np.asarray(proportions.influence(self.cells, self.metric).T.take(cell))
+>>>>>>> theirs
 
     def independent_variance(self) -> Floats:
         return self._variance

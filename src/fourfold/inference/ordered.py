@@ -63,8 +63,8 @@ class RankingEstimate(MetricEstimate):
         return self.steps.rows.lazy().with_columns(of_positive=of_positive, of_negative=of_negative)
 
     def influence(self) -> Floats:
-        by_step = self._step_influence().select("of_positive", "of_negative").collect()[self.step_of_row]
-        return np.where(self.sample.rows["label"].to_numpy(), floats(by_step[:, 0]), floats(by_step[:, 1]))
+        by_step = self._step_influence().select("of_negative", "of_positive").collect().to_numpy(order="c")
+        return np.asarray(by_step.take(2 * self.step_of_row + self.sample.rows["label"].to_numpy()), np.float64)
 
     def independent_variance(self) -> Floats:
         suffix = " square" if self.sample.is_weighted else ""

@@ -234,8 +234,9 @@ def _several(series: Series) -> tuple[list[int], float]:
         a, b = series.sides(cuts[:-2], cuts[1:-1])[1], series.sides(cuts[1:-1], cuts[2:])[1]
         z = _deviate(a, b, series.is_biased)
         if count <= _MOST_AT_ONCE and count + 3 < size:
-            scatter = Scatter.of([series.part(*ends).whole for ends in pairwise(cuts)], size)
-            spans = zip(cuts, cuts[1:], cuts[2:], strict=False)
+            at: list[int] = cuts.tolist()
+            scatter = Scatter.of([series.part(*ends).whole for ends in pairwise(at)], size)
+            spans = zip(at, at[1:], at[2:], strict=False)
             tied = np.concatenate(
                 [series.part(i, k).dependence(np.array([j - i]), np.array([k - i])) for i, j, k in spans]
             )
