@@ -114,16 +114,12 @@ class CountEstimate(MetricEstimate):
             return np.add(4 * rows["group"].to_numpy(), cell.to_numpy(), dtype=np.intp)
 
         cell = self.sample.memo.recall(("cell of row", is_flagged.meta.serialize()), cell_of_each_row)
-<<<<<<< ours
-        of_cell = proportions.influence(self.cells, self.metric)[cell.to_numpy(), rows["group"].to_numpy()]
+        of_cell = proportions.influence(self.cells, self.metric).T.take(cell)
         return np.asarray(of_cell * floats(rows.select(self._worth_of_row).to_series()) if self._worth else of_cell)
 
     @property
     def _worth_of_row(self) -> pl.Expr:
         return self._amounts["mass"](pl.lit(1.0)) / self.sample.mass
-=======
-        return np.asarray(proportions.influence(self.cells, self.metric).T.take(cell))
->>>>>>> theirs
 
     def independent_variance(self) -> Floats:
         return self._variance
