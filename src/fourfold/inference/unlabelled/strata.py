@@ -98,4 +98,4 @@ def _judged(peek: Sample, cells: pl.DataFrame) -> Floats:
     is_at_risk, is_uneven = (pl.sum(name) > _NOTABLE_SHARE * pl.sum("unlabelled") for name in ("unseen", "uneven"))
     discord = pl.when(is_at_risk).then(pl.max("discord"))
     found = peek.reduce(halves, {"bias": pl.max_horizontal(pl.sum("bias"), discord), "is uneven": is_uneven})
-    return np.nan_to_num(found.cast(pl.Float64).to_numpy().T)
+    return np.asarray(np.nan_to_num(found.cast(pl.Float64).to_numpy().T))
