@@ -197,3 +197,31 @@ def test_an_audit_sets_segments_against_the_named_one():
     rates = {name: (data.filter(~pl.col("y"), group=name)["good"] >= 0.5).mean() for name in "ac"}
     assert found.claim == "The model has a higher false positive rate where group is a."
     assert f"for c, a gap of {rates['a'] - rates['c']:+.3f}" in found.evidence
+
+
+def test_an_audit_sets_each_flag_rate_against_the_highest():
+    data = base_rates()
+    report = evaluate(pl.col("good") > 0.5, data, slices="group").report(against={"group": "c"})
+    rates = {name: (data.filter(group=name)["good"] > 0.5).mean() for name in "ab"}
+    for shown in (text(report, "subgroups"), report.markdown):
+        assert float(re.search(r"group is b[^(]*%[^(]* ([\d.]+) \(", shown)[1]) == pytest.approx(
+            rates["b"] / rates["a"], abs=0.005
+        )
+    assert any("under four fifths" in claim for claim in claims(report))
+
+
+def test_a_rule_that_is_broken_in_one_cell_is_faulted_there():
+    found = faults(evaluate(pl.when(CELL).then("random").otherwise("good") > 0.5, slices=["group", "device"]))
+    assert found == ["The model does worse where group is b and device is 1."]
+
+
+def test_a_tick_for_segments_needs_every_metric_to_be_even():
+    def verdict(data, **settings):
+        return next(
+            each.verdict
+            for each in answers(evaluate("good", data, slices="group", **settings))
+            if "segment" in each.claim
+        )
+
+    assert verdict(predictions(30_000)) == "holds"
+    assert verdict(DATA.head(1500), prevalence=0.01) == "unsure"

@@ -126,3 +126,67 @@ def test_the_fraud_example_tells_when_and_why(tmp_path):
     report = ff.Report("", (tmp_path / "report.html").read_text("utf-8"))
     assert claims(report)[0].startswith("The model got worse in week 2026-W16")
     assert "arose where channel is app" in text(report, "summary")
+
+
+def broken(*where):
+    return pl.when(*where).then("random").otherwise("good")
+
+
+@pytest.mark.parametrize("weeks", [[4, 12], [4, 5, 6, 11, 12]])
+def test_a_model_that_is_broken_again_is_said_to_be_broken_now(weeks):
+    found = first_screen(evaluate(broken(N.is_in(weeks))))
+    assert found[0].verdict == "off"
+    assert re.search(r"worse in week W1[12]\b", found[0].claim)
+    assert "came back" not in found[0].evidence
+    assert "W4" in " ".join(each.claim + each.evidence for each in found)
+    assert "holds" not in {each.verdict for each in found}
+
+
+def test_todays_fault_is_explained_and_not_an_old_one():
+    data = predictions(48_000).with_columns(n=pl.col("id") // 2000 + 1).with_columns(week="n")
+    is_wrong = (N.is_between(5, 9) & (pl.col("group") == "a")) | ((N >= 20) & (pl.col("group") == "b"))
+    ev = evaluate(pl.when(is_wrong).then(1 - pl.col("good")).otherwise("good"), data, slices="group")
+    first = first_screen(ev, metrics=["roc_auc", "log_loss"])[0]
+    assert "worse in week 20" in first.claim
+    assert "arose where group is b" in first.evidence
+    assert "worse from 5 until 10" in first.evidence
+
+
+def test_a_cell_that_broke_is_named_as_a_cell():
+    is_wrong = (N >= 7) & (pl.col("group") == "b") & (pl.col("id") % 2 == 1)
+    ev = evaluate(pl.when(is_wrong).then(1 - pl.col("good")).otherwise("good"), slices=["group", pl.col("id") % 2])
+    assert "arose where group is b and id is 1" in first_screen(ev, metrics=["roc_auc", "log_loss"])[0].evidence
+
+
+def test_scores_that_turned_round_on_the_way_get_no_advice_on_direction():
+    with pytest.warns(UserWarning, match="backwards"):
+        found = first_screen(evaluate(pl.when(N >= 4).then(1 - pl.col("good")).otherwise("good")), metrics="roc_auc")
+    assert "worse in week W4" in found[0].claim
+    assert not any("direction" in each.evidence for each in found)
+
+
+@pytest.mark.parametrize("label", ["y", None])
+def test_a_week_without_scores_is_an_outage(label):
+    ev = evaluate(pl.when(N != 3).then("good"), DATA.filter(N <= 4), label=label, missing="drop")
+    assert first_screen(ev)[0].claim == "The model has no scores in week W3."
+
+
+def test_months_beside_years_tell_no_history():
+    by = [
+        (2025 + (N > 6)).alias("year"),
+        ((N + 5) % 12 + 1).alias("month"),
+    ]
+    data = pl.concat([DATA, DATA.filter(N == 1).with_columns(n=pl.lit(13, pl.Int64))])
+    assert set(dict(trend_of(evaluate(broken(N >= 9), data, by=by)))) == {"unsure"}
+
+
+def test_a_centre_without_labels_is_named_and_earns_no_tick():
+    data = DATA.with_columns(pl.when(N > 1).then("y"), site=pl.format("site {}", N))
+    (found,) = (each for each in answers(evaluate(data=data, by="site", missing="drop")) if each.anchor == "centres")
+    assert (found.verdict, "'site 1'" in found.evidence) == ("unsure", True)
+
+
+def test_no_finding_on_segments_rests_on_which_rows_were_reviewed():
+    is_reviewed = (pl.col("good") >= 0.5) | (pl.col("luck") < pl.when(group="a").then(0.05).otherwise(0.6))
+    ev = evaluate(data=DATA.with_columns(pl.when(is_reviewed).then("y")), by=(), slices="group", missing="estimate")
+    assert [each.verdict for each in answers(ev) if "segment" in each.claim or "where" in each.claim] == ["unsure"]

@@ -25,6 +25,7 @@ from fourfold.tables.requests import chosen_metrics, usable
 
 # Chance can make a sound model look off in calibration, in a segment, in a gap, or over time.
 _QUESTIONS = 4
+MANY_DROPPED = 0.1
 _OF_CLASSES = ("accuracy", "f1", "precision", "recall", "roc_auc", "average_precision", "log_loss", "brier")
 _UNTRUSTED = untrusted("").partition(":")[0]
 
@@ -113,6 +114,17 @@ class Brief:
         usual = chosen_metrics(self.data, None, _OF_CLASSES if self.data.spec.classes else DEFAULTS)
         usual = [BUILT_IN["fpr"] if self.against and each.name == "specificity" else each for each in usual]
         return list({each.name: each for each in (*usual, *bounded) if each.name not in (*COUNTS, *FACTS)}.values())
+
+    @property
+    def share_dropped(self) -> float:
+        dropped = self.data.rows.dropped
+        return float(dropped / (dropped + max(self.estimates["rows"])))
+
+    @property
+    def has_chosen_labels(self) -> bool:
+        """Whether so many rows lack a label that rates among the others may only show which got one."""
+        is_partial = self.data.spec.has_labels and (self.estimates["labelled"] < 0.9 * self.estimates["rows"]).any()
+        return is_partial or (self.data.spec.has_labels and self.share_dropped >= MANY_DROPPED)
 
     def can(self, metric: str) -> bool:
         """Whether some model's scores are of a kind that this built-in metric takes."""

@@ -13,6 +13,7 @@ ASSUMPTION = (
     "That assumes that its score means the same, so a fault cannot show where no labels have come."
 )
 TOO_FEW = "Too few rows inform this for its interval to be trusted."
+_BROKEN = 0.25
 _WORST_FAULTS, _MOST_FAULTS = 3, 7
 
 
@@ -38,10 +39,12 @@ def first_screen(answers: Iterable[Answer], best: str) -> tuple[list[Answer], li
         (each for each in every if each.verdict == "off"),
         key=lambda each: (get_args(Kind).index(each.kind), -each.size),
     )
-    shown = _with_room(faults, best)
+    # Skill over rows from before and after a model broke says little, and advice on it would be wrong.
+    broke = {each.model for each in faults if each.kind == "change" and each.size >= _BROKEN}
+    shown = _with_room([each for each in faults if each.kind != "skill" or each.model not in broke], best)
     others = [each for each in every if each.verdict != "off" and each.model in (None, best)]
-    if any(each.kind in ("input", "change") and each.model == best for each in faults):
-        # Praise would be false for scores that were misread, or for rows pooled over a change.
+    if any(each.kind in ("input", "change", "skill") and each.model == best for each in faults):
+        # Praise would be false for scores that were misread or have no skill, or for rows pooled over a change.
         others = [each for each in others if each.verdict != "holds"]
     return [*shown, *sorted(others, key=lambda each: -each.size)], [each for each in faults if each not in shown]
 

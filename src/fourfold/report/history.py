@@ -13,7 +13,7 @@ from fourfold.data.periods import periods
 from fourfold.inference.denominators import is_rate_or_loss
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric, definition_of
-from fourfold.report.brief import Brief, listening
+from fourfold.report.brief import Brief, listening, trusted
 from fourfold.report.tables import Row
 from fourfold.tables.changes import changes_table
 from fourfold.tables.drift import drift_table
@@ -25,11 +25,17 @@ _NOTABLE_CHANGE, _NOTABLE_DRIFT = 0.05, 0.1
 
 @dataclass(frozen=True)
 class Spell:
-    """The changes of one metric, from the first notable one on."""
+    """The changes of one metric from when it left a level, until it came back or the data end."""
 
     steps: list[Row]
-    # The step that leaves it furthest from where it began.
-    deepest: Row
+    # The place of the first period at the level that it left.
+    calm_since: int
+    # 1 if it went up, and -1 if down.
+    way: int
+
+    @property
+    def deepest(self) -> Row:
+        return max(self.steps, key=lambda step: step["after"] * self.way)
 
     @property
     def first(self) -> Row:
@@ -41,7 +47,8 @@ class Spell:
 
     @property
     def has_ended(self) -> bool:
-        return _share(self.first["metric"], self.first["before"], self.steps[-1]["after"]) < self.size / 4
+        left, depth = (self.way * (step["after"] - self.first["before"]) for step in (self.steps[-1], self.deepest))
+        return bool(left < depth / 4)
 
 
 def _share(metric: str, before: float, after: float) -> float:
@@ -54,8 +61,8 @@ class History:
         self.brief, self.column, self.name = brief, column, brief.data.by_names[column]
         self.order = periods(values, self.name)
         self.has_periods = self.order.is_ordered and len(self.order.values) > 1
-        # Changes and drift each take half.
-        self.risk = brief.risk / 2 / len(brief.data.spec.own_by)
+        # Changes, drift and single periods share it.
+        self.risk = brief.risk / 3 / len(brief.data.spec.own_by)
         self.data, self.remarks = listening(brief.data.view(by=[column]))
         # Drift and explanations read the column by its name, which could be any text. These know it by ours.
         inputs = {**self.data.spec.inputs, column: replace(self.data.spec.inputs[column], name=column)}
@@ -96,34 +103,60 @@ class History:
             self._placed(table, self.column).drop_nulls("place").with_columns(has_drifted=has_drifted.fill_null(False))
         )
 
-    def spell(self, model: str, metric: str, way: int) -> Spell | None:
-        """If the metric went notably up (1), down (-1) or either way (0) from where it first stood."""
-        steps = self.changes.filter(model=model, metric=metric).to_dicts()
-        for start, step in enumerate(steps):
-            if step["difference"] * (sign := way or (1 if step["difference"] > 0 else -1)) > 0:
-                spell = Spell(steps[start:], max(steps[start:], key=lambda each: each["after"] * sign))
-                # The end of a spell the other way is no change of its own.
-                is_return = start > 0 and _share(metric, steps[0]["before"], spell.deepest["after"]) < spell.size / 4
-                return spell if spell.size >= _NOTABLE_CHANGE and not is_return else None
-        return None
+    def spells(self, model: str, metric: str, way: int) -> list[Spell]:
+        """Each time that the metric went notably up (1), down (-1) or either way (0); the latest first."""
+        found: list[Spell] = []
+        calm_since = 0
+        for step in self.changes.filter(model=model, metric=metric).to_dicts():
+            moves = 1 if step["difference"] > 0 else -1
+            if found and not found[0].has_ended:
+                found[0] = replace(found[0], steps=[*found[0].steps, step])
+            elif way in (0, moves):
+                found.insert(0, Spell([step], calm_since, moves))
+            calm_since = step["place"]
+        return [spell for spell in found if spell.size >= _NOTABLE_CHANGE]
+
+    def strays(self, model: str, estimates: pl.DataFrame) -> pl.DataFrame:
+        """The periods in which the lead metric is surely worse than is usual, lasting or not, with the share `lost`."""
+        brief, sign, lead = self.brief, self.brief.sign(self.brief.lead), self.brief.lead
+
+        def worse(table: pl.DataFrame) -> pl.DataFrame:
+            own = trusted(table.filter(pl.col("labelled") > 0, model=model, metric=lead))
+            own = self._placed(own, self.column).drop_nulls(["place", "estimate"]).sort("place")
+            worst, best = (pl.col(end) * sign for end in ("lower", "upper")[:: sign or 1])
+            # If half the periods are bad, the median is no guide, and the best period's interval is.
+            usual = pl.max_horizontal((pl.col("estimate") * sign).median(), worst.max())
+            marked = own.with_columns(usual=usual * sign, is_worse=best < usual)
+            # Periods before the model was ever good are no decline.
+            found = marked.filter("is_worse", (~pl.col("is_worse")).cum_max())
+            lost = [_share(lead, *pair) for pair in found.select("usual", "estimate").rows()]
+            return found.with_columns(lost=pl.Series(lost, dtype=pl.Float64)).filter(pl.col("lost") >= _NOTABLE_CHANGE)
+
+        if (suspects := worse(estimates)).is_empty():
+            return suspects
+        strictly = brief.strictly(self.data, 3 * len(brief.data.spec.own_by) * len(self.order.values))
+        sure = worse(brief.headline(frames.estimates(strictly, [brief.named[lead]])))
+        return suspects.join(sure, on="place", how="semi", maintain_order="left")
 
     def follows_base_rate(self, model: str) -> bool:
         """Whether the share of positives has moved, and the probabilities have moved with it."""
-        if not self.brief.data.scorings[model].has_probabilities or not self.spell(model, "prevalence", 0):
+        if not self.brief.data.scorings[model].has_probabilities or not self.spells(model, "prevalence", 0):
             return False
         steps = self._changes_in([BUILT_IN["observed_expected"]]).filter(model=model).to_dicts()
         return all(_share("", step["before"], step["after"]) < _NOTABLE_CHANGE for step in steps)
 
-    def explanation(self, model: str, spell: Spell) -> pl.DataFrame | None:
+    def explanation(self, model: str, name: str, spell: Spell) -> pl.DataFrame | None:
         """Each segment's `mix` and `within` as shares of the change, and its share of the `rows`."""
-        metric, values = self.brief.named[spell.first["metric"]], self.order.values
+        metric, values = self.brief.named[name], self.order.values
         if self.brief.has_classes or not self.brief.data.sliced or not is_rate_or_loss(metric):
             return None
         data = self._renamed.view(slices=self.brief.data.sliced)
-        before = pl.col(self.column).is_in(values[: spell.first["place"]].implode())
+        before = pl.col(self.column).is_in(values[spell.calm_since : spell.first["place"]].implode())
         end = spell.steps[-1]["place"] if spell.has_ended else len(values)
         parts = self._placed(frames.held(explain_table, data, metric, before).filter(model=model), self.column)
-        sums = parts.filter(pl.col("place") < end).group_by("slice", "segment", maintain_order=True)
+        sums = parts.filter(pl.col("place").is_between(spell.first["place"], end, "left")).group_by(
+            "slice", "segment", maintain_order=True
+        )
         shares = sums.agg(pl.sum("mix", "within")).with_columns(
             pl.col("mix", "within") / (pl.col("mix") + pl.col("within")).sum().over("slice")
         )

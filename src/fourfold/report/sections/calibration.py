@@ -98,6 +98,9 @@ class Calibration(Section):
         if all(is_near) and size < _SOUND_SIZE and len(sure) == fits["estimate"].count():
             if self.brief.is_constant(model):
                 return Answer(model, "noted", f"{subject} gives one probability, which is right on average.", evidence)
+            if self.brief.uncounted:
+                claim = f"{subject} is well calibrated where there are labels, but many scores have none."
+                return Answer(model, "unsure", claim, evidence)
             return Answer(model, "holds", f"{subject} is well calibrated overall.", evidence)
         if suspect:
             claim = f"{subject} may give probabilities that are {_fault(suspect[0])}."

@@ -9,6 +9,7 @@ import polars as pl
 from fourfold.charts import spread
 from fourfold.charts.text import visible
 from fourfold.data.periods import periods
+from fourfold.errors import listing
 from fourfold.report.brief import Brief, trusted
 from fourfold.report.findings import Answer
 from fourfold.report.gallery import BOUNDED, Gallery, varied
@@ -19,7 +20,7 @@ from fourfold.report.tables import Row
 _FEWEST_CENTRES, _MOST_DRAWN, _FEWEST_DRAWN = 3, 40, 10
 # A centre that loses less than this share of the pooled skill does about as well as the rest.
 _NOTABLE_LOSS = 0.2
-_OF_TIME = re.compile(
+OF_TIME = re.compile(
     r"time|date|year|quarter|month|week|wk|day|hour|period|epoch|step|version|batch|release|cohort|yy|^t$",
     re.IGNORECASE,
 )
@@ -30,7 +31,7 @@ def centre_columns(brief: Brief) -> list[str]:
 
     def names_centres(values: pl.Series, name: str) -> bool:
         found = periods(values, name)
-        is_id = values.dtype.is_integer() and not _OF_TIME.search(name)
+        is_id = values.dtype.is_integer() and not OF_TIME.search(name)
         return len(found.values) >= _FEWEST_CENTRES and (is_id or not (found.is_ordered or found.is_ambiguous))
 
     spec = brief.data.spec
@@ -81,6 +82,10 @@ class Centres(Section):
             return Answer(model, "unsure", f"{subject} has too few values of {name} with a {metric} to pool.")
         groups = counted(pooled["groups"], "group")
         evidence = f"Pooled over {groups}, its {metric} is {figure(pooled)}. For a new {name}, expect {new.interval}."
+        each = study.each.filter(model=model, metric=brief.lead)
+        judged = trusted(each).filter((pl.col("labelled") > 0) | (not brief.data.spec.has_labels))["segment"]
+        left_out = [visible(centre) for centre in each["segment"] if centre not in judged]
+        evidence += f" There are too few labels or cases to judge {listing(left_out, 4)}." * bool(left_out)
         mean = pl.lit(pooled["estimate"])
         if not sign or no_skill is None or not pl.select(sign * (mean - no_skill) > 0).item():
             return Answer(model, "noted", f"{subject} was pooled over {name}.", evidence)
@@ -97,6 +102,9 @@ class Centres(Section):
             claim = f"{subject} does worse for {name}: {visible(worst['segment'])}{others}."
             return Answer(model, "off", claim, f"There it is {figure(there)}. {evidence}", min(worst["loss"], 1))
         if pl.select(loss(pl.lit(pooled[f"prediction_{worst_case}"])) < _NOTABLE_LOSS).item():
+            if left_out:
+                claim = f"{subject} does about as well for each {name} that can be judged, but not all can."
+                return Answer(model, "unsure", claim, evidence)
             return Answer(model, "holds", f"{subject} does about as well for every {name}.", evidence)
         return Answer(model, "unsure", f"{subject} may do much worse for a new {name}.", evidence)
 

@@ -1,5 +1,6 @@
 """Does it work for every subgroup? Test every segment, then show the ones worth showing."""
 
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
@@ -18,7 +19,7 @@ from fourfold.metrics.declaration import definition_of
 from fourfold.report.brief import Brief, listening, trusted
 from fourfold.report.findings import Answer, Verdict
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, compressed, varied
-from fourfold.report.numbers import ABSENT, beside, count, counted, figure, fixed, percent
+from fourfold.report.numbers import ABSENT, count, counted, figure, fixed, percent
 from fourfold.report.section import Section
 from fourfold.report.tables import Digest, Notes, Row, distinct
 from fourfold.tables.fairness import fairness_table
@@ -31,6 +32,10 @@ _CONTRASTED = ("prevalence", "flag_rate", "recall", "fpr", "precision", "roc_auc
 _NOTABLE = 0.1
 # A segment can be hard without the model being wrong there. Losing this share of the skill is a fault all the same.
 _HARDER = 0.25
+# Likewise for hard decisions, whose skill also moves with where the threshold falls in a segment.
+_HARDER_FOR_DECISIONS = 0.5
+# No segment is notably worse if, in each metric, the interval rules out losing this share.
+_SOUND, _FOUR_FIFTHS = 0.25, 0.8
 _MOST_SLICES, _MOST_SEGMENTS, _FEW_SEGMENTS = 24, 24, 4
 # Segments times models, over all slices: what fits the page's size with room to spare.
 _MOST_SERIES = 240
@@ -64,6 +69,11 @@ class Subgroups(Section):
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
         self.ranked = {name: self._by_priority(name) for name in self.slices}
         self.fairness = frames.held(fairness_table, data, frames.FEWEST_ROWS) if brief.can("flag_rate") else None
+        is_audit = brief.can("flag_rate") and (brief.against or not data.spec.has_labels)
+        audited = data.view(
+            slices=[name for name in brief.against if name in self.slices] or self.slices, overall=False
+        )
+        self.ratios = frames.held(gaps_table, audited, ["flag_rate"], "highest", "ratio") if is_audit else None
         self.further = self._further(_MOST_CELLS // (len(brief.models) * (len(brief.metrics) + 1)))
         series = sum(min(len(segments), self.most) for segments in self.ranked.values()) * len(brief.models)
         kinds = ("roc", "pr") if brief.can("roc_auc") and not brief.uncounted else ()
@@ -148,12 +158,28 @@ class Subgroups(Section):
         if not wrong:
             found += sorted(unaudited, key=lambda each: each.verdict != "off")[:1]
         yield from found or [self._nothing_found(model)]
+        yield from self._flagged_least(model)
+
+    def _flagged_least(self, model: str) -> Iterator[Answer]:
+        if self.ratios is None:
+            return
+        own = trusted(self.ratios.filter(model=model))
+        low = own.filter(pl.col("upper") < _FOUR_FIFTHS).sort("upper", maintain_order=True)
+        for row in low.head(1).to_dicts():
+            highest, subject = self.brief.segment(row["slice"], row["reference"]), self.brief.subject(model)
+            claim = f"{subject} flags under four fifths as often where {self.brief.place(row)} as for {highest}."
+            others = f" So it does in {counted(low.height - 1, 'other segment')}." * (low.height > 1)
+            evidence = f"The ratio of the flag rates is {figure(row, 'ratio')}.{others}"
+            yield Answer(model, "noted", claim, evidence, anchor=f"slice-{self.slices.index(row['slice'])}")
 
     def _wrong_somewhere(self, model: str) -> Answer | None:
         if self.weak is None:
             return None
         sure = self.weak.filter(pl.col("p_adjusted") < self.brief.risk, model=model)
-        rows = [row for row in sure.to_dicts() if _lost(row) >= _NOTABLE]
+        is_decision = self.brief.data.scorings[model].is_decision
+        if is_decision and self.brief.has_chosen_labels:
+            return None
+        rows = [row for row in sure.to_dicts() if _lost(row) >= (_HARDER_FOR_DECISIONS if is_decision else _NOTABLE)]
         if not rows:
             return None
         row, here, elsewhere = rows[0], *(fixed(rows[0][name], 2) for name in ("estimate", "reference_estimate"))
@@ -162,11 +188,11 @@ class Subgroups(Section):
             what = f"its {self.brief.in_sentence(row['metric'])} is {here}"
         more = f" It is wrong in {counted(len(rows) - 1, 'other segment')} too." * (len(rows) > 1)
         evidence = f"On these {counted(row['rows'], 'row')} {what}, against {elsewhere} elsewhere.{more}"
-        claim = f"{self.brief.subject(model)} {row['finding']} where {self.brief.place(row)}."
+        claim = f"{self.brief.subject(model)} {'does ' * is_decision}{row['finding']} where {self.brief.place(row)}."
         return Answer(model, "off", claim, evidence, _lost(row), anchor="weak-slices")
 
     def _clear_gaps(self, model: str) -> list[Row]:
-        if self.gaps is None:
+        if self.gaps is None or self.brief.has_chosen_labels:
             return []
         tested = trusted(self.gaps.filter(model=model)).drop_nulls("p_value")
         is_sure = pl.col("p_value") * tested.height < self.brief.risk
@@ -181,7 +207,7 @@ class Subgroups(Section):
         way, name = "higher" if row["difference"] > 0 else "lower", brief.in_sentence(row["metric"])
         claim = f"{brief.subject(row['model'])} has a {way} {name} where {self.brief.place(row)}."
         evidence = f"It is {own} there and {rest} {other}, a gap of {gap}."
-        was_searched = self.weak is not None and not brief.data.scorings[row["model"]].is_decision
+        was_searched = self.weak is not None
         # The search would have found a segment whose scores mean something else.
         is_fault = _lost(row) >= _HARDER if row["metric"] == "roc_auc" else not was_searched and row["harm"] >= 0.02
         if row["follows_base_rate"]:
@@ -199,23 +225,47 @@ class Subgroups(Section):
             return Answer(model, "noted", f"{subject} shows no clear gap in flag rate between segments.")
         if not self.brief.has_both_classes:
             return Answer(model, "moot", f"{subject} cannot be judged by segment with one class.")
+        if self.brief.has_chosen_labels:
+            why = "Many rows have no label, and gaps among the others may only show which rows got one."
+            return Answer(model, "unsure", f"{subject} shows no fault by segment, but its gaps cannot be told.", why)
         small = own["is_small"].sum()
-        # Finding nothing means little unless a gap worth the name would have shown.
-        for name in ("roc_auc", "recall", *self.brief.judging):
-            if self.gaps is None or small:
-                break
-            reach = self.gaps.filter(model=model, metric=name)
-            widest = reach.select(pl.max_horizontal(pl.col("lower", "upper").abs().max())).item()
-            if 0 < trusted(reach).height == reach.height and widest < _NOTABLE:
-                gap = f"no gap in {self.brief.in_sentence(name)} is likely to exceed {beside(widest, 2)}"
-                evidence = f"Over {counted(own.height, 'segment')}, {gap}."
-                return Answer(model, "holds", f"{subject} shows no fault in any segment.", evidence)
+        if not small and self.gaps is not None and self._is_even(self.gaps.filter(model=model)):
+            evidence = (
+                f"Of {counted(own.height, 'segment')}, none is likely to be a quarter worse in any metric tested."
+            )
+            return Answer(model, "holds", f"{subject} shows no fault in any segment.", evidence)
         why = f"Of the {own.height:,} segments, {small:,} {'is' if small == 1 else 'are'} small."
         claim = f"{subject} shows no fault by segment, but the cases are too few to be sure."
         return Answer(model, "unsure", claim, why if small else "A notable gap could go unseen.")
 
+    def _is_even(self, gaps: pl.DataFrame) -> bool:
+        """Finding nothing means little unless a gap worth the name would have shown, in every metric."""
+        judged = gaps.filter(
+            pl.col("metric").is_in([name for name in gaps["metric"].unique() if self.brief.sign(name)])
+        )
+
+        def could_lose(row: Row) -> float:
+            harm = max(-self.brief.sign(row["metric"]) * row[end] for end in ("lower", "upper"))
+            size = abs(row["reference_estimate"] - 0.5 * (row["metric"] == "roc_auc"))
+            return float(harm / size) if size else math.inf
+
+        return 0 < judged.height == trusted(judged).height and all(
+            could_lose(row) < _SOUND for row in judged.to_dicts()
+        )
+
+    def ratio_rows(self, table: pl.DataFrame) -> list[list[str]]:
+        return [
+            [self.brief.place(row), visible(row["model"]), self.brief.segment(row["slice"], row["reference"])]
+            + [percent(row[name]) for name in ("estimate", "reference_estimate")]
+            + [str(figure(row, "ratio"))]
+            for row in table.sort("ratio", nulls_last=True, maintain_order=True).iter_rows(named=True)
+        ]
+
     def digest(self) -> Iterator[Digest]:
         """The clear gaps against a model; in an audit, all of them."""
+        if self.ratios is not None and self.ratios.height:
+            header = ["Where", "Model", "Highest", "Flag rate", "That of the highest", "Ratio"]
+            yield Digest("Flag rates against the highest", header, self.ratio_rows(self.ratios), 3)
         if self.gaps is None:
             return
         brief, gaps = self.brief, trusted(self.gaps)
@@ -298,6 +348,8 @@ def _lost(row: Row) -> float:
     here, elsewhere = row["estimate"], row["reference_estimate"]
     if here is None or elsewhere is None:
         return 1
+    if row["metric"] == "youden_j":
+        return float(min((elsewhere - here) / max(elsewhere, 0.05), 1))
     if row["metric"] == "roc_auc":
         return float(min((elsewhere - here) / max(elsewhere - 0.5, 0.05), 1))
     return float(1 - min(here, elsewhere) / (max(here, elsewhere) or 1))
@@ -307,7 +359,13 @@ def _weak_slices(data: Dataset) -> tuple[pl.DataFrame | None, str | None]:
     fields = (data.spec.inputs[key] for crossed in data.slices.values() for key in crossed)
     columns = {field.name: field.name if data.spec.is_tally else field.expr for field in fields}
     try:
-        return frames.held(weak_slices_table, data, list(columns.values()), None, 2, 50, 1 - data.spec.level), None
+        found = []
+        # By default, hard decisions are searched by their error rate, which also finds rows that are merely hard.
+        for metric in dict.fromkeys("youden_j" if each.is_decision else None for each in data.scorings.values()):
+            own = [model for model, each in data.scorings.items() if each.is_decision == (metric is not None)]
+            table = frames.held(weak_slices_table, data, list(columns.values()), metric, 2, 50, 1 - data.spec.level)
+            found.append(table.filter(pl.col("model").is_in(own)))
+        return pl.concat(found), None
     except InputError as refusal:
         # The rows passed their checks above, so this is an oversized search.
         return None, str(refusal)

@@ -9,15 +9,14 @@ from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.stacking import WHOLE
-from fourfold.report.brief import Brief
-from fourfold.report.findings import ASSUMPTION, Answer
+from fourfold.report.brief import MANY_DROPPED, Brief
+from fourfold.report.findings import ASSUMPTION, Answer, Kind
 from fourfold.report.numbers import count, counted, figure, flagging, percent, span
 from fourfold.report.section import Section
 from fourfold.report.sections.models import Models
 from fourfold.report.tables import Digest, Notes, Row, grouped
 from fourfold.report.verdicts import VERDICTS
 
-_MANY_DROPPED = 0.1
 _SCALES = {"probability": "", "logit": "scores are logits", "raw": "scores are not probabilities"}
 
 
@@ -67,7 +66,9 @@ class Summary(Section):
         brief, words = self.brief, self.brief.data.spec.wording.of
         for each in brief.data.suspicions():
             claim, fix = visible(words(each.claim)), words(each.fix).replace("`", "")
-            yield Answer(None if each.kind == "id" else each.model, "off", claim, fix, kind="input")
+            # Rows pooled over time rank backwards too if the scores turned round on the way, which is a change.
+            kind: Kind = "skill" if each.kind == "backwards" else "input"
+            yield Answer(None if each.kind == "id" else each.model, "off", claim, fix, 1, kind)
         for absent, positives in (("positives", 0), ("negatives", brief.estimates["labelled"])):
             if (brief.estimates["positives"] == positives).fill_null(False).all():
                 evidence = "Metrics that need both classes are undefined."
@@ -80,11 +81,11 @@ class Summary(Section):
             yield Answer(model, "unsure", claim, "Without the same rows for each, the models cannot be tested.")
 
     def _lacking_labels(self) -> Iterator[Answer]:
-        data, kept = self.brief.data, max(self.brief.estimates["rows"])
+        data = self.brief.data
         if not data.spec.has_labels:
             claim = "Without labels, nothing here shows whether the predictions are right."
             yield Answer(None, "unsure", claim, "The page tells what is flagged, and where that differs or moves.", 1)
-        elif (share := data.rows.dropped / (data.rows.dropped + kept)) >= _MANY_DROPPED:
+        elif (share := self.brief.share_dropped) >= MANY_DROPPED:
             claim = f"{percent(share, 0)} of the rows were dropped for missing values."
             evidence = "If flagged rows get their labels more often than others, recall here is too high."
             yield Answer(None, "unsure", claim, evidence, 1)

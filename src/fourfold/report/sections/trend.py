@@ -7,6 +7,7 @@ import polars as pl
 from fourfold.charts import estimates, frames
 from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
+from fourfold.errors import listing
 from fourfold.metrics.catalog import BUILT_IN, FACTS
 from fourfold.report.brief import Brief, trusted
 from fourfold.report.findings import Answer
@@ -14,7 +15,7 @@ from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, varied
 from fourfold.report.history import History, Spell
 from fourfold.report.numbers import counted, figure, fixed, percent
 from fourfold.report.section import Section
-from fourfold.report.sections.centres import centre_columns
+from fourfold.report.sections.centres import OF_TIME, centre_columns
 from fourfold.report.tables import Digest, Row, distinct
 from fourfold.tables.drift import SCORE_COLUMN
 
@@ -23,6 +24,8 @@ _MOST_POINTS = 8000
 _MOST_VALUES, _FEW_VALUES = 400, 24
 # With fewer periods, or wider intervals, even a large change would often go unseen.
 _ENOUGH_PERIODS, _NARROW = 6, 0.2
+# A single period is a fault if it loses this share of the skill.
+_GROSS = 0.2
 _MOST_PARTS = 8
 _PLACED = ("position", "at", "is_ordered")
 
@@ -44,16 +47,28 @@ class Trend(Section):
         self.most = max(2, min(_MOST_VALUES, _MOST_POINTS // series))
         self.histories = {column: History(brief, column, table[column]) for column, table in self.every.items()}
         self.context = {column: self._context(each) for column, each in self.histories.items() if each.has_periods}
+        self.searched = [column for column in self.context if self._is_all_of_time(column)]
         self.worsened = {
             (column, model): self._worsened(self.histories[column], model)
-            for column in self.context
+            for column in self.searched
             for model in brief.models
         }
         self.causes = {
             (column, model): self._cause(self.histories[column], model)
-            for column in self.context
+            for column in self.searched
             for model in brief.models
         }
+
+    def _is_all_of_time(self, column: str) -> bool:
+        """Beside `year`, `month` tells no history: it would pool this March with the last."""
+        rows = self.brief.data.rows.table
+
+        def is_time(key: str) -> bool:
+            dtype, name = rows.schema[key], self.histories[key].name
+            return dtype.is_temporal() or dtype == pl.String or bool(OF_TIME.search(name))
+
+        others = [key for key in self.context if key != column and is_time(key)]
+        return not others or rows.select(column, *others).n_unique() == rows[column].n_unique()
 
     def _context(self, history: History) -> dict[str, pl.DataFrame]:
         """What needs no label, and so is known at once. Each is a table of estimates, by the heading of its chart."""
@@ -74,8 +89,9 @@ class Trend(Section):
         return found
 
     def _worsened(self, history: History, model: str) -> list[Spell]:
-        spells = (history.spell(model, name, -self.brief.sign(name)) for name in self.brief.judging)
-        found = [spell for spell in spells if spell]
+        """Each metric's latest spell of being worse; first those that last until now."""
+        spells = (history.spells(model, name, -self.brief.sign(name))[:1] for name in self.brief.judging)
+        found = sorted((spell for latest in spells for spell in latest), key=lambda spell: spell.has_ended)
         # For a sound model too, nearly every metric but ROC AUC moves with the share of positives.
         if found and all(each.first["metric"] != "roc_auc" for each in found) and history.follows_base_rate(model):
             return []
@@ -83,9 +99,11 @@ class Trend(Section):
 
     def _cause(self, history: History, model: str) -> tuple[str, pl.DataFrame] | None:
         """The worsening of a rate or a loss, split by segment. A loss shows more kinds of fault than a rate does."""
-        for spell in sorted(self.worsened[history.column, model], key=lambda each: each.first["metric"] != "log_loss"):
-            if (parts := history.explanation(model, spell)) is not None and parts.height:
-                return spell.first["metric"], parts
+        spells = self.worsened[history.column, model]
+        alike = (each.first["metric"] for each in spells if each.has_ended == spells[0].has_ended)
+        for name in sorted(alike, key=lambda name: name != "log_loss"):
+            if (parts := history.explanation(model, name, spells[0])) is not None and parts.height:
+                return name, parts
         return None
 
     def answer(self, model: str) -> Iterator[Answer]:
@@ -93,23 +111,67 @@ class Trend(Section):
             if history.order.is_ambiguous and history.order.obstacle:
                 why = self.brief.data.spec.wording.of(history.order.obstacle)
                 yield Answer(None, "unsure", f"There was no search for changes along {visible(history.name)}.", why)
+            elif history.has_periods and column not in self.searched:
+                claim = f"There was no search for changes along {visible(history.name)}."
+                yield Answer(None, "unsure", claim, "Several columns tell the time. Group by one, such as a date.")
             elif history.has_periods:
-                found = [*self._changed(history, model), *self._drifted(history, model)]
+                tests = (self._unscored, self._strayed, self._changed, self._drifted)
+                found = [each for test in tests for each in test(history, model)]
                 yield from found or [self._steady(history, model)]
             elif history.order.is_ordered:
                 yield Answer(None, "moot", f"There is only one {visible(history.name)}, so nothing can change.")
             else:
                 yield from self._range(column, model)
 
+    def _unscored(self, history: History, model: str) -> Iterator[Answer]:
+        sizes = self.context[history.column]["Rows"].filter(model=model).drop_nulls(history.column)
+        empty = frames.along(sizes, history.column, sizes.height)[0].filter(rows=0)
+        for last in empty.tail(1).to_dicts():
+            claim = f"{self.brief.subject(model)} has no scores in {self._when(history, last)}."
+            others = f" So it is in {counted(empty.height - 1, 'earlier period')}." * (empty.height > 1)
+            yield Answer(model, "off", claim, f"Every row there lacks one, and was dropped.{others}", 1, "change")
+
+    def _strayed(self, history: History, model: str) -> Iterator[Answer]:
+        """Bad periods that no lasting change accounts for."""
+        brief = self.brief
+        if not brief.judging:
+            return
+        strays = history.strays(model, self.every[history.column])
+        latest = self.worsened[history.column, model][:1]
+        for spell in (*history.spells(model, brief.lead, -brief.sign(brief.lead)), *latest):
+            end = spell.steps[-1]["place"] if spell.has_ended else len(history.order.values)
+            strays = strays.filter(~pl.col("place").is_between(spell.first["place"], end, "left"))
+        gross = strays.filter(pl.col("lost") >= _GROSS)
+        if strays.is_empty() or (latest and gross.is_empty()):
+            return
+        row = (gross if gross.height else strays.sort("lost", maintain_order=True)).row(-1, named=True)
+        shown, others = figure(row), [visible(at) for at in strays["at"].reverse() if at != row["at"]]
+        evidence = f"Its {brief.in_sentence(brief.lead)} there is {shown}, against {fixed(row['usual'], shown.digits)} usually."
+        evidence += f" It also did worse in {listing(others, 5)}." * bool(others)
+        is_fault = gross.height and (brief.lead == "roc_auc" or not history.follows_base_rate(model))
+        claim = f"{brief.subject(model)} did {'much ' * bool(gross.height)}worse in {self._when(history, row)}."
+        is_newest = row["place"] == len(history.order.values) - 1
+        yield Answer(
+            model, "off" if is_fault else "noted", claim, evidence, 1 if is_newest else row["lost"] / 2, "change"
+        )
+
     def _changed(self, history: History, model: str) -> Iterator[Answer]:
         brief, subject = self.brief, self.brief.subject(model)
         if worse := self.worsened[history.column, model]:
             spell, why = worse[0], self._why(history, model)
             claim = f"{subject} got worse in {self._when(history, spell.first)}: {self._move(spell)}."
-            yield Answer(model, "off", claim, self._course(history, spell) + why, spell.size, "change")
+            earlier = history.spells(model, spell.first["metric"], spell.way)[1:]
+            why += "".join(
+                f" Before that, it was worse from {visible(each.first['at'])} until {visible(each.steps[-1]['at'])}."
+                for each in earlier[:2]
+            )
+            size = spell.size / 2 + (0 if spell.has_ended else 0.5)
+            yield Answer(
+                model, "off", claim, self._course(history, spell, " It has not come back.") + why, size, "change"
+            )
             return
         for name in (*brief.judging[:1], "prevalence", "flag_rate"):
-            if name in brief.names and (other := history.spell(model, name, brief.sign(name))):
+            for other in history.spells(model, name, brief.sign(name))[:1] if name in brief.names else ():
                 claim = f"{subject} saw a change in {self._when(history, other.first)}: {self._move(other)}."
                 is_alarm = not brief.data.spec.has_labels
                 evidence = self._course(history, other)
@@ -127,14 +189,16 @@ class Trend(Section):
         way, name = "rose" if after > before else "fell", self.brief.in_sentence(spell.first["metric"])
         return f"{name} {way} from {fixed(before, digits)} to {fixed(after, digits)}"
 
-    def _course(self, history: History, spell: Spell) -> str:
+    def _course(self, history: History, spell: Spell, lasting: str = "") -> str:
         step, last = figure(spell.first, "difference", signed=True), spell.steps[-1]
         text = f"The step is {step}."
         if spell.deepest is not spell.first:
-            text = f"It slid until {self._when(history, spell.deepest)}; the first step was {step}."
+            text = f"The first step was {step}, and it got that far in {self._when(history, spell.deepest)}."
         if spell.has_ended:
             return f"{text} It came back to {fixed(last['after'], step.digits)} in {self._when(history, last)}."
-        return f"{text} It has not come back."
+        if last is not spell.deepest:
+            return f"{text} Since {self._when(history, last)} it is at {fixed(last['after'], step.digits)}."
+        return text + lasting
 
     def _why(self, history: History, model: str) -> str:
         if not (cause := self.causes[history.column, model]):
@@ -149,6 +213,11 @@ class Trend(Section):
         if top["within"] - top["rows"] < 0.25:
             return f" The change in {name} is spread over the segments."
         share, rows = percent(min(top["within"], 1), 0), percent(top["rows"], 0)
+        # Segments of two slices can each hold nearly all of it only if they share it.
+        also = parts.filter(pl.col("slice") != top["slice"], pl.col("within") - pl.col("rows") >= 0.25)
+        for other in also.filter(pl.col("within") + top["within"] >= 1.7).top_k(1, by="within").to_dicts():
+            both = f"{self.brief.place(top)} and {self.brief.place(other)}"
+            return f" The change in {name} arose where {both}: they hold {share} and {percent(min(other['within'], 1), 0)} of it."
         return f" Of the change in {name}, {share} arose where {self.brief.place(top)}, which has {rows} of the rows."
 
     def _drifted(self, history: History, model: str) -> Iterator[Answer]:
@@ -211,7 +280,9 @@ class Trend(Section):
         yield Answer(model, "noted", claim, f"It runs from {ends[0]} to {ends[1]}; some of that is chance.")
 
     def digest(self) -> Iterator[Digest]:
-        for history in (each for each in self.histories.values() if each.has_periods and each.changes.height):
+        for history in (
+            each for each in self.histories.values() if each.column in self.searched and each.changes.height
+        ):
             rows = [
                 [visible(row["model"]), label_of(self.brief.named[row["metric"]]), visible(row["at"]), *self.step(row)]
                 for row in history.changes.iter_rows(named=True)
@@ -245,7 +316,7 @@ class Trend(Section):
 
     def chart(self, gallery: Gallery, column: str) -> int:
         history, table = self.histories[column], self._with_rules(self.shown(column))
-        if history.has_periods and history.changes.height:
+        if column in self.searched and history.changes.height:
             marks = history.changes.select("model", "metric", "at", change=pl.col("difference").sign())
             marks = marks.with_columns(pl.col("change").replace_strict({1: "▲", -1: "▼"}, default=None))
             table = table.join(marks, on=["model", "metric", "at"], how="left", maintain_order="left")
