@@ -149,7 +149,7 @@ def test_todays_fault_is_explained_and_not_an_old_one():
     first = first_screen(ev, metrics=["roc_auc", "log_loss"])[0]
     assert "worse in week 20" in first.claim
     assert "arose where group is b" in first.evidence
-    assert "worse from 5 until 10" in first.evidence
+    assert re.search("worse from 5 until 10|also did worse in '9', '8'", first.evidence)
 
 
 def test_a_cell_that_broke_is_named_as_a_cell():

@@ -116,6 +116,9 @@ class History:
             calm_since = step["place"]
         return [spell for spell in found if spell.size >= _NOTABLE_CHANGE]
 
+    def places(self, spell: Spell) -> range:
+        return range(spell.first["place"], spell.steps[-1]["place"] if spell.has_ended else len(self.order.values))
+
     def strays(self, model: str, estimates: pl.DataFrame) -> pl.DataFrame:
         """The periods in which the lead metric is surely worse than is usual, lasting or not, with the share `lost`."""
         brief, sign, lead = self.brief, self.brief.sign(self.brief.lead), self.brief.lead
@@ -145,18 +148,18 @@ class History:
         steps = self._changes_in([BUILT_IN["observed_expected"]]).filter(model=model).to_dicts()
         return all(_share("", step["before"], step["after"]) < _NOTABLE_CHANGE for step in steps)
 
-    def explanation(self, model: str, name: str, spell: Spell) -> pl.DataFrame | None:
-        """Each segment's `mix` and `within` as shares of the change, and its share of the `rows`."""
+    def explanation(self, model: str, name: str, calm: Sequence[int], spell: Sequence[int]) -> pl.DataFrame | None:
+        """Each segment's `mix` and `within` as shares of the change, and its share of the `rows`.
+
+        The change is from the periods at the places `calm` to those of the `spell`.
+        """
         metric, values = self.brief.named[name], self.order.values
         if self.brief.has_classes or not self.brief.data.sliced or not is_rate_or_loss(metric):
             return None
         data = self._renamed.view(slices=self.brief.data.sliced)
-        before = pl.col(self.column).is_in(values[spell.calm_since : spell.first["place"]].implode())
-        end = spell.steps[-1]["place"] if spell.has_ended else len(values)
+        before = pl.col(self.column).is_in(values.gather(list(calm)).implode())
         parts = self._placed(frames.held(explain_table, data, metric, before).filter(model=model), self.column)
-        sums = parts.filter(pl.col("place").is_between(spell.first["place"], end, "left")).group_by(
-            "slice", "segment", maintain_order=True
-        )
+        sums = parts.filter(pl.col("place").is_in(list(spell))).group_by("slice", "segment", maintain_order=True)
         shares = sums.agg(pl.sum("mix", "within")).with_columns(
             pl.col("mix", "within") / (pl.col("mix") + pl.col("within")).sum().over("slice")
         )

@@ -48,16 +48,10 @@ class Trend(Section):
         self.histories = {column: History(brief, column, table[column]) for column, table in self.every.items()}
         self.context = {column: self._context(each) for column, each in self.histories.items() if each.has_periods}
         self.searched = [column for column in self.context if self._is_all_of_time(column)]
-        self.worsened = {
-            (column, model): self._worsened(self.histories[column], model)
-            for column in self.searched
-            for model in brief.models
-        }
-        self.causes = {
-            (column, model): self._cause(self.histories[column], model)
-            for column in self.searched
-            for model in brief.models
-        }
+        courses = [(self.histories[column], model) for column in self.searched for model in brief.models]
+        self.worsened = {(each.column, model): self._worsened(each, model) for each, model in courses}
+        self.strays = {(each.column, model): self._strays(each, model) for each, model in courses}
+        self.causes = {(each.column, model): self._cause(each, model) for each, model in courses}
 
     def _is_all_of_time(self, column: str) -> bool:
         """Beside `year`, `month` tells no history: it would pool this March with the last."""
@@ -97,12 +91,29 @@ class Trend(Section):
             return []
         return found
 
+    def _strays(self, history: History, model: str) -> list[Row]:
+        """Bad periods that no lasting change accounts for."""
+        brief = self.brief
+        if not brief.judging:
+            return []
+        spells = [
+            *history.spells(model, brief.lead, -brief.sign(brief.lead)),
+            *self.worsened[history.column, model][:1],
+        ]
+        rows = history.strays(model, self.every[history.column]).to_dicts()
+        return [row for row in rows if not any(row["place"] in history.places(spell) for spell in spells)]
+
     def _cause(self, history: History, model: str) -> tuple[str, pl.DataFrame] | None:
-        """The worsening of a rate or a loss, split by segment. A loss shows more kinds of fault than a rate does."""
-        spells = self.worsened[history.column, model]
-        alike = (each.first["metric"] for each in spells if each.has_ended == spells[0].has_ended)
-        for name in sorted(alike, key=lambda name: name != "log_loss"):
-            if (parts := history.explanation(model, name, spells[0])) is not None and parts.height:
+        """The latest worsening of a rate or a loss, by segment. A loss shows more kinds of fault than a rate does."""
+        spells, strays = self.worsened[history.column, model], self.strays[history.column, model]
+        names = [each.first["metric"] for each in spells if each.has_ended == spells[0].has_ended]
+        if spells:
+            calm, during = list(range(spells[0].calm_since, spells[0].first["place"])), list(history.places(spells[0]))
+        elif during := [row["place"] for row in _latest_run(strays)]:
+            calm = sorted(set(range(during[0])) - {row["place"] for row in strays})
+            names = [name for name in self.brief.judging if name in ("log_loss", "accuracy")]
+        for name in sorted(names, key=lambda name: name != "log_loss"):
+            if (parts := history.explanation(model, name, calm, during)) is not None and parts.height:
                 return name, parts
         return None
 
@@ -132,28 +143,21 @@ class Trend(Section):
             yield Answer(model, "off", claim, f"Every row there lacks one, and was dropped.{others}", 1, "change")
 
     def _strayed(self, history: History, model: str) -> Iterator[Answer]:
-        """Bad periods that no lasting change accounts for."""
-        brief = self.brief
-        if not brief.judging:
+        brief, strays = self.brief, self.strays[history.column, model]
+        has_changed, run = bool(self.worsened[history.column, model]), _latest_run(strays)
+        if not run and (has_changed or not strays):
             return
-        strays = history.strays(model, self.every[history.column])
-        latest = self.worsened[history.column, model][:1]
-        for spell in (*history.spells(model, brief.lead, -brief.sign(brief.lead)), *latest):
-            end = spell.steps[-1]["place"] if spell.has_ended else len(history.order.values)
-            strays = strays.filter(~pl.col("place").is_between(spell.first["place"], end, "left"))
-        gross = strays.filter(pl.col("lost") >= _GROSS)
-        if strays.is_empty() or (latest and gross.is_empty()):
-            return
-        row = (gross if gross.height else strays.sort("lost", maintain_order=True)).row(-1, named=True)
-        shown, others = figure(row), [visible(at) for at in strays["at"].reverse() if at != row["at"]]
-        evidence = f"Its {brief.in_sentence(brief.lead)} there is {shown}, against {fixed(row['usual'], shown.digits)} usually."
+        row = max(run or strays, key=lambda each: each["lost"])
+        when = self._when(history, (run or [row])[0]) + (f" to {visible(run[-1]['at'])}" if run[1:] else "")
+        shown, others = figure(row), [visible(each["at"]) for each in strays[::-1] if each not in (row, *run)]
+        value = f"{'falls to' if brief.sign(brief.lead) > 0 else 'rises to'} {shown}"
+        evidence = f"Its {brief.in_sentence(brief.lead)} there {value}, from {fixed(row['usual'], shown.digits)}."
+        evidence += "" if has_changed else self._why(history, model)
         evidence += f" It also did worse in {listing(others, 5)}." * bool(others)
-        is_fault = gross.height and (brief.lead == "roc_auc" or not history.follows_base_rate(model))
-        claim = f"{brief.subject(model)} did {'much ' * bool(gross.height)}worse in {self._when(history, row)}."
-        is_newest = row["place"] == len(history.order.values) - 1
-        yield Answer(
-            model, "off" if is_fault else "noted", claim, evidence, 1 if is_newest else row["lost"] / 2, "change"
-        )
+        is_fault = run and (brief.lead == "roc_auc" or not history.follows_base_rate(model))
+        size = 1 if run and run[-1]["place"] == len(history.order.values) - 1 else row["lost"] / 2
+        claim = f"{brief.subject(model)} did {'much ' * bool(run)}worse in {when}."
+        yield Answer(model, "off" if is_fault else "noted", claim, evidence, size, "change")
 
     def _changed(self, history: History, model: str) -> Iterator[Answer]:
         brief, subject = self.brief, self.brief.subject(model)
@@ -217,7 +221,8 @@ class Trend(Section):
         also = parts.filter(pl.col("slice") != top["slice"], pl.col("within") - pl.col("rows") >= 0.25)
         for other in also.filter(pl.col("within") + top["within"] >= 1.7).top_k(1, by="within").to_dicts():
             both = f"{self.brief.place(top)} and {self.brief.place(other)}"
-            return f" The change in {name} arose where {both}: they hold {share} and {percent(min(other['within'], 1), 0)} of it."
+            second = percent(min(other["within"], 1), 0)
+            return f" The change in {name} arose where {both}: they hold {share} and {second} of it."
         return f" Of the change in {name}, {share} arose where {self.brief.place(top)}, which has {rows} of the rows."
 
     def _drifted(self, history: History, model: str) -> Iterator[Answer]:
@@ -338,6 +343,15 @@ class Trend(Section):
             floor=bound.filter(is_floor).max(), ceiling=bound.filter(~is_floor).min()
         )
         return drawn.join(bounds, on="metric", how="left", maintain_order="left")
+
+
+def _latest_run(strays: list[Row]) -> list[Row]:
+    """The last of the grossly bad periods, and the bad ones that lead up to it without a break."""
+    run = [row for row in strays if row["lost"] >= _GROSS][-1:]
+    for row in strays[::-1] if run else ():
+        if row["place"] == run[0]["place"] - 1:
+            run.insert(0, row)
+    return run
 
 
 def _columns(brief: Brief) -> list[str]:
