@@ -18,7 +18,7 @@ from fourfold.report.brief import Brief
 from fourfold.report.bundle import vega_bundle
 from fourfold.report.document import Report
 from fourfold.report.page import render
-from fourfold.report.section import Section
+from fourfold.report.section import MAY_OVERLAP, Section
 from fourfold.report.sections import (
     calibration,
     centres,
@@ -137,5 +137,5 @@ def sections_of(brief: Brief, focus: str | None = None) -> list[Section]:
     briefs = {kind: brief if kind.takes_all_classes else binary for kind in SECTIONS}
     kinds = sorted(SECTIONS[:-1], key=lambda kind: briefs[kind] is not brief) + SECTIONS[-1:]
     # Much of a section's work runs on one core, outside Python's lock, so they overlap well.
-    with ThreadPoolExecutor(len(SECTIONS)) as pool:
+    with ThreadPoolExecutor(len(SECTIONS) if MAY_OVERLAP else 1) as pool:
         return list(pool.map(lambda kind: kind(briefs[kind]), [kind for kind in kinds if kind.applies(briefs[kind])]))
