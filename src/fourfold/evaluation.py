@@ -443,7 +443,8 @@ def evaluate(
 def _is_column(argument: str, value: object) -> bool:
     if argument == "threshold":
         return is_array(value) and not isinstance(value, pl.DataFrame)
-    return argument == "score" or not (value is None or (isinstance(value, list | tuple) and not value))
+    is_empty = isinstance(value, list | tuple) and not value and argument != "label"
+    return argument == "score" or not (value is None or is_empty)
 
 
 def worded(evaluation: Evaluation[FrameT], wording: Wording) -> Evaluation[FrameT]:

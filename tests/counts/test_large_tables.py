@@ -83,7 +83,7 @@ def test_counting_equal_rows_once_changes_no_number(table, by, monkeypatch):
     tied = table.with_columns(pl.col("s").round(2))
     every = list(METRICS.values())
     counted = ff.evaluate(tied, label="y", score="s", by=by).metrics(every)
-    monkeypatch.setattr("fourfold.tables.estimates.without_repeats", lambda sample: sample)
+    monkeypatch.setattr("fourfold.tables.measured.without_repeats", lambda sample: sample)
     assert_frame_equal(counted, ff.evaluate(tied, label="y", score="s", by=by).metrics(every), rel_tol=1e-7)
 
 

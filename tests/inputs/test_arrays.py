@@ -94,7 +94,7 @@ def test_a_mask_marks_missing_values():
         ({"score": "p"}, "pass its table first"),
         ({"score": 0.5}, "not float"),
         ({"score": set(P)}, "not set"),
-        ({"label": None}, "not NoneType"),
+        ({"label": None}, "needs the true classes"),
         ({"label": [1, "a"] * 3}, "one type"),
         ({"label": pd.Series(Y), "score": pd.Series(P, index=range(6)[::-1])}, "indexes of 'label' and 'score' differ"),
         ({"label": pd.Series(Y), "score": {"g": pd.Series(P)[::-1]}, "by": {"g": [1] * 6}}, "indexes .* differ"),

@@ -174,4 +174,4 @@ def test_the_limit_on_rows_holds_for_all_models_together(table):
     rows = pl.select(y=pl.int_range(1000) % 2, g=pl.int_range(1000) // 2, s=0.3)
     ev = ff.evaluate(rows, label="y", score={str(model): "s" for model in range(20)}, by="g")
     with pytest.raises(ff.InputError, match="rows in the result: 100,010,000"):
-        getattr(ev, table)(np.linspace(0.0001, 1, 10_001))
+        getattr(ev, table)(np.linspace(0.0001, 1, 10_001) + (table == "top_k"))

@@ -111,7 +111,7 @@ class CountEstimate(MetricEstimate):
 
         def cell_of_each_row() -> Indices:
             cell = rows.select((~LABEL).cast(pl.UInt8) + 2 * (~is_flagged).cast(pl.UInt8)).to_series()
-            return np.add(4 * rows["group"].to_numpy(), cell.to_numpy(), dtype=np.intp)
+            return np.asarray(np.add(4 * rows["group"].to_numpy(), cell.to_numpy(), dtype=np.intp))
 
         cell = self.sample.memo.recall(("cell of row", is_flagged.meta.serialize()), cell_of_each_row)
         of_cell = proportions.influence(self.cells, self.metric).T.take(cell)
