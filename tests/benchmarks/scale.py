@@ -1,8 +1,5 @@
 """fourfold alone: growth with the rows, the long jobs, and start-up."""
 
-import subprocess
-import sys
-import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +11,7 @@ from tests.benchmarks import peers
 from tests.benchmarks.classes import classes
 from tests.benchmarks.data import predictions
 from tests.benchmarks.labels import labels
+from tests.benchmarks.small import small, startup
 from tests.benchmarks.timing import timed
 
 
@@ -101,19 +99,4 @@ def lazy():
                 print(f"{name} on {40 * copies}M rows: {timing.first_seconds:.1f} s, {timing.peak_mb:,.0f} MB peak")
 
 
-def startup():
-    commands = {
-        "import polars": ["-c", "import polars"],
-        "import fourfold, and load every public name": ["-c", "from fourfold import *"],
-        "fourfold --help": ["-m", "fourfold", "--help"],
-    }
-    for name, arguments in commands.items():
-        times = []
-        for _ in range(7):
-            start = time.perf_counter()
-            subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
-            times.append(time.perf_counter() - start)
-        print(f"{name}: {min(times):.2f} s")
-
-
-SUITES = {suite.__name__: suite for suite in (growth, search, report, tally, lazy, classes, labels, startup)}
+SUITES = {suite.__name__: suite for suite in (small, startup, growth, search, report, tally, lazy, classes, labels)}

@@ -47,8 +47,11 @@ class Fourfold:
     def six_of_arrays(self, table):
         return [getattr(self.ff, name).compute(*arrays(table)) for name in SIX]
 
+    def table_of_six(self, table, interval):
+        return self._evaluate(table).metrics(SIX, interval=interval)
+
     def six(self, table, interval=None):
-        result = self._evaluate(table).metrics(SIX, interval=interval).lazy().collect()
+        result = self.table_of_six(table, interval).lazy().collect()
         return result.group_by("metric", maintain_order=True).agg(pl.mean("estimate"))["estimate"].to_list()
 
     def six_with_intervals(self, table):
