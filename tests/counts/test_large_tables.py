@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
 
 import fourfold as ff
-from fourfold.counts.order import falling_order, sorted_values
+from fourfold.counts.order import placed, sorted_values
 from fourfold.counts.repeats import without_repeats
 from fourfold.data.sample import Sample
 from tests.support import METRICS, binormal, close
@@ -36,7 +36,7 @@ def test_the_order_is_exact_for_neighbouring_floats_of_either_sign(groups, size)
     # Only even groups have rows.
     group = rng.choice(np.arange(0, groups, 2, dtype=np.uint32), size)
     rows = pl.DataFrame({"group": group, "label": rng.random(size) < 0.5, "score": scores})
-    order, expected = falling_order(sample_of(rows, groups)).to_numpy(), np.lexsort((-scores, group))
+    order, expected = placed(sample_of(rows, groups)).positions, np.lexsort((-scores, group))
     assert sorted(order) == list(range(size))
     assert (scores[order] == scores[expected]).all()
     assert (group[order] == group[expected]).all()
@@ -97,8 +97,22 @@ def test_tied_rows_keep_their_own_prices_and_thresholds(table):
     assert recall["estimate"].to_list() == close([(s[y & (g == key)] >= cut).mean() for _, key, cut in chosen.rows()])
 
 
-def test_positions_past_32_bits_give_the_same_order(table, monkeypatch):
-    monkeypatch.setattr("fourfold.counts.order._INT32_ROWS", 0)
-    found = ff.evaluate(table, label="y", score="s", by="g", weight="w").metrics("roc_auc")["estimate"].to_list()
-    parts = table.sort("g").partition_by("g")
-    assert found == close([sk.roc_auc_score(part["y"], part["s"], sample_weight=part["w"]) for part in parts])
+@pytest.mark.parametrize("weights", [{}, {"weight": "w"}, {"frequency": "n"}])
+@pytest.mark.parametrize(("groups", "digits"), [(1, 0), (1, 5), (3, 1), (3, 17), (900, 2), (900, 17)])
+def test_blocks_of_rows_and_parts_of_the_groups_change_no_number(table, weights, groups, digits, monkeypatch):
+    for module in ("counts.steps", "inference.ordered"):
+        monkeypatch.setattr(f"fourfold.{module}.ROWS_IN_A_PART", 100_000)
+    monkeypatch.setattr("fourfold.tables.measured.without_repeats", lambda sample: sample)
+    place = pl.int_range(pl.len())
+    rows = table.with_columns(pl.col("s").round(digits), g=place * 7 % groups * 2, n=place % 3 + 1)
+    ev = ff.evaluate(rows, label="y", score="s", by="g", **weights)
+    found = ev.metrics(["roc_auc", "average_precision"], interval=None)
+    assert found["estimate"].to_list() == close(ev.metrics(["roc_auc", "average_precision"])["estimate"].to_list())
+    # The group in the middle of the rows lies across two blocks.
+    for key in {0, groups // 2 * 2, int(groups * 2**17 / ROWS) * 2, 2 * groups - 2}:
+        own = rows.filter(g=key)
+        weight = own[next(iter(weights.values()))] if weights else None
+        given = {"y_true": own["y"], "y_score": own["s"], "sample_weight": weight}
+        assert found.filter(g=key)["estimate"].to_list() == close(
+            [sk.roc_auc_score(**given), sk.average_precision_score(**given)]
+        )

@@ -11,7 +11,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
-from fourfold.counts import order, steps
+from fourfold.counts import order
 from tests.support import ROOT
 from tests.tables.predictions import ROWS, evaluation
 
@@ -23,8 +23,7 @@ SETTINGS = {"score": ["s", "t"], "by": "fold", "slices": [ff.bands("amount", 2),
 )
 def test_each_model_is_sorted_once_for_all_tables(settings, monkeypatch):
     sorts, sort = [], order.sorted_keys
-    for module in (order, steps):
-        monkeypatch.setattr(module, "sorted_keys", lambda sample, key: sorts.append(sample.model) or sort(sample, key))
+    monkeypatch.setattr(order, "sorted_keys", lambda sample, key: sorts.append(sample.model) or sort(sample, key))
     ev = evaluation(score=["s", "t"], **settings)
     ev.metrics(), ev.sweep(), ev.roc_curve(), ev.top_k(5), ev.compare(), ev.decomposition()
     ev.calibration(strategy="quantile"), ev.choose_threshold(maximize="f1"), ev.metrics("ks", interval="bootstrap")

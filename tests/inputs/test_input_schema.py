@@ -1,7 +1,9 @@
 """The pandera schema for users' own pipelines."""
 
+import math
 import pickle
 from copy import deepcopy
+from itertools import combinations_with_replacement
 
 import pandera.polars as pa
 import polars as pl
@@ -11,6 +13,8 @@ from pandera.errors import SchemaError, SchemaErrors
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
+from fourfold.inputs.rules import role_of
+from fourfold.inputs.schema import validate
 
 GOOD = pl.DataFrame({"y": [1, 0, 0], "p": [0.9, 0.2, 0.4], "w": [1.0, 0.0, 2.5], "n": [1, 2, 3], "other": list("abc")})
 SCHEMA = ff.input_schema(label="y", score="p", weight="w", frequency="n")
@@ -132,11 +136,34 @@ def test_a_saved_schema_keeps_its_rules(saved_and_loaded):
     assert set(caught.value.failure_cases.select("column", "index").rows()) == {("y", 2), ("p", 3), ("p", 4), ("n", 4)}
 
 
-def test_an_eager_evaluation_runs_the_schema_once_on_all_its_rows(monkeypatch):
-    heights, validate = [], pa.DataFrameSchema.validate
-    monkeypatch.setattr(
-        pa.DataFrameSchema, "validate", lambda *given: heights.append(given[1].height) or validate(*given)
-    )
-    ev = ff.evaluate(pl.concat([GOOD] * 4), label="y", score="p")
+def test_the_schema_judges_once_and_on_all_rows_the_columns_that_a_glance_leaves_in_doubt(monkeypatch):
+    judged, original = [], pa.DataFrameSchema.validate
+
+    def watched(schema, rows):
+        judged.append((list(schema.columns), rows.height))
+        return original(schema, rows)
+
+    monkeypatch.setattr(pa.DataFrameSchema, "validate", watched)
+    rows = pl.concat([GOOD] * 4).with_columns(w=pl.when(pl.col("n") > 1).then("w"))
+    ev = ff.evaluate(rows, label="y", score="p", weight="w", missing="drop")
     ev.metrics(), ev.confusion()
-    assert heights == [12]
+    assert judged == [(["weight"], 12)]
+
+
+@pytest.mark.parametrize(
+    ("argument", "positive", "scale"),
+    [("label", each, "raw") for each in (None, 2)]
+    + [(each, None, scale) for each in ("score", "threshold") for scale in ("raw", "probability")]
+    + [(each, None, "raw") for each in ("weight", "frequency", "cluster")],
+)
+def test_a_glance_clears_nothing_that_the_schema_refuses(argument, positive, scale):
+    whole = [None, -2, -1, 0, 1, 2, 2**60]
+    kinds = {pl.Int64(): whole, pl.Float64(): [*whole, 0.5, 1 + 1e-7, 1e200, math.nan, math.inf, -math.inf]}
+    for dtype, values in kinds.items():
+        role = role_of(argument, "x", dtype, False, positive, scale)
+        every = [pl.Series("x", each, dtype) for each in combinations_with_replacement(values, 3)]
+        cleared = [each for each in every if role.is_plainly_sound(each)]
+        assert 0 < len(cleared) < len(every)
+        # Only for a label does it matter which values come together.
+        for column in cleared if argument == "label" else [pl.concat(cleared)]:
+            validate(column.to_frame(), {"x": role}, positive)

@@ -166,7 +166,7 @@ loaded()
 """
     after_expressions, after_a_table = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert after_expressions == ""
-    assert {"pandera", "scipy.special"} <= set(after_a_table.split()) <= {"narwhals", "pandera", "scipy.special"}
+    assert after_a_table == "scipy.special"
 
 
 @pytest.mark.parametrize("table", ["sweep", "top_k"])

@@ -123,5 +123,5 @@ def test_a_search_that_makes_no_sense_is_refused():
 
 def test_gaps_that_would_rank_too_many_rows_are_refused():
     rows = binormal(np.random.default_rng(0), 250_000, 0.5).with_columns(shop=pl.int_range(pl.len()) % 2_001)
-    with pytest.raises(ff.InputError, match=r"Too many rows to rank for gaps .*: 500,250,000,"):
-        ff.evaluate(rows, label="y", score="s", slices="shop").gaps("roc_auc")
+    with pytest.raises(ff.InputError, match=r"Too many rows to measure again for gaps .*: 500,250,000,"):
+        ff.evaluate(rows, label="y", score="s", slices="shop").gaps("average_precision")

@@ -1,21 +1,20 @@
 """Moments: sums of per-row terms. All that the metrics of one sample ask for is added up in one pass."""
 
-from collections.abc import Callable, Mapping
-from functools import cached_property
-from typing import Self
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.reduction import Reduction
-from fourfold.data.sample import LABEL, Floats, Sample
+from fourfold.data.sample import LABEL, Floats, Memo, Sample, floats
 
 
 class Moments:
     """`order` is 1 for estimates alone, 2 for their standard errors as well, and 3 for skewness too."""
 
     def __init__(self, sample: Sample, order: int) -> None:
-        self.sample, self.order = sample, order
+        self.sample, self.order, self.memo = sample, order, Memo()
         # What must be kept of the rows for these sums to be had from a reduced table.
         self.reduction = Reduction()
         self._terms = {"rows": pl.len() if not sample.has("count") else sample.count.sum()}
@@ -41,14 +40,7 @@ class Moments:
     @cached_property
     def sums(self) -> dict[str, Floats]:
         reduced = self.sample.reduce(self.sample.rows.lazy().with_columns(**self.reduction.shared), self._terms)
-        table = reduced.cast(pl.Float64).fill_null(0).to_numpy()
-        return dict(zip(reduced.columns, np.ascontiguousarray(table.T), strict=True))
-
-    def merged(self, add: Callable[[Floats], Floats]) -> Self:
-        """The moments of unions of these groups. They serve only metrics that need nothing but sums."""
-        other = type(self)(self.sample, self.order)
-        other.sums = {name: add(values) for name, values in self.sums.items()}
-        return other
+        return {each.name: floats(each.fill_null(0) if each.has_nulls() else each) for each in reduced}
 
     def by_class(self, amount: str) -> tuple[Floats, Floats]:
         """The `count`, `mass` or `square` of the positives and of the negatives."""
@@ -70,7 +62,7 @@ class Moments:
         """Kish's size: how many equally weighted rows would be as informative."""
         return self.total("mass") ** 2 / self.total("square")
 
-    @property
+    @cached_property
     def effective_classes(self) -> tuple[Floats, Floats]:
         mass, square = self.by_class("mass"), self.by_class("square")
         return np.nan_to_num(mass[0] ** 2 / square[0]), np.nan_to_num(mass[1] ** 2 / square[1])

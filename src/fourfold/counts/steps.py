@@ -1,19 +1,21 @@
-"""Steps: the counts at every distinct score. All curves and ranking metrics start here, so ties are settled once."""
+"""Steps: the counts at every distinct score. All curves and ranking metrics start here."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from itertools import chain, pairwise
 
 import numpy as np
 import polars as pl
 
-from fourfold.counts.order import BITS, KEY, falling_order, sorted_keys
+from fourfold.counts.blocks import BLOCK, blocks, in_parallel, runs_of_groups
+from fourfold.counts.order import is_placed, ordered, placed
 from fourfold.counts.reduction import Reduction
-from fourfold.data.sample import GROUP, LABEL, SCORE, Grouped, Indices, Sample, unsigned_zero
+from fourfold.counts.walk import Walk
+from fourfold.data.sample import GROUP, SCORE, Grouped, Indices, Sample
 from fourfold.inputs.unstable import places
 
 THRESHOLD, TP, FP = pl.col("threshold"), pl.col("tp"), pl.col("fp")
-_ROWS_WORTH_A_SLICE = 10_000
+_ROWS_WORTH_A_SLICE, ROWS_IN_A_PART = 10_000, 1_500_000
 EVERY_SCORE = Reduction(cuts=None)
 
 
@@ -39,68 +41,17 @@ def running_counts(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, t
     Each amount in `carry` is summed alongside, over the positives as `tp <name>` and the negatives as `fp <name>`.
     With `thin`, scores in the middle of a run of negatives may be left out.
     """
-    amounts = {"": sample.mass} | {f" {name}": term for name, term in (carry or {}).items()}
-    is_sorted = sample.shared is not None or "order" in sample.memo
-    if sample.is_plain and not carry and not is_sorted and sample.rows.select(SCORE.min() >= 0).item():
-        return _from_packed_keys(sample, thin)
-    rows = sample.rows.select("group", "label", threshold=SCORE, **{f"amount{k}": v for k, v in amounts.items()})
-    rows = rows[falling_order(sample)]
-    sums, exact = {}, []
-    for name in amounts:
-        for cell, of_class in (("tp", LABEL), ("fp", ~LABEL)):
-            running = (pl.col(f"amount{name}") * of_class).cum_sum()
-            if rows.schema[f"amount{name}"].is_integer():
-                exact.append(cell + name)
-            else:
-                # Subtracting the groups before it would drown a light group in the rounding of a heavy one.
-                running = sample.within_group(running)
-            sums[cell + name] = running
-    counts = _last_of_each_tie(sample, rows.lazy().select("group", "label", "threshold", **sums), thin)
-    return _restarted(sample, sample.collect(counts.with_columns(unsigned_zero(THRESHOLD))), exact)
+    walk = _walk(sample, carry, thin, gives_own=False)
+    return pl.DataFrame(walk.down(walk.rows.borders))
 
 
-def _from_packed_keys(sample: Sample, thin: bool) -> pl.DataFrame:
-    """Sort keys that hold all there is to know of a row.
-
-    The bits of a float that is not negative sort as the float does. Doubling them drops the sign of -0.0 and frees the
-    last bit for the label. Flipping them all puts the highest score first.
-    """
-    ordered = sample.memo.recall("sorted keys", lambda: sorted_keys(sample, ~(BITS * 2 + LABEL.cast(pl.UInt64))))
-    running = (
-        ordered.lazy()
-        .with_columns(~KEY)
-        .select(
-            "group",
-            label=(KEY & 1) == 1,
-            threshold=(KEY // 2).reinterpret(dtype=pl.Float64),
-            tp=(KEY & 1).reinterpret(dtype=pl.Int64).cum_sum(),
-        )
-    )
-    counts = _last_of_each_tie(sample, running.with_row_index("flagged", offset=1), thin)
-    counts = counts.select("group", "threshold", "tp", fp=pl.col("flagged") - TP)
-    return _restarted(sample, sample.collect(counts), ["tp", "fp"])
-
-
-def _last_of_each_tie(sample: Sample, running: pl.LazyFrame, thin: bool) -> pl.LazyFrame:
-    ends_tie, ends_group = pl.col("ends tie"), pl.col("ends group")
-    # Tied rows cross a threshold together.
-    marked = running.with_columns(
-        THRESHOLD.ne_missing(THRESHOLD.shift(-1)).alias("ends tie"),
-        (GROUP.ne_missing(GROUP.shift(-1)) if sample.groups > 1 else pl.lit(False)).alias("ends group"),
-    )
-    kept = ends_tie
-    if thin:
-        lone_negative = ~LABEL & ends_tie & ends_tie.shift(fill_value=True)
-        kept &= ~(lone_negative & lone_negative.shift(-1, fill_value=False))
-    return marked.filter(kept | ends_group).drop("label", "ends tie", "ends group")
-
-
-def _restarted(sample: Sample, counts: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
-    """Turn running sums over the whole table into running sums within each group."""
-    if sample.groups == 1 or not columns:
-        return counts
-    before = _last_rows(sample, counts.select("group", *columns)).select(pl.all().forward_fill().shift().fill_null(0))
-    return sample.collect(counts.lazy().with_columns(pl.col(name) - sample.per_row(before[name]) for name in columns))
+def _walk(sample: Sample, carry: Mapping[str, pl.Expr] | None, merge: bool, gives_own: bool) -> Walk:
+    if sample.is_plain and not carry:
+        return Walk(ordered(sample), {"": None}, merge, gives_own)
+    terms = ({} if sample.is_plain else {"": sample.mass}) | {f" {name}": term for name, term in (carry or {}).items()}
+    columns = sample.rows.with_columns(term.alias(f"amount{name}") for name, term in terms.items())
+    amounts = {name: columns[f"amount{name}"].to_numpy() for name in terms}
+    return Walk(placed(sample), {"": None} | amounts, merge, gives_own)
 
 
 def _last_rows(sample: Sample, counts: pl.DataFrame) -> pl.DataFrame:
@@ -115,21 +66,28 @@ def _last_rows(sample: Sample, counts: pl.DataFrame) -> pl.DataFrame:
 def steps(sample: Sample, carry: Mapping[str, pl.Expr] | None = None, merge: bool = True) -> Steps:
     """The running counts with runs of negatives merged, which changes no ranking metric and leaves far fewer rows.
 
-    Adds each step's own amounts (`pos`, `neg`, and so on for those carried) and the totals `positives`, `negatives`.
+    Adds each step's own amounts (`pos`, `neg`, and so on for those carried), the number of the sample's `rows` that it
+    holds, and the totals `positives`, `negatives`.
     """
-    counts = running_counts(sample, carry, thin=merge)
-    totals = _last_rows(sample, counts)
-    turns = TP.ne_missing(previous(sample, TP)) | TP.ne_missing(TP.shift(-1))
-    if sample.groups > 1:
-        turns |= GROUP.ne_missing(GROUP.shift(-1))
-    own = {
-        {"tp": "pos", "fp": "neg"}[name[:2]] + name[2:]: pl.col(name) - previous(sample, pl.col(name))
-        for name in counts.columns
-        if name.startswith(("tp", "fp"))
-    }
-    merged = counts.lazy().filter(turns if merge else True).with_columns(pl.col("tp", "fp").cast(pl.Float64))
-    positives, negatives = (sample.per_row(totals[cell].cast(pl.Float64)) for cell in ("tp", "fp"))
-    return Steps(sample.collect(merged.with_columns(**own, positives=positives, negatives=negatives)), sample.groups)
+    walk = _walk(sample, carry, merge, gives_own=True)
+    return _steps(walk, walk.rows.borders)
+
+
+def steps_in_parts(sample: Sample) -> Iterator[Steps]:
+    """Those of some groups at a time, numbered afresh, so that all need never be in memory."""
+    walk = _walk(sample, None, merge=True, gives_own=True)
+    borders = walk.rows.borders
+    return (_steps(walk, borders[run.start : run.stop + 1]) for run in runs_of_groups(borders, ROWS_IN_A_PART))
+
+
+def _steps(walk: Walk, borders: Indices) -> Steps:
+    columns, groups = walk.down(borders), len(borders) - 1
+    totals = {"positives": columns["tp"], "negatives": columns["fp"]}
+    if groups == 1 and len(columns["tp"]) > BLOCK:
+        return Steps(pl.DataFrame(columns).with_columns(**{name: each[-1] for name, each in totals.items()}), 1)
+    ends = np.unique(columns["group"].searchsorted(np.arange(groups + 1, dtype=np.uint32)))
+    spread = {name: running[ends[1:] - 1].repeat(np.diff(ends)) for name, running in totals.items()}
+    return Steps(pl.DataFrame(columns | spread), groups)
 
 
 def previous(sample: Sample, running: pl.Expr) -> pl.Expr:
@@ -140,12 +98,13 @@ def previous(sample: Sample, running: pl.Expr) -> pl.Expr:
 
 def step_of_each_row(sample: Sample, merged: pl.DataFrame) -> Indices:
     """The position in `merged` of the step that holds each row of the sample."""
-    known, sought = places(merged, -THRESHOLD), places(sample.rows, -SCORE)
-    if sample.shared is None and "order" not in sample.memo:
-        return np.asarray(known.search_sorted(sought), np.intp)
-    # A search is several times quicker for values that come in order.
-    order, found = falling_order(sample).to_numpy(), np.empty(len(sought), np.intp)
-    found[order] = known.search_sorted(sought[order]).to_numpy()
+    rows = sample.rows.height
+    # Among many steps, a search for each row takes longer than a sort.
+    if "rows" not in merged.columns or not (is_placed(sample) or merged.height > BLOCK):
+        return np.asarray(places(merged, -THRESHOLD).search_sorted(places(sample.rows, -SCORE)), np.intp)
+    positions, found = placed(sample).positions, np.empty(rows, np.intp)
+    in_order = np.arange(merged.height, dtype=np.uint32).repeat(merged["rows"].to_numpy())
+    list(in_parallel(lambda block: found.put(positions[block], in_order[block]), blocks(rows)))
     return found
 
 

@@ -3,14 +3,15 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.data.folds import as_one_row, require_known_rows
-from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, families, number_groups
+from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, families, number_groups, segment_names
 from fourfold.data.rows import Rows, checked, counted_by_keys, validated
 from fourfold.data.sample import LABEL, OVERALL, Mask, Memo, Sample
 from fourfold.data.selection import follows_the_score
@@ -277,7 +278,9 @@ class Dataset:
 
         def grouping() -> tuple[Any, pl.DataFrame]:
             numbers, keys = number_groups(rows, [*by, *crossed])
-            SEGMENTS.enforce(keys.select(crossed).n_unique() if crossed else 1)
+            if not crossed:
+                return numbers, keys.with_columns(segment=segment_names(keys, []))
+            SEGMENTS.enforce(keys.select(crossed).n_unique())
             return numbers, keys.with_columns(distinct_names(keys, crossed, name)).drop(crossed)
 
         # Models that lie side by side share their groups.
@@ -316,7 +319,10 @@ def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
 def _split_by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
     columns = [column for column in spec.scores.values() if column in rows.columns]
     if "model" not in rows.columns:
-        return {model: rows.with_columns(score=column).drop(columns) for model, column in spec.scores.items()}
+        return {
+            model: pl.DataFrame([*(each for each in rows if each.name not in columns), rows[column].alias("score")])
+            for model, column in spec.scores.items()
+        }
     if "row id" in rows.columns:
         # Then the same row lies in the same place for every model.
         rows = rows.sort(spec.row_keys, maintain_order=True)

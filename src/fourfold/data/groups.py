@@ -1,6 +1,7 @@
 """Number the groups, name them, and put their keys back on the results."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -15,15 +16,35 @@ def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr |
     """Number the combinations of `columns` in sorted order. Return each row's number and the combinations."""
     if not columns:
         return pl.lit(0, pl.UInt32), ONE_EMPTY_ROW
+    if len(columns) == 1 and (found := _consecutive(rows[columns[0]])):
+        return found
     values = rows.lazy().select(columns)
-    keys = values.unique().collect().sort(columns, nulls_last=True)
-    first, is_whole = keys.to_series(), keys.width == 1 and keys.dtypes[0].is_integer()
-    if is_whole and first.count() == keys.height > 0 and first[0] >= 0 and first[-1] - first[0] < keys.height:
-        # Consecutive whole numbers, such as folds, need no join.
-        return (rows[first.name] - first[0]).cast(pl.UInt32), keys
+    keys = collect(values.unique(), rows.height).sort(columns, nulls_last=True)
     numbered = keys.with_row_index("number").lazy()
     joined = values.join(numbered, on=columns, how="left", nulls_equal=True, maintain_order="left")
-    return joined.select("number").collect().to_series(), keys
+    return collect(joined.select("number"), rows.height).to_series(), keys
+
+
+def _consecutive(values: pl.Series) -> tuple[pl.Series, pl.DataFrame] | None:
+    """Whole numbers that lie close together, as folds and the codes of an Enum do, need no join."""
+    codes = values.to_physical()
+    if not (values.dtype.is_integer() or values.dtype == pl.Enum) or values.has_nulls() or values.is_empty():
+        return None
+    low, high = cast(tuple[int, int], (codes.min(), codes.max()))
+    if low < 0 or high >= 2**32 or high - low >= len(values):
+        return None
+    numbers, is_present = codes.to_numpy().astype(np.uint32), np.zeros(high - low + 1, bool)
+    numbers -= np.uint32(low)
+    # Most often, a few rows show them all.
+    for seen in (numbers[:: max(len(numbers) // (20 * len(is_present)), 1)], numbers):
+        is_present[seen] = True
+        if is_present.all():
+            break
+    else:
+        numbers = (is_present.cumsum() - 1).astype(np.uint32)[numbers]
+    keys = pl.Series(values.name, np.flatnonzero(is_present) + low, codes.dtype)
+    known = values.dtype.categories.gather(keys) if isinstance(values.dtype, pl.Enum) else keys
+    return pl.Series("number", numbers), known.cast(values.dtype).to_frame(values.name)
 
 
 def families(sample: Sample, over: Sequence[str] = ("segment",)) -> Indices:

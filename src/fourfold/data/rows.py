@@ -70,19 +70,28 @@ def incomplete(spec: Spec) -> pl.Expr:
 
 
 def validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> pl.DataFrame:
-    from fourfold.inputs.schema import validate  # pandera takes as long to import as Polars.
-
     roles = {name: each.role for name, each in inputs.items() if each.role}
     if spec.copies > 1:
         # Errors count the user's rows, so those come first. What differs between their copies is checked after.
-        validate(selected.gather_every(spec.copies), roles, spec.positive)
+        _validate(selected.gather_every(spec.copies), roles, spec.positive)
     varying = {name: role for name, role in roles.items() if role.argument in ("label", "score")}
-    validate(selected, varying if spec.copies > 1 else roles, spec.positive)
+    _validate(selected, varying if spec.copies > 1 else roles, spec.positive)
     values = {name: role.value(pl.col(name)) for name, role in roles.items()}
     if spec.estimates_labels and "label" in roles and roles["label"].dtype.is_float():
         values["label"] = pl.when(pl.col("label").is_not_nan()).then(values["label"])
-    rows = selected.with_columns(**values)
-    return rows.with_columns(_inside(rows, name, role, spec).alias(name) for name, role in roles.items())
+    changed = {name: value for name, value in values.items() if not value.meta.is_column()}
+    rows = selected.with_columns(**changed) if changed else selected
+    inside = {name: _inside(rows, name, role, spec) for name, role in roles.items()}
+    changed = {name: value for name, value in inside.items() if not value.meta.is_column()}
+    return rows.with_columns(**changed) if changed else rows
+
+
+def _validate(rows: pl.DataFrame, roles: Mapping[str, Role], positive: object) -> None:
+    """The schema judges any column that a glance leaves in doubt. Loading pandera outlasts most jobs."""
+    if doubtful := {name: role for name, role in roles.items() if not role.is_plainly_sound(rows[name])}:
+        from fourfold.inputs.schema import validate
+
+        validate(rows, doubtful, positive)
 
 
 def _inside(rows: pl.DataFrame, name: str, role: Role, spec: Spec) -> pl.Expr:

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from fourfold.cached import cached_property
 from fourfold.inputs.scoring import Scoring
 
 Floats: TypeAlias = NDArray[np.float64]
@@ -42,7 +43,11 @@ class Grouped:
     groups: int
 
     def has(self, column: str) -> bool:
-        return column in self.rows.columns
+        return column in self._columns
+
+    @cached_property
+    def _columns(self) -> frozenset[str]:
+        return frozenset(self.rows.columns)
 
     def collect(self, plan: pl.LazyFrame) -> pl.DataFrame:
         return collect(plan, self.rows.height)
@@ -67,6 +72,8 @@ class Grouped:
 
     def per_row(self, values: Floats | pl.Series) -> pl.Expr:
         """Spread one value for each group over the rows of that group."""
+        if self.groups == 1 and isinstance(values, np.ndarray) and values.dtype == np.float64:
+            return pl.lit(values.item(), pl.Float64)
         series = pl.Series(values)
         return pl.lit(series.item(), series.dtype) if self.groups == 1 else pl.lit(series).gather(GROUP)
 

@@ -1,12 +1,12 @@
 """One estimate from those of all the classes. A row's influence on it is the sum of the influences of its copies."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import Floats, Mask, Sample
 from fourfold.errors import listing, say

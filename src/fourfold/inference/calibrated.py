@@ -1,11 +1,11 @@
 """Estimates of the calibration metrics."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, Floats, floats
 from fourfold.errors import say

@@ -1,7 +1,6 @@
 """Estimates of the ranking metrics that keep one rate within a limit, or count what the top of the ranking is worth."""
 
 from dataclasses import replace
-from functools import cached_property
 from itertools import chain
 from typing import Self
 
@@ -9,6 +8,7 @@ import numpy as np
 import polars as pl
 import scipy
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.counts.steps import Steps
 from fourfold.data.sample import LABEL, SCORE, Floats

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import Unpack
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import GROUP, LABEL, Floats
 from fourfold.errors import Message, say

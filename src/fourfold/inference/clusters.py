@@ -43,6 +43,11 @@ class Informants:
     # Σh². Being part of the mean, a cluster hides that share of its own variance.
     leverage: Floats
 
+    @classmethod
+    def of(cls, number: Floats, total: Floats, squares: Floats) -> "Informants":
+        """From how many clusters hold such rows, and the sum of their weights there and of the squares of those."""
+        return cls(total * np.sqrt(number / squares), squares / total**2)
+
 
 def informants(sample: Sample, chosen: pl.Expr) -> Informants:
     if not sample.has("cluster"):
@@ -51,8 +56,7 @@ def informants(sample: Sample, chosen: pl.Expr) -> Informants:
     def derive() -> Informants:
         clusters = Clusters.of(sample)
         masses = clusters.totals(floats(sample.rows.with_columns(chosen=chosen)["chosen"]))
-        number, first, second = map(clusters.per_group, (np.sign(masses), masses, masses**2))
-        return Informants(first * np.sqrt(number / second), second / first**2)
+        return Informants.of(*map(clusters.per_group, (np.sign(masses), masses, masses**2)))
 
     return sample.memo.recall(("informants", chosen.meta.serialize()), derive)
 

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property, reduce
+from functools import reduce
 from itertools import combinations
 
 import numpy as np
 import polars as pl
 import scipy
 
+from fourfold.cached import cached_property
 from fourfold.data.sample import SCORE, Floats, Indices, Mask
 from fourfold.errors import say
 from fourfold.inference.clusters import Informants, scarcest
@@ -204,6 +205,10 @@ class Elsewhere(Estimate):
         totals = self.estimate.cluster_totals.rename({"group": "partner"}).cast({"partner": pl.Int64})
         return partners.join(totals, on="partner").drop("partner")
 
+    @property
+    def cluster_squares(self) -> Floats:
+        return self._aligned(self.estimate.cluster_squares)
+
     def power_sums(self) -> Floats | None:
         sums = self.estimate.power_sums()
         return None if sums is None else self._aligned(sums)
@@ -246,7 +251,7 @@ class _Unpaired(Combination):
         if not self.sample.has("cluster") or not self.has_influence:
             return {}
         total, totals, found = pl.col("total"), [part.cluster_totals for part in self.parts], {}
-        squares = [self.sample.per_group(total.pow(2).sum(), each) for each in totals]
+        squares = [part.cluster_squares for part in self.parts]
         for i, j in combinations(range(len(totals)), 2):
             both = totals[i].join(totals[j], on=["group", "cluster"])
             r = self.sample.per_group((total * pl.col("total_right")).sum(), both) / np.sqrt(squares[i] * squares[j])

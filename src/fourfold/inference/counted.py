@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import lru_cache
 from itertools import compress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.cells import (
     CELLS,
     IS_FLAGGED,
@@ -24,7 +25,7 @@ from fourfold.counts.cells import (
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, floats
 from fourfold.inference import proportions
-from fourfold.inference.clusters import freedom_among, informants
+from fourfold.inference.clusters import freedom_among
 from fourfold.inference.doubts import HEAVY, Doubt, heavy_weights
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.formulas import as_share, evaluated, fatal_gaps
@@ -58,6 +59,13 @@ def valued_amounts(moments: Moments, column: str) -> Amounts:
     return {name: moments.carried(f"{name} of {column}", term.cast(pl.Float64)).mul for name, term in terms.items()}
 
 
+@lru_cache(maxsize=256)
+def _as_probability(*scoring: Any) -> float:
+    """The one threshold of all rows, from the fields of its scoring."""
+    own = Scoring(*scoring)
+    return float(floats(pl.select(own.probability(threshold_value(own))).to_series())[0])
+
+
 class CountEstimate(MetricEstimate):
     def __init__(self, metric: Metric[...], moments: Moments) -> None:
         super().__init__(metric, moments)
@@ -76,7 +84,7 @@ class CountEstimate(MetricEstimate):
         # Sums of unions of groups would need the threshold of each union.
         self._has_own_thresholds = isinstance(self.scoring.threshold, pl.Expr)
         is_priced = self._has_own_thresholds and self.definition.needs == "priced decision"
-        self.is_additive = not (is_priced or sample.has("cluster"))
+        self.is_additive = not is_priced
 
     @cached_property
     def cells(self) -> Cells:
@@ -84,9 +92,11 @@ class CountEstimate(MetricEstimate):
             name = amount if amount in self._amounts else "mass"
             return np.stack([self.moments.sums[f"{self.pooling} {name} {cell}"] for cell in CELLS])
 
-        value = self.scoring.probability(threshold_value(self.scoring, self.sample))
-        threshold = self.sample.per_group(value) if self._has_own_thresholds else floats(pl.select(value).to_series())
-        return Cells(sums("count"), sums("mass"), sums("square"), np.broadcast_to(threshold, self.sample.groups).copy())
+        if self._has_own_thresholds:
+            threshold = self.sample.per_group(self.scoring.probability(threshold_value(self.scoring, self.sample)))
+        else:
+            threshold = np.full(self.sample.groups, _as_probability(*vars(self.scoring).values()))
+        return Cells(sums("count"), sums("mass"), sums("square"), threshold)
 
     def _value(self) -> Floats:
         return evaluated(self.metric, self.cells.mass, self.cells.threshold)
@@ -116,6 +126,12 @@ class CountEstimate(MetricEstimate):
         cell = self.sample.memo.recall(("cell of row", is_flagged.meta.serialize()), cell_of_each_row)
         of_cell = proportions.influence(self.cells, self.metric).T.take(cell)
         return np.asarray(of_cell * floats(rows.select(self._worth_of_row).to_series()) if self._worth else of_cell)
+
+    def influence_terms(self) -> tuple[list[Floats], Floats]:
+        """The influence as Σ factor × term: the terms of each row, and the factors of each group."""
+        masks = cell_masks(LABEL, flagged(self.sample, self.scoring)).items()
+        terms = self.sample.rows.select((mask * self._worth_of_row).alias(cell) for cell, mask in masks)
+        return list(map(floats, terms)), proportions.influence(self.cells, self.metric)
 
     @property
     def _worth_of_row(self) -> pl.Expr:
@@ -158,7 +174,7 @@ class CountEstimate(MetricEstimate):
         share, freedom = as_share(self.metric), super().cluster_freedom
         if not (self.sample.has("cluster") and share and share.follows_the_label):
             return freedom
-        rarer = np.fmin(*(informants(self.sample, rows).count for rows in (LABEL, ~LABEL)))
+        rarer = np.fmin(*(self.informants_among(rows).count for rows in (LABEL, ~LABEL)))
         return np.minimum(freedom, np.fmax(freedom_among(rarer), _RARE_CLASS_FREEDOM))
 
     def _few_rows(self) -> list[Doubt]:

@@ -5,12 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample, floats
 from fourfold.data.selection import BY_SCORE
@@ -103,7 +103,7 @@ class Estimate(ABC):
         if self.spread:
             error = self.spread.error
         elif self.sample.has("cluster"):
-            clusters, between = self.moments.clusters, self.sample.per_group(_TOTAL.pow(2).sum(), self.cluster_totals)
+            clusters, between = self.moments.clusters, self.cluster_squares
             error = np.sqrt(np.where(clusters > 1, between * clusters / (clusters - 1), np.nan))
         elif self.sample.has_fixed_classes:
             error = np.sqrt(self.variance_within_classes())
@@ -121,6 +121,10 @@ class Estimate(ABC):
         """`group, cluster, total`: each cluster's influence."""
         clusters = Clusters.of(self.sample)
         return clusters.keys.with_columns(total=clusters.totals(self._centred(self.influence())))
+
+    @property
+    def cluster_squares(self) -> Floats:
+        return self.sample.per_group(_TOTAL.pow(2).sum(), self.cluster_totals)
 
     def independent_variance(self) -> Floats:
         """The variance that the rows' influences imply: the one mechanism behind every analytic interval."""
@@ -158,7 +162,10 @@ class Estimate(ABC):
     @cached_property
     def informants(self) -> Informants:
         sets = self.informing_rows() if self.sample.has("cluster") else [LABEL]
-        return scarcest([informants(self.sample, rows) for rows in sets])
+        return scarcest([self.informants_among(rows) for rows in sets])
+
+    def informants_among(self, rows: pl.Expr) -> Informants:
+        return informants(self.sample, rows)
 
     @cached_property
     def interval_error(self) -> Floats:
@@ -271,7 +278,7 @@ class Estimate(ABC):
 class MetricEstimate(Estimate):
     """One metric on one sample. Each family of metric has a subclass."""
 
-    # Whether everything follows from the moments.
+    # Whether everything but what clusters do follows from the moments.
     is_additive = False
     # Estimates that give this the same value can share the rows of a bootstrap.
     pooling = "scores"
@@ -304,7 +311,7 @@ class MetricEstimate(Estimate):
 
     def class_sizes(self) -> Floats:
         """How many independent rows each class is worth at the least."""
-        clusters = [informants(self.sample, rows).count for rows in (LABEL, ~LABEL)]
+        clusters = [self.informants_among(rows).count for rows in (LABEL, ~LABEL)]
         return np.asarray(np.fmin(self.moments.effective_classes, clusters))
 
     def paired_allowance(self) -> Floats | float:

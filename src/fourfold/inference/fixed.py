@@ -1,10 +1,9 @@
 """Estimates where the classes were sampled apart, and weighted to a prevalence."""
 
-from functools import cached_property
-
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.cells import IS_POSITIVE
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats

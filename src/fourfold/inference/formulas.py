@@ -2,14 +2,15 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
 from fourfold.counts.cells import CELLS, IS_FLAGGED, IS_POSITIVE
 from fourfold.data.sample import Floats, Mask, floats
-from fourfold.metrics.declaration import Metric
-from fourfold.metrics.families import count_value
+from fourfold.metrics.declaration import Metric, definition_of, own_options
+from fourfold.metrics.families import Counts, count_value
 
 _PROBES = np.array([[31, 7, 113, 2, 59], [17, 83, 5, 41, 3], [11, 29, 47, 97, 13], [71, 3, 19, 23, 211]], dtype=float)
 _PROBE_THRESHOLDS = np.array([0.3, 0.6, 0.45, 0.1, 0.8])
@@ -27,6 +28,10 @@ _EMPTY = {
 
 
 def evaluated(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:
+    if (definition := definition_of(metric)).is_arithmetic:
+        with np.errstate(all="ignore"):
+            values = definition.formula(Counts(*cast(Any, (*cells, threshold))), **own_options(metric))
+        return np.where(np.isfinite(values), values, np.nan)
     table = pl.DataFrame([*map(pl.Series, CELLS, cells), pl.Series("threshold", threshold, nan_to_null=True)])
     return floats(table.with_columns(_formula(metric)).get_column("value"))
 

@@ -1,10 +1,9 @@
 """Each segment against the highest of its family, which the same rows chose: Hsu's comparisons with the best."""
 
-from functools import cached_property
-
 import numpy as np
 import scipy
 
+from fourfold.cached import cached_property
 from fourfold.data.sample import Floats, Indices, Mask
 from fourfold.inference.combination import Combination, Elsewhere
 from fourfold.inference.estimate import Estimate

@@ -3,11 +3,12 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import lru_cache, partial
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.cells import at_threshold, flagged
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, floats
@@ -16,6 +17,7 @@ from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.notes import Note
 from fourfold.inference.unseen import Unseen, unseen_share, unseen_weights
+from fourfold.inputs.scoring import Scale
 from fourfold.metrics.declaration import Metric, identity, price_columns, scoring_for
 from fourfold.metrics.families import Prediction, row_loss, row_price
 
@@ -28,6 +30,7 @@ _UNEVEN, _HIGH_PRICE = 1.5, 0.35
 
 
 class MeanEstimate(MetricEstimate):
+    is_additive = True
     _least_unseen: float
 
     @abstractmethod
@@ -35,7 +38,6 @@ class MeanEstimate(MetricEstimate):
 
     def _request_powers(self, key: str) -> None:
         sample, order, self._key = self.sample, self.moments.order, key
-        self.is_additive = not sample.has("cluster")
         terms: dict[str, Term] = {"sum": sample.weighted}
         if order > 1:
             terms["second"] = lambda value: sample.squared(value * value)
@@ -61,10 +63,21 @@ class MeanEstimate(MetricEstimate):
         return [(True, "Undefined: the formula is not finite for some row.")]
 
     def influence(self) -> Floats:
-        sample, rows = self.sample, self.sample.rows.lazy().with_columns(**self.moments.reduction.shared)
-        mean, mass = sample.per_row(self.value), sample.per_row(self.moments.total("mass"))
-        value = self._term("sum", sample.weighted) / sample.mass
-        return floats(sample.collect(rows.select((value - mean) / mass)).to_series())
+        mean, mass = self.sample.per_row(self.value), self.sample.per_row(self.moments.total("mass"))
+        return self._of_rows((self._value_of_row - mean) / mass)
+
+    def influence_terms(self) -> tuple[list[Floats], Floats]:
+        """The influence as Σ factor × term: the terms of each row, and the factors of each group."""
+        values = self._of_rows(self._value_of_row)
+        return [values, np.ones_like(values)], np.array([self.value**0, -self.value]) / self.moments.total("mass")
+
+    @property
+    def _value_of_row(self) -> pl.Expr:
+        return self._term("sum", self.sample.weighted) / self.sample.mass
+
+    def _of_rows(self, value: pl.Expr) -> Floats:
+        rows = self.sample.rows.lazy().with_columns(**self.moments.reduction.shared)
+        return floats(self.sample.collect(rows.select(value)).to_series())
 
     def independent_variance(self) -> Floats:
         mean, first = self.value, self.sum("first" if self.sample.is_weighted else "sum")
@@ -135,12 +148,12 @@ class LossEstimate(MeanEstimate):
     @cached_property
     def _probed(self) -> Floats:
         """The loss of a positive and of a negative: scored at the prevalence, at even odds, and well."""
-        scale, rate = self.sample.scoring.scale, pl.col("rate")
-        score = rate.log() - (-rate).log1p() if scale == "logit" else rate
         rates = np.empty((3, 2, self.sample.groups))
         rates[0], rates[1], rates[2] = self.moments.prevalence, 0.5, [[0.9], [0.1]]
         table = pl.DataFrame({"rate": rates.ravel(), "label": np.indices(rates.shape)[1].ravel() == 0})
-        return floats(table.with_columns(loss=row_loss(self.metric, LABEL, score, scale))["loss"]).reshape(rates.shape)
+        return floats(table.with_columns(_loss_at_rate(self.metric, self.sample.scoring.scale))["loss"]).reshape(
+            3, 2, -1
+        )
 
     def _unseen_values(self) -> Floats:
         # Where the long tail is the upper one, no row that lowers the mean will be missed.
@@ -161,6 +174,12 @@ class LossEstimate(MeanEstimate):
     def caveats(self) -> list[Note]:
         own: list[Note] = [(self.sum("caveat") > 0, self._caveat)] if self.definition.caveat else []
         return own if self._is_stored else own + super().caveats()
+
+
+@lru_cache(maxsize=256)
+def _loss_at_rate(metric: Metric[...], scale: Scale) -> pl.Expr:
+    rate = pl.col("rate")
+    return row_loss(metric, LABEL, rate.log() - (-rate).log1p() if scale == "logit" else rate, scale).alias("loss")
 
 
 def price_terms(metric: Metric[...], moments: Moments, name: str, term: Term) -> dict[bool, pl.Expr]:

@@ -6,6 +6,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fourfold.data.sample import Indices, Mask
 from fourfold.errors import Message, Wording
@@ -23,15 +24,21 @@ def first_that_applies(where: Mask, causes: Iterable[Note]) -> list[Note]:
 
 
 def written(notes: Iterable[Note], groups: int, wording: Wording) -> pl.Series:
+    return pl.Series(sentences(notes, groups, wording).tolist(), dtype=pl.String)
+
+
+def sentences(notes: Iterable[Note], groups: int, wording: Wording) -> NDArray[Any]:
+    """For each group, the notes that apply as one text, or None."""
     texts = np.full(groups, "", dtype=object)
     for where, text in notes:
-        if not len(chosen := np.flatnonzero(np.broadcast_to(where, groups))):
+        if not np.count_nonzero(where):
             continue
+        chosen = np.flatnonzero(np.broadcast_to(where, groups))
         if varies(text):
             texts[chosen] += [" " + wording.of(for_groups(text, group)) for group in chosen.tolist()]
         else:
             texts[chosen] += " " + wording.of(text)
-    return pl.Series([text[1:] or None for text in texts], dtype=pl.String)
+    return np.array([text[1:] or None for text in texts], dtype=object)
 
 
 def varies(text: object) -> bool:

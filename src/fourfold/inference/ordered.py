@@ -1,19 +1,20 @@
 """Estimates of the ranking metrics."""
 
-from functools import cached_property
-
 import numpy as np
 import polars as pl
 import scipy
 
-from fourfold.counts.steps import FP, THRESHOLD, TP, Steps, step_of_each_row, steps
+from fourfold.cached import cached_property
+from fourfold.counts.moments import Moments
+from fourfold.counts.steps import FP, ROWS_IN_A_PART, THRESHOLD, TP, Steps, step_of_each_row, steps, steps_in_parts
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, floats
 from fourfold.errors import say
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.intervals import Bounds, binomial, clopper_pearson, critical, simultaneous
 from fourfold.inference.notes import Note
 from fourfold.inference.unseen import Unseen, excess_of_negatives, unseen_share, unseen_weights
-from fourfold.metrics.families import ranking_value
+from fourfold.metrics.declaration import Metric, value_column
+from fourfold.metrics.families import ranking_value, ranking_values
 
 # How much of a randomly ranked row each class may lack: for a smooth metric, for one that picks a threshold, and
 # in addition if all positives tie. Like the other allowances, these are the least that hold in tests/simulation.
@@ -24,6 +25,13 @@ _UNEVEN, _SHORT_OF_HEAVY_ROWS = 1.5, 1.2
 
 class RankingEstimate(MetricEstimate):
     pooling = "steps"
+
+    def __init__(self, metric: Metric[...], moments: Moments) -> None:
+        super().__init__(metric, moments)
+        # Those of one sample are computed together, when the first is asked for.
+        self._values_by_metric: dict[Metric[...], Floats | None] = moments.memo.recall("ranking", dict)
+        if not value_column(metric):
+            self._values_by_metric.setdefault(metric, None)
 
     @property
     def steps(self) -> Steps:
@@ -39,7 +47,15 @@ class RankingEstimate(MetricEstimate):
         return ranking_value(self.metric, Steps(merged, self.sample.groups))
 
     def _value(self) -> Floats:
-        return ranking_value(self.metric, self.steps)
+        known, sample = self._values_by_metric, self.sample
+        if self.metric not in known:
+            return ranking_value(self.metric, self.steps)
+        if waiting := [metric for metric, value in known.items() if value is None]:
+            # Without intervals, nothing else needs the steps, so they need never all be in memory.
+            is_brief = self.moments.order == 1 and sample.groups > 1 and sample.rows.height > ROWS_IN_A_PART
+            parts = [ranking_values(waiting, part) for part in (steps_in_parts(sample) if is_brief else [self.steps])]
+            known.update(zip(waiting, map(np.concatenate, zip(*parts, strict=True)), strict=True))
+        return np.asarray(known[self.metric])
 
     def _without_skill(self) -> Floats:
         return self._values(self._one_tie())
@@ -112,10 +128,13 @@ class RankingEstimate(MetricEstimate):
     @cached_property
     def _ties(self) -> Floats:
         """The chance that two positives have the same score."""
+        return np.asarray(np.maximum(self._squared_shares() - 1 / self.moments.effective_classes[0], 0))
+
+    def _squared_shares(self) -> Floats:
+        """Σ (a step's share of the positives)²."""
         rows = self.steps.rows
         shares = floats(rows["pos"]) / floats(rows["positives"])
-        same = np.bincount(rows["group"].to_numpy(), shares * shares, self.sample.groups)
-        return np.asarray(np.maximum(same - 1 / self.moments.effective_classes[0], 0))
+        return np.asarray(np.bincount(rows["group"].to_numpy(), shares * shares, self.sample.groups), np.float64)
 
     def _bounds(self, z: Floats) -> Bounds:
         low, high = self.range

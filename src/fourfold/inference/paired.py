@@ -1,10 +1,10 @@
 """A score interval and test for two models that disagree on few rows: Tango's, for any metric that moves in steps."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
+from fourfold.cached import cached_property
 from fourfold.data.sample import Floats
 
 # Down and up, along a first axis.

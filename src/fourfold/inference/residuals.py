@@ -20,21 +20,21 @@ _LOGIT = pl.col("logit")
 
 
 class Residuals:
-    """The rows of one group, sorted once, so that refitting on some of them is cheap."""
+    """The rows, sorted once, so that refitting each group on some of them is cheap."""
 
     def __init__(self, sample: Sample) -> None:
         moments, merged = Moments(sample, 1), steps(sample).rows
-        self.sample, self._steps, self._step = sample, merged.height, step_of_each_row(sample, merged)
+        self.sample, self._group, self._step = sample, merged["group"].to_numpy(), step_of_each_row(sample, merged)
         self._mass, self._label = (floats(sample.rows.select(value).to_series()) for value in (sample.mass, LABEL))
         # A row's weight may go with its class, as when negatives are down-sampled.
         sizes = zip(moments.by_class("mass"), moments.by_class("count"), strict=True)
-        self._class_weights = [float(mass[0] / count[0]) if count[0] else 1.0 for mass, count in sizes]
+        self._class_weights = [sample.per_row(np.where(count > 0, mass / count, 1)) for mass, count in sizes]
 
     def recalibrated(self, kept: Mask) -> Floats:
-        mass = self._mass * kept
-        total, positive = (np.bincount(self._step, amount, self._steps) for amount in (mass, mass * self._label))
-        rates = np.zeros(self._steps)
-        rates[total > 0] = falling_rates(positive[total > 0] / total[total > 0], total[total > 0].astype(np.float64))
+        mass, rates = self._mass * kept, np.zeros(len(self._group))
+        total, positive = (np.bincount(self._step, amount, len(rates)) for amount in (mass, mass * self._label))
+        used = total > 0
+        rates[used] = falling_rates(positive[used] / total[used], total[used].astype(np.float64), self._group[used])
         return np.asarray(rates[self._step].clip(0, 1))
 
     def terms(self, kept: Mask) -> pl.DataFrame:

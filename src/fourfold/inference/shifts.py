@@ -6,7 +6,6 @@ A split must stand out twice: from the sampling noise, and from how much the per
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import pairwise
 from statistics import NormalDist
 from typing import Self
@@ -14,6 +13,7 @@ from typing import Self
 import numpy as np
 import scipy
 
+from fourfold.cached import cached_property
 from fourfold.data.sample import Floats, Indices
 from fourfold.inference.intervals import critical, two_sided_p, wilson
 

@@ -1,11 +1,11 @@
 """The population stability index of binned values, and whether sampling alone explains it."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import scipy
 
+from fourfold.cached import cached_property
 from fourfold.data.sample import Floats, Mask
 from fourfold.inference.testing import upper_tail
 

@@ -1,7 +1,11 @@
 """P-values for skewed sums, and their adjustment for many tests."""
 
+from typing import Any
+
 import numpy as np
+import polars as pl
 import scipy
+from numpy.typing import NDArray
 
 from fourfold.data.sample import Floats
 
@@ -16,10 +20,13 @@ def upper_tail(z: Floats, skewness: Floats) -> Floats:
     return np.where(skewness > 1e-3, gamma, scipy.special.ndtr(-z))
 
 
-def benjamini_hochberg(p: Floats) -> Floats:
-    """Adjust so that keeping values up to q holds the false discovery rate at q. NaN is not a test."""
-    adjusted, is_tested = np.full_like(p, np.nan), ~np.isnan(p)
-    adjusted[is_tested] = scipy.stats.false_discovery_control(p[is_tested].clip(0, 1))
+def benjamini_hochberg(p: Floats, family: NDArray[Any] | None = None) -> Floats:
+    """Adjust so that keeping values up to q holds the false discovery rate at q, in each family. NaN is not a test."""
+    tests = pl.DataFrame({"p": p.clip(0, 1), "family": np.zeros(len(p)) if family is None else family}).with_row_index()
+    falling = tests.filter(pl.col("p").is_not_nan()).sort("p", descending=True)
+    least = (pl.col("p") * pl.len() / pl.col("p").cum_count(reverse=True)).cum_min().over("family")
+    adjusted = np.full_like(p, np.nan)
+    adjusted[falling["index"].to_numpy()] = falling.select(least).to_series().to_numpy()
     return adjusted
 
 

@@ -34,14 +34,12 @@ BOOTSTRAP_DRAWS = Limit(
     say('Use fewer resamples, or {interval="analytic"}.'),
 )
 GAP_ROWS = Limit(
-    "rows to rank for gaps (rows × segments)",
+    "rows to measure again for gaps (rows × segments)",
     500_000_000,
-    "Name a reference segment, use fewer segments, or ask for threshold and loss metrics only.",
+    "Name a reference segment, use fewer segments, or ask for threshold and loss metrics only, and without clusters "
+    "also roc_auc.",
 )
 SEARCH_COMBINATIONS = Limit("combinations of columns to search", 2_000, "Pass fewer columns or a smaller depth.")
-SEARCH_PASSES = Limit(
-    "searches (groups × combinations of columns)", 50_000, say("Use fewer {`by`} groups or fewer columns.")
-)
 SEARCH_SLICES = Limit(
     "slices to search", 1_000_000, say("Pass fewer columns or a smaller depth, or band with {`ff.bands`}.")
 )

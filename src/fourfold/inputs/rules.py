@@ -103,6 +103,21 @@ class Role:
         number = column.cast(pl.Float64)
         return cast(pl.Expr, rule.offends(number) & number.is_not_nan())
 
+    def is_plainly_sound(self, values: pl.Series) -> bool:
+        """Whether the least, the greatest and the sum show that all values are there and keep the rules."""
+        if values.has_nulls() or values.is_empty():
+            return False
+        if self.dtype == pl.Boolean or (self.is_identity and not self.dtype.is_float()):
+            return True
+        if not (self.dtype.is_integer() or self.dtype.is_float()):
+            return False
+        # The ends pass over NaN. They say nothing of fractions between them, and if infinite, nothing at all.
+        if self.dtype.is_float() and not math.isfinite(values.sum()):
+            return False
+        if self.dtype.is_float() and any(rule.is_whole for rule in self.rules) and (values % 1 != 0).any():
+            return False
+        return not any(rule.offends(end) for end in (values.min(), values.max()) for rule in self.rules)
+
     def witnesses(self, column: pl.Expr) -> dict[str, pl.Expr]:
         """A few aggregates for `judge`: if they pass, every row does."""
         value = self.value(column)
@@ -153,6 +168,17 @@ class LabelRole(Role):
         if self.dtype == pl.Boolean:
             return column if self.positive else ~column
         return self.comparable(column) == self.positive
+
+    def is_plainly_sound(self, values: pl.Series) -> bool:
+        if self.dtype == pl.Boolean:
+            return super().is_plainly_sound(values)
+        if self.dtype == pl.String:
+            return not values.has_nulls() and len({*values.unique()} - {self.positive}) < 2
+        if not super().is_plainly_sound(values):
+            return False
+        low, high = cast(tuple[float, float], (values.min(), values.max()))
+        has_two = (self.dtype.is_integer() and high - low == 1) or ((values == low) | (values == high)).all()
+        return low == high or (self.positive in (low, high) and has_two)
 
     def others(self, column: pl.Expr) -> pl.Expr:
         return pl.when(~self.value(column)).then(self.comparable(column))

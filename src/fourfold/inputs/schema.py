@@ -36,8 +36,6 @@ def _keeping(data: pa.PolarsData, *, must: str, argument: str, **options: Any) -
         role = role_of(argument, data.key, dtype, **options)
     except InputError:
         return must != _TYPED
-    if _is_plainly_sound(rows, role, column):
-        return True
     if must == _PRESENT:
         return rows.select(~role.is_missing(column))
     if must == _TWO_CLASSES and isinstance(role, LabelRole):
@@ -52,18 +50,6 @@ def _read(rows: pl.LazyFrame, argument: str, name: str) -> tuple[pl.Expr, pl.Dat
     if holds_vectors(stored.dtype):
         rows.select(read.expr.null_count()).collect()
     return read.expr.alias(name), read.dtype
-
-
-def _is_plainly_sound(rows: pl.LazyFrame, role: Role, column: pl.Expr) -> bool:
-    """A label of 0 and 1 or of Booleans, as most are, needs no verdict for each row."""
-    if not (
-        isinstance(role, LabelRole) and role.positive == 1 and (role.dtype.is_integer() or role.dtype == pl.Boolean)
-    ):
-        return False
-    low, high, nulls = (
-        rows.select(low=column.min(), high=column.max(), nulls=column.null_count()).collect(engine="in-memory").row(0)
-    )
-    return {low, high} <= {0, 1} and not nulls
 
 
 def _in_two_classes(rows: pl.LazyFrame, role: LabelRole, column: pl.Expr) -> pl.LazyFrame | bool:

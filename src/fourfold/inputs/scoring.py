@@ -109,7 +109,9 @@ class Scoring:
             return score > 0
         if self.threshold is None:
             return pl.lit(False)
-        cut = self.threshold if isinstance(self.threshold, pl.Expr) else self.rounded([self.threshold])[0]
+        cut = self.threshold
+        if not isinstance(cut, pl.Expr) and self.dtype != pl.Float64:
+            cut = self.rounded([cut])[0]
         return score >= cut if self.inclusive else score > cut
 
     def probability(self, score: pl.Expr) -> pl.Expr:

@@ -76,6 +76,8 @@ class Definition:
     bounds: tuple[float, float]
     # For each option of the formula's own, a function that raises if its value is bad, and else returns it.
     checks: Mapping[str, Callable[[str, Any], object]] = field(default_factory=dict)
+    # The formula uses only + - * /, and so works on arrays too. For a few counts, that is many times quicker.
+    is_arithmetic: bool = False
     # False if it can be had from the scores alone.
     reads_label: bool = True
     # From the prevalence and the options; without it, the formula is applied to a model with no skill.

@@ -1,12 +1,11 @@
 """A metric of two plain arrays, without the queries that would take most of the time on a small table."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, cast
 
 import polars as pl
 
-from fourfold.inputs.rules import LabelRole, Role, role_of
+from fourfold.inputs.rules import role_of
 from fourfold.inputs.scoring import Scoring
 
 
@@ -21,17 +20,9 @@ def plain_columns(table: pl.DataFrame, options: Mapping[str, Any]) -> tuple[Any,
     roles = [
         role_of(each.name, each.name, each.dtype, False, options.get("positive"), scoring.scale) for each in columns
     ]
-    if not all(map(_keeps_rules, roles, columns)):
+    if not all(role.is_plainly_sound(column) for role, column in zip(roles, columns, strict=True)):
+        return None
+    if scoring.scale == "probability" and not 0 <= cast(float, score.min()) <= cast(float, score.max()) <= 1:
         return None
     label, score = (cast(Any, role).value(column) for role, column in zip(roles, columns, strict=True))
     return label, scoring.turned(score), scoring
-
-
-def _keeps_rules(role: Role, values: pl.Series) -> bool:
-    low, high, total = cast(tuple[float, float, float], (values.min(), values.max(), values.sum()))
-    if values.has_nulls() or math.isnan(total) or any(rule.offends(low) or rule.offends(high) for rule in role.rules):
-        return False
-    if not isinstance(role, LabelRole):
-        return role.scale != "probability" or 0 <= low <= high <= 1
-    has_two = ((values == low) | (values == high)).all()
-    return low == high or (role.positive in (low, high) and has_two)

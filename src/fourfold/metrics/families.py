@@ -1,16 +1,17 @@
 """The four families of metric: what a formula receives, and how it becomes a Polars expression."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Concatenate, TypeAlias, cast
 
+import numpy as np
 import polars as pl
 
 from fourfold.counts.cells import CELLS, cell_masks, cell_sums, threshold_value
 from fourfold.counts.steps import Steps, steps
-from fourfold.data.sample import LABEL, SCORE, Floats, Sample, defined, nullable
+from fourfold.data.sample import LABEL, SCORE, Floats, Sample, defined, floats, nullable
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Column
 from fourfold.inputs.rules import ArrayName
@@ -100,6 +101,10 @@ def declare_threshold(**traits: Any) -> Callable[[ThresholdFormula[P]], Metric[P
     return lambda formula: Metric(Definition(formula, "threshold", express=_express, compute=_computed, **traits))
 
 
+def declare_arithmetic(**traits: Any) -> Callable[[ThresholdFormula[P]], Metric[P]]:
+    return declare_threshold(is_arithmetic=True, **traits)
+
+
 def declare_loss(**traits: Any) -> Callable[[LossFormula[P]], Metric[P]]:
     traits = {"needs": "probability", "best": 0, **traits}
     return lambda formula: Metric(Definition(formula, "loss", express=_express, compute=_computed, **traits))
@@ -141,7 +146,12 @@ def steps_for(metric: Metric[...], sample: Sample) -> Steps:
 
 
 def ranking_value(metric: Metric[...], merged: Steps) -> Floats:
-    return merged.per_group(defined(_applied(metric, merged, {})))
+    return ranking_values([metric], merged)[0]
+
+
+def ranking_values(metrics: Sequence[Metric[...]], merged: Steps) -> list[Floats]:
+    formulas = {str(place): _applied(metric, merged, {}) for place, metric in enumerate(metrics)}
+    return [np.where(np.isfinite(each), each, np.nan) for each in map(floats, merged.reduce(merged.rows, formulas))]
 
 
 def _applied(metric: Metric[...], given: object, prices: Mapping[str, pl.Expr]) -> pl.Expr:

@@ -56,7 +56,12 @@ def _auc_by_search(label: pl.Series, score: pl.Series) -> float | None:
     return (int(below.sum()) + int(at_most.sum())) / (2 * pairs) if pairs else None
 
 
-@declare_ranking(influence=_auc_influence, counts_pairs=True, shortcut=_auc_by_search)
+@declare_ranking(
+    influence=_auc_influence,
+    counts_pairs=True,
+    shortcut=_auc_by_search,
+    no_skill=lambda prevalence: np.where((prevalence > 0) & (prevalence < 1), 0.5, np.nan),
+)
 def roc_auc(s: Steps, **_: Unpack[Options]) -> pl.Expr:
     """Chance that a positive outscores a negative, ties counting half: the area under the ROC curve.
 
@@ -94,7 +99,11 @@ def _precision_by_search(label: pl.Series, score: pl.Series) -> float | None:
     return float((tp / (tp + fp)).mean()) if len(positives) else None
 
 
-@declare_ranking(influence=_precision_influence, shortcut=_precision_by_search)
+@declare_ranking(
+    influence=_precision_influence,
+    shortcut=_precision_by_search,
+    no_skill=lambda prevalence: np.where(prevalence > 0, prevalence, np.nan),
+)
 def average_precision(s: Steps, **_: Unpack[Options]) -> pl.Expr:
     """Mean over the positives of the precision at their score: the step sum under the PR curve."""
     precision = pl.when(s.pos > 0).then(s.tp / (s.tp + s.fp)).otherwise(0.0)

@@ -1,12 +1,12 @@
 """The smooth calibration curve at a sample's own rows, and how uncertain it is."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.data.groups import number_groups
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Sample, floats
 from fourfold.metrics.spline import TERMS, position, spline_of

@@ -12,28 +12,28 @@ from fourfold.data.weights import LIGHT
 from fourfold.inputs.columns import Column
 from fourfold.inputs.options import number
 from fourfold.metrics.declaration import ThresholdOptions
-from fourfold.metrics.families import UNBOUNDED, Counts, declare_threshold
+from fourfold.metrics.families import UNBOUNDED, Counts, declare_arithmetic, declare_threshold
 
 
-@declare_threshold(best=1, no_skill=lambda prevalence: np.maximum(prevalence, 1 - prevalence))
+@declare_arithmetic(best=1, no_skill=lambda prevalence: np.maximum(prevalence, 1 - prevalence))
 def accuracy(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of rows that are classified correctly: (tp + tn) / total."""
     return (c.tp + c.tn) / c.total
 
 
-@declare_threshold(best=0, no_skill=lambda prevalence: np.minimum(prevalence, 1 - prevalence))
+@declare_arithmetic(best=0, no_skill=lambda prevalence: np.minimum(prevalence, 1 - prevalence))
 def error_rate(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of rows that are classified wrongly: (fp + fn) / total."""
     return (c.fp + c.fn) / c.total
 
 
-@declare_threshold(best=1)
+@declare_arithmetic(best=1)
 def balanced_accuracy(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Mean of recall and specificity. Null with one class."""
     return (_recall(c) + 1 - _fpr(c)) / 2
 
 
-@declare_threshold(best=1)
+@declare_arithmetic(best=1)
 def precision(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of flagged rows that are positive: tp / (tp + fp). Null when nothing is flagged.
 
@@ -43,7 +43,7 @@ def precision(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return c.tp / (c.tp + c.fp)
 
 
-@declare_threshold(best=1)
+@declare_arithmetic(best=1)
 def recall(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of positives that are flagged: tp / (tp + fn). Null without positives.
 
@@ -53,37 +53,37 @@ def recall(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return _recall(c)
 
 
-@declare_threshold(best=1)
+@declare_arithmetic(best=1)
 def specificity(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of negatives that are not flagged: tn / (tn + fp). Null without negatives."""
     return c.tn / (c.tn + c.fp)
 
 
-@declare_threshold(best=1)
+@declare_arithmetic(best=1)
 def npv(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of unflagged rows that are negative: tn / (tn + fn). Null when everything is flagged."""
     return c.tn / (c.tn + c.fn)
 
 
-@declare_threshold(best=0)
+@declare_arithmetic(best=0)
 def fpr(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of negatives that are flagged: fp / (fp + tn). Null without negatives."""
     return _fpr(c)
 
 
-@declare_threshold(best=0)
+@declare_arithmetic(best=0)
 def fnr(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of positives that are missed: fn / (tp + fn). Null without positives."""
     return c.fn / (c.tp + c.fn)
 
 
-@declare_threshold(best=1)
+@declare_arithmetic(best=1)
 def f1(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Harmonic mean of precision and recall: 2 tp / (2 tp + fp + fn)."""
     return _f_score(c, 1)
 
 
-@declare_threshold(best=1, checks={"beta": partial(number, low=0, high=1e100)})
+@declare_arithmetic(best=1, checks={"beta": partial(number, low=0, high=1e100)})
 def fbeta(c: Counts, *, beta: float, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Harmonic mean of precision and recall, in which recall counts `beta` times as much."""
     return _f_score(c, beta)
@@ -110,49 +110,49 @@ def kappa(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return 2 * (c.tp * c.tn - c.fp * c.fn) / ((c.tp + c.fp) * (c.fp + c.tn) + (c.tp + c.fn) * (c.fn + c.tn))
 
 
-@declare_threshold(best=1, bounds=(-1, 1), no_skill=np.zeros_like)
+@declare_arithmetic(best=1, bounds=(-1, 1), no_skill=np.zeros_like)
 def youden_j(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Recall minus the false positive rate. Null with one class."""
     return _recall(c) - _fpr(c)
 
 
-@declare_threshold(best=math.inf, bounds=(0, math.inf))
+@declare_arithmetic(best=math.inf, bounds=(0, math.inf))
 def lift(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """How many times likelier a flagged row is to be positive than any row: precision / prevalence."""
     return _recall(c) * c.total / (c.tp + c.fp)
 
 
-@declare_threshold(best=None, reads_label=False)
+@declare_arithmetic(best=None, reads_label=False)
 def flag_rate(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of rows that are flagged: (tp + fp) / total."""
     return (c.tp + c.fp) / c.total
 
 
-@declare_threshold(best=None, needs="label")
+@declare_arithmetic(best=None, needs="label")
 def prevalence(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Share of rows that are positive: (tp + fn) / total."""
     return (c.tp + c.fn) / c.total
 
 
-@declare_threshold(best=1, bounds=(1, math.inf))
+@declare_arithmetic(best=1, bounds=(1, math.inf))
 def flags_per_hit(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Rows flagged for each positive found: 1 / precision. Null when none is found."""
     return (c.tp + c.fp) / c.tp
 
 
-@declare_threshold(best=math.inf, bounds=(0, math.inf))
+@declare_arithmetic(best=math.inf, bounds=(0, math.inf))
 def lr_positive(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Factor by which a flag multiplies the odds of being positive: recall / fpr."""
     return _recall(c) / _fpr(c)
 
 
-@declare_threshold(best=0, bounds=(0, math.inf))
+@declare_arithmetic(best=0, bounds=(0, math.inf))
 def lr_negative(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Factor by which no flag multiplies the odds of being positive: fnr / specificity."""
     return c.fn / (c.tp + c.fn) * (c.tn + c.fp) / c.tn
 
 
-@declare_threshold(best=math.inf, bounds=(0, math.inf))
+@declare_arithmetic(best=math.inf, bounds=(0, math.inf))
 def diagnostic_odds_ratio(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     """Odds of a flag for a positive over those for a negative: (tp / fn) / (fp / tn). Null if fp or fn is zero."""
     return c.tp / c.fn * (c.tn / c.fp)

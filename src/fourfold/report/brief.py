@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.charts import frames, outlines
 from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible

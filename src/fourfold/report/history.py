@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.charts import frames
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names

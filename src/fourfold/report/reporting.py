@@ -7,7 +7,7 @@ from typing import Any
 
 from fourfold.charts.palette import DRAWN_MODELS
 from fourfold.charts.text import visible
-from fourfold.counts.order import falling_order
+from fourfold.counts.order import placed
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, Wording, refusal, say, suggestion
 from fourfold.inputs.models import key_text, require_model
@@ -18,7 +18,7 @@ from fourfold.report.brief import Brief
 from fourfold.report.bundle import vega_bundle
 from fourfold.report.document import Report
 from fourfold.report.page import render
-from fourfold.report.section import MAY_OVERLAP, Section
+from fourfold.report.section import Section
 from fourfold.report.sections import (
     calibration,
     centres,
@@ -133,9 +133,9 @@ def sections_of(brief: Brief, focus: str | None = None) -> list[Section]:
     # The dataset's memo has no lock, so two sections could both sort a model.
     if binary.data.sliced or len(binary.models) > 1:
         for sample in ranked_samples(binary.overall):
-            falling_order(sample)
+            placed(sample)
     briefs = {kind: brief if kind.takes_all_classes else binary for kind in SECTIONS}
     kinds = sorted(SECTIONS[:-1], key=lambda kind: briefs[kind] is not brief) + SECTIONS[-1:]
     # Much of a section's work runs on one core, outside Python's lock, so they overlap well.
-    with ThreadPoolExecutor(len(SECTIONS) if MAY_OVERLAP else 1) as pool:
+    with ThreadPoolExecutor(len(SECTIONS)) as pool:
         return list(pool.map(lambda kind: kind(briefs[kind]), [kind for kind in kinds if kind.applies(briefs[kind])]))

@@ -1,18 +1,13 @@
 """One part of the report: what it needs, how it answers its question, how it is drawn, and how it shrinks."""
 
-import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
 
+from fourfold.cached import cached_property
 from fourfold.charts.text import visible
 from fourfold.report.brief import Brief
 from fourfold.report.findings import Answer
 from fourfold.report.tables import Digest
-
-# Before Python 3.12, each cached property has one lock for all its instances. Two threads that enter a pair of them
-# in opposite order, even on different estimates, wait for each other for ever.
-MAY_OVERLAP = sys.version_info >= (3, 12)
 
 
 class Section:

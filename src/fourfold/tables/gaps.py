@@ -7,16 +7,19 @@ from typing import Any, TypeAlias, cast
 import numpy as np
 import polars as pl
 
+from fourfold.counts.order import by_group, rows_of
 from fourfold.data.dataset import Dataset
-from fourfold.data.groups import families
+from fourfold.data.groups import families, number_groups
 from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, nullable
 from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inference.combination import Combination, Elsewhere
 from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.highest import Highest
 from fourfold.inference.intervals import Bounds, deviate
-from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, measure, with_errors
+from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, measure, with_errors
 from fourfold.inference.notes import Note
+from fourfold.inference.rest import RestMoments, rest_of
+from fourfold.inference.rest_of_pairs import RestOfPairs
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.models import CROSS, MISSING_KEY, key_text
@@ -40,11 +43,13 @@ _COLUMNS = typed(
     "note",
 )
 _CLASS = pl.selectors.by_name("class", require_all=False)
-_STACKED_ROWS, _METHOD = 5_000_000, ANALYTIC_OR_BOOTSTRAP
+# Other text only names groups, and is slow to copy.
+_READ = ~pl.selectors.string() | pl.selectors.by_name("cluster", require_all=False)
+_STACKED_ROWS, _METHOD = 1_000_000, ANALYTIC_OR_BOOTSTRAP
 # For each estimate the one that it is set against, in batches, each with the groups that it serves.
 References: TypeAlias = Iterator[tuple[list[Elsewhere], Mask]]
 # From the positions of some rows, their new groups and the number of those: the same estimates on those rows.
-Again: TypeAlias = Callable[[pl.Series, pl.Series, int], Sequence[Estimate]]
+Again: TypeAlias = Callable[[Indices, Indices, int], Sequence[Estimate]]
 
 
 def require_slices(data: Dataset, purpose: str) -> None:
@@ -110,8 +115,8 @@ def _adjusted(found: Sequence[tuple[Sample, pl.DataFrame]]) -> Results:
     """Adjust over all slices and metrics of one model, class and `by` group."""
     family = np.concatenate([families(sample)[each["group"]] for sample, each in found])
     tests = pl.concat(each.select(_CLASS, p="p_value") for _, each in found).with_columns(family=family)
-    adjust = pl.col("p").map_batches(lambda p: nullable(benjamini_hochberg(floats(p))), pl.Float64)
-    adjusted, start = tests.select(adjust.over(tests.drop("p").columns)).to_series(), 0
+    numbers, _ = number_groups(tests, tests.drop("p").columns)
+    adjusted, start = nullable(benjamini_hochberg(floats(tests["p"]), tests.select(numbers).to_series().to_numpy())), 0
     for sample, each in found:
         yield sample, each.with_columns(p_adjusted=adjusted.slice(start, each.height))
         start += each.height
@@ -121,7 +126,7 @@ def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: 
     def estimates(of: Sample) -> list[Measured]:
         return unfinished(data.spec, of, metrics, [sample.scoring], 3)
 
-    def averages(positions: pl.Series, groups: pl.Series, count: int) -> list[Estimate]:
+    def averages(positions: Indices, groups: Indices, count: int) -> list[Estimate]:
         return with_errors(estimates(_copied(sample, data.spec.copies, positions, groups, count))[1].estimates, _METHOD)
 
     z = deviate((1 - data.spec.level) / 2)
@@ -132,7 +137,7 @@ def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: 
         elif found.sample is sample:
             references = the_rest(cast(list[MetricEstimate], own), family)
         else:
-            references = _stacked(found.sample, own, family, averages, data.spec.copies)
+            references = _stacked(found.sample, own, family, averages, family >= 0, data.spec.copies)
         tables = []
         for others, covered in references:
             rows = found.with_estimates([a - b for a, b in zip(own, others, strict=True)]).rows(
@@ -140,7 +145,12 @@ def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: 
             )
             table = per_group(data, len(family), [{"p_value": np.nan * family} | row for row in rows])
             tables.append(table.filter(covered.repeat(len(rows))))
-        yield found.sample, pl.concat(tables).with_columns(reference=pl.lit("(rest)" if named is None else named))
+        yield (
+            found.sample,
+            pl.concat(tables)
+            .sort("group", maintain_order=True)
+            .with_columns(reference=pl.lit("(rest)" if named is None else named)),
+        )
 
 
 def _the_named(sample: Sample, own: Sequence[Estimate], family: Indices, named: str) -> References:
@@ -198,47 +208,46 @@ def _row(z: Floats, as_ratio: bool, gap: Combination, bounds: Bounds | None = No
 
 def the_rest(own: Sequence[MetricEstimate], family: Indices) -> References:
     """For each estimate, that of the other groups in each group's family. They come in batches of groups."""
-    added = [each.metric for each in own if each.is_additive]
-    rest = estimates_of(own[0].moments.merged(partial(_of_the_others, family)), added) if added else []
-    ranked = [each for each in own if not each.is_additive]
+    sample, moments = own[0].sample, RestMoments(own[0].moments, family)
+    rests = [rest_of(each, moments) for each in own]
+    is_subtracted = any(rests) and (sample.has("cluster") or any(isinstance(each, RestOfPairs) for each in rests))
+    is_dwarfed = moments.is_dwarfed if is_subtracted else family < 0
 
-    def again(positions: pl.Series, groups: pl.Series, count: int) -> Sequence[Estimate]:
-        rest = _copied(own[0].sample, 1, positions, groups, count)
-        return measure(rest, [each.metric for each in ranked], _METHOD, order=3)
+    def again(anew: Sequence[MetricEstimate], positions: Indices, groups: Indices, count: int) -> Sequence[Estimate]:
+        return measure(_copied(sample, 1, positions, groups, count), [each.metric for each in anew], _METHOD, order=3)
 
-    for stacked, covered in _stacked(own[0].sample, ranked, family, again) if ranked else [([], family >= 0)]:
-        by_sums, by_rows = (Elsewhere(each, np.arange(len(family))) for each in rest), iter(stacked)
-        yield [next(by_sums if each.is_additive else by_rows) for each in own], covered
-
-
-def _of_the_others(family: Indices, values: Floats) -> Floats:
-    # Adding those before to those after keeps an exact zero exact, which subtracting from a total would not.
-    before, after = (
-        pl.col("value").shift(-1 if back else 1, fill_value=0).cum_sum(reverse=back) for back in (False, True)
-    )
-    return floats(pl.DataFrame({"family": family, "value": values}).select((before + after).over("family")).to_series())
+    for wanted, known in ((~is_dwarfed, rests), (is_dwarfed, [None] * len(own))):
+        anew = [each for each, rest in zip(own, known, strict=True) if rest is None]
+        batches = _stacked(sample, anew, family, partial(again, anew), wanted) if anew else [([], wanted)]
+        for stacked, covered in batches if wanted.any() else ():
+            by_rows = iter(stacked)
+            yield [Elsewhere(rest, np.arange(len(family))) if rest else next(by_rows) for rest in known], covered
 
 
-def _stacked(sample: Sample, own: Sequence[Estimate], family: Indices, again: Again, copies: int = 1) -> References:
-    """The rest must be measured anew for each segment; do a bounded number of rows at a time."""
-    copied = copies * np.bincount(family[sample.rows["group"]], minlength=len(family))[family]
-    GAP_ROWS.enforce(int(copied.sum()))
-    batch = np.cumsum(copied) // _STACKED_ROWS
-    members, places = sample.each_group().with_columns(family=family), sample.rows.select("group").with_row_index()
-    for covered in (batch == number for number in np.unique(batch)):
-        targets = members.filter(covered).rename({"group": "target"}).with_row_index("partner")
-        pairs = members.join(targets, on="family").filter(pl.col("group") != pl.col("target"))
-        rows = places.join(pairs.select("group", "partner"), on="group", maintain_order="left_right")
-        if rows.is_empty() or not own:
+def _stacked(
+    sample: Sample, own: Sequence[Estimate], family: Indices, again: Again, wanted: Mask, copies: int = 1
+) -> References:
+    """Measure the rest anew for each `wanted` group, a bounded number of rows at a time."""
+    group = sample.rows["group"].to_numpy()
+    in_order, borders = by_group(family[group].astype(np.uint32), int(family.max()) + 1, rows_of, np.intp)
+    sizes = np.diff(borders)[family] * wanted
+    GAP_ROWS.enforce(copies * int(sizes.sum()))
+    batch = np.cumsum(copies * sizes) // _STACKED_ROWS
+    for covered in (wanted & (batch == number) for number in np.unique(batch[wanted])):
+        size, targets = sizes[covered], np.flatnonzero(covered)
+        partner = np.arange(len(targets)).repeat(size)
+        positions = in_order[np.arange(len(partner)) + (borders[family[covered]] - size.cumsum() + size)[partner]]
+        is_other = group[positions] != targets[partner]
+        if not is_other.any() or not own:
             yield [Elsewhere(each, np.full(len(family), -1)) for each in own], covered
             continue
-        partner = np.where(covered, np.cumsum(covered) - 1, -1)
-        yield [Elsewhere(each, partner) for each in again(rows["index"], rows["partner"], targets.height)], covered
+        rests = again(positions[is_other], partner[is_other], len(targets))
+        yield [Elsewhere(each, np.where(covered, np.cumsum(covered) - 1, -1)) for each in rests], covered
 
 
-def _copied(sample: Sample, copies: int, positions: pl.Series, groups: pl.Series, count: int) -> Sample:
+def _copied(sample: Sample, copies: int, positions: Indices, groups: Indices, count: int) -> Sample:
     """The user's rows at these positions, in these `count` groups; with classes, in as many for each."""
-    classes = np.arange(copies, dtype=np.uint32)
-    rows = sample.rows[(positions.to_numpy()[:, None] * np.int64(copies) + classes).ravel()]
-    numbers = (groups.to_numpy()[:, None] + classes * np.uint32(count)).ravel()
+    classes = np.arange(copies)
+    rows = sample.rows.select(_READ)[(positions[:, None] * copies + classes).ravel()]
+    numbers = (groups[:, None] + classes * count).ravel().astype(np.uint32)
     return sample.with_rows(rows.with_columns(group=numbers), copies * count)

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from types import NoneType
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 import polars as pl
@@ -10,10 +11,10 @@ import polars as pl
 from fourfold.counts.moments import Moments
 from fourfold.counts.reduction import Reduction
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Sample, nullable
+from fourfold.data.sample import Floats, Mask, Sample, nullable
 from fourfold.errors import InputError, refusal
 from fourfold.inference.measure import Method, estimates_of
-from fourfold.inference.notes import written
+from fourfold.inference.notes import sentences
 from fourfold.inputs.columns import reads_as_pattern
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import option_input
@@ -118,14 +119,33 @@ def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> 
     A `note` is a list of notes. A column that a row leaves out is null there.
     """
 
-    def column(name: str, value: Any) -> Any:
-        if name == "note":
-            return written(value or [], groups, data.spec.wording)
-        return nullable(value) if isinstance(value, np.ndarray) and value.dtype.kind == "f" else value
-
     group = np.arange(groups, dtype=np.uint32)
-    frames = [pl.DataFrame({"group": group} | {name: column(name, row[name]) for name in row}) for row in rows]
-    return pl.concat(frames, how="diagonal_relaxed").sort("group", maintain_order=True)
+    row_of_each = np.tile(np.arange(len(rows)), groups)
+
+    def column(name: str) -> pl.Series:
+        values = [row.get(name) for row in rows]
+        if name == "note":
+            texts = np.column_stack([sentences(notes or [], groups, data.spec.wording) for notes in values])
+            return pl.Series(texts.ravel().tolist(), dtype=pl.String)
+        kinds = {each.dtype.kind if isinstance(each, np.ndarray) else type(each) for each in values}
+        if kinds - {NoneType} == {"f"}:
+            filled = [np.full(groups, np.nan) if each is None else each for each in values]
+            return nullable(np.column_stack(filled).ravel())
+        if kinds == {"b"}:
+            return pl.Series(np.column_stack(cast(list[Mask], values)).ravel())
+        if kinds <= {str, NoneType}:
+            return pl.Series(values).gather(row_of_each)
+        frames = (
+            pl.DataFrame({"group": group, "value": nullable(each) if _is_floats(each) else each}) for each in values
+        )
+        return pl.concat(frames, how="vertical_relaxed")["value"].gather(row_of_each * groups + group.repeat(len(rows)))
+
+    names = dict.fromkeys(name for row in rows for name in row)
+    return pl.DataFrame({"group": group.repeat(len(rows))} | {name: column(name) for name in names})
+
+
+def _is_floats(value: object) -> TypeGuard[Floats]:
+    return isinstance(value, np.ndarray) and value.dtype.kind == "f"
 
 
 def for_each(

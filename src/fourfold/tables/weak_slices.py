@@ -5,17 +5,17 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
-from itertools import combinations
+from itertools import combinations, groupby
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from fourfold.counts.moments import Moments
-from fourfold.counts.order import falling_order
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import distinct_names, number_groups
-from fourfold.data.sample import Mask, Memo, Sample, floats
+from fourfold.data.sample import GROUP, Floats, Mask, Sample, floats
 from fourfold.errors import Message, listing, refusal, say
 from fourfold.inference.combination import Elsewhere
 from fourfold.inference.intervals import deviate
@@ -23,7 +23,7 @@ from fourfold.inference.measure import ANALYTIC, estimates_of, measure
 from fourfold.inference.residuals import Residuals, score_tests
 from fourfold.inference.testing import benjamini_hochberg
 from fourfold.inputs.bands import bands
-from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_PASSES, SEARCH_SLICES
+from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_SLICES
 from fourfold.inputs.models import CROSS
 from fourfold.inputs.options import number, whole
 from fourfold.inputs.scoring import Scoring
@@ -43,7 +43,9 @@ _MOST_LEVELS, _BANDS = 50, 5
 # Dates are cut into the shortest of these periods that makes no more than so many.
 _PERIODS, _MOST_PERIODS = ("1h", "1d", "1w", "1mo", "1q", "1y"), 12
 _NAMED_AS_AN_ID = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$")
-# From the columns to cross, a row for each slice with `rows, finding, p, z, is_doubtful`.
+# A row of the tests, with the columns that are `crossed` and their `values`.
+Candidate = dict[str, Any]
+# From the columns to cross, a row for each slice with `group, rows, finding, p, z, is_doubtful`.
 Tests = Callable[[tuple[str, ...]], pl.DataFrame]
 
 
@@ -94,25 +96,13 @@ def weak_slices_table(
 
     def compute(data: Dataset) -> Results:
         for sample in (data.sample(model) for model in data.models if usable(needed, data.scorings[model]) == needed):
-            SEARCH_PASSES.enforce(sample.groups * len(search.crossings))
             # A hard decision predicts no rate and ranks nothing. It can only be wrong.
             own = replace(search, metric=error_rate) if sample.scoring.is_decision and not search.metric else search
-            found = [
-                {"group": group} | finding
-                for group, part in enumerate(_each_group(sample))
-                for finding in _findings(*_coded(part, own))
-            ]
-            yield sample, pl.DataFrame(found, schema={"group": pl.UInt32, **_COLUMNS}).fill_nan(None)
+            found = pl.DataFrame(list(_findings(*_coded(sample, own))), schema={"group": pl.UInt32, **_COLUMNS})
+            yield sample, found.sort("group", maintain_order=True).fill_nan(None)
 
-    return table(with_options(replace(data, extras=inputs), needed), _COLUMNS, compute, slice_keys=[], separable=True)
-
-
-def _each_group(sample: Sample) -> list[Sample]:
-    if sample.groups == 1:
-        return [sample]
-    in_order = sample.rows[falling_order(sample)]
-    parts = (rows.with_columns(group=pl.lit(0, pl.UInt32)) for rows in in_order.partition_by("group"))
-    return [replace(sample.with_rows(rows, 1), memo=Memo(order=pl.int_range(len(rows), eager=True))) for rows in parts]
+    # All groups share the bands of a column, so none can be searched alone.
+    return table(with_options(replace(data, extras=inputs), needed), _COLUMNS, compute, slice_keys=[])
 
 
 def _searchable(metric: Metric[...]) -> Metric[...]:
@@ -127,22 +117,30 @@ def _searchable(metric: Metric[...]) -> Metric[...]:
 
 def _coded(sample: Sample, search: _Search) -> tuple[Sample, _Search, dict[str, pl.Series]]:
     """Replace each column by the numbers of its segments, and return their names. An id leaves the search."""
-    rows, levels = sample.rows, {}
+    rows, levels, sizes = sample.rows, {}, {}
     for column, name in search.names.items():
-        if rows[column].n_unique() > _MOST_LEVELS:
+        numbers, keys = number_groups(rows, [column])
+        if (size := _most_levels(sample, numbers, keys.height)) > _MOST_LEVELS:
             if _is_id(sample, column, search):
                 fix = say(" If it is a measurement, search ff.bands({name!r}, 5).", name=name)
                 fix = fix.otherwise(command=" If it is a measurement, pass --bands {name}=5.", page="")
                 why = "Column {!r} was not searched: it looks like an id, or has too few rows for each value.{}"
                 search.tell(say(why, name, fix if rows[column].dtype.is_numeric() else ""))
                 continue
-            rows = rows.with_columns(_banded(rows[column]))
-        numbers, keys = number_groups(rows, [column])
+            numbers, keys = number_groups(_banded(rows[column]).to_frame(), [column])
+        sizes[column] = min(size, keys.height)
         rows, levels[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)
     crossings = [crossed for crossed in search.crossings if all(column in levels for column in crossed)]
-    most = rows.select(sample.count.sum()).item() // search.min_rows
-    SEARCH_SLICES.enforce(sum(min(math.prod(len(levels[c]) for c in crossed), most) for crossed in crossings))
+    most = sample.per_group(sample.count.sum()).max() // search.min_rows
+    SEARCH_SLICES.enforce(int(sum(min(math.prod(sizes[c] for c in crossed), most) for crossed in crossings)))
     return replace(sample, rows=rows), replace(search, crossings=crossings), levels
+
+
+def _most_levels(sample: Sample, numbers: pl.Expr | pl.Series, levels: int) -> int:
+    """In any one group."""
+    if sample.groups == 1 or levels <= _MOST_LEVELS:
+        return levels
+    return int(sample.per_group(pl.col("number").n_unique(), sample.rows.select("group", number=numbers)).max())
 
 
 def _is_id(sample: Sample, column: str, search: _Search) -> bool:
@@ -150,7 +148,7 @@ def _is_id(sample: Sample, column: str, search: _Search) -> bool:
     if values.dtype.is_temporal():
         return False
     if not values.dtype.is_numeric():
-        sizes = sample.rows.group_by(column).agg(size=sample.count.sum())["size"]
+        sizes = sample.rows.group_by("group", column).agg(size=sample.count.sum())["size"]
         return not (sizes >= search.min_rows).any()
     is_whole = values.dtype.is_integer() or (values.cast(pl.Float64) % 1 == 0).all()
     return is_whole and (values.is_unique().all() or bool(_NAMED_AS_AN_ID.search(search.names[column])))
@@ -176,68 +174,104 @@ def _banded(values: pl.Series) -> pl.Series:
 
 
 def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> Iterator[dict[str, Any]]:
-    """Keep the most significant slice, set its rows aside, and keep the next only if it still stands out."""
+    """Keep the most significant slice, set its rows aside, and keep the next only if it still stands out.
+
+    In each round, every group that has one left gives its next.
+    """
     if not search.crossings:
         return
     residuals = None if search.metric else Residuals(sample)
-    kept = np.ones(sample.rows.height, dtype=bool)
+    kept, doubtful = np.ones(sample.rows.height, dtype=bool), list[str]()
 
     def tests_on(kept: Mask) -> Tests:
         if search.metric:
-            return cache(partial(_metric_tests, sample.with_rows(sample.rows.filter(kept)), search.metric))
+            return partial(_metric_tests, sample.with_rows(sample.rows.filter(kept)), search.metric)
         assert residuals
         terms = residuals.terms(kept)
-        return cache(lambda crossed: score_tests(terms, crossed).with_columns(is_doubtful=False))
+        return lambda crossed: score_tests(terms, ["group", *crossed]).with_columns(is_doubtful=False)
 
-    tests = tests_on(kept)
-    tested = pl.concat(
-        tests(crossed)
-        .filter(pl.col("rows") >= search.min_rows, pl.col("rows") < pl.col("rows").sum(), pl.col("p").is_not_nan())
-        .select("rows", "finding", "p", "z", "is_doubtful", crossing=pl.lit(index), values=pl.concat_list(crossed))
-        for index, crossed in enumerate(search.crossings)
-    )
-    significant = tested.with_columns(p_adjusted=benjamini_hochberg(floats(tested["p"]))).filter(
-        pl.col("p_adjusted") <= search.fdr
-    )
-    # Of two slices with the same rows, the simpler comes first.
-    ranked = significant.sort(pl.col("p").round_sig_figs(9), -pl.col("z").round(9), "crossing", "values")
-    doubtful = []
-    for candidate in ranked.iter_rows(named=True):
-        crossed = search.crossings[candidate["crossing"]]
-        values = dict(zip(crossed, candidate["values"], strict=True))
-        is_inside = pl.all_horizontal(pl.col(column) == value for column, value in values.items())
-        if not kept.all() and tests(crossed).filter(is_inside, pl.col("p") <= search.fdr / tested.height).is_empty():
-            continue
-        name = CROSS.join(search.names[column] for column in crossed)
-        segment = CROSS.join(levels[column][value] for column, value in values.items())
-        if candidate["is_doubtful"]:
-            doubtful.append(f"{name} = {segment}")
-            continue
-        inside = sample.rows.select(is_inside).to_series().to_numpy()
-        yield {
-            "slice": name,
-            "segment": segment,
-            **{name: candidate[name] for name in ("rows", "finding", "p_adjusted")},
-            **_evidence(sample, inside, search.metric, candidate["finding"], residuals),
-        }
-        kept = kept & ~inside
+    def named(candidate: Candidate) -> dict[str, str]:
+        pairs = zip(candidate["crossed"], candidate["values"], strict=True)
+        segment = CROSS.join(levels[column][value] for column, value in pairs)
+        return {"slice": CROSS.join(search.names[column] for column in candidate["crossed"]), "segment": segment}
+
+    def next_of(waiting: Iterator[Candidate], stands_out: Callable[[Candidate], bool]) -> Candidate | None:
+        for candidate in filter(stands_out, waiting):
+            if not candidate["is_doubtful"]:
+                return candidate
+            doubtful.append("{slice} = {segment}".format(**named(candidate)))
+        return None
+
+    queues, stands_out = _candidates(tests_on(kept), search), _still_standing(None, search.fdr)
+    while picks := [pick for waiting in queues.values() if (pick := next_of(waiting, stands_out))]:
+        inside = _inside(sample, picks)
+        for pick, evidence in zip(picks, _evidence(sample, inside, search.metric, picks, residuals), strict=True):
+            yield {name: pick[name] for name in ("group", "rows", "finding", "p_adjusted")} | named(pick) | evidence
+        queues = {pick["group"]: queues[pick["group"]] for pick in picks}
+        kept = kept & ~inside & sample.rows["group"].is_in(list(queues)).to_numpy()
         if not kept.any():
             break
-        tests = tests_on(kept)
+        stands_out = _still_standing(cache(partial(tests_on, kept)), search.fdr)
     if doubtful:
         template = "Worse for {!r}, but not reported, as the interval cannot be trusted: {}."
         search.tell(say(template, sample.model, listing(doubtful)))
 
 
+def _candidates(tests: Tests, search: _Search) -> dict[int, Iterator[Candidate]]:
+    """For each group, its significant slices, the most significant first."""
+    rows, p = pl.col("rows"), pl.col("p")
+    tested = pl.concat(
+        tests(crossed)
+        .filter(rows >= search.min_rows, rows < rows.sum().over("group"), p.is_not_nan())
+        .select("group", rows, "finding", p, "z", "is_doubtful", crossing=pl.lit(index), values=pl.concat_list(crossed))
+        for index, crossed in enumerate(search.crossings)
+    )
+    adjusted = benjamini_hochberg(floats(tested["p"]), tested["group"].to_numpy())
+    significant = tested.with_columns(p_adjusted=adjusted, tests=pl.len().over("group")).filter(adjusted <= search.fdr)
+    # Of two slices with the same rows, the simpler comes first.
+    ranked = significant.sort("group", p.round_sig_figs(9), -pl.col("z").round(9), "crossing", "values")
+    every = (row | {"crossed": search.crossings[row["crossing"]]} for row in ranked.iter_rows(named=True))
+    return {group: iter(list(own)) for group, own in groupby(every, itemgetter("group"))}
+
+
+def _still_standing(tests: Callable[[], Tests] | None, fdr: float) -> Callable[[Candidate], bool]:
+    """By the tests of the rows that are left, if some were set aside. Each crossing is tested when first needed."""
+
+    @cache
+    def p_values(crossed: tuple[str, ...]) -> dict[tuple[int, ...], float]:
+        assert tests
+        table = tests()(crossed).filter(pl.col("p") <= fdr)
+        return dict(zip(table.select("group", *crossed).iter_rows(), table["p"], strict=True))
+
+    def stands_out(each: Candidate) -> bool:
+        return not tests or p_values(each["crossed"]).get((each["group"], *each["values"]), 1) <= fdr / each["tests"]
+
+    return stands_out
+
+
+def _inside(sample: Sample, picks: Sequence[Candidate]) -> Mask:
+    """The rows of these slices, of which each group has at most one."""
+    is_inside = np.zeros(sample.groups, bool)
+    is_inside[[pick["group"] for pick in picks]] = True
+    wanted = {column: np.full(sample.groups, -1) for pick in picks for column in pick["crossed"]}
+    for pick in picks:
+        for column, value in zip(pick["crossed"], pick["values"], strict=True):
+            wanted[column][pick["group"]] = value
+    values = {column: sample.per_row(pl.Series(each)) for column, each in wanted.items()}
+    matches = ((value < 0) | (pl.col(column) == value) for column, value in values.items())
+    return sample.rows.select(pl.all_horizontal(sample.per_row(pl.Series(is_inside)), *matches)).to_series().to_numpy()
+
+
 def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -> pl.DataFrame:
-    numbers, keys = number_groups(sample.rows, columns)
+    numbers, keys = number_groups(sample.rows, ["group", *columns])
     (own,) = measure(sample.regrouped(numbers, keys.height), [metric], ANALYTIC, 3)
-    everyone = np.zeros(keys.height, dtype=np.intp)
-    if own.is_additive:
-        (((others,), _),) = the_rest([own], everyone)
+    family = keys["group"].to_numpy().astype(np.intp)
+    # A threshold or a loss is set against the other rows. For a ranking metric, and with clusters, all rows of the
+    # group stand in for those, which errs towards silence.
+    if own.is_additive and not sample.has("cluster"):
+        (((others,), _),) = the_rest([own], family)
     else:
-        # Ranking the rest anew for each slice would take too long. All rows stand in, which errs towards silence.
-        others = Elsewhere(measure(sample, [metric], ANALYTIC, 3)[0], everyone)
+        others = Elsewhere(measure(sample, [metric], ANALYTIC, 3)[0], family)
     contrast = own - others
     shortfall = -contrast.value if higher_is_better(metric) else contrast.value
     # Only one direction is reported, yet the p-value stays two-sided: far tails are only approximate.
@@ -248,14 +282,22 @@ def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -
 
 
 def _evidence(
-    sample: Sample, inside: Mask, metric: Metric[...] | None, finding: str, residuals: Residuals | None
-) -> dict[str, Any]:
-    """The metric that shows the finding, in the slice and in all other rows."""
-    shown = metric or (roc_auc if finding == "ranks worse" else observed_expected)
-    sides = sample.regrouped(pl.Series(~inside).cast(pl.UInt32), 2)
-    if residuals and not usable([shown], sample.scoring):
-        # Raw scores predict nothing until they are recalibrated.
-        rows = sides.rows.with_columns(score=residuals.recalibrated(np.ones_like(inside)))
-        sides = Sample(rows.drop("pooled probability", strict=False), 2, Scoring.of("probability", pl.Float64()))
-    (estimate,) = estimates_of(Moments(sides, 1), [shown])
-    return {"metric": shown.name, "estimate": estimate.value[0], "reference_estimate": estimate.value[1]}
+    sample: Sample, inside: Mask, metric: Metric[...] | None, picks: Sequence[Candidate], residuals: Residuals | None
+) -> Iterator[dict[str, Any]]:
+    """The metric that shows each finding, in the slice and in all other rows of its group."""
+    sides = sample.regrouped(2 * GROUP + pl.Series(~inside).cast(pl.UInt32), 2 * sample.groups)
+
+    @cache
+    def values(shown: Metric[...]) -> Floats:
+        scored = sides
+        if residuals and not usable([shown], sample.scoring):
+            # Raw scores predict nothing until they are recalibrated.
+            rows = sides.rows.with_columns(score=residuals.recalibrated(np.ones_like(inside)))
+            rows = rows.drop("pooled probability", strict=False)
+            scored = Sample(rows, sides.groups, Scoring.of("probability", pl.Float64()))
+        return estimates_of(Moments(scored, 1), [shown])[0].value.reshape(-1, 2)
+
+    for pick in picks:
+        shown = metric or (roc_auc if pick["finding"] == "ranks worse" else observed_expected)
+        estimate, reference = values(shown)[pick["group"]]
+        yield {"metric": shown.name, "estimate": estimate, "reference_estimate": reference}

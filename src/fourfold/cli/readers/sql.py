@@ -3,10 +3,10 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.cli.advice import sql_name
 from fourfold.cli.readers.classes import missing_words
 from fourfold.cli.readers.columnar import stacked

@@ -1,12 +1,12 @@
 """A sample in which each row without a label counts as part of a positive and part of a negative."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 import scipy
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.groups import number_groups
 from fourfold.data.sample import AMOUNTS, LABEL, Floats, Indices, Mask, Sample, floats

@@ -1,10 +1,9 @@
 """Calibration curves of the labelled rows, and whether a group's labels contradict one."""
 
-from functools import cached_property
-
 import numpy as np
 import scipy
 
+from fourfold.cached import cached_property
 from fourfold.data.sample import Floats, Indices, Mask
 from fourfold.inference.unlabelled.places import Places, summed
 from fourfold.metrics.spline import Points, fitted, products, usual_knots

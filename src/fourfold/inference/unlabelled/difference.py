@@ -1,10 +1,10 @@
 """The paired difference between two models whose labels are partly estimated."""
 
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fourfold.cached import cached_property
 from fourfold.data.sample import SCORE, Floats, Mask
 from fourfold.errors import say
 from fourfold.inference.doubts import Doubt

@@ -1,12 +1,12 @@
 """Where on the score the labels lie, and which rows lie where none does."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.nearby import LARGE, fine_bins
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats
 from fourfold.metrics.spline import position

@@ -1,12 +1,12 @@
 """A metric of the completed rows, with an error that allows for the fit of their chances."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.counts.nearby import in_halves
 from fourfold.data.sample import Floats, Mask, Sample

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import GROUP, Floats, Mask
 from fourfold.errors import Message

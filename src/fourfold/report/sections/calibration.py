@@ -3,11 +3,11 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.charts import frames
 from fourfold.data.sample import SCORE, Sample
 from fourfold.inference.measure import ANALYTIC, measure

@@ -20,7 +20,7 @@ from fourfold.report.brief import Brief, listening, trusted
 from fourfold.report.findings import Answer, Verdict
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, compressed, varied
 from fourfold.report.numbers import ABSENT, count, counted, figure, fixed, percent
-from fourfold.report.section import MAY_OVERLAP, Section
+from fourfold.report.section import Section
 from fourfold.report.tables import Digest, Notes, Row, distinct
 from fourfold.tables.fairness import fairness_table
 from fourfold.tables.gaps import gaps_table
@@ -64,7 +64,7 @@ class Subgroups(Section):
         heard, self.remarks = listening(data)
         with ThreadPoolExecutor(1) as aside:
             search = aside.submit(_weak_slices, heard) if brief.has_both_classes else None
-            aside.shutdown(wait=not MAY_OVERLAP)
+            aside.shutdown(wait=False)
             self.estimates = frames.estimates(data, brief.metrics)
             self.gaps = self._gaps(data)
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
