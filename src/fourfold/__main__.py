@@ -1,6 +1,18 @@
+"""The command as a process of its own."""
+
+import gc
 import sys
 
-from fourfold.cli import main
+
+def run() -> None:
+    # Imports make many objects and no garbage. Searching those again and again would take a quarter of a short job.
+    gc.set_threshold(200_000)
+    from fourfold.cli import main
+
+    code = main()
+    gc.freeze()
+    sys.exit(code)
+
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -11,6 +11,7 @@ from tests.benchmarks import peers
 from tests.benchmarks.classes import classes
 from tests.benchmarks.data import predictions
 from tests.benchmarks.labels import labels
+from tests.benchmarks.segments import segments
 from tests.benchmarks.small import small, startup
 from tests.benchmarks.timing import timed
 
@@ -99,4 +100,6 @@ def lazy():
                 print(f"{name} on {40 * copies}M rows: {timing.first_seconds:.1f} s, {timing.peak_mb:,.0f} MB peak")
 
 
-SUITES = {suite.__name__: suite for suite in (small, startup, growth, search, report, tally, lazy, classes, labels)}
+SUITES = {
+    suite.__name__: suite for suite in (small, startup, growth, segments, search, report, tally, lazy, classes, labels)
+}

@@ -47,9 +47,8 @@ def small():
 
     income = pl.read_csv(_REPORTS / "income/income.csv")
     settings = {"score": ["p_logistic", "p_hgb"], "slices": ["sex", "race", ff.bands("age", [30, 45, 60])]}
-    models = [income.select(y="income_over_50k", s=model) for model in settings["score"]]
     jobs = {
-        "scikit-learn's six of both models": lambda: [theirs.six(each) for each in models],
+        "scikit-learn's six of one model": partial(theirs.six, income.select(y="income_over_50k", s="p_hgb")),
         "The income report": lambda: ff.evaluate(income, label="income_over_50k", **settings).report(),
     }
     _show(jobs, 5, [40])

@@ -142,9 +142,10 @@ def test_each_model_is_sorted_before_the_second_thread_starts(monkeypatch):
         sorted_first.extend("order" in ev._data.sample(model).shared for model in ev._data.models)
         return ThreadPoolExecutor(workers)
 
-    monkeypatch.setattr("fourfold.report.reporting.ThreadPoolExecutor", pool)
+    monkeypatch.setattr("fourfold.report.brief.ThreadPoolExecutor", pool)
+    monkeypatch.setattr("fourfold.report.brief._ROWS_WORTH_THREADS", 0)
     ev.report(metrics="recall")
-    assert sorted_first == [True, True]
+    assert sorted_first[:2] == [True, True]
 
 
 def test_altairs_internal_top_level_context_keeps_a_theme_out_of_the_page():

@@ -1,7 +1,8 @@
 """What the charts share: a colour for each model, panels, and reference lines.
 
 Field names are fixed and users' text travels as data, because Vega reads names as paths and expressions. No chart
-carries a `config`, so all can be layered, concatenated and themed.
+carries a `config`, so all can be layered, concatenated and themed. Channels are given as their classes, since Altair
+hashes its whole schema to convert each text or dict.
 """
 
 from collections.abc import Sequence
@@ -52,7 +53,7 @@ class Canvas:
             title = alt.Title(inert(self.caption), anchor="start", orient="bottom", fontWeight="normal", fontSize=11)
         if "panel" not in table.columns:
             whole: dict[str, Any] = {"width": SIDE, "height": SIDE} | size
-            return alt.LayerChart(layer=list(layers), data=source(table), title=title, **whole)
+            return _layered(layers, data=source(table), title=title, **whole)
         order = pl.col("panel").replace_strict(
             {name: n for n, name in enumerate(table["panel"].unique(maintain_order=True))}
         )
@@ -61,7 +62,7 @@ class Canvas:
         return alt.FacetChart(
             data=source(table.with_columns(panel_order=order)),
             facet=alt.Facet("panel:N", sort=alt.EncodingSortField("panel_order", op="min"), header=header),
-            spec=alt.LayerChart(layer=list(layers), **each),
+            spec=_layered(layers, **each),
             columns=columns,
             title=title,
         )
@@ -77,6 +78,13 @@ class Canvas:
         scale = {"domain": list(drawn.values()), "range": [patterns[pattern_of(index)] for index in drawn]}
         legend = {"title": None} if self.has_legend else None
         return {channel: {"field": "model", "type": "nominal", "scale": scale, "legend": legend}}
+
+
+def _layered(layers: Sequence[alt.Chart], **settings: Any) -> alt.LayerChart:
+    # The constructor would copy each layer twice over, to merge data and parameters that these do not have.
+    chart = alt.LayerChart(**settings)
+    chart.layer = list(layers)
+    return chart
 
 
 def source(table: pl.DataFrame) -> Any:
@@ -117,5 +125,4 @@ def dashed() -> dict[str, Any]:
 
 
 def diagonal(top: float = 1) -> alt.Chart:
-    # `alt.datum` gives a dict, and Altair hashes its whole schema to convert each one.
     return guide().encode(x=alt.XDatum(0), y=alt.YDatum(0), x2=alt.X2Datum(top), y2=alt.Y2Datum(top))

@@ -34,7 +34,7 @@ def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
         base.mark_text(fontSize=11, dy=11)
         .transform_filter("isValid(datum.share)")
         .transform_calculate(words="format(datum.share, '.3~p') + ' of ' + lower(datum.actual) + 's'")
-        .encode(text="words:N"),
+        .encode(text=alt.Text("words:N")),
     ]
     return canvas.finish(layers, cells, columns=3, width=250, height=160)
 
@@ -54,7 +54,7 @@ def scores(table: pl.DataFrame, canvas: Canvas, is_reversed: bool, span: tuple[f
             scale=alt.Scale(padding=22, nice=False),
             axis=axis("Share of the class", labelExpr="format(abs(datum.value), '~%')"),
         ),
-        x2="bin_upper:Q",
+        x2=alt.X2("bin_upper:Q"),
         y2=alt.Y2Datum(0),
         tooltip=tooltips(model=None, actual=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=SHARE_FORMAT),
     )
@@ -78,7 +78,7 @@ def _without_classes(table: pl.DataFrame, canvas: Canvas, span: tuple[float, flo
         .encode(
             alt.X("bin_lower:Q", scale=score_scale(span), axis=axis("Score")),
             alt.Y("share:Q", axis=axis("Share of rows", format="~%")),
-            x2="bin_upper:Q",
+            x2=alt.X2("bin_upper:Q"),
             y2=alt.Y2Datum(0),
             color=canvas.color(table, legend=False),
             tooltip=tooltips(model=None, bin_lower=SCORE_FORMAT, bin_upper=SCORE_FORMAT, share=SHARE_FORMAT),

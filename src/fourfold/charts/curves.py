@@ -59,7 +59,9 @@ def pr(table: pl.DataFrame, canvas: Canvas) -> Chart:
     line = line.encode(share_x("recall", "Recall"), share_y("precision", "Precision"))
     no_skill = alt.Chart().transform_aggregate(groupby=["no_skill"], n="count()").mark_rule(**dashed())
     return _finish(
-        [no_skill.encode(y="no_skill:Q"), *_with_tips(line, recall=SHARE_FORMAT, precision=SHARE_FORMAT)], table, canvas
+        [no_skill.encode(y=alt.Y("no_skill:Q")), *_with_tips(line, recall=SHARE_FORMAT, precision=SHARE_FORMAT)],
+        table,
+        canvas,
     )
 
 
@@ -79,7 +81,9 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
     x = share_x("threshold", "Threshold probability", width)
     line = _line(table, canvas, clip=True).encode(x, alt.Y("net_benefit:Q", scale=scale, axis=axis("Net benefit")))
     # With long data each model has rows of its own, and so its own line.
-    everything = alt.Chart().mark_line(**dashed(), clip=True).encode(x, y="flag_all:Q", detail="model:N")
+    everything = (
+        alt.Chart().mark_line(**dashed(), clip=True).encode(x, y=alt.Y("flag_all:Q"), detail=alt.Detail("model:N"))
+    )
     nothing = guide(strokeDash=[1, 0]).encode(y=alt.YDatum(0))
     # With common positives there is room left of the line for flagging all; with rare ones, right of it.
     has_room = f"datum.threshold > {0.25 * width}"
@@ -89,7 +93,7 @@ def decision(table: pl.DataFrame, canvas: Canvas) -> Chart:
         _label("Flag all", align=align, dx=dx)
         .transform_filter(f"datum.flag_all > {0.11 * top}")
         .transform_aggregate(threshold="max(threshold)", flag_all="min(flag_all)")
-        .encode(x, y="flag_all:Q"),
+        .encode(x, y=alt.Y("flag_all:Q")),
     ]
     band = _band(table, canvas, "threshold")
     return _finish([nothing, everything, *labels, *band, *_with_tips(line, net_benefit=".3~g")], table, canvas)
@@ -145,14 +149,14 @@ def score_scale(span: tuple[float, float] | None) -> alt.Scale:
 
 def _line(table: pl.DataFrame, canvas: Canvas, **mark: Any) -> alt.Chart:
     line: alt.Chart = alt.Chart().mark_line(strokeWidth=2, strokeJoin="round", **mark)
-    return line.encode(order="order:Q", **canvas.lines(table))
+    return line.encode(order=alt.Order("order:Q"), **canvas.lines(table))
 
 
 def _band(table: pl.DataFrame, canvas: Canvas, along: str) -> list[alt.Chart]:
     if "lower" not in table.columns:
         return []
     area = alt.Chart().mark_area(opacity=0.18, clip=True, aria=False, orient="vertical")
-    return [area.encode(x=f"{along}:Q", y="lower:Q", y2="upper:Q", color=canvas.color(table))]
+    return [area.encode(x=alt.X(f"{along}:Q"), y=alt.Y("lower:Q"), y2=alt.Y2("upper:Q"), color=canvas.color(table))]
 
 
 def _with_tips(line: alt.Chart, **formats: str | None) -> list[alt.Chart]:

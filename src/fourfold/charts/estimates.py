@@ -34,12 +34,14 @@ def segments(table: pl.DataFrame, canvas: Canvas, title: str | None) -> Chart:
     x = alt.X("estimate:Q", scale=alt.Scale(zero=False, padding=8), axis=axis(title, grid=False))
     overall = alt.Chart().transform_aggregate(groupby=["model", "overall"], n="count()").mark_rule(**dashed())
     layers = [
-        overall.encode(x="overall:Q", color=canvas.color(table)),
-        base.mark_rule(strokeWidth=2, aria=False).encode(x="lower:Q", x2="upper:Q", color=canvas.color(table)),
+        overall.encode(x=alt.X("overall:Q"), color=canvas.color(table)),
+        base.mark_rule(strokeWidth=2, aria=False).encode(
+            x=alt.X("lower:Q"), x2=alt.X2("upper:Q"), color=canvas.color(table)
+        ),
         *_dots(base.encode(x, tooltip=tooltips(model=None, segment=None, **_TIPS)), table, canvas),
         base.transform_filter("!isValid(datum.estimate)")
         .mark_text(text="undefined", align="left", dx=4, fontSize=10, fontStyle="italic", aria=False)
-        .encode(x=alt.value(0), color=canvas.color(table)),
+        .encode(x=alt.XValue(0), color=canvas.color(table)),  # type: ignore[no-untyped-call]
     ]
     height = max(len(names) * (14 + 10 * len(models)), 60)
     return canvas.finish(layers, rows, columns=2, width=_WIDTH, height=height)
@@ -67,7 +69,7 @@ def trend(table: pl.DataFrame, canvas: Canvas, title: str | None, along: str, ze
         offset = alt.XOffset("model:N", sort=[inert(model) for model in canvas.models])
         base = base.encode(x.scale(paddingInner=0.5), xOffset=offset) if dtype == pl.String else base
         interval, lines = base.mark_rule(strokeWidth=2, aria=False), []
-    interval = interval.encode(y="lower:Q", y2="upper:Q", color=color)
+    interval = interval.encode(y=alt.Y("lower:Q"), y2=alt.Y2("upper:Q"), color=color)
     dots = _dots(
         base.encode(y, tooltip=tooltips(model=None, at=None, **_TIPS)), table, canvas, 48 if len(names) <= 40 else 14
     )
@@ -89,13 +91,15 @@ def _lines(base: alt.Chart, table: pl.DataFrame, canvas: Canvas) -> list[alt.Cha
 def _marked(base: alt.Chart, table: pl.DataFrame, color: alt.Color) -> Iterator[alt.Chart]:
     for bound in (name for name in ("floor", "ceiling") if name in table.columns and table[name].count()):
         once = alt.Chart().transform_filter(f"isValid(datum.{bound})").transform_aggregate(groupby=[bound], n="count()")
-        yield once.mark_rule(color=RULE_COLOR, strokeWidth=1.5, strokeDash=[4, 4], aria=False).encode(y=f"{bound}:Q")
+        yield once.mark_rule(color=RULE_COLOR, strokeWidth=1.5, strokeDash=[4, 4], aria=False).encode(
+            y=alt.Y(f"{bound}:Q")
+        )
         label = once.mark_text(text="rule", color=RULE_COLOR, align="left", x=2, dy=-7, fontSize=11, aria=False)
-        yield label.encode(y=f"{bound}:Q")
+        yield label.encode(y=alt.Y(f"{bound}:Q"))
     if "change" in table.columns:
         changes = base.transform_filter("isValid(datum.change)").encode(color=color)
         yield changes.mark_rule(strokeWidth=1, aria=False)
-        yield changes.mark_text(y=0, dy=-7, fontSize=11).encode(text="change:N")
+        yield changes.mark_text(y=0, dy=-7, fontSize=11).encode(text=alt.Text("change:N"))
 
 
 def _continuous(table: pl.DataFrame, along: str) -> tuple[pl.DataFrame, alt.X]:
@@ -115,7 +119,7 @@ def _dots(base: alt.Chart, table: pl.DataFrame, canvas: Canvas, size: int = 60) 
     channels = canvas.points(table)
     dot = base.mark_point(filled=True, size=size, opacity=1).encode(**channels)
     hole = base.mark_point(filled=True, size=size * 0.35, color="white", aria=False).encode(
-        opacity={"condition": {"test": "datum.is_small", "value": 1}, "value": 0},
+        opacity=alt.OpacityValue(0, condition={"test": "datum.is_small", "value": 1}),
         **{name: channel for name, channel in channels.items() if name != "color"},
     )
     return [dot, hole] if table["is_small"].any() else [dot]

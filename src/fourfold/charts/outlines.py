@@ -21,7 +21,7 @@ from fourfold.tables.curves import PERCENTS, ranked_samples, require_sweepable, 
 from fourfold.tables.requests import with_options
 
 _AXES = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision"), "gain": ("flag_rate", "recall"), "det": ("fpr", "fnr")}
-_STEPS_FOR_TWO_DIGITS = 50
+_STEPS_FOR_TWO_DIGITS, _MANY_ROWS = 50, 100_000
 
 
 def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> pl.DataFrame:
@@ -40,7 +40,9 @@ def curves(data: Dataset, kinds: Iterable[str], columns: int, interval: bool = F
     if interval:
         data.spec.require_known_labels(say("{interval=True}"))
     for sample in ranked_samples(completed(data)) if results else ():
-        rates = swept(sample, [BUILT_IN[name] for kind in results for name in _AXES[kind]])
+        # Along a run of negatives each curve is straight. Only a band, or a reader of few rows, needs the points there.
+        is_thinned = not interval and sample.rows.height > _MANY_ROWS and sample.scoring.inclusive
+        rates = swept(sample, [BUILT_IN[name] for kind in results for name in _AXES[kind]], thin=is_thinned)
         for kind, found in results.items():
             x, y = _AXES[kind]
             curve = rates.select("group", "threshold", x, y).drop_nulls()

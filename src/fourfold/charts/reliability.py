@@ -26,7 +26,7 @@ def calibration(table: pl.DataFrame, canvas: Canvas) -> Chart:
     layers = [
         diagonal(top),
         base.mark_rule(strokeWidth=1.5, opacity=0.55, aria=False).encode(
-            y="lower:Q", y2="upper:Q", color=canvas.color(table)
+            y=alt.Y("lower:Q"), y2=alt.Y2("upper:Q"), color=canvas.color(table)
         ),
         base.mark_line(strokeWidth=1.5, aria=False).encode(observed, **canvas.lines(table)),
         base.mark_point(filled=True, size=40, opacity=1).encode(
@@ -66,9 +66,9 @@ def smooth(table: pl.DataFrame, canvas: Canvas) -> Chart:
         alt.Chart()
         .transform_filter("isValid(datum.share)")
         .mark_rect(opacity=0.4, aria=False)
-        .encode(x="bin_lower:Q", x2="bin_upper:Q", y="height:Q", y2=alt.Y2Datum(0), color=color),
+        .encode(x=alt.X("bin_lower:Q"), x2=alt.X2("bin_upper:Q"), y=alt.Y("height:Q"), y2=alt.Y2Datum(0), color=color),
         diagonal(top),
-        curve.mark_area(opacity=0.18, aria=False).encode(y="lower:Q", y2="upper:Q", color=color),
+        curve.mark_area(opacity=0.18, aria=False).encode(y=alt.Y("lower:Q"), y2=alt.Y2("upper:Q"), color=color),
         curve.mark_line(strokeWidth=2).encode(y, **canvas.lines(table)),
         curve.mark_circle(size=120, opacity=0, aria=False).encode(y, tooltip=tips),
     ]

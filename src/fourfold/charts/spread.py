@@ -74,10 +74,10 @@ def folds(table: pl.DataFrame, canvas: Canvas) -> Chart:
     base = alt.Chart().encode(y, color=canvas.color(table, legend=False))
     once = base.transform_aggregate(groupby=["model", "mean", "lower", "upper"], n="count()")
     layers = [
-        once.mark_rule(strokeWidth=22, opacity=0.16, aria=False).encode(x="lower:Q", x2="upper:Q"),
+        once.mark_rule(strokeWidth=22, opacity=0.16, aria=False).encode(x=alt.X("lower:Q"), x2=alt.X2("upper:Q")),
         base.mark_point(filled=True, size=40, opacity=0.55).encode(
             x, tooltip=tooltips(model=None, fold=None, estimate=".3~g")
         ),
-        once.mark_tick(size=22, thickness=2, opacity=1, aria=False).encode(x="mean:Q"),
+        once.mark_tick(size=22, thickness=2, opacity=1, aria=False).encode(x=alt.X("mean:Q")),
     ]
     return canvas.finish(layers, table, width=420, height=36 * len(models))

@@ -20,7 +20,7 @@ def blocks(rows: int, size: int = BLOCK) -> list[slice]:
 
 def runs_of_groups(borders: NDArray[Any], rows: int = BLOCK) -> list[slice]:
     """Whole groups, about that many rows at a time. Group `g` lies between `borders[g]` and `borders[g + 1]`."""
-    firsts = borders.searchsorted(np.arange(rows, borders[-1], rows), "right") - 1
+    firsts = borders.searchsorted(np.arange(borders[0] + rows, borders[-1], rows), "right") - 1
     return [slice(*ends) for ends in pairwise(sorted({0, *firsts.tolist(), len(borders) - 1}))]
 
 

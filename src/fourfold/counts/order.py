@@ -99,8 +99,12 @@ def placed(sample: Sample) -> Placed:
     whole = sample.shared.recall("order", lambda: _sorted_positions(sample.regrouped(pl.lit(0, pl.UInt32), 1)))
     if sample.groups == 1:
         return whole
-    group = sample.rows["group"].to_numpy().take(whole.positions)
-    return _picked(whole, *by_group(group, sample.groups, rows_of, np.intp))
+
+    def regroup() -> Placed:
+        group = sample.rows["group"].to_numpy().take(whole.positions)
+        return _picked(whole, *by_group(group, sample.groups, rows_of, np.intp))
+
+    return sample.memo.recall("order", regroup)
 
 
 def _picked(whole: Placed, rows: Indices, borders: Indices) -> Placed:

@@ -10,7 +10,7 @@ import polars as pl
 from fourfold.counts.blocks import BLOCK, blocks, in_parallel, runs_of_groups
 from fourfold.counts.order import is_placed, ordered, placed
 from fourfold.counts.reduction import Reduction
-from fourfold.counts.walk import Walk
+from fourfold.counts.walk import Columns, Walk
 from fourfold.data.sample import GROUP, SCORE, Grouped, Indices, Sample
 from fourfold.inputs.unstable import places
 
@@ -81,13 +81,19 @@ def steps_in_parts(sample: Sample) -> Iterator[Steps]:
 
 
 def _steps(walk: Walk, borders: Indices) -> Steps:
-    columns, groups = walk.down(borders), len(borders) - 1
-    totals = {"positives": columns["tp"], "negatives": columns["fp"]}
-    if groups == 1 and len(columns["tp"]) > BLOCK:
-        return Steps(pl.DataFrame(columns).with_columns(**{name: each[-1] for name, each in totals.items()}), 1)
-    ends = np.unique(columns["group"].searchsorted(np.arange(groups + 1, dtype=np.uint32)))
-    spread = {name: running[ends[1:] - 1].repeat(np.diff(ends)) for name, running in totals.items()}
-    return Steps(pl.DataFrame(columns | spread), groups)
+    if len(borders) == 2 and borders[1] - borders[0] > BLOCK:
+        columns = walk.down(borders)
+        return Steps(pl.DataFrame(columns).with_columns(positives=columns["tp"][-1], negatives=columns["fp"][-1]), 1)
+
+    def with_totals(groups: slice) -> Columns:
+        columns = walk.down(borders[groups.start : groups.stop + 1])
+        ends = np.unique(columns["group"].searchsorted(np.arange(groups.stop - groups.start + 1, dtype=np.uint32)))
+        columns["group"] += groups.start
+        totals = {"positives": columns["tp"][ends[1:] - 1], "negatives": columns["fp"][ends[1:] - 1]}
+        return columns | {name: total.repeat(np.diff(ends)) for name, total in totals.items()}
+
+    table = pl.concat(map(pl.DataFrame, in_parallel(with_totals, runs_of_groups(borders))), rechunk=False)
+    return Steps(table.set_sorted("group") if len(borders) > 2 else table, len(borders) - 1)
 
 
 def previous(sample: Sample, running: pl.Expr) -> pl.Expr:

@@ -51,7 +51,7 @@ class Walk:
             return float(-self.rows.scores(slice(row, row + 1))[0])
 
         cuts = [int(borders[0])]
-        while (row := cuts[-1] + BLOCK) < borders[-1]:
+        while (row := cuts[-1] + BLOCK) + BLOCK < borders[-1]:
             end, own = int(borders[borders.searchsorted(row, "right")]), depth(row)
             is_tied = row + 1 < end and depth(row + 1) == own
             cuts.append(bisect_right(range(end), own, row, key=depth) if is_tied else row + 1)

@@ -27,6 +27,7 @@ from fourfold.inputs.spec import Spec
 from fourfold.inputs.stacking import choice_of
 from fourfold.inputs.unstable import ONE_EMPTY_ROW
 
+_KEPT_ROWS = 10_000_000
 NO_LABELS = say("No row has a label, and this needs some. Until they come, ask for `flag_rate` or `drift`.")
 
 
@@ -288,8 +289,9 @@ class Dataset:
         numbers, keys = self._derived.recall(("groups", owner, name, *by), grouping)
         shared = self._derived.recall(("order", model), Memo)
         is_regrouped = bool(shared or self.spec.slices) or list(by) != list(self.spec.by)
-        # What a slice derives is cheap to derive again, and there can be many.
-        memo = Memo() if crossed else self._derived.recall(("sample", model, *by), Memo)
+        # What slices derive is kept only while it is little, as there can be many.
+        is_kept = not crossed or rows.height * len(self.spec.slices) * len(self._tables) <= _KEPT_ROWS
+        memo = self._derived.recall(("sample", model, name, *by), Memo) if is_kept else Memo()
         rows, scoring = rows.with_columns(group=numbers), self.spec.scoring(model)
         if self.may_rescale and self.memo.recall("is light", lambda: has_light_rows(self.rows.table)):
             # Gaps add segments up, so those of one `by` group keep their proportions.

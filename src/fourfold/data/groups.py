@@ -1,7 +1,7 @@
 """Number the groups, name them, and put their keys back on the results."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
-from typing import cast
 
 import numpy as np
 import polars as pl
@@ -11,12 +11,14 @@ from fourfold.errors import InputError, refusal
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.unstable import ONE_EMPTY_ROW
 
+_CODES = (pl.Enum, pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64)
+
 
 def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr | pl.Series, pl.DataFrame]:
     """Number the combinations of `columns` in sorted order. Return each row's number and the combinations."""
     if not columns:
         return pl.lit(0, pl.UInt32), ONE_EMPTY_ROW
-    if len(columns) == 1 and (found := _consecutive(rows[columns[0]])):
+    if found := _from_codes(rows[list(columns)]):
         return found
     values = rows.lazy().select(columns)
     keys = collect(values.unique(), rows.height).sort(columns, nulls_last=True)
@@ -25,26 +27,31 @@ def number_groups(rows: pl.DataFrame, columns: Sequence[str]) -> tuple[pl.Expr |
     return collect(joined.select("number"), rows.height).to_series(), keys
 
 
-def _consecutive(values: pl.Series) -> tuple[pl.Series, pl.DataFrame] | None:
-    """Whole numbers that lie close together, as folds and the codes of an Enum do, need no join."""
-    codes = values.to_physical()
-    if not (values.dtype.is_integer() or values.dtype == pl.Enum) or values.has_nulls() or values.is_empty():
+def _from_codes(table: pl.DataFrame) -> tuple[pl.Series, pl.DataFrame] | None:
+    """Whole numbers that lie close together, as folds, bins and the codes of an Enum do, need no join."""
+    if table.is_empty() or any(each.has_nulls() or not isinstance(each.dtype, _CODES) for each in table):
         return None
-    low, high = cast(tuple[int, int], (codes.min(), codes.max()))
-    if low < 0 or high >= 2**32 or high - low >= len(values):
+    codes = [each.to_physical().to_numpy() for each in table]
+    lows, highs = ([int(end(each)) for each in codes] for end in (np.min, np.max))
+    shape = [high - low + 1 for low, high in zip(lows, highs, strict=True)]
+    if min(lows) < 0 or max(highs) >= 2**32 or math.prod(shape) > table.height:
         return None
-    numbers, is_present = codes.to_numpy().astype(np.uint32), np.zeros(high - low + 1, bool)
-    numbers -= np.uint32(low)
+    numbers = codes[0].astype(np.uint32)
+    numbers -= np.uint32(lows[0])
+    for each, low, size in list(zip(codes, lows, shape, strict=True))[1:]:
+        numbers = numbers * np.uint32(size) + (each.astype(np.uint32) - np.uint32(low))
+    is_present = np.zeros(math.prod(shape), bool)
     # Most often, a few rows show them all.
-    for seen in (numbers[:: max(len(numbers) // (20 * len(is_present)), 1)], numbers):
-        is_present[seen] = True
-        if is_present.all():
-            break
-    else:
+    is_present[numbers[:: max(table.height // (20 * len(is_present)), 1)]] = True
+    if not is_present.all():
+        is_present[numbers] = True
         numbers = (is_present.cumsum() - 1).astype(np.uint32)[numbers]
-    keys = pl.Series(values.name, np.flatnonzero(is_present) + low, codes.dtype)
-    known = values.dtype.categories.gather(keys) if isinstance(values.dtype, pl.Enum) else keys
-    return pl.Series("number", numbers), known.cast(values.dtype).to_frame(values.name)
+    places = np.unravel_index(np.flatnonzero(is_present), shape)
+    keys = [
+        (dtype.categories.gather(place + low) if isinstance(dtype, pl.Enum) else pl.Series(place + low)).cast(dtype)
+        for dtype, place, low in zip(table.dtypes, places, lows, strict=True)
+    ]
+    return pl.Series("number", numbers), pl.DataFrame(dict(zip(table.columns, keys, strict=True)))
 
 
 def families(sample: Sample, over: Sequence[str] = ("segment",)) -> Indices:

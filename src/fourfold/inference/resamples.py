@@ -5,7 +5,6 @@ order of the rows. A batch of resamples is then a sample with more groups, compu
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache, lru_cache
 from itertools import pairwise
 
@@ -14,11 +13,12 @@ import polars as pl
 import scipy
 from numpy.typing import NDArray
 
+from fourfold.counts.blocks import BLOCK, blocks, in_parallel
 from fourfold.counts.moments import Moments
 from fourfold.counts.steps import Steps
 from fourfold.data.sample import GROUP, Floats, Sample, floats
 from fourfold.inference.estimate import MetricEstimate
-from fourfold.metrics.families import ranking_value
+from fourfold.metrics.families import ranking_values
 
 _TABLED_RATES, _QUANTILES = 64, 8192
 
@@ -114,27 +114,27 @@ class _AsSteps:
 
     def values(self, estimates: Sequence[MetricEstimate], draws: Floats) -> list[Floats]:
         size, groups = draws.shape[1], self._sample.groups
-        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            positives, negatives = pool.map(lambda weights: self._summed(weights @ draws), self._weights_by_class)
+        positives, negatives = in_parallel(lambda weights: self._summed(weights @ draws), self._weights_by_class)
         if self._sample.has_fixed_classes:
             masses = _class_masses(self._sample)[self._group]
             positives, negatives = (
-                (sums[0] * (factor := masses[:, [label]] / sums[2]), sums[1] * factor, sums[2] * factor)
+                (sums[0] * (factor := masses[:, label] / sums[2]), sums[1] * factor, sums[2] * factor)
                 for label, sums in ((1, positives), (0, negatives))
             )
-        group = self._group[:, None] + np.arange(size, dtype=np.uint32) * np.uint32(groups)
+        group = self._group + np.arange(size, dtype=np.uint32)[:, None] * np.uint32(groups)
         steps = pl.DataFrame(
             [values.ravel() for values in (group, *positives, *negatives)],
             ["group", "pos", "tp", "positives", "neg", "fp", "negatives"],
         )
-        return [ranking_value(each.metric, Steps(steps, size * groups)) for each in estimates]
+        return ranking_values([each.metric for each in estimates], Steps(steps.set_sorted("group"), size * groups))
 
-    def _summed(self, amounts: Floats) -> tuple[Floats, Floats, Floats]:
-        """The amounts, their running sums within each group, and each group's total."""
+    def _summed(self, by_step: Floats) -> tuple[Floats, Floats, Floats]:
+        """With a row for each resample: the amounts, their running sums within each group, and each group's total."""
+        amounts = np.ascontiguousarray(by_step.T)
         running = np.empty_like(amounts)
         for start, end in pairwise(self._borders.tolist()):
-            amounts[start:end].cumsum(axis=0, out=running[start:end])
-        return amounts, running, running[self._borders[1:] - 1].repeat(np.diff(self._borders), axis=0)
+            amounts[:, start:end].cumsum(axis=1, out=running[:, start:end])
+        return amounts, running, running[:, self._borders[1:] - 1].repeat(np.diff(self._borders), axis=1)
 
 
 def _class_masses(sample: Sample) -> Floats:
@@ -147,7 +147,12 @@ def _poisson(generator: np.random.Generator, rates: Floats, size: int) -> Floats
     is_tabled = (rates <= _TABLED_RATES) & (rates == np.floor(rates))
     start = (np.where(is_tabled, rates, 0) * _QUANTILES).astype(np.intp)
     quantiles = generator.integers(0, _QUANTILES, (len(rates), size), dtype=np.uint16)
-    draws = _quantile_table().take(start[:, None] + quantiles).astype(np.float64)
+    draws, table = np.empty(quantiles.shape), _quantile_table()
+
+    def look_up(block: slice) -> None:
+        draws[block] = table.take(start[block, None] + quantiles[block])
+
+    list(in_parallel(look_up, blocks(len(rates), max(BLOCK // size, 1))))
     draws[~is_tabled] = generator.poisson(rates[~is_tabled, None], ((~is_tabled).sum(), size))
     return draws
 

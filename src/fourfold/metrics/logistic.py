@@ -1,15 +1,17 @@
 """Logistic recalibration, fitted for all groups at once."""
 
 import math
+from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from fourfold.data.sample import LABEL, SCORE, Floats, Sample, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats
 from fourfold.metrics.loss import EPS
 
-_MOST_STEPS = 100
+_MOST_STEPS, _MANY_ROWS, _STRIDE = 100, 200_000, 23
 _CLIPPED_LOGIT = math.log((1 - EPS) / EPS)
 # Where the classes' logits overlap by less, rounding would decide the slope and its error.
 _LEAST_OVERLAP = 1e-8
@@ -47,43 +49,67 @@ def _fitted(sample: Sample, with_slope: bool) -> Fit:
     used = np.isfinite(x) & solvable[group]
     mass, x = np.where(used, floats(rows["mass"]), 0.0), np.where(used, x, 0.0)
 
-    def total(values: Floats) -> Floats:
-        if sample.groups == 1:
-            return np.array([(mass * values).sum()])
-        return np.asarray(np.bincount(group, mass * values, sample.groups), dtype=np.float64)
-
     with np.errstate(all="ignore"):
-        rate = total(y) / total(np.ones_like(y))
-        # From the constant model, Newton's method is stable however wrong the scores are.
-        intercept, slope = np.log(rate / (1 - rate)), np.zeros(sample.groups)
-        if not with_slope:
-            intercept, slope = intercept - total(x) / total(np.ones_like(y)), slope + 1
-        reach = np.ones(sample.groups)
-        for _ in range(_MOST_STEPS):
-            fitted = 1 / (1 + np.exp(-(intercept[group] + slope[group] * x)))
-            residual, variance = y - fitted, fitted * (1 - fitted)
-            information = total(variance)
-            centre = total(variance * x) / information
-            spread = total(variance * (x - centre[group]) ** 2)
-            slope_step = total(residual * (x - centre[group])) / spread if with_slope else np.zeros(sample.groups)
-            step = total(residual) / information
-            converged = np.abs(step) + np.abs(slope_step) / np.maximum(1, np.abs(slope)) < 1e-10
-            if not (solvable & ~converged & ~np.isnan(step + slope_step)).any():
-                break
-            # A flat likelihood asks for a huge step. Allow longer ones only while they keep their direction.
-            reach = np.where(step * reach > 0, reach * np.where(np.abs(step) > np.abs(reach), 1.5, 1), -reach / 2)
-            reach = np.copysign(np.maximum(np.abs(reach), 1), reach)
-            intercept = intercept + np.clip(step, -np.abs(reach), np.abs(reach)) - centre * slope_step
-            slope = slope + slope_step
-        influence = residual * ((x - centre[group]) / spread[group] if with_slope else 1 / information[group])
-    found = solvable & converged
+        fit = partial(_newton, group, solvable=solvable, with_slope=with_slope)
+        found = np.zeros(1, bool)
+        if sample.groups == 1 and len(x) > _MANY_ROWS:
+            # A fit to some of the rows saves most of the steps over all, unless it leads astray.
+            *rough, is_usable, _ = fit(y[::_STRIDE], x[::_STRIDE], mass[::_STRIDE])
+            if is_usable.all():
+                intercept, slope, found, influence = fit(y, x, mass, start=rough)
+        if not found.all():
+            intercept, slope, found, influence = fit(y, x, mass)
     if with_slope:
         has_settled = sample.reduce(rows, {"any": settled.any()})["any"].fill_null(False).to_numpy()
         found &= (slope > 0) | ~has_settled
     return Fit(np.where(found, slope if with_slope else intercept, np.nan), np.where(used, influence, 0.0))
 
 
-def _has_solution(sample: Sample, rows: pl.DataFrame, with_slope: bool) -> np.typing.NDArray[np.bool_]:
+def _newton(
+    group: Indices,
+    y: Floats,
+    x: Floats,
+    mass: Floats,
+    solvable: Mask,
+    with_slope: bool,
+    start: Sequence[Floats] | None = None,
+) -> tuple[Floats, Floats, Mask, Floats]:
+    """The intercept, the slope, whether they were found, and each row's influence."""
+    groups = len(solvable)
+
+    def total(values: Floats) -> Floats:
+        if groups == 1:
+            return np.array([np.einsum("r,r", mass, values)])
+        return np.asarray(np.bincount(group, mass * values, groups), dtype=np.float64)
+
+    rate, reach = total(y) / total(np.ones_like(y)), np.ones(groups)
+    # From the constant model, Newton's method is stable however wrong the scores are.
+    intercept, slope = np.log(rate / (1 - rate)), np.zeros(groups)
+    if not with_slope:
+        intercept, slope = intercept - total(x) / total(np.ones_like(y)), slope + 1
+    intercept, slope = start or (intercept, slope)
+    for _ in range(_MOST_STEPS):
+        fitted = 1 / (1 + np.exp(-intercept[group] - slope[group] * x))
+        residual, variance = y - fitted, fitted * (1 - fitted)
+        information = total(variance)
+        centre = total(variance * x) / information
+        centred = x - centre[group]
+        spread = total(variance * centred * centred)
+        slope_step = total(residual * centred) / spread if with_slope else np.zeros(groups)
+        step = total(residual) / information
+        converged = np.abs(step) + np.abs(slope_step) / np.maximum(1, np.abs(slope)) < 1e-10
+        if not (solvable & ~converged & ~np.isnan(step + slope_step)).any():
+            break
+        # A flat likelihood asks for a huge step. Allow longer ones only while they keep their direction.
+        reach = np.where(step * reach > 0, reach * np.where(np.abs(step) > np.abs(reach), 1.5, 1), -reach / 2)
+        reach = np.copysign(np.maximum(np.abs(reach), 1), reach)
+        intercept = intercept + np.clip(step, -np.abs(reach), np.abs(reach)) - centre * slope_step
+        slope = slope + slope_step
+    influence = residual * (centred / spread[group] if with_slope else 1 / information[group])
+    return intercept, slope, solvable & converged, influence
+
+
+def _has_solution(sample: Sample, rows: pl.DataFrame, with_slope: bool) -> Mask:
     """The likelihood has a maximum when both classes occur and they overlap."""
     x = pl.col("x")
     solvable = LABEL.any() & ~LABEL.all()

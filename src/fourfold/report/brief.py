@@ -1,7 +1,10 @@
 """What every section starts from: the rows, what was asked for, and the tables that several sections show."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from operator import call
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -26,6 +29,7 @@ from fourfold.tables.requests import chosen_metrics, usable
 # Chance can make a sound model look off in calibration, in a segment, in a gap, or over time.
 _QUESTIONS = 4
 MANY_DROPPED = 0.1
+_ROWS_WORTH_THREADS = 100_000
 _OF_CLASSES = ("accuracy", "f1", "precision", "recall", "roc_auc", "average_precision", "log_loss", "brier")
 _UNTRUSTED = untrusted("").partition(":")[0]
 
@@ -125,6 +129,13 @@ class Brief:
         """Whether so many rows lack a label that rates among the others may only show which got one."""
         is_partial = self.data.spec.has_labels and (self.estimates["labelled"] < 0.9 * self.estimates["rows"]).any()
         return is_partial or (self.data.spec.has_labels and self.share_dropped >= MANY_DROPPED)
+
+    def overlapped(self, *jobs: Callable[[], Any]) -> list[Any]:
+        """With many rows, much of a table's work runs on one core outside Python's lock. With few, little does."""
+        if self.data.rows.table.height < _ROWS_WORTH_THREADS:
+            return [job() for job in jobs]
+        with ThreadPoolExecutor(len(jobs)) as pool:
+            return list(pool.map(call, jobs))
 
     def can(self, metric: str) -> bool:
         """Whether some model's scores are of a kind that this built-in metric takes."""

@@ -68,7 +68,7 @@ def packed(values: pl.Series, is_exact: bool) -> object:
     if is_exact and values.name in _GIVEN:
         return finite.to_list()
     # Sums end in other bits when threads add them in another order, and the same rows must give the same page.
-    return [None if value is None else float(f"{value:.{6 if is_exact else 4}g}") for value in finite]
+    return finite.round_sig_figs(6 if is_exact else 4).to_list()
 
 
 def compressed(records: object) -> str:

@@ -8,6 +8,7 @@ from functools import cache
 from importlib import metadata, resources
 
 import jinja2
+from altair.utils.schemapi import debug_mode
 
 from fourfold.charts import frames, palette
 from fourfold.charts.labels import label_of, meaning_of
@@ -46,9 +47,11 @@ def findings(brief: Brief, sections: Sequence[Section]) -> tuple[list[Answer], l
 def _filled(title: str, brief: Brief, sections: Sequence[Section]) -> str:
     environment, gallery = _environment(), Gallery(brief.models)
     shown, folded = findings(brief, sections)
-    body = environment.get_template("templates/body.html").render(
-        title=title, brief=brief, sections=sections, findings=shown, folded=folded, gallery=gallery
-    )
+    # Else Altair checks each part of each chart against its schema, which the tests do once for all.
+    with debug_mode(False):
+        body = environment.get_template("templates/body.html").render(
+            title=title, brief=brief, sections=sections, findings=shown, folded=folded, gallery=gallery
+        )
     # Without a `<`, no text inside can end the element.
     data = json.dumps(gallery.data, separators=(",", ":"), ensure_ascii=False, allow_nan=False).replace("<", "\\u003c")
     hues = "".join(f".hue-{index} {{ --hue: {hue}; }}\n" for index, hue in enumerate(palette.HUES))

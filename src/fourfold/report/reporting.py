@@ -1,8 +1,8 @@
 """Check what was asked for, and build the sections that apply."""
 
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from fourfold.charts.palette import DRAWN_MODELS
@@ -136,6 +136,4 @@ def sections_of(brief: Brief, focus: str | None = None) -> list[Section]:
             placed(sample)
     briefs = {kind: brief if kind.takes_all_classes else binary for kind in SECTIONS}
     kinds = sorted(SECTIONS[:-1], key=lambda kind: briefs[kind] is not brief) + SECTIONS[-1:]
-    # Much of a section's work runs on one core, outside Python's lock, so they overlap well.
-    with ThreadPoolExecutor(len(SECTIONS)) as pool:
-        return list(pool.map(lambda kind: kind(briefs[kind]), [kind for kind in kinds if kind.applies(briefs[kind])]))
+    return brief.overlapped(*(partial(kind, briefs[kind]) for kind in kinds if kind.applies(briefs[kind])))

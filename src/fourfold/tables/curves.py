@@ -72,8 +72,9 @@ def swept(
     metrics: Sequence[Metric[...]],
     thresholds: list[float] | None = None,
     carry: Mapping[str, pl.Expr] | None = None,
+    thin: bool = False,
 ) -> pl.LazyFrame:
-    """The counts at each threshold, and a column for each metric that is not one of them."""
+    """The counts at each threshold, and a column for each metric that is not one of them. See `running_counts`."""
     carried, values = dict(carry or {}) | _prices(Moments(sample, 1), metrics), dict[str, pl.Expr]()
     cells = {cell: pl.col(cell) for cell in CELLS}
     for index, metric in enumerate(metrics):
@@ -87,7 +88,7 @@ def swept(
             values[metric.name] = count_value(metric, worth, sample.scoring.probability(THRESHOLD))
         elif metric.name not in CELLS:
             values[metric.name] = count_value(metric, cells, sample.scoring.probability(THRESHOLD))
-    return sweep(sample, running_counts(sample, carried), thresholds).lazy().with_columns(**values)
+    return sweep(sample, running_counts(sample, carried, thin), thresholds).lazy().with_columns(**values)
 
 
 def _prices(moments: Moments, metrics: Sequence[Metric[...]]) -> dict[str, pl.Expr]:

@@ -34,11 +34,17 @@ def reduced(selected: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
     if digits is None:
         cells = screen.added(rows, ["score"], [], [])
     else:
-        mass = nw.col("mass" if spec.is_weighted else "count")
-        names = {name for scoring in spec.scorings for name in _terms(scoring)}
+        mass, is_plain = "mass" if spec.is_weighted else "count", not {"weight", "count"} & set(spec.inputs)
+        # Every sum costs a tenth more time, and that of a probability's hinge loss follows from the others.
+        is_linear = all(scoring.scale == "probability" for scoring in spec.scorings)
+        names = {name for scoring in spec.scorings for name in _terms(scoring)} - {hinge_loss.name * is_linear}
         keys = {"cell": per_model(spec, partial(_grid, digits=digits)), "flagged": _flagged(spec)}
-        terms = {name: per_model(spec, partial(_term, name)) * mass for name in sorted(names)}
+        terms = {name: per_model(spec, partial(_term, name)) for name in sorted(names)}
+        terms = terms if is_plain else {name: term * nw.col(mass) for name, term in terms.items()}
         cells = screen.added(rows.with_columns(**keys, **terms), list(keys), list(terms), ["score"])
+        if is_linear:
+            margin = nw.col("probability") * (2 * nw.col("positive").cast(nw.Float64) - 1)
+            cells = cells.with_columns((nw.col(mass) - margin).clip(0.0).alias(hinge_loss.name))
     engine = {"engine": "streaming"} if cells.implementation.is_polars() else {}
     return screen.judged(cells.collect("polars", **engine).to_native())
 

@@ -96,7 +96,7 @@ class Explorer(Section):
         # Raw scores of different models need not share a range.
         span = ends if len(models) == 1 or spec.common_scale == "probability" else None
         marker = alt.Chart(alt.NamedData("marker"), name="marker")
-        line = marker.mark_rule(color="currentColor", strokeWidth=1.5, clip=True).encode(x="threshold:Q")
+        line = marker.mark_rule(color="currentColor", strokeWidth=1.5, clip=True).encode(x=alt.X("threshold:Q"))
         dot = marker.mark_point(size=90, color="currentColor", fill="white", strokeWidth=2, opacity=1)
         scores = counts.scores(varied(self.histogram, "model", models), gallery.canvas, spec.is_reversed, span)
         charts = {"scores": gallery.add(scores, line, exact=("bin_lower", "bin_upper"))}
@@ -106,7 +106,7 @@ class Explorer(Section):
         for kind, x, y in (("roc", "fpr:Q", "recall:Q"), ("pr", "recall:Q", "precision:Q")):
             if kind in self.brief.curves:
                 table = varied(self.brief.curves[kind], "model", models)
-                charts[kind] = gallery.curve(kind, table, dot.encode(x=x, y=y))
+                charts[kind] = gallery.curve(kind, table, dot.encode(alt.X(x), alt.Y(y)))
         return charts
 
 

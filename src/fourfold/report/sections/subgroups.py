@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +14,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError
 from fourfold.inputs.models import MISSING_KEY
 from fourfold.metrics.catalog import BUILT_IN
-from fourfold.metrics.declaration import definition_of
+from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.report.brief import Brief, listening, trusted
 from fourfold.report.findings import Answer, Verdict
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, compressed, varied
@@ -41,8 +40,8 @@ _MOST_SLICES, _MOST_SEGMENTS, _FEW_SEGMENTS = 24, 24, 4
 _MOST_SERIES = 240
 # Cells of the segments beyond those, which the script lists on demand.
 _MOST_CELLS = 120_000
-# A ranking metric or a clustered one is computed afresh on the rest of the rows for each segment.
-_MOST_STACKED_ROWS = 4_000_000
+# Some metrics must be measured again on the rest of the rows for each segment, which takes seconds for so many.
+_MOST_STACKED_ROWS = 20_000_000
 # The fineness of a curve times the number of curves.
 _CURVE_COLUMNS = 1600
 
@@ -62,11 +61,16 @@ class Subgroups(Section):
         data = brief.overall.view(slices=self.slices, overall=False)
         self.most = max(2, min(_MOST_SEGMENTS, _MOST_SERIES // (len(self.slices) * len(brief.models))))
         heard, self.remarks = listening(data)
-        with ThreadPoolExecutor(1) as aside:
-            search = aside.submit(_weak_slices, heard) if brief.has_both_classes else None
-            aside.shutdown(wait=False)
-            self.estimates = frames.estimates(data, brief.metrics)
-            self.gaps = self._gaps(data)
+        search, _ = brief.overlapped(
+            lambda: _weak_slices(heard) if brief.has_both_classes else (None, None), lambda: self._measure(data)
+        )
+        self.weak: pl.DataFrame | None = search[0]
+        self.why_no_search: str | None = search[1]
+
+    def _measure(self, data: Dataset) -> None:
+        brief = self.brief
+        self.estimates = frames.estimates(data, brief.metrics)
+        self.gaps = self._gaps(data)
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
         self.ranked = {name: self._by_priority(name) for name in self.slices}
         self.fairness = frames.held(fairness_table, data, frames.FEWEST_ROWS) if brief.can("flag_rate") else None
@@ -81,7 +85,6 @@ class Subgroups(Section):
         self.curves = outlines.curves(listening(data)[0], kinds, max(20, min(120, _CURVE_COLUMNS // series)))
         if brief.can("brier"):
             self.curves["calibration"] = frames.held(calibration_table, data, 10, brief.strategy)
-        self.weak, self.why_no_search = search.result() if search else (None, None)
 
     def _gaps(self, data: Dataset) -> pl.DataFrame | None:
         """Every gap that can be tested, with `is_small` and the `harm` that its interval vouches for."""
@@ -92,18 +95,19 @@ class Subgroups(Section):
         if brief.has_own_metrics:
             metrics = list({metric.name: metric for metric in (*metrics, *brief.metrics)}.values())
         rows = sum(table.height for table in data.tables.values())
-        can_stack = rows * self.estimates.select("slice", "segment").n_unique() <= _MOST_STACKED_ROWS
-        is_clustered = "cluster" in data.spec.inputs
-        if data.spec.digits:
-            # Pooling could pass for a gap in ranking.
-            metrics = [metric for metric in metrics if definition_of(metric).family != "ranking"]
-        # Other metrics would be bootstrapped, which takes too long to do unasked.
-        affordable = [
-            metric
-            for metric in metrics
-            if definition_of(metric).has_influence
-            and (can_stack or (not is_clustered and definition_of(metric).family in ("threshold", "loss")))
-        ]
+        unnamed = self.estimates.filter(~pl.col("slice").is_in(list(brief.against)))
+        can_stack = rows * unnamed.select("slice", "segment").n_unique() <= _MOST_STACKED_ROWS
+
+        def is_affordable(metric: Metric[...]) -> bool:
+            definition = definition_of(metric)
+            is_subtracted = definition.counts_pairs and "cluster" not in data.spec.inputs
+            # Pooling could pass for a gap in ranking. And a bootstrap takes too long to do unasked.
+            if (data.spec.digits and definition.family == "ranking") or not definition.has_influence:
+                return False
+            return can_stack or is_subtracted or definition.family in ("threshold", "loss")
+
+        affordable = list(filter(is_affordable, metrics))
+        self.untested = [brief.in_sentence(metric.name) for metric in metrics if metric not in affordable]
         if not affordable:
             return None
         sizes = self.estimates.select(*keys, "is_small").unique(keys)
