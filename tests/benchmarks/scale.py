@@ -62,15 +62,23 @@ def _tally(path, copies):
     return job
 
 
+def _bare(path, copies, keys):
+    return lambda: pl.scan_parquet([path] * copies).group_by(keys).len().collect().height
+
+
 def tally():
     """One file of 10M rows is listed 100 times, which leaves the true AUC that of the file."""
     table = predictions(groups=20)
     with TemporaryDirectory() as folder:
         table.write_parquet(path := Path(folder, "rows.parquet"))
         timing = timed(_tally, path, 100, runs=1)
+        keys = {"the same keys": ["g", "y", pl.col("s").round_sig_figs(3)], "the group alone": ["g"]}
+        bare = {name: timed(_bare, path, 100, each, runs=1).first_seconds for name, each in keys.items()}
     rows, cells, bound, estimates = timing.answer
     error = np.abs(table.group_by("g").agg(ff.roc_auc("y", "s")).sort("g")["roc_auc"].to_numpy() - estimates).max()
     print(f"Tally of {rows:,} rows: {timing.first_seconds:.0f} s, {timing.peak_mb:,.0f} MB peak, {cells:,} cells")
+    for name, seconds in bare.items():
+        print(f"Counting rows by {name}: {seconds:.0f} s; the tally, {timing.first_seconds / seconds:.1f} times that")
     print(f"Largest AUC bound {bound}, largest true error {error:.1e}")
 
 

@@ -144,7 +144,7 @@ def test_the_schema_judges_once_and_on_all_rows_the_columns_that_a_glance_leaves
         return original(schema, rows)
 
     monkeypatch.setattr(pa.DataFrameSchema, "validate", watched)
-    rows = pl.concat([GOOD] * 4).with_columns(w=pl.when(pl.col("n") > 1).then("w"))
+    rows = pl.concat([GOOD] * 4).with_columns(w=pl.when(pl.col("n") > 1).then("w").otherwise(math.nan))
     ev = ff.evaluate(rows, label="y", score="p", weight="w", missing="drop")
     ev.metrics(), ev.confusion()
     assert judged == [(["weight"], 12)]
@@ -152,15 +152,16 @@ def test_the_schema_judges_once_and_on_all_rows_the_columns_that_a_glance_leaves
 
 @pytest.mark.parametrize(
     ("argument", "positive", "scale"),
-    [("label", each, "raw") for each in (None, 2)]
+    [("label", each, "raw") for each in (None, 2, "b")]
     + [(each, None, scale) for each in ("score", "threshold") for scale in ("raw", "probability")]
     + [(each, None, "raw") for each in ("weight", "frequency", "cluster")],
 )
-def test_a_glance_clears_nothing_that_the_schema_refuses(argument, positive, scale):
+@pytest.mark.parametrize("drop", [False, True])
+def test_a_glance_clears_nothing_that_the_schema_refuses(argument, positive, scale, drop):
     whole = [None, -2, -1, 0, 1, 2, 2**60]
     kinds = {pl.Int64(): whole, pl.Float64(): [*whole, 0.5, 1 + 1e-7, 1e200, math.nan, math.inf, -math.inf]}
-    for dtype, values in kinds.items():
-        role = role_of(argument, "x", dtype, False, positive, scale)
+    for dtype, values in ({pl.String(): [None, *"abc"]} if positive == "b" else kinds).items():
+        role = role_of(argument, "x", dtype, drop, positive, scale)
         every = [pl.Series("x", each, dtype) for each in combinations_with_replacement(values, 3)]
         cleared = [each for each in every if role.is_plainly_sound(each)]
         assert 0 < len(cleared) < len(every)

@@ -126,6 +126,9 @@ def test_the_fraud_example_tells_when_and_why(tmp_path):
     report = ff.Report("", (tmp_path / "report.html").read_text("utf-8"))
     assert claims(report)[0].startswith("The model got worse in week 2026-W16")
     assert "arose where channel is app" in text(report, "summary")
+    # The weeks without labels come out lower still, but by a curve that cannot be trusted.
+    assert "breaks the rule roc_auc >= 0.85 for week: 2026-W17, channel: app" in claims(report)[1]
+    assert "It is estimated at 0.6" in text(report, "summary")
 
 
 def broken(*where):

@@ -90,7 +90,6 @@ def inert(text: str) -> str:
 
 
 def with_inert_text(table: pl.DataFrame) -> pl.DataFrame:
-    texts = [column for column in table if column.dtype == pl.String]
-    return table.with_columns(
-        column.replace({text: inert(text) for text in column.drop_nulls().unique()}) for column in texts
-    )
+    texts = (column for column in table if column.dtype == pl.String)
+    safe = ((each, {old: new for old in set(each) - {None} if (new := inert(old)) != old}) for each in texts)
+    return table.with_columns(each.replace(changes) for each, changes in safe if changes)

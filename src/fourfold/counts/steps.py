@@ -15,7 +15,7 @@ from fourfold.data.sample import GROUP, SCORE, Grouped, Indices, Sample
 from fourfold.inputs.unstable import places
 
 THRESHOLD, TP, FP = pl.col("threshold"), pl.col("tp"), pl.col("fp")
-_ROWS_WORTH_A_SLICE, ROWS_IN_A_PART = 10_000, 1_500_000
+_ROWS_WORTH_A_SLICE, ROWS_IN_A_PART = 10_000, 1_000_000
 EVERY_SCORE = Reduction(cuts=None)
 
 

@@ -16,11 +16,11 @@ _FEWEST_ROWS = 5
 _HEAVY_SHARE, _SLACK = 0.2, 1e-9
 # A variance needs two clusters. Unequal ones count for a little less than their number.
 _FEWEST_CLUSTERS = 1.5
-HEAVY = "heavy weights"
+HEAVY, UNTRUSTED = "heavy weights", "The interval cannot be trusted"
 
 
 def untrusted(why: str) -> str:
-    return f"The interval cannot be trusted: {why}."
+    return f"{UNTRUSTED}: {why}."
 
 
 def any_of(doubts: Sequence[Doubt]) -> Mask:

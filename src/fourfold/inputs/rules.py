@@ -104,8 +104,8 @@ class Role:
         return cast(pl.Expr, rule.offends(number) & number.is_not_nan())
 
     def is_plainly_sound(self, values: pl.Series) -> bool:
-        """Whether the least, the greatest and the sum show that all values are there and keep the rules."""
-        if values.has_nulls() or values.is_empty():
+        """Whether the least, the greatest and the sum show that the values keep every rule."""
+        if not values.count() or (values.has_nulls() and not self.may_be_missing):
             return False
         if self.dtype == pl.Boolean or (self.is_identity and not self.dtype.is_float()):
             return True
@@ -173,7 +173,8 @@ class LabelRole(Role):
         if self.dtype == pl.Boolean:
             return super().is_plainly_sound(values)
         if self.dtype == pl.String:
-            return not values.has_nulls() and len({*values.unique()} - {self.positive}) < 2
+            distinct = {*values.unique().head(4)}
+            return (self.may_be_missing or None not in distinct) and len(distinct - {self.positive, None}) < 2
         if not super().is_plainly_sound(values):
             return False
         low, high = cast(tuple[float, float], (values.min(), values.max()))

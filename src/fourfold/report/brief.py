@@ -16,7 +16,7 @@ from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
 from fourfold.errors import InputError, Message, Wording
-from fourfold.inference.doubts import untrusted
+from fourfold.inference.doubts import UNTRUSTED
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.stacking import AVERAGES, MACRO, WHOLE
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, Metrics
@@ -31,12 +31,11 @@ _QUESTIONS = 4
 MANY_DROPPED = 0.1
 _ROWS_WORTH_THREADS = 100_000
 _OF_CLASSES = ("accuracy", "f1", "precision", "recall", "roc_auc", "average_precision", "log_loss", "brier")
-_UNTRUSTED = untrusted("").partition(":")[0]
 
 
 def trusted(table: pl.DataFrame) -> pl.DataFrame:
     """The rows whose interval can support a finding."""
-    is_doubted = pl.col("note").str.contains(_UNTRUSTED, literal=True).fill_null(False)
+    is_doubted = pl.col("note").str.contains(UNTRUSTED, literal=True).fill_null(False)
     return table.drop_nulls(["lower", "upper"]).filter(~is_doubted)
 
 
@@ -225,7 +224,7 @@ class Brief:
 
     def judged(self, row: Row, p: float | None) -> str:
         """Whether a difference is for the better, given its adjusted p-value."""
-        if p is None or p >= self.alpha or not row["difference"] or _UNTRUSTED in (row["note"] or ""):
+        if p is None or p >= self.alpha or not row["difference"] or UNTRUSTED in (row["note"] or ""):
             return ""
         if (sign := self.sign(row["metric"])) and not row.get("follows_base_rate"):
             return "better" if row["difference"] * sign > 0 else "worse"

@@ -11,6 +11,7 @@ import polars as pl
 
 from fourfold.charts import curves, reliability
 from fourfold.charts.canvas import Canvas
+from fourfold.data.sample import floats, nullable
 
 _CURVES = {
     "roc": curves.roc,
@@ -60,11 +61,12 @@ def varied(table: pl.DataFrame, column: str, choices: Sequence[str]) -> pl.DataF
 def packed(values: pl.Series, is_exact: bool) -> object:
     """A column as the script reads it."""
     if values.dtype == pl.String:
-        levels = values.unique(maintain_order=True).to_list()
-        return {"levels": levels, "codes": values.replace_strict(levels, range(len(levels))).to_list()}
+        levels: dict[str | None, int] = {}
+        codes = [levels.setdefault(text, len(levels)) for text in values.to_list()]
+        return {"levels": list(levels), "codes": codes}
     if not values.dtype.is_float():
         return values.to_list()
-    finite = values.set(~values.is_finite().fill_null(True), None)
+    finite = nullable(floats(values))
     if is_exact and values.name in _GIVEN:
         return finite.to_list()
     # Sums end in other bits when threads add them in another order, and the same rows must give the same page.

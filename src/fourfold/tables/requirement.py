@@ -4,6 +4,7 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import OVERALL
+from fourfold.inference.doubts import UNTRUSTED
 from fourfold.metrics.catalog import parse_rules
 from fourfold.tables.checks import check_table
 
@@ -27,7 +28,7 @@ def require_rules(
 
 
 def worst_first(checks: pl.DataFrame, rules: object) -> pl.DataFrame:
-    """Failures first, and among them those that the whole interval shares. Then by how far the bound is missed."""
+    """Failures first, and among them those that a trusted interval shares. Then by how far the bound is missed."""
     parsed = {str(rule): rule for rule in parse_rules(rules)}
     bound = pl.col("rule").replace_strict({text: rule.bound for text, rule in parsed.items()})
     side = pl.col("rule").replace_strict({text: 1 if rule.is_floor else -1 for text, rule in parsed.items()})
@@ -36,6 +37,7 @@ def worst_first(checks: pl.DataFrame, rules: object) -> pl.DataFrame:
         return (side * (bound - pl.col(column)) / pl.max_horizontal(bound.abs(), pl.col(column).abs())).fill_nan(0)
 
     is_sure = pl.min_horizontal(short("lower"), short("upper"), short("estimate")) > 0
+    is_sure &= ~pl.col("note").str.contains(UNTRUSTED, literal=True).fill_null(False)
     verdict = pl.col("verdict").cast(pl.Enum(["fail", "undecided", "pass", "skipped"]))
     return checks.sort(verdict, ~is_sure, -short("estimate"), nulls_last=True, maintain_order=True)
 

@@ -46,6 +46,9 @@ class Influence:
         # A row that stands for n has √n times their influence, but only n times the cube of it.
         factor = np.ones(len(self.scores)) if completion.whole.has("cluster") else completion.units[1] / completion.mass
         cubes = self._by_unit(completion).power(3) @ factor
-        for score, loading in zip(self.scores.T, self.loadings.T, strict=True):
-            cubes += loading * quadratic(self.loadings, (self.scores.T * score * factor) @ self.scores)
+        # Only units with a label have scores, and only groups that borrow have loadings.
+        used = self.scores.any(axis=1) & self.loadings.any()
+        scores, factor = self.scores[used], factor[used]
+        for score, loading in zip(scores.T, self.loadings.T, strict=True):
+            cubes += loading * quadratic(self.loadings, (scores.T * (score * factor)) @ scores)
         return np.asarray(cubes / self.variance(completion))

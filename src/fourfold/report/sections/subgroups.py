@@ -192,7 +192,8 @@ class Subgroups(Section):
         if row["metric"] != "observed_expected":
             what = f"its {self.brief.in_sentence(row['metric'])} is {here}"
         more = f" It is wrong in {counted(len(rows) - 1, 'other segment')} too." * (len(rows) > 1)
-        evidence = f"On these {counted(row['rows'], 'row')} {what}, against {elsewhere} elsewhere.{more}"
+        rows_seen = counted(row["rows"], "labelled row" if self.brief.data.spec.estimates_labels else "row")
+        evidence = f"On these {rows_seen} {what}, against {elsewhere} elsewhere.{more}"
         claim = f"{self.brief.subject(model)} {'does ' * is_decision}{row['finding']} where {self.brief.place(row)}."
         return Answer(model, "off", claim, evidence, _lost(row), anchor="weak-slices")
 

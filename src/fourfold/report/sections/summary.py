@@ -97,7 +97,8 @@ class Summary(Section):
             more = f" That is the worst of {counted(failed.height, 'failed check')}." * (failed.height > 1)
             base = visible(self.brief.reference or self.brief.models[0])
             what = f"Its difference from {base}" if row["measure"].startswith("change(") else "It"
-            evidence = f"{what} is {self.value(row)}.{more}"
+            is_estimated = (row["note"] or "").startswith("Estimated")
+            evidence = f"{what} is {'estimated at ' * is_estimated}{self.value(row)}.{more}"
             yield Answer(model, "off", claim, evidence, 1 / (row["rank"] + 1), "rule", "rules")
 
     def digest(self) -> Iterator[Digest]:
