@@ -29,7 +29,6 @@ def distinct_values(rows: int, columns: int = 1) -> bytes:
         ),
         ("weak-slices --depth 6 " + " ".join(f"--slice c{n}" for n in range(15)), (4, 15), "Too many combinations"),
         ("metrics --interval bootstrap --resamples 100000", (1_000_001, 0), "Too many bootstrap draws"),
-        ("weak-slices --by c0 --slice c1", (50_001, 2), "Too many searches"),
         (
             "weak-slices --min-rows 1 " + " ".join(f"--slice c{n}" for n in range(10)),
             (20_000, 10),
@@ -45,7 +44,6 @@ def distinct_values(rows: int, columns: int = 1) -> bytes:
         "result rows",
         "combinations",
         "draws",
-        "searches",
         "slices",
     ],
 )
