@@ -28,7 +28,3 @@ def labels():
             known, estimated = np.min(runs, axis=0)
             times = f"{estimated:.2f} s against {known:.2f} s, {estimated / known:.1f} times"
             print(f"Six on 10M rows × 52 weeks, half unlabelled {name}, interval={interval}: {times}")
-
-
-if __name__ == "__main__":
-    labels()

@@ -5,10 +5,12 @@ import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
+from sklearn.linear_model import LogisticRegression
 
 import fourfold as ff
 from fourfold.counts.order import placed, sorted_values
 from fourfold.counts.repeats import without_repeats
+from fourfold.data.groups import number_groups
 from fourfold.data.sample import Sample
 from tests.support import METRICS, binormal, close
 
@@ -116,3 +118,33 @@ def test_blocks_of_rows_and_parts_of_the_groups_change_no_number(table, weights,
         assert found.filter(g=key)["estimate"].to_list() == close(
             [sk.roc_auc_score(**given), sk.average_precision_score(**given)]
         )
+
+
+def test_the_fit_of_many_rows_which_starts_from_that_of_some_matches_scikit_learn(table):
+    rows = table.with_columns(pl.col("s") ** 2)
+    logit = rows.select((pl.col("s") / (1 - pl.col("s"))).log())
+    fit = LogisticRegression(C=1e12, solver="newton-cholesky", tol=1e-12).fit(logit, rows["y"], rows["w"])
+    assert ff.calibration_slope.compute(rows["y"], rows["s"], weight=rows["w"]) == pytest.approx(fit.coef_.item())
+
+
+def test_the_drawn_curve_of_many_rows_lies_on_the_exact_one_and_keeps_its_area(table):
+    ev = ff.evaluate(table, label="y", score="s")
+    drawn = ev.plot.roc().data
+    assert drawn.join(ev.roc_curve(), on=["fpr", "tpr"], how="anti").is_empty()
+    assert np.trapezoid(drawn["tpr"], drawn["fpr"]) == pytest.approx(sk.roc_auc_score(table["y"], table["s"]), abs=1e-4)
+
+
+@pytest.mark.parametrize("columns", [["a"], ["b"], ["c"], ["b", "a"], ["c", "b", "a"], ["negative", "a"]])
+def test_groups_are_numbered_in_the_order_of_their_keys_with_or_without_a_join(columns):
+    rng = np.random.default_rng(0)
+    rows = pl.DataFrame(
+        {
+            "a": pl.Series(rng.choice([3, 4, 9], 5_000, p=[0.5, 0.499, 0.001]), dtype=pl.Int8),
+            "b": pl.Series(rng.choice(["z", "a"], 5_000), dtype=pl.Enum(["unused", "z", "also unused", "a"])),
+            "c": rng.integers(2**32 - 20, 2**32, 5_000),
+            "negative": rng.integers(-2, 2, 5_000),
+        }
+    )
+    numbers, keys = number_groups(rows, columns)
+    assert_frame_equal(keys, rows.select(columns).unique().sort(columns))
+    assert_frame_equal(keys[numbers], rows.select(columns))

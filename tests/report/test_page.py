@@ -14,6 +14,7 @@ import pytest
 from sklearn.metrics import recall_score, roc_auc_score
 
 import fourfold as ff
+from fourfold.report import bundle
 from fourfold.report.page import MOST_BYTES
 from tests.report.pages import HOSTILE, REPORTS, claims, hostile, markup, payload, predictions, sections, text
 
@@ -345,3 +346,28 @@ def test_the_smooth_curve_of_many_rows_is_that_of_the_table():
             np.interp(inner["predicted"], exact["predicted"], exact[name]), abs=1e-3
         )
     assert f"{ev.metrics('ici')['estimate'].item():.3f}" in text(report, "calibration")
+
+
+def test_the_bundle_is_built_once_and_kept_unless_the_cache_is_damaged_or_cannot_be_written(tmp_path, monkeypatch):
+    built, folder = [], tmp_path / "cache" / "fourfold"
+    monkeypatch.setattr(bundle, "_built", lambda version: built.append(version) or "whole;")
+    monkeypatch.setattr(bundle, "user_cache_path", lambda *_, **__: folder)
+
+    def builds():
+        assert bundle.vega_bundle.__wrapped__().result() == "whole;"
+        return len(built)
+
+    assert [builds(), builds()] == [1, 1]
+    (kept,) = folder.iterdir()
+    kept.write_text("who")
+    assert [builds(), builds()] == [2, 2]
+    folder = kept / "under a file"
+    assert [builds(), builds()] == [3, 4]
+
+
+def test_gaps_that_would_take_too_long_are_named(monkeypatch):
+    monkeypatch.setattr("fourfold.report.sections.subgroups._MOST_STACKED_ROWS", 10)
+    ev = ff.evaluate(DATA, label="y", score="good", slices="group")
+    shown = text(ev.report(metrics=["roc_auc", "average_precision"]))
+    assert "Gaps in average precision are not tested here, as that would take too long." in shown
+    assert "not tested" not in text(ev.report())
