@@ -148,3 +148,9 @@ def test_groups_are_numbered_in_the_order_of_their_keys_with_or_without_a_join(c
     numbers, keys = number_groups(rows, columns)
     assert_frame_equal(keys, rows.select(columns).unique().sort(columns))
     assert_frame_equal(keys[numbers], rows.select(columns))
+
+
+def test_a_det_curve_of_many_rows_starts_at_the_first_false_positive():
+    label = np.isin(np.arange(ROWS), [*range(50), ROWS // 2])
+    drawn = ff.evaluate(label=label, score=np.linspace(0.99, 0.01, ROWS)).plot.det().data
+    assert [drawn["fpr"].min(), drawn["fpr"].max()] == pytest.approx([1 / (ROWS - 51), 0.5], rel=1e-3)

@@ -106,4 +106,4 @@ def test_unstable_polars_functions_stay_in_one_module():
     uses = {
         (file.name, name) for file in (ROOT / "src").rglob("*.py") for name in unstable.findall(file.read_text("utf-8"))
     }
-    assert uses == {("unstable.py", name) for name in ("pipe_with_dtype", "bin_intervals", "pl.row_index", "Int128")}
+    assert uses == {("unstable.py", name) for name in ("pipe_with_dtype", "bin_intervals", "Int128")}

@@ -359,7 +359,7 @@ def test_the_bundle_is_built_once_and_kept_unless_the_cache_is_damaged_or_cannot
 
     assert [builds(), builds()] == [1, 1]
     (kept,) = folder.iterdir()
-    kept.write_text("who")
+    kept.write_bytes(kept.read_bytes()[:4] + b"\0" + kept.read_bytes()[5:])
     assert [builds(), builds()] == [2, 2]
     folder = kept / "under a file"
     assert [builds(), builds()] == [3, 4]

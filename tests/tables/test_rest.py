@@ -79,3 +79,26 @@ def test_groups_searched_together_give_what_each_gives_alone(metric):
     together = search(rows)
     assert together["week"].n_unique() >= 2
     assert_frame_equal(together, pl.concat(search(rows.filter(week=week)) for week in range(4)))
+
+
+def test_each_group_has_its_own_bands_levels_and_ids():
+    rows = predictions(4, 12_000).with_columns(
+        week=pl.int_range(pl.len()) // 3_000, place=pl.int_range(pl.len()) % 3_000
+    )
+    week, place = pl.col("week"), pl.col("place")
+    x = pl.when(week == 0).then(place % 10).when(week == 1).then(place).otherwise(10_000 * week + place / 3)
+    rows = rows.with_columns(x=x, s=pl.when(place % 10 == 3).then(0.01).when(place > 2_400).then(0.02).otherwise("s"))
+
+    def search(part):
+        return ff.evaluate(part, label="y", score="s", by="week").weak_slices(["x", "g"])
+
+    with pytest.warns(UserWarning, match="'x' was not searched"):
+        together, *alone = map(search, [rows, *rows.partition_by("week")])
+    assert_frame_equal(together, pl.concat(alone))
+    assert together.group_by("week", maintain_order=True).first()["segment"].str.head(2).to_list() == ["3.", "Q5", "Q5"]
+
+
+def test_two_clusters_that_span_both_sides_find_no_gap_where_there_is_none():
+    rows = predictions(5, 20_000).with_columns(week=pl.int_range(pl.len()) // 50, patient=pl.col("patient") % 2)
+    ev = ff.evaluate(rows.with_columns(g=IS_A), label="y", score="s", by="week", slices="g", cluster="patient")
+    assert (ev.gaps(["f1", "accuracy"])["p_value"] < 0.05).mean() <= 0.05

@@ -40,8 +40,9 @@ def curves(data: Dataset, kinds: Iterable[str], columns: int, interval: bool = F
     if interval:
         data.spec.require_known_labels(say("{interval=True}"))
     for sample in ranked_samples(completed(data)) if results else ():
-        # Along a run of negatives each curve is straight. Only a band, or a reader of few rows, needs the points there.
-        is_thinned = not interval and sample.rows.height > _MANY_ROWS and sample.scoring.inclusive
+        # Along a run of negatives each curve is straight. A band needs the points there, and so does a DET curve,
+        # whose axes leave out the ends.
+        is_thinned = not (interval or "det" in results) and sample.rows.height > _MANY_ROWS and sample.scoring.inclusive
         rates = swept(sample, [BUILT_IN[name] for kind in results for name in _AXES[kind]], thin=is_thinned)
         for kind, found in results.items():
             x, y = _AXES[kind]

@@ -255,7 +255,9 @@ class _Unpaired(Combination):
         for i, j in combinations(range(len(totals)), 2):
             both = totals[i].join(totals[j], on=["group", "cluster"])
             r = self.sample.per_group((total * pl.col("total_right")).sum(), both) / np.sqrt(squares[i] * squares[j])
-            found[i, j] = np.nan_to_num(r, posinf=0, neginf=0) * np.sign(self.weights[i] * self.weights[j])
+            r = np.nan_to_num(r, posinf=0, neginf=0) * np.sign(self.weights[i] * self.weights[j])
+            # Any two points lie on a line, so two clusters are no reason to narrow an interval.
+            found[i, j] = np.where(self.moments.clusters > 2, r, np.maximum(r, 0))
         return found
 
     def p_value(self, z: Floats, /) -> Floats:

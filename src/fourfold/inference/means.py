@@ -69,7 +69,10 @@ class MeanEstimate(MetricEstimate):
     def influence_terms(self) -> tuple[list[Floats], Floats]:
         """The influence as Σ factor × term: the terms of each row, and the factors of each group."""
         values = self._of_rows(self._value_of_row)
-        return [values, np.ones_like(values)], np.array([self.value**0, -self.value]) / self.moments.total("mass")
+        # Values that are large and nearly equal would cancel in a sum of squares.
+        middle = np.nan_to_num(values, posinf=0, neginf=0).mean()
+        factors = np.array([self.value**0, middle - self.value]) / self.moments.total("mass")
+        return [values - middle, np.ones_like(values)], factors
 
     @property
     def _value_of_row(self) -> pl.Expr:

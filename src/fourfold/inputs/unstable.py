@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 Typed = tuple[pl.Expr, pl.DataType]
-ROW_INDEX, ONE_EMPTY_ROW = pl.row_index(), pl.DataFrame(height=1)
+ONE_EMPTY_ROW = pl.DataFrame(height=1)
 
 
 def with_types(columns: Sequence[pl.Expr], build: Callable[[list[Typed]], pl.Expr]) -> pl.Expr:

@@ -5,6 +5,7 @@ Building it takes two seconds and holds Python's lock, so another process does i
 
 import subprocess
 import sys
+import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -33,16 +34,16 @@ def vega_bundle() -> Future[str]:
 def _kept_or_built() -> str:
     wanted, known = ".".join(alt.VEGALITE_VERSION.split(".")[:2]), vl_convert.get_vegalite_versions()
     version = wanted if wanted in known else known[-1]
-    name = f"vega-lite-{version}-by-{version_of('vl-convert-python')}.js"
+    name = f"vega-lite-{version}-by-{version_of('vl-convert-python')}.js.z"
     kept = user_cache_path("fourfold", appauthor=False) / name
-    with suppress(OSError, UnicodeError):
-        if (bundle := kept.read_bytes().decode()).rstrip().endswith(";"):
-            return bundle
+    # Its checksum shows any damage.
+    with suppress(OSError, zlib.error):
+        return zlib.decompress(kept.read_bytes()).decode()
     bundle = _built(version)
     with suppress(OSError):
         kept.parent.mkdir(parents=True, exist_ok=True)
         with replacing(kept) as file:
-            file.write(bundle.encode())
+            file.write(zlib.compress(bundle.encode()))
     return bundle
 
 

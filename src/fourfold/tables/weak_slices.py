@@ -1,7 +1,6 @@
 """Search segments, and crossings of segments, for where the model breaks."""
 
 import math
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -14,7 +13,7 @@ import polars as pl
 
 from fourfold.counts.moments import Moments
 from fourfold.data.dataset import Dataset
-from fourfold.data.groups import distinct_names, number_groups
+from fourfold.data.groups import number_groups
 from fourfold.data.sample import GROUP, Floats, Mask, Sample, floats
 from fourfold.errors import Message, listing, refusal, say
 from fourfold.inference.combination import Elsewhere
@@ -22,7 +21,6 @@ from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, estimates_of, measure
 from fourfold.inference.residuals import Residuals, score_tests
 from fourfold.inference.testing import benjamini_hochberg
-from fourfold.inputs.bands import bands
 from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_SLICES
 from fourfold.inputs.models import CROSS
 from fourfold.inputs.options import number, whole
@@ -33,16 +31,12 @@ from fourfold.metrics.catalog import resolve
 from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better
 from fourfold.metrics.ranking import roc_auc
 from fourfold.metrics.threshold import error_rate
+from fourfold.tables.coding import Levels, coded, most_levels
 from fourfold.tables.gaps import the_rest
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import require_usable, usable, with_options
 
 _COLUMNS = typed("slice", "segment", "rows", "finding", "metric", "estimate", "reference_estimate", "p_adjusted")
-# A number with more distinct values than this is a measurement, not a code.
-_MOST_LEVELS, _BANDS = 50, 5
-# Dates are cut into the shortest of these periods that makes no more than so many.
-_PERIODS, _MOST_PERIODS = ("1h", "1d", "1w", "1mo", "1q", "1y"), 12
-_NAMED_AS_AN_ID = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$")
 # A row of the tests, with the columns that are `crossed` and their `values`.
 Candidate = dict[str, Any]
 # From the columns to cross, a row for each slice with `group, rows, finding, p, z, is_doubtful`.
@@ -98,11 +92,15 @@ def weak_slices_table(
         for sample in (data.sample(model) for model in data.models if usable(needed, data.scorings[model]) == needed):
             # A hard decision predicts no rate and ranks nothing. It can only be wrong.
             own = replace(search, metric=error_rate) if sample.scoring.is_decision and not search.metric else search
-            found = pl.DataFrame(list(_findings(*_coded(sample, own))), schema={"group": pl.UInt32, **_COLUMNS})
-            yield sample, found.sort("group", maintain_order=True).fill_nan(None)
+            found = [
+                finding | {"group": groups[finding["group"]]}
+                for part, groups, levels in coded(sample, own.names, own.min_rows, own.tell)
+                for finding in _findings(part, own, levels)
+            ]
+            rows = pl.DataFrame(found, schema={"group": pl.UInt32, **_COLUMNS})
+            yield sample, rows.sort("group", maintain_order=True).fill_nan(None)
 
-    # All groups share the bands of a column, so none can be searched alone.
-    return table(with_options(replace(data, extras=inputs), needed), _COLUMNS, compute, slice_keys=[])
+    return table(with_options(replace(data, extras=inputs), needed), _COLUMNS, compute, slice_keys=[], separable=True)
 
 
 def _searchable(metric: Metric[...]) -> Metric[...]:
@@ -115,71 +113,15 @@ def _searchable(metric: Metric[...]) -> Metric[...]:
     return metric
 
 
-def _coded(sample: Sample, search: _Search) -> tuple[Sample, _Search, dict[str, pl.Series]]:
-    """Replace each column by the numbers of its segments, and return their names. An id leaves the search."""
-    rows, levels, sizes = sample.rows, {}, {}
-    for column, name in search.names.items():
-        numbers, keys = number_groups(rows, [column])
-        if (size := _most_levels(sample, numbers, keys.height)) > _MOST_LEVELS:
-            if _is_id(sample, column, search):
-                fix = say(" If it is a measurement, search ff.bands({name!r}, 5).", name=name)
-                fix = fix.otherwise(command=" If it is a measurement, pass --bands {name}=5.", page="")
-                why = "Column {!r} was not searched: it looks like an id, or has too few rows for each value.{}"
-                search.tell(say(why, name, fix if rows[column].dtype.is_numeric() else ""))
-                continue
-            numbers, keys = number_groups(_banded(rows[column]).to_frame(), [column])
-        sizes[column] = min(size, keys.height)
-        rows, levels[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)
-    crossings = [crossed for crossed in search.crossings if all(column in levels for column in crossed)]
-    most = sample.per_group(sample.count.sum()).max() // search.min_rows
-    SEARCH_SLICES.enforce(int(sum(min(math.prod(sizes[c] for c in crossed), most) for crossed in crossings)))
-    return replace(sample, rows=rows), replace(search, crossings=crossings), levels
-
-
-def _most_levels(sample: Sample, numbers: pl.Expr | pl.Series, levels: int) -> int:
-    """In any one group."""
-    if sample.groups == 1 or levels <= _MOST_LEVELS:
-        return levels
-    return int(sample.per_group(pl.col("number").n_unique(), sample.rows.select("group", number=numbers)).max())
-
-
-def _is_id(sample: Sample, column: str, search: _Search) -> bool:
-    values = sample.rows[column].drop_nulls()
-    if values.dtype.is_temporal():
-        return False
-    if not values.dtype.is_numeric():
-        sizes = sample.rows.group_by("group", column).agg(size=sample.count.sum())["size"]
-        return not (sizes >= search.min_rows).any()
-    is_whole = values.dtype.is_integer() or (values.cast(pl.Float64) % 1 == 0).all()
-    return is_whole and (values.is_unique().all() or bool(_NAMED_AS_AN_ID.search(search.names[column])))
-
-
-def _banded(values: pl.Series) -> pl.Series:
-    """Text stays as it is. A duration or a time of day is banded in seconds."""
-    table, name = values.to_frame(), values.name
-    if values.dtype in (pl.Date, pl.Datetime):
-        cuts = [table.select(bands(name, period)).to_series() for period in _PERIODS[values.dtype == pl.Date :]]
-        return next((cut for cut in cuts if cut.n_unique() <= _MOST_PERIODS), cuts[-1])
-    if values.dtype.is_temporal():
-        table = table.select(pl.col(name).cast(pl.Duration).dt.total_seconds(fractional=True))
-    if not table.dtypes[0].is_numeric():
-        return values
-    # A value that would fill a band, as 0 often does, gets its own. Else it would swallow those above it.
-    column = pl.col(name)
-    is_common = column.is_not_null() & (pl.len().over(name) * _BANDS >= column.count())
-    table = table.select(own=pl.when(is_common).then(column), rest=pl.when(~is_common).then(column))
-    count = max(round(_BANDS * table["rest"].count() / values.count()), 2)
-    own = pl.col("own").cast(pl.String).str.strip_suffix(".0")
-    return table.select(pl.coalesce(own, bands("rest", count)).alias(name)).to_series()
-
-
-def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> Iterator[dict[str, Any]]:
+def _findings(sample: Sample, search: _Search, levels: Sequence[Levels]) -> Iterator[dict[str, Any]]:
     """Keep the most significant slice, set its rows aside, and keep the next only if it still stands out.
 
     In each round, every group that has one left gives its next.
     """
+    search = replace(search, crossings=[crossed for crossed in search.crossings if set(crossed) <= set(levels[0])])
     if not search.crossings:
         return
+    _require_few_slices(sample, search, levels)
     residuals = None if search.metric else Residuals(sample)
     kept, doubtful = np.ones(sample.rows.height, dtype=bool), list[str]()
 
@@ -192,7 +134,7 @@ def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> 
 
     def named(candidate: Candidate) -> dict[str, str]:
         pairs = zip(candidate["crossed"], candidate["values"], strict=True)
-        segment = CROSS.join(levels[column][value] for column, value in pairs)
+        segment = CROSS.join(levels[candidate["group"]][column][value] for column, value in pairs)
         return {"slice": CROSS.join(search.names[column] for column in candidate["crossed"]), "segment": segment}
 
     def next_of(waiting: Iterator[Candidate], stands_out: Callable[[Candidate], bool]) -> Candidate | None:
@@ -215,6 +157,15 @@ def _findings(sample: Sample, search: _Search, levels: dict[str, pl.Series]) -> 
     if doubtful:
         template = "Worse for {!r}, but not reported, as the interval cannot be trusted: {}."
         search.tell(say(template, sample.model, listing(doubtful)))
+
+
+def _require_few_slices(sample: Sample, search: _Search, levels: Sequence[Levels]) -> None:
+    """In any one group."""
+    sizes = {
+        column: most_levels(sample, pl.col(column), max(len(own[column]) for own in levels)) for column in levels[0]
+    }
+    most = sample.per_group(sample.count.sum()).max() // search.min_rows
+    SEARCH_SLICES.enforce(int(sum(min(math.prod(map(sizes.__getitem__, each)), most) for each in search.crossings)))
 
 
 def _candidates(tests: Tests, search: _Search) -> dict[int, Iterator[Candidate]]:
