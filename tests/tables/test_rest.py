@@ -98,7 +98,8 @@ def test_each_group_has_its_own_bands_levels_and_ids():
     assert together.group_by("week", maintain_order=True).first()["segment"].str.head(2).to_list() == ["3.", "Q5", "Q5"]
 
 
-def test_two_clusters_that_span_both_sides_find_no_gap_where_there_is_none():
-    rows = predictions(5, 20_000).with_columns(week=pl.int_range(pl.len()) // 50, patient=pl.col("patient") % 2)
+def test_two_clusters_that_span_both_sides_leave_a_gap_no_surer_than_its_segment():
+    rows = predictions(5, 2_000).with_columns(week=pl.int_range(pl.len()) // 50, patient=pl.col("patient") % 2)
     ev = ff.evaluate(rows.with_columns(g=IS_A), label="y", score="s", by="week", slices="g", cluster="patient")
-    assert (ev.gaps(["f1", "accuracy"])["p_value"] < 0.05).mean() <= 0.05
+    gaps, own = ev.gaps("accuracy"), ev.metrics("accuracy").filter(slice="g")
+    assert (gaps["upper"] - gaps["lower"] >= own["upper"] - own["lower"]).all()

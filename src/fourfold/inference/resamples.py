@@ -114,7 +114,9 @@ class _AsSteps:
 
     def values(self, estimates: Sequence[MetricEstimate], draws: Floats) -> list[Floats]:
         size, groups = draws.shape[1], self._sample.groups
-        positives, negatives = in_parallel(lambda weights: self._summed(weights @ draws), self._weights_by_class)
+        positives, negatives = in_parallel(
+            lambda weights: self._summed(np.asarray(weights @ draws)), self._weights_by_class
+        )
         if self._sample.has_fixed_classes:
             masses = _class_masses(self._sample)[self._group]
             positives, negatives = (
