@@ -24,8 +24,9 @@ def _search(groups):
 
 
 def _rolling(metric, rows):
+    """A window is a quarter of the rows."""
     table = predictions(rows).with_row_index("time")
-    windows = table.lazy().rolling("time", period="1000i").agg(getattr(ff, metric)("y", "s"))
+    windows = table.lazy().rolling("time", period=f"{rows // 4}i").agg(getattr(ff, metric)("y", "s"))
     return lambda: windows.collect().height
 
 
