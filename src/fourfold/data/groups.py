@@ -102,12 +102,13 @@ def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, 
         }
         if sample.scoring.is_reversed and "threshold" in result.columns:
             result = result.with_columns(threshold=unsigned_zero(sample.scoring.oriented(pl.col("threshold"))))
-        sources = {name: names.get(name, name) for name in schema}
+        sources, known = {name: names.get(name, name) for name in schema}, result.schema
         columns = [
-            (_whole(result, source, schema[name]) if source in result.columns else keys.get(source, pl.lit(None)))
+            (_whole(source, known[source], schema[name]) if source in known else keys.get(source, pl.lit(None)))
             .cast(schema[name])
             .alias(source)
             for name, source in sources.items()
+            if known.get(source) != schema[name]
         ]
         keyed = collect(result.lazy().with_columns(columns).select(sources.values()), result.height)
         tables.setdefault(sample.model, []).append(keyed)
@@ -122,9 +123,9 @@ def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, 
     return pl.concat(stacked).rename(by)
 
 
-def _whole(result: pl.DataFrame, column: str, dtype: pl.DataType) -> pl.Expr:
+def _whole(column: str, given: pl.DataType, dtype: pl.DataType) -> pl.Expr:
     """Rows that are counted in parts, as the repeats of a cross-validation are, may fall just short of a whole one."""
-    return pl.col(column).round() if dtype.is_integer() and result.schema[column].is_float() else pl.col(column)
+    return pl.col(column).round() if dtype.is_integer() and given.is_float() else pl.col(column)
 
 
 def chosen_thresholds(chosen: pl.DataFrame, sample: Sample, by: Mapping[str, str]) -> pl.Series:

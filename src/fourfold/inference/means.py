@@ -151,12 +151,16 @@ class LossEstimate(MeanEstimate):
     @cached_property
     def _probed(self) -> Floats:
         """The loss of a positive and of a negative: scored at the prevalence, at even odds, and well."""
-        rates = np.empty((3, 2, self.sample.groups))
-        rates[0], rates[1], rates[2] = self.moments.prevalence, 0.5, [[0.9], [0.1]]
-        table = pl.DataFrame({"rate": rates.ravel(), "label": np.indices(rates.shape)[1].ravel() == 0})
-        return floats(table.with_columns(_loss_at_rate(self.metric, self.sample.scoring.scale))["loss"]).reshape(
-            3, 2, -1
+
+        def probes() -> pl.DataFrame:
+            rates = np.empty((3, 2, self.sample.groups))
+            rates[0], rates[1], rates[2] = self.moments.prevalence, 0.5, [[0.9], [0.1]]
+            return pl.DataFrame({"rate": rates.ravel(), "label": np.indices(rates.shape)[1].ravel() == 0})
+
+        losses = self.moments.memo.recall("probes", probes).with_columns(
+            _loss_at_rate(self.metric, self.sample.scoring.scale)
         )
+        return floats(losses.get_column("loss")).reshape(3, 2, -1)
 
     def _unseen_values(self) -> Floats:
         # Where the long tail is the upper one, no row that lowers the mean will be missed.

@@ -120,7 +120,6 @@ def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> 
     """
 
     group = np.arange(groups, dtype=np.uint32)
-    row_of_each = np.tile(np.arange(len(rows)), groups)
 
     def column(name: str) -> pl.Series:
         values = [row.get(name) for row in rows]
@@ -134,11 +133,12 @@ def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> 
         if kinds == {"b"}:
             return pl.Series(np.column_stack(cast(list[Mask], values)).ravel())
         if kinds <= {str, NoneType}:
-            return pl.Series(values).gather(row_of_each)
+            return pl.Series(values * groups)
         frames = (
             pl.DataFrame({"group": group, "value": nullable(each) if _is_floats(each) else each}) for each in values
         )
-        return pl.concat(frames, how="vertical_relaxed")["value"].gather(row_of_each * groups + group.repeat(len(rows)))
+        side_by_side = np.arange(len(rows) * groups).reshape(len(rows), groups).T.ravel()
+        return pl.concat(frames, how="vertical_relaxed")["value"].gather(side_by_side)
 
     names = dict.fromkeys(name for row in rows for name in row)
     return pl.DataFrame({"group": group.repeat(len(rows))} | {name: column(name) for name in names})
