@@ -16,6 +16,7 @@ from fourfold.data.sample import SCORE, Floats, Indices, Mask, Sample
 
 # What the rows of a block hold.
 Values = Callable[[slice], NDArray[Any]]
+# A block holds at least the first for each group. From the second on, copying a group beats placing each of its rows.
 _ROWS_OF_A_GROUP, _ROWS_WORTH_A_COPY = 16, 200
 
 

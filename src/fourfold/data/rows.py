@@ -79,10 +79,13 @@ def validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -
     values = {name: role.value(pl.col(name)) for name, role in roles.items()}
     if spec.estimates_labels and "label" in roles and roles["label"].dtype.is_float():
         values["label"] = pl.when(pl.col("label").is_not_nan()).then(values["label"])
+    rows = _with_changed(selected, values)
+    return _with_changed(rows, {name: _inside(rows, name, role, spec) for name, role in roles.items()})
+
+
+def _with_changed(rows: pl.DataFrame, values: Mapping[str, pl.Expr]) -> pl.DataFrame:
+    """Most columns stay as they are, and then need no query."""
     changed = {name: value for name, value in values.items() if not value.meta.is_column()}
-    rows = selected.with_columns(**changed) if changed else selected
-    inside = {name: _inside(rows, name, role, spec) for name, role in roles.items()}
-    changed = {name: value for name, value in inside.items() if not value.meta.is_column()}
     return rows.with_columns(**changed) if changed else rows
 
 

@@ -184,6 +184,11 @@ def floats(values: pl.Series) -> Floats:
     return np.asarray(values.to_numpy(), dtype=np.float64)
 
 
+def summed(index: NDArray[Any], values: NDArray[Any] | None, size: int) -> Floats:
+    """The sum of the values at each of `size` indices; without values, how often each occurs."""
+    return np.asarray(np.bincount(index, values, size), np.float64)
+
+
 def nullable(values: Floats) -> pl.Series:
     """Return the values with null for whatever is not finite: the form in which statistics are shown."""
     return pl.Series(np.where(np.isfinite(values), values, np.nan), nan_to_null=True)

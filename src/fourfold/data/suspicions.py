@@ -127,7 +127,7 @@ def _area(sample: Sample) -> float:
         order = highest[~upper].argsort()
         reach = np.append(0, mass[~upper][order].cumsum())
         beaten = reach[highest[~upper][order].searchsorted(lowest[upper])]
-        return float((beaten / reach[-1] * mass[upper]).sum() / mass[upper].sum())
+        return float(np.average(beaten / reach[-1], weights=mass[upper]))
 
     return (1 + share_above(label) - share_above(~label)) / 2
 

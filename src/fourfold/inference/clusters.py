@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.groups import number_groups
-from fourfold.data.sample import Floats, Indices, Sample, floats
+from fourfold.data.sample import Floats, Indices, Sample, floats, summed
 
 
 class Clusters:
@@ -28,10 +28,10 @@ class Clusters:
 
     def totals(self, of_rows: Floats) -> Floats:
         """The weighted sum in each cluster."""
-        return np.asarray(np.bincount(self._of_row, of_rows * self._mass, self.keys.height), np.float64)
+        return summed(self._of_row, of_rows * self._mass, self.keys.height)
 
     def per_group(self, of_clusters: Floats) -> Floats:
-        return np.asarray(np.bincount(self._group, of_clusters, self._groups), np.float64)
+        return summed(self._group, of_clusters, self._groups)
 
 
 @dataclass(frozen=True)

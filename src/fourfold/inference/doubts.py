@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import TypeAlias
 
 import numpy as np
+import polars as pl
 
 from fourfold.data.sample import Floats, Mask
 
@@ -17,6 +18,8 @@ _HEAVY_SHARE, _SLACK = 0.2, 1e-9
 # A variance needs two clusters. Unequal ones count for a little less than their number.
 _FEWEST_CLUSTERS = 1.5
 HEAVY, UNTRUSTED = "heavy weights", "The interval cannot be trusted"
+# For a finished table, whose doubts are in its notes.
+IS_UNTRUSTED = pl.col("note").str.contains(UNTRUSTED, literal=True).fill_null(False)
 
 
 def untrusted(why: str) -> str:

@@ -7,7 +7,7 @@ import scipy
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.counts.steps import FP, ROWS_IN_A_PART, THRESHOLD, TP, Steps, step_of_each_row, steps, steps_in_parts
-from fourfold.data.sample import LABEL, SCORE, Floats, Indices, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Indices, floats, summed
 from fourfold.errors import say
 from fourfold.inference.estimate import MetricEstimate
 from fourfold.inference.intervals import Bounds, binomial, clopper_pearson, critical, simultaneous
@@ -134,7 +134,7 @@ class RankingEstimate(MetricEstimate):
         """Σ (a step's share of the positives)²."""
         rows = self.steps.rows
         shares = floats(rows["pos"]) / floats(rows["positives"])
-        return np.asarray(np.bincount(rows["group"].to_numpy(), shares * shares, self.sample.groups), np.float64)
+        return summed(rows["group"].to_numpy(), shares * shares, self.sample.groups)
 
     def _bounds(self, z: Floats) -> Bounds:
         low, high = self.range

@@ -8,7 +8,7 @@ import polars as pl
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.groups import number_groups
-from fourfold.data.sample import Floats, Indices, Mask, floats
+from fourfold.data.sample import Floats, Indices, Mask, floats, summed
 from fourfold.inference.clusters import Clusters, Informants
 from fourfold.inference.counted import CountEstimate
 from fourfold.inference.estimate import MetricEstimate
@@ -66,7 +66,7 @@ class _RestClusters:
         self._family_of_whole = wholes["family"].to_numpy()
 
     def _in_family(self, of_wholes: Floats) -> Floats:
-        return np.asarray(np.bincount(self._family_of_whole, of_wholes, self._family.max() + 1)[self._family])
+        return summed(self._family_of_whole, of_wholes, self._family.max() + 1)[self._family]
 
     def holding(self, of_rows: Floats) -> Floats:
         """How many clusters of each rest have a row where this is not zero."""

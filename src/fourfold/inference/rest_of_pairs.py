@@ -14,7 +14,7 @@ from fourfold.counts.moments import Moments
 from fourfold.counts.order import placed
 from fourfold.counts.steps import step_of_each_row, steps
 from fourfold.counts.walk import running_within
-from fourfold.data.sample import Floats, Indices, Memo, Sample, floats
+from fourfold.data.sample import Floats, Indices, Memo, Sample, floats, summed
 from fourfold.inference.ordered import RankingEstimate
 from fourfold.inference.unseen import excess_of_negatives
 from fourfold.metrics.declaration import Metric
@@ -58,15 +58,15 @@ class _Touches:
         """Those of the positives, and of the negatives."""
         rows = self._sample.rows
         of_rows = None if self._sample.is_plain else floats(rows.select(term).to_series()).take(self._positions)
-        sums = _as_floats(np.bincount(self._cell, of_rows, 2 * len(self.step))).reshape(-1, 2).T.copy()
-        negatives, positives = (_Amount(_as_floats(np.bincount(self.step, own, self._steps[-1])), own) for own in sums)
+        sums = summed(self._cell, of_rows, 2 * len(self.step)).reshape(-1, 2).T.copy()
+        negatives, positives = (_Amount(summed(self.step, own, self._steps[-1]), own) for own in sums)
         return positives, negatives
 
     def per_segment(self, of_touches: Floats) -> Floats:
-        return _as_floats(np.add.reduceat(of_touches, self._starts[:-1]))
+        return np.asarray(np.add.reduceat(of_touches, self._starts[:-1]))
 
     def per_family(self, of_steps: Floats) -> Floats:
-        return _as_floats(np.add.reduceat(of_steps, self._steps[:-1])[self._family])
+        return np.asarray(np.add.reduceat(of_steps, self._steps[:-1])[self._family])
 
     def misplaced(self, weight: _Amount, other: _Amount, above: bool) -> tuple[Floats, Floats]:
         """For each rest, Σ weight × x and Σ weight × x², x being the `other` class above a step, or else below."""
@@ -101,10 +101,6 @@ class _Touches:
 
 def _beyond_rounding(difference: Floats, size: Floats) -> Floats:
     return np.where(difference < 1e-13 * size, 0, difference)
-
-
-def _as_floats(values: object) -> Floats:
-    return np.asarray(values, np.float64)
 
 
 class RestOfPairs(RankingEstimate):

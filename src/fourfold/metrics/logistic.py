@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats, summed
 from fourfold.metrics.loss import EPS
 
 _MOST_STEPS, _MANY_ROWS, _STRIDE = 100, 200_000, 23
@@ -80,7 +80,7 @@ def _newton(
     def total(values: Floats) -> Floats:
         if groups == 1:
             return np.array([np.einsum("r,r", mass, values)])
-        return np.asarray(np.bincount(group, mass * values, groups), dtype=np.float64)
+        return summed(group, mass * values, groups)
 
     rate, reach = total(y) / total(np.ones_like(y)), np.ones(groups)
     # From the constant model, Newton's method is stable however wrong the scores are.

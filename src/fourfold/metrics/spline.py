@@ -9,7 +9,7 @@ import polars as pl
 import scipy
 
 from fourfold.counts.steps import THRESHOLD, steps
-from fourfold.data.sample import Floats, Indices, Mask, Sample, floats
+from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, summed
 from fourfold.inputs.scoring import Scoring
 
 TERMS = 4
@@ -201,7 +201,7 @@ def _maximum(spline: Spline, points: Points) -> tuple[Floats, Floats, Mask]:
     used = 1 + (np.diff(spline.knots) > 0).sum(axis=1)
 
     def total(values: Floats) -> Floats:
-        return np.array([values.sum()]) if groups == 1 else np.asarray(np.bincount(group, values, groups), np.float64)
+        return np.array([values.sum()]) if groups == 1 else summed(group, values, groups)
 
     for _ in range(_MOST_STEPS):
         tried = coefficients + step

@@ -16,7 +16,7 @@ from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
 from fourfold.errors import InputError, Message, Wording
-from fourfold.inference.doubts import UNTRUSTED
+from fourfold.inference.doubts import IS_UNTRUSTED, UNTRUSTED
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.stacking import AVERAGES, MACRO, WHOLE
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, Metrics
@@ -35,8 +35,7 @@ _OF_CLASSES = ("accuracy", "f1", "precision", "recall", "roc_auc", "average_prec
 
 def trusted(table: pl.DataFrame) -> pl.DataFrame:
     """The rows whose interval can support a finding."""
-    is_doubted = pl.col("note").str.contains(UNTRUSTED, literal=True).fill_null(False)
-    return table.drop_nulls(["lower", "upper"]).filter(~is_doubted)
+    return table.drop_nulls(["lower", "upper"]).filter(~IS_UNTRUSTED)
 
 
 class _Listener(Wording):

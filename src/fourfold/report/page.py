@@ -47,7 +47,7 @@ def findings(brief: Brief, sections: Sequence[Section]) -> tuple[list[Answer], l
 def _filled(title: str, brief: Brief, sections: Sequence[Section]) -> str:
     environment, gallery = _environment(), Gallery(brief.models)
     shown, folded = findings(brief, sections)
-    # Else Altair checks each part of each chart against its schema, which the tests do once for all.
+    # Else Altair checks each part of each chart against its schema as it is made, which is slow.
     with debug_mode(False):
         body = environment.get_template("templates/body.html").render(
             title=title, brief=brief, sections=sections, findings=shown, folded=folded, gallery=gallery

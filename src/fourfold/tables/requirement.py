@@ -4,7 +4,7 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import OVERALL
-from fourfold.inference.doubts import UNTRUSTED
+from fourfold.inference.doubts import IS_UNTRUSTED
 from fourfold.metrics.catalog import parse_rules
 from fourfold.tables.checks import check_table
 
@@ -36,8 +36,7 @@ def worst_first(checks: pl.DataFrame, rules: object) -> pl.DataFrame:
     def short(column: str) -> pl.Expr:
         return (side * (bound - pl.col(column)) / pl.max_horizontal(bound.abs(), pl.col(column).abs())).fill_nan(0)
 
-    is_sure = pl.min_horizontal(short("lower"), short("upper"), short("estimate")) > 0
-    is_sure &= ~pl.col("note").str.contains(UNTRUSTED, literal=True).fill_null(False)
+    is_sure = (pl.min_horizontal(short("lower"), short("upper"), short("estimate")) > 0) & ~IS_UNTRUSTED
     verdict = pl.col("verdict").cast(pl.Enum(["fail", "undecided", "pass", "skipped"]))
     return checks.sort(verdict, ~is_sure, -short("estimate"), nulls_last=True, maintain_order=True)
 

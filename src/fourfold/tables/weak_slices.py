@@ -144,7 +144,9 @@ def _findings(sample: Sample, search: _Search, levels: Sequence[Levels]) -> Iter
             doubtful.append("{slice} = {segment}".format(**named(candidate)))
         return None
 
-    queues, stands_out = _candidates(tests_on(kept), search), _still_standing(None, search.fdr)
+    queues = _candidates(tests_on(kept), search)
+    # Until rows are set aside, every candidate stands.
+    stands_out: Callable[[Candidate], bool] = bool
     while picks := [pick for waiting in queues.values() if (pick := next_of(waiting, stands_out))]:
         inside = _inside(sample, picks)
         for pick, evidence in zip(picks, _evidence(sample, inside, search.metric, picks, residuals), strict=True):
@@ -185,17 +187,16 @@ def _candidates(tests: Tests, search: _Search) -> dict[int, Iterator[Candidate]]
     return {group: iter(list(own)) for group, own in groupby(every, itemgetter("group"))}
 
 
-def _still_standing(tests: Callable[[], Tests] | None, fdr: float) -> Callable[[Candidate], bool]:
-    """By the tests of the rows that are left, if some were set aside. Each crossing is tested when first needed."""
+def _still_standing(tests: Callable[[], Tests], fdr: float) -> Callable[[Candidate], bool]:
+    """By the tests of the rows that are left. Each crossing is tested when first needed."""
 
     @cache
     def p_values(crossed: tuple[str, ...]) -> dict[tuple[int, ...], float]:
-        assert tests
         table = tests()(crossed).filter(pl.col("p") <= fdr)
         return dict(zip(table.select("group", *crossed).iter_rows(), table["p"], strict=True))
 
     def stands_out(each: Candidate) -> bool:
-        return not tests or p_values(each["crossed"]).get((each["group"], *each["values"]), 1) <= fdr / each["tests"]
+        return bool(p_values(each["crossed"]).get((each["group"], *each["values"]), 1) <= fdr / each["tests"])
 
     return stands_out
 

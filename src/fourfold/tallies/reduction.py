@@ -35,7 +35,7 @@ def reduced(selected: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
         cells = screen.added(rows, ["score"], [], [])
     else:
         mass, is_plain = "mass" if spec.is_weighted else "count", not {"weight", "count"} & set(spec.inputs)
-        # Every sum costs a tenth more time, and that of a probability's hinge loss follows from the others.
+        # Every sum slows the query, and that of a probability's hinge loss follows from the others.
         is_linear = all(scoring.scale == "probability" for scoring in spec.scorings)
         names = {name for scoring in spec.scorings for name in _terms(scoring)} - {hinge_loss.name * is_linear}
         keys = {"cell": per_model(spec, partial(_grid, digits=digits)), "flagged": _flagged(spec)}

@@ -9,10 +9,10 @@ import scipy
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.groups import number_groups
-from fourfold.data.sample import AMOUNTS, LABEL, Floats, Indices, Mask, Sample, floats
+from fourfold.data.sample import AMOUNTS, LABEL, Floats, Indices, Mask, Sample, floats, summed
 from fourfold.inference.clusters import informants
 from fourfold.inference.unlabelled.curves import Curves, deviance, halves
-from fourfold.inference.unlabelled.places import Places, summed
+from fourfold.inference.unlabelled.places import Places
 
 # A group gets a curve of its own with this many labels, of which the model's curve expects that many in each class.
 _ENOUGH_LABELS, _ENOUGH_OF_A_CLASS = 30, 6

@@ -4,8 +4,8 @@ import numpy as np
 import scipy
 
 from fourfold.cached import cached_property
-from fourfold.data.sample import Floats, Indices, Mask
-from fourfold.inference.unlabelled.places import Places, summed
+from fourfold.data.sample import Floats, Indices, Mask, summed
+from fourfold.inference.unlabelled.places import Places
 from fourfold.metrics.spline import Points, fitted, products, usual_knots
 
 _MOST_KNOTS = 12

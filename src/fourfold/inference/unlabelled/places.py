@@ -8,15 +8,11 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.counts.nearby import LARGE, fine_bins
-from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats, summed
 from fourfold.metrics.spline import position
 
 # Labels reach as far beyond the last of them as this many took before it. By chance a gap is longer once in 2**10.
 _REACHING_LABELS = 10
-
-
-def summed(index: Indices, values: Floats, size: int) -> Floats:
-    return np.asarray(np.bincount(index, values, size), np.float64)
 
 
 @dataclass(frozen=True)
