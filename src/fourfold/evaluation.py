@@ -312,8 +312,10 @@ class Evaluation(Generic[FrameT]):
         focus: object = None,
     ) -> "Report":
         """Build the report, which shows in a notebook. With `path`, also write it as HTML, or for .md Markdown."""
+        from fourfold.report.document import report_path
         from fourfold.report.reporting import build_report
 
+        target = None if path is None else report_path(path)
         report = build_report(
             self._data,
             title=title,
@@ -325,8 +327,8 @@ class Evaluation(Generic[FrameT]):
             min_rows=min_rows,
             focus=focus,
         )
-        if path is not None:
-            report.save(path)
+        if target:
+            report.save(target)
         return report
 
 
@@ -436,7 +438,8 @@ def evaluate(
         given |= {"label": Classes(label)} if has_classes(score) and label is not None else {}
         data, columns = tabled({name: given[name] for name in COLUMN_ARGUMENTS if _is_column(name, given[name])})
         given |= columns
-    source = Source.of(data, [given[name] for name in COLUMN_ARGUMENTS])
+    used = [given[name] for name in COLUMN_ARGUMENTS]
+    source = Source.of(data, used).snapshot(list(data) if isinstance(data, Mapping) else used)
     return Evaluation(Dataset.of(Spec.of(source.frame.lazy(), given), source))
 
 

@@ -5,13 +5,14 @@ from collections.abc import Iterable
 import numpy as np
 import polars as pl
 
+from fourfold.counts.quantiles import around_ties, quantiles
 from fourfold.data.sample import AMOUNTS, SCORE, Sample
 from fourfold.inputs.unstable import edges_reached
 
 LARGE = 200_000
-_PEEKED_ROWS, _ROWS_PER_GROUP = 50_000, 10_000
-# A score that so many of the peeked rows share gets a bin of its own.
-_TIED_ROWS = 10
+_ROWS_PER_GROUP = 10_000
+# A score that two of these quantiles share gets a bin of its own.
+_FINE_SHARES = np.linspace(0, 1, 10_001)
 # Ranking metrics need bins of few rows, most of all at the ends. Losses need narrow ones.
 _SHARES = np.append(np.linspace(0, 1, 257), 1 / (1 + np.exp(np.linspace(-11, 11, 177))))
 _LOGITS = np.append(np.linspace(-12, 12, 193), np.arange(-37.0, 38))
@@ -19,11 +20,10 @@ _LOGITS = np.append(np.linspace(-12, 12, 193), np.arange(-37.0, 38))
 
 def fine_bins(sample: Sample, cuts: Iterable[float] = ()) -> pl.Expr:
     """The number of each row's bin. Rows on either side of a cut stay apart."""
-    peek, scoring = sample.rows["score"].gather_every(max(sample.rows.height // _PEEKED_ROWS, 1)), sample.scoring
+    scoring = sample.scoring
     grid = 1 / (1 + np.exp(-_LOGITS)) - scoring.is_reversed if scoring.scale == "probability" else _LOGITS
-    scores, repeats = np.unique(peek.to_numpy(), return_counts=True)
-    quantiles, ties = np.quantile(peek.to_numpy(), _SHARES, method="lower"), scores[repeats >= _TIED_ROWS]
-    return edges_reached(SCORE, {*quantiles, *ties, *np.nextafter(ties, np.inf), *grid, *cuts})
+    edges, fine = np.split(quantiles(sample, np.append(_SHARES, _FINE_SHARES)), [len(_SHARES)])
+    return edges_reached(SCORE, {*edges, *around_ties(fine), *grid, *cuts})
 
 
 def without_near_repeats(sample: Sample, cuts: Iterable[float]) -> Sample:
@@ -31,7 +31,7 @@ def without_near_repeats(sample: Sample, cuts: Iterable[float]) -> Sample:
 
     The rows have their bin's mean score, and its `least` and `greatest`.
     """
-    if sample.rows.height < max(LARGE, _ROWS_PER_GROUP * sample.groups) or sample.has("cluster"):
+    if sample.size < max(LARGE, _ROWS_PER_GROUP * sample.groups) or sample.has("cluster"):
         return sample
     amounts = {"count": sample.count.sum() if sample.has("count") else pl.len().cast(pl.Int64)}
     if sample.is_weighted:

@@ -84,8 +84,8 @@ class Screen:
                 fails &= nw.col("model").is_in(names)
             states.append((fails, position))
             examples += [nw.when(nw.col("state") == position).then(nw.col(column))] * bool(rule and column != "score")
-        states += [(nw.col("lacking"), DROPPED)] * bool(lacking)
         states += [(nw.col(name) == 0, WEIGHTLESS) for name in ("weight", "count") if name in roles]
+        states += [(nw.col("lacking"), DROPPED)] * bool(lacking)
         state = nw.coalesce(*(nw.when(test).then(nw.lit(code, nw.Int16)) for test, code in states), nw.lit(0, nw.Int16))
         # Floats count exactly up to 2**53 in every engine, where Polars' own count would wrap at 2**32.
         one = nw.lit(1.0, nw.Float64)

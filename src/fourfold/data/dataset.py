@@ -3,19 +3,18 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from fourfold.cached import cached_property
+from fourfold.data.dropped import Dropped, Side
 from fourfold.data.folds import as_one_row, require_known_rows
-from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, families, number_groups, segment_names
-from fourfold.data.rows import Rows, checked, counted_by_keys, validated
+from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups, segment_names
+from fourfold.data.rows import NONE_LEFT, Rows, checked, validated
 from fourfold.data.sample import LABEL, OVERALL, Mask, Memo, Sample
-from fourfold.data.selection import follows_the_score
-from fourfold.data.suspicions import Suspicion, suspicions
+from fourfold.data.suspicions import Suspicion, selective_dropping, suspicions
 from fourfold.data.weights import at_prevalence, has_light_rows, rescaled
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
@@ -25,7 +24,6 @@ from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.source import Source
 from fourfold.inputs.spec import Spec
 from fourfold.inputs.stacking import choice_of
-from fourfold.inputs.unstable import ONE_EMPTY_ROW
 
 _KEPT_ROWS = 10_000_000
 NO_LABELS = say("No row has a label, and this needs some. Until they come, ask for `flag_rate` or `drift`.")
@@ -72,24 +70,16 @@ class Dataset:
         """With the rows whose label is to be estimated, and is null. Any other view holds labelled rows alone."""
         return replace(self, keeps_unlabelled=self.spec.estimates_labels)
 
-    def labelled_alone(self) -> Self:
-        """As if rows without a label had been dropped, so that nothing is estimated."""
-        if not self.spec.estimates_labels:
-            return self
-        plain = replace(self, keeps_unlabelled=False, prepare=None)
-        given = self.given and replace(self.given, table=self.given.table.drop_nulls("label"), lost=plain.lost)
-        memo = self.memo.recall("labelled alone", lambda: Memo(suspicions=self.suspicions()))
-        return replace(plain, spec=replace(self.spec, missing="drop"), given=given, memo=memo)
-
     def without_labels(self) -> Self:
-        """With every row that has a score, for what needs no label. A tally has only those that it kept."""
+        """With every row that has a score, for what needs no label."""
         if self.spec.prevalence is not None:
             # The weights come from the labels.
             return self
         if self.given is None:
             return replace(self, spec=self.spec.without_labels(), memo=self.memo.recall("without labels", Memo))
-        given = replace(self.given, table=self.given.table.with_columns(label=False))
-        return replace(self, spec=self.spec.without_labels(), given=given, memo=Memo())
+        rows = self.given.with_unlabelled or self.given
+        table, dropped = (each.with_columns(label=pl.repeat(False, pl.len())) for each in (rows.table, rows.dropped))
+        return replace(self, spec=self.spec.without_labels(), given=Rows(table, rows.kept, dropped), memo=Memo())
 
     def of_class(self, name: str) -> Self:
         by = [key for key in self.by if key != "class"]
@@ -146,10 +136,15 @@ class Dataset:
     def tables(self) -> dict[str, pl.DataFrame]:
         """Each model's rows."""
         self.suspicions()
-        tables = self._tables_with_extras if self.extras else self._tables
-        if not self._leaves_out_unlabelled:
-            return tables
-        return self._labelled_with_extras if self.extras else self.memo.recall("labelled", lambda: _labelled(tables))
+        if not self.extras:
+            return self._own_tables
+        return self._labelled_with_extras if self._leaves_out_unlabelled else self._tables_with_extras
+
+    @property
+    def _own_tables(self) -> dict[str, pl.DataFrame]:
+        if self._leaves_out_unlabelled:
+            return self.memo.recall("labelled", lambda: _labelled(self._tables))
+        return self._tables
 
     @cached_property
     def _labelled_with_extras(self) -> dict[str, pl.DataFrame]:
@@ -165,40 +160,53 @@ class Dataset:
         return self.memo.recall("with unlabelled", Memo) if self.keeps_unlabelled else self.memo
 
     @property
-    def lost(self) -> pl.DataFrame:
-        """Where the rows are that this view leaves out for a missing value, as from `counted_by_keys`."""
+    def dropped(self) -> pl.DataFrame:
+        """The rows that this view leaves out for a missing value."""
 
         def with_unlabelled() -> pl.DataFrame:
-            unlabelled = counted_by_keys(self.rows.table.filter(LABEL.is_null()), self.spec)
-            return pl.concat([unlabelled, self.rows.lost], how="diagonal_relaxed")
+            return pl.concat([self.rows.table.filter(LABEL.is_null()), self.rows.dropped], how="diagonal_relaxed")
 
-        return self.memo.recall("lost", with_unlabelled) if self._leaves_out_unlabelled else self.rows.lost
+        return self.memo.recall("dropped", with_unlabelled) if self._leaves_out_unlabelled else self.rows.dropped
 
-    def groups_with_lost(self, model: str, name: str = OVERALL) -> pl.DataFrame:
-        """The keys of a sample's groups and of those that lost all their rows, in order.
+    @property
+    def dropped_count(self) -> int:
+        """How many of the user's rows lack a value that is not estimated."""
+        rows = self.rows.dropped
+        rows = rows.unique("unit") if "unit" in rows.columns else rows
+        count = int(rows["count"].sum()) if "count" in rows.columns else rows.height
+        return count // len(self.spec.scores) if "model" in rows.columns else count
 
-        `lost` is how many rows each lost, `has rows` whether any is left, and `place` its segment's in the slice.
-        """
-        return self._derived.recall(("with lost", model, name, *self.by), lambda: self._with_lost(model, name))
+    def dropped_from(self, model: str, name: str = OVERALL) -> Dropped | None:
+        """The model may be one that lost all its rows."""
 
-    def _with_lost(self, model: str, name: str) -> pl.DataFrame:
-        crossed, lost = self.spec.slices.get(name, []), self.lost
-        columns, rows = [*self.by, *crossed], self.tables.get(model)
-        lost = lost.filter(model=model) if "model" in lost.columns else lost
-        parts = [lost.select(*columns, "lost", pl.repeat(False, pl.len()).alias("has rows"))]
-        if rows is not None:
-            kept = rows.select(columns).unique() if columns else ONE_EMPTY_ROW
-            parts.append(kept.with_columns(pl.lit(0, pl.Int64).alias("lost"), pl.lit(True).alias("has rows")))
-        every = pl.concat(parts, how="vertical_relaxed").group_by(columns).agg(pl.sum("lost"), pl.any("has rows"))
-        every = every.sort(columns, nulls_last=True) if columns else every
-        places, _ = number_groups(every, crossed)
-        return every.with_columns(distinct_names(every, crossed, name), place=places).drop(crossed)
+        def rivals() -> Iterator[Dropped]:
+            shares_rows = not self.spec.is_long or "row id" in self.spec.inputs
+            others = (self.dropped_from(each, name) for each in self._own_tables if shares_rows and each != model)
+            return filter(None, others)
+
+        def of_model() -> Dropped:
+            spec, kept, rows = self.spec, self._own_tables.get(model), self.dropped
+            if "model" in rows.columns:
+                rows = rows.filter(as_text("model", rows.schema["model"]) == model)
+            rows = rows.rename({"score 0" if spec.is_long else spec.scores[model]: "score"}, strict=False)
+            scoring = replace(spec, threshold=None).scoring(model)
+            return Dropped(rows.clear() if kept is None else kept, rows, spec, scoring, self.by, name, rivals)
+
+        return None if self.dropped.is_empty() else self._derived.recall(("dropped", model, name, *self.by), of_model)
+
+    def has_selective_labels(self, model: str, name: str, keys: pl.DataFrame, side: Side | None = None) -> Mask:
+        """Where labels are estimated: for each of these groups, whether its labelled rows cannot stand for all."""
+        unlabelled = replace(self, keeps_unlabelled=False).dropped_from(model, name)
+        is_open = unlabelled and self.spec.estimates_labels and self.rows.table["label"].has_nulls()
+        return unlabelled.depends_on("score", keys, side) if unlabelled and is_open else np.zeros(keys.height, bool)
 
     @property
     def _tables(self) -> dict[str, pl.DataFrame]:
         return self.memo.recall("tables", self._split)
 
     def _split(self) -> dict[str, pl.DataFrame]:
+        if self.rows.table.is_empty():
+            raise InputError(NONE_LEFT)
         tables, scale = _by_model(self.rows.table, self.spec), self.spec.scale
         # In long data a mistyped name shows only now. A part of the rows may well lack a model.
         if isinstance(scale, Mapping) and self.given is None and tables.keys() - scale.keys():
@@ -210,7 +218,11 @@ class Dataset:
         """The reader is warned of each when the rows are first seen."""
 
         def found() -> list[Suspicion]:
+            whole = replace(self.with_unlabelled(), by=self.spec.by)
             every = list(suspicions(self.spec, self._tables))
+            for model in self._tables:
+                if (dropped := whole.dropped_from(model)) and (found := selective_dropping(model, dropped, self.spec)):
+                    every.append(found)
             for each in every:
                 self.spec.wording.warn(say("{} {}", each.claim, each.fix))
             return every
@@ -235,15 +247,15 @@ class Dataset:
     def scorings(self) -> dict[str, Scoring]:
         return {model: self.spec.scoring(model) for model in self.tables}
 
-    def rivals(self, model: str) -> dict[str, pl.Series]:
-        """The other models' scores, if it is known that they are for the same rows."""
+    def rivals(self, model: str) -> list[str]:
+        """The other models, if it is known that their scores are for the same rows."""
         tables, spec = self.tables, self.spec
         keys = tables[model].select(spec.row_keys) if spec.is_long and "row id" in spec.inputs else None
-        return {
-            name: rows["score"]
+        return [
+            name
             for name, rows in tables.items()
             if name != model and (not spec.is_long or (keys is not None and keys.equals(rows.select(spec.row_keys))))
-        }
+        ]
 
     def samples(self) -> Iterator[Sample]:
         return (self.sample(model, name) for model in self.tables for name in self.slices)
@@ -262,17 +274,8 @@ class Dataset:
         sample = self._grouped(rows, model, name, self.by)
         if spec.prevalence is not None and name == OVERALL and set(self.by) <= {*spec.by, *spec.folds}:
             sample = replace(sample, has_fixed_classes=True)
-        if not self.lost.is_empty():
-            sample = replace(sample, lost=partial(self.groups_with_lost, model, name))
-        if self._leaves_out_unlabelled and not self.lost.is_empty():
-            sample = replace(sample, is_selective=cache(partial(self._is_selective, sample)))
+        sample = replace(sample, dropped=self.dropped_from(model, name))
         return self.prepare(sample) if self.prepare else sample
-
-    def _is_selective(self, labelled: Sample) -> Mask:
-        """Segments are set against one another, so it holds for all those of a `by` group."""
-        family = families(labelled)
-        lacks_some = np.bincount(family, labelled.lost_rows)[family] > 0
-        return np.asarray(lacks_some & follows_the_score(self.with_unlabelled().sample(labelled.model, labelled.slice)))
 
     def _grouped(self, rows: pl.DataFrame, model: str, name: str, by: Sequence[str]) -> Sample:
         crossed = self.spec.slices.get(name, [])

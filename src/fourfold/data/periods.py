@@ -35,6 +35,10 @@ _READINGS: dict[str, Sequence[Sequence[int] | None]] = {
     "NNN": [(2, 1, 0), (2, 0, 1), (0, 1, 2)],
 }
 _UNORDERED = "Column {0!r} holds {1!r}, which has no place in time. Give dates, numbers or periods such as 2026-W09"
+_WITHOUT_A_YEAR = (
+    "The periods in column {!r} have a gap, so they may lie within one year or run across New Year. "
+    "Give the year too, as in 2026-W09 or 202609."
+)
 _AMBIGUOUS = (
     "In column {0!r}, the order of periods such as {1!r} depends on which number is the day, the month or the year, "
     "and that is never guessed. Write them as 2026-01-31, or read them "
@@ -74,6 +78,9 @@ def periods(column: pl.Series, name: str) -> Periods:
     if len(orders) == 1:
         return Periods(values.gather(list(orders.pop())))
     odd = next((value for value, text in zip(values, texts, strict=True) if not _readings([text], "")), values[-1])
+    if len({frozenset(pairwise(order + order[:1])) for order in orders}) == 1:
+        # The orders are the same cycle, and differ only in where it starts.
+        return Periods(values, say(_WITHOUT_A_YEAR, name), True)
     if orders:
         message = say(_AMBIGUOUS + 'first, as in pl.col({0!r}).str.to_date("%d/%m/%Y").', name, odd)
         return Periods(values, message.otherwise(command=_AMBIGUOUS + "with --define and DATE(..., '%d/%m/%Y')."), True)
@@ -89,7 +96,7 @@ def _readings(texts: Sequence[str], name: str) -> list[list[Place]]:
     with suppress(ValueError):
         cycle = next((_CYCLES[word] for word in ("week", "month", "quarter") if word in name), 0)
         if all(re.search(r"\d", text) for text in texts):
-            return [_round_the_year([(float(text),) for text in texts], cycle)]
+            return _round_the_year([(float(text),) for text in texts], cycle)
     with suppress(ValueError, TypeError):
         moments = [datetime.fromisoformat(text.upper()) for text in texts]
         return [[((moment - moments[0]).total_seconds(),) for moment in moments]]
@@ -112,7 +119,7 @@ def _readings(texts: Sequence[str], name: str) -> list[list[Place]]:
         if way is None or _is_possible(places, shape, units):
             first = shape[way[0] if way else 0]
             cycle = 12 if first == "M" else max((_CYCLES.get(unit, 0) for unit in units), default=0) * (shape == "N")
-            found.append(_round_the_year([(*place, clock) for place, clock in zip(places, clocks, strict=True)], cycle))
+            found += _round_the_year([(*place, clock) for place, clock in zip(places, clocks, strict=True)], cycle)
     return found
 
 
@@ -141,11 +148,20 @@ def _parts(text: str) -> tuple[str, frozenset[str], Place, float]:
     return "".join(kinds), frozenset(tokens) - set(counted), numbers, seconds
 
 
-def _round_the_year(places: list[Place], cycle: int) -> list[Place]:
-    """Without years, November to February is a run across New Year: it nears both ends, with a long gap between."""
+def _round_the_year(places: list[Place], cycle: int) -> list[list[Place]]:
+    """Periods without a year that come near both its ends may run across New Year, starting after their longest gap.
+
+    A long gap settles it, as from February to November. With a short one, both orders are possible.
+    """
     seen = sorted({place[0] for place in places})
     if not cycle or len(seen) < 2 or seen[0] < 1 or seen[-1] > cycle + (cycle == 52):
-        return places
-    (last, first), across = max(pairwise(seen), key=lambda pair: pair[1] - pair[0]), seen[0] + cycle - seen[-1]
-    is_a_run = across <= max(cycle / 6, 1) and first - last >= max(cycle / 4, 2 * across)
-    return [(place[0] < first, *place) for place in places] if is_a_run else places
+        return [places]
+    *others, (gap, first) = sorted((later - earlier, later) for earlier, later in pairwise(seen))
+    across = max(seen[0] + cycle - seen[-1], 1)
+    if across > max(cycle / 6, 1) or gap <= across:
+        return [places]
+    wrapped: list[Place] = [(place[0] < first, *place) for place in places]
+    if gap >= max(cycle / 4, 2 * across):
+        return [wrapped]
+    # Gaps that recur are the series' own rhythm, and not its start.
+    return [places] if others and others[-1][0] == gap else [places, wrapped]

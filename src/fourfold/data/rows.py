@@ -6,7 +6,6 @@ from typing import cast
 
 import polars as pl
 
-from fourfold.data.groups import as_text
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.models import PROBABILITIES
@@ -22,51 +21,51 @@ NONE_LEFT = say("No rows are left: each has a missing value, or a weight or freq
 class Rows:
     """Checked rows under fixed names. Models lie side by side, or below one another if there is a column `model`.
 
-    A label that is to be estimated is null.
+    A label that is to be estimated is null. With classes, the copies of one of the user's rows share their `unit`.
     """
 
     table: pl.DataFrame
-    dropped: int = 0
     # Which rows of the source these are, if not all.
     kept: pl.Series | None = None
-    # Where the dropped rows were, as from `counted_by_keys`.
-    lost: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # The rows that lack a value, with null in its place.
+    dropped: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # Of a tally, which cannot be read again: the same, but with the rows that lack only a label.
+    with_unlabelled: "Rows | None" = None
 
     def __post_init__(self) -> None:
-        if self.table.is_empty():
+        if self.table.is_empty() and not self.with_unlabelled:
             raise InputError(NONE_LEFT)
-
-
-def counted_by_keys(rows: pl.DataFrame, spec: Spec) -> pl.DataFrame:
-    """How many rows are `lost` in each combination of the `by`, fold and slice columns, and any `model`, as text."""
-    sliced = (key for crossed in spec.slices.values() for key in crossed)
-    keys = [pl.col(key) for key in dict.fromkeys([*spec.by, *spec.folds, *sliced])]
-    keys += [as_text("model", rows.schema["model"])] if "model" in rows.columns else []
-    size = pl.col("count").cast(pl.Int64, strict=False).fill_null(1).sum() if "count" in rows.columns else pl.len()
-    return rows.group_by(keys).agg(lost=size.cast(pl.Int64)).filter(pl.col("lost") > 0)
 
 
 def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> Rows:
     """Validate the selected columns, and leave out the rows that count for nothing."""
     if selected.is_empty():
         raise InputError(NO_ROWS)
-    rows, lost = validated(selected, spec, inputs), pl.DataFrame(schema={"lost": pl.Int64})
-    kept = [rows[name] > 0 for name in ("weight", "count") if name in inputs and rows[name].min() == 0]
+    rows, dropped = validated(selected, spec, inputs), pl.DataFrame()
+    if spec.copies > 1:
+        rows = rows.with_columns(unit=pl.int_range(pl.len(), dtype=pl.UInt32) // spec.copies)
+    kept = [rows[name].ne_missing(0) for name in ("weight", "count") if name in inputs and rows[name].min() == 0]
     if spec.missing != "raise" and (is_missing := selected.select(incomplete(spec)).to_series()).any():
-        lost, kept = counted_by_keys(rows.filter(is_missing), spec), [*kept, ~is_missing]
+        dropped = rows.filter(is_missing, *kept).drop("weight", strict=False).fill_nan(None)
+        dropped = dropped.with_columns(pl.col("count").fill_null(1).cast(pl.Int64)) if "count" in inputs else dropped
+        kept.append(~is_missing)
     mask = pl.select(pl.all_horizontal(kept)).to_series() if kept else None
     rows = rows if mask is None else rows.filter(mask)
     if "count" in inputs:
         rows = rows.with_columns(pl.col("count").cast(pl.Int64))
     if "weight" in inputs:
         rows = rows.with_columns(mass=pl.col("weight") * pl.col("count") if "count" in inputs else "weight")
-    return Rows(rows.drop("weight", strict=False), int(lost["lost"].sum()) // spec.copies, mask, lost)
+    return Rows(rows.drop("weight", strict=False), mask, dropped)
 
 
 def incomplete(spec: Spec) -> pl.Expr:
     """The rows that are dropped: those that lack a value, and their partners in other models."""
     lacks = pl.any_horizontal(role.is_missing(pl.col(name)) for name, role in spec.needed(spec.inputs).items())
-    return lacks.any().over(spec.row_keys) if "row id" in spec.inputs and spec.is_long else lacks
+    return (
+        lacks.any().over(*spec.row_keys, *["class"] * bool(spec.classes))
+        if "row id" in spec.inputs and spec.is_long
+        else lacks
+    )
 
 
 def validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> pl.DataFrame:
@@ -77,7 +76,7 @@ def validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -
     varying = {name: role for name, role in roles.items() if role.argument in ("label", "score")}
     _validate(selected, varying if spec.copies > 1 else roles, spec.positive)
     values = {name: role.value(pl.col(name)) for name, role in roles.items()}
-    if spec.estimates_labels and "label" in roles and roles["label"].dtype.is_float():
+    if spec.missing != "raise" and "label" in roles and roles["label"].dtype.is_float():
         values["label"] = pl.when(pl.col("label").is_not_nan()).then(values["label"])
     rows = _with_changed(selected, values)
     return _with_changed(rows, {name: _inside(rows, name, role, spec) for name, role in roles.items()})

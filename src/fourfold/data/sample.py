@@ -1,8 +1,8 @@
 """One model's rows in numbered groups: the form in which every layer above receives data."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Self, TypeAlias, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 
 from fourfold.cached import cached_property
 from fourfold.inputs.scoring import Scoring
+
+if TYPE_CHECKING:
+    from fourfold.data.dropped import Dropped
 
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -96,22 +99,17 @@ class Sample(Grouped):
     shared: Memo | None = field(default=None, repr=False)
     # The design, and not chance, set the weight of each class in each group. Of other groups that is not known.
     has_fixed_classes: bool = False
-    # If rows were left out for a missing value, what gives the keys of groups and how many each `lost`.
-    lost: Callable[[], pl.DataFrame] | None = field(default=None, repr=False)
-
-    # If these are the labelled rows of more, what tells the groups where they cannot stand for the rest.
-    is_selective: Callable[[], Mask] | None = field(default=None, repr=False)
-
-    @property
-    def lost_rows(self) -> Floats:
-        if self.lost is None:
-            return np.zeros(self.groups)
-        lost = self.lost().group_by(keys := self.keys.columns).agg(pl.sum("lost"))
-        return floats(self.keys.join(lost, keys, "left", nulls_equal=True, maintain_order="left")["lost"].fill_null(0))
+    # The rows that were left out for a missing value, if any were.
+    dropped: "Dropped | None" = field(default=None, repr=False)
 
     @property
     def lacks_labels(self) -> bool:
         return self.rows["label"].has_nulls()
+
+    @property
+    def size(self) -> int:
+        """How many rows these stand for. A method is chosen by this, so that a tally gets that of its rows."""
+        return round(self.rows["count"].sum()) if self.has("count") else self.rows.height
 
     @property
     def is_weighted(self) -> bool:
@@ -158,11 +156,16 @@ class Sample(Grouped):
     def squared(self, term: pl.Expr) -> pl.Expr:
         return term if self.is_plain else term * self.square
 
+    def merged(self, keys: Sequence[str]) -> Self:
+        """With the rows that agree in their group, label, cluster and these columns as one."""
+        amounts = {"count": self.count, "mass": self.mass, "square": self.square}
+        keys = list(dict.fromkeys(["group", "label", *["cluster"] * self.has("cluster"), *keys]))
+        cells = self.rows.lazy().group_by(keys).agg(**{name: each.sum() for name, each in amounts.items()})
+        return self.with_rows(self.collect(cells))
+
     def with_rows(self, rows: pl.DataFrame, groups: int | None = None) -> Self:
         groups = self.groups if groups is None else groups
-        return replace(
-            self, rows=rows, groups=groups, memo=Memo(), shared=None, has_fixed_classes=False, is_selective=None
-        )
+        return replace(self, rows=rows, groups=groups, memo=Memo(), shared=None, has_fixed_classes=False)
 
     def of_groups(self, chosen: Mask, where: pl.Expr | bool = True) -> Self:
         """Those groups alone, numbered afresh; and of their rows only these."""

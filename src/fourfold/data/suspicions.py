@@ -1,6 +1,7 @@
 """Signs that the task was misread. They change no number, and sound data shows none."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
@@ -9,7 +10,8 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from fourfold.data.sample import LABEL, Floats, Mask, Sample, floats
+from fourfold.data.dropped import CAUSES, Dropped
+from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample, floats
 from fourfold.errors import Message, say
 from fourfold.inputs.rules import ArrayName, Positive, spelled
 from fourfold.inputs.scoring import Scoring
@@ -17,18 +19,19 @@ from fourfold.inputs.spec import Spec
 
 # A sound rule can be right on a few rows, so a decision needs more of them to look like the label.
 _FEWEST_ROWS, _FEWEST_DECISIONS = 6, 30
-# Most tables clear themselves on this many rows, spread evenly, and cost no more.
+# A few rows are enough to refute a claim about every row.
 _PEEKED_ROWS = 4_000
 # Chance reaches this many standard errors, on one side, once in 2,000 samples.
 _CLEARLY = 3.3
 _BACKWARDS_AUC, _NOTABLE_SHORTFALL = 0.45, 0.02
 _READ = pl.selectors.by_name("label", "score", "count", "mass", "square", "cluster", require_all=False)
+_NEGATIVE = re.compile(r"-[0-9]+")
 _MISPAIRED = say('Check that each class has its own scores. If they are distances, pass {direction="lower"}.')
 
 
 @dataclass(frozen=True)
 class Suspicion:
-    kind: Literal["label", "confidence", "backwards", "id"]
+    kind: Literal["label", "confidence", "backwards", "id", "dropped"]
     model: str
     claim: Message
     fix: Message
@@ -39,9 +42,10 @@ def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspi
         scoring, column = spec.scoring(model), spec.inputs["score 0" if spec.is_long else spec.scores[model]].name
         scored = Sample(rows, 1, scoring)
         whole = scored.with_rows(rows.select(_READ).drop_nulls("label")) if scored.lacks_labels else scored
-        if not (height := whole.rows.height):
+        if whole.rows.is_empty():
             continue
-        peek = whole if height <= _PEEKED_ROWS else whole.with_rows(whole.rows[:: _stride(height, spec.copies)])
+        peek = whole.with_rows(whole.rows.head(_PEEKED_ROWS))
+        yield from _ignored_classes(spec, model, scored)
         if _is_a_code(peek) and _is_a_code(whole) and _parts_the_classes(whole, spec.copies):
             fix = say("Check that {`score`} names the predictions, and that they were made without the label.")
             yield Suspicion("label", model, say("The score {!r} equals the label in every row.", model), fix)
@@ -52,7 +56,7 @@ def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspi
                 say("No score of {!r} is under 0.5.", model),
                 _from_confidence(column, spec.positive),
             )
-        elif not _area(peek) >= 0.5 and _is_clearly_backwards(whole):
+        elif _scores_positives_lower(whole) and _is_clearly_backwards(whole):
             claim = say("The model {!r} ranks clearly backwards.", model)
             yield Suspicion(
                 "backwards",
@@ -65,10 +69,37 @@ def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspi
         yield from _recurring_id(spec, tables)
 
 
-def _stride(rows: int, copies: int) -> int:
-    """Where each row has a copy for every class, it comes to each class in turn."""
-    stride = rows // _PEEKED_ROWS
-    return stride - stride % copies + (copies > 1)
+def selective_dropping(model: str, dropped: Dropped, spec: Spec) -> Suspicion | None:
+    causes = [cause for cause in CAUSES if dropped.depends_on(cause, dropped.groups.select("segment")).any()]
+    if not causes:
+        return None
+    claim = say("Which rows were dropped depends on the {}, so the results of {!r} are biased.", causes[0], model)
+    if causes[0] == "score" and spec.missing == "drop" and spec.has_labels:
+        fix = say('If they lack a label, pass {missing="estimate"}. If they lack another value, fill it in.')
+    else:
+        fix = say("Fill in what they lack. For a missing score, give the one that the system would then act on.")
+    return Suspicion("dropped", model, claim, fix)
+
+
+def _ignored_classes(spec: Spec, model: str, sample: Sample) -> Iterator[Suspicion]:
+    """PyTorch and Hugging Face mark the rows to ignore with a negative label, which no model predicts."""
+    names = spec.classes.names if spec.classes and sample.scoring.is_decision and "0" in spec.classes.names else ()
+    for name in filter(_NEGATIVE.fullmatch, names):
+        if (own := sample.rows.filter(pl.col("class") == name)).height and not own["score"].max():
+            claim = say("The label {} is never predicted by {!r}, and counts as a class.", name, model)
+            column, opening = spec.inputs["label"].name, "If it marks rows to ignore, leave those out first: "
+            is_array = isinstance(column, ArrayName)
+            code = (
+                "index each array with np.asarray(label) != {1}." if is_array else "data.filter(pl.col({0!r}) != {1})."
+            )
+            fix = say(opening + code, column, name).otherwise(command=opening + '--where "{0} <> {1}".')
+            yield Suspicion("label", model, claim, fix)
+
+
+def _scores_positives_lower(sample: Sample) -> bool:
+    """On average. That takes one pass, and spares nearly every sound model a sort."""
+    means = [sample.weighted(SCORE * rows).sum() / sample.weighted(rows).sum() for rows in (LABEL, ~LABEL)]
+    return bool(sample.collect(sample.rows.lazy().select(means[0] < means[1])).item())
 
 
 def _ends(sample: Sample) -> tuple[Floats, Floats]:
@@ -168,7 +199,8 @@ def _recurring_id(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Su
         if "row id" not in rows.columns:
             return
         # A row is held out once in each repeat.
-        ids = rows.select(*spec.own_by, *spec.folds[:-1], "row id").gather_every(spec.copies)
+        once = rows.filter(pl.col("unit").is_first_distinct()) if spec.copies > 1 else rows
+        ids = once.select(*spec.own_by, *spec.folds[:-1], "row id")
         if repeats := ids.height - ids.n_unique():
             name, example = spec.inputs["row id"].name, ids.filter(ids.is_duplicated())["row id"][0]
             claim = say("An id recurs in {:,} of the rows, such as {!r} in {!r}.", repeats, example, name)

@@ -1,6 +1,8 @@
 """One estimate from those of all the classes. A row's influence on it is the sum of the influences of its copies."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import compress
 from typing import TypeAlias
 
 import numpy as np
@@ -8,7 +10,7 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import Floats, Mask, Sample
+from fourfold.data.sample import GROUP, Floats, Indices, Mask, Sample
 from fourfold.errors import listing, say
 from fourfold.inference.bias import bias_of, bias_of_weighting
 from fourfold.inference.combination import SAME_MODELS, Combination, inverted_p
@@ -18,6 +20,7 @@ from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.intervals import Bounds, critical, deviate
 from fourfold.inference.measure import Method, estimates_of, with_errors
 from fourfold.inference.notes import Note, first_that_applies, varies
+from fourfold.metrics.declaration import higher_is_better
 
 # From each part's values, with the classes along the last axis but one: the whole, and its slope in each of them.
 Formula: TypeAlias = Callable[..., tuple[Floats, Sequence[Floats]]]
@@ -25,20 +28,31 @@ _KEPT_INFLUENCES = 3
 
 
 class Copies:
-    """The user's rows behind a sample that has a copy of each for every class."""
+    """The user's rows behind a sample that has a copy of each for every class in which it has a label."""
 
     def __init__(self, sample: Sample, names: Sequence[str]) -> None:
-        self.names, self.groups = names, sample.groups // len(names)
-        once = sample.rows.gather_every(len(names)).with_columns(label=True)
-        self.moments = Moments(sample.with_rows(once, self.groups), 2)
+        self.names, self.groups, self._sample = names, sample.groups // len(names), sample
+        unit = pl.col("unit")
+        once = sample.rows.filter(unit.ne_missing(unit.shift())).with_columns(GROUP % self.groups, label=True)
+        self.moments = Moments(replace(sample.with_rows(once, self.groups), keys=sample.keys.head(self.groups)), 2)
         self._influences: dict[Estimate, Floats] = {}
         self._drawn: dict[int, Moments] = {}
+
+    @cached_property
+    def _places(self) -> Indices | slice:
+        """Where each copy lies in a table with a row for each of the user's, and a column for each class."""
+        rows = self._sample.rows
+        if rows.height == self.moments.sample.rows.height * len(self.names):
+            return slice(None)
+        place = pl.col("unit").rle_id().cast(pl.Int64) * len(self.names) + GROUP // self.groups
+        return np.asarray(rows.select(place).to_series().to_numpy(), np.intp)
 
     def influence(self, part: Estimate, slopes: Floats) -> Floats:
         """`slopes` has a row for each class, or one for all."""
         own = self._influences.pop(part, None)
         if own is None:
-            own = part.influence().reshape(-1, len(self.names))
+            own = np.zeros((self.moments.sample.rows.height, len(self.names)))
+            own.ravel()[self._places] = part.influence()
             # An undefined class has no say.
             own = own if np.isfinite(own.sum()) else np.nan_to_num(own, posinf=0, neginf=0)
         # Several averages ask in a row, and each influence is as large as the scores.
@@ -51,8 +65,7 @@ class Copies:
     def drawn_together(self, part: MetricEstimate) -> MetricEstimate:
         """For resampling, in which all the copies of a row must come up equally often."""
         if id(sample := part.sample) not in self._drawn:
-            rows = sample.rows.with_row_index("origin").with_columns(pl.col("origin") // len(self.names))
-            self._drawn[id(sample)] = Moments(sample.with_rows(rows), 1)
+            self._drawn[id(sample)] = Moments(sample.with_rows(sample.rows.with_columns(origin="unit")), 1)
         return estimates_of(self._drawn[id(sample)], [part.metric])[0]
 
 
@@ -66,7 +79,10 @@ class Average(Estimate):
         parts: Sequence[MetricEstimate],
         ends: tuple[float, float] | None = None,
         leaves_out: bool = True,
+        forfeits: bool = False,
     ) -> None:
+        """With `forfeits`, a model cannot raise the average by leaving a class undefined."""
+        self._forfeits = forfeits and higher_is_better(parts[0].metric) is not None
         self.copies, self.formula, self.parts, self.leaves_out = copies, formula, parts, leaves_out
         self.moments, self.has_influence, self.range = copies.moments, parts[0].has_influence, ends or parts[0].range
 
@@ -77,8 +93,27 @@ class Average(Estimate):
         return np.asarray(self.by_class(where).any(axis=0))
 
     @cached_property
+    def is_forfeited(self) -> Floats:
+        return self.by_class(self._forfeits and self.parts[0].is_forfeited)
+
+    @property
+    def _forfeit(self) -> float:
+        """What such a class counts as."""
+        return 0.0 if higher_is_better(self.parts[0].metric) else self.parts[0].range[1]
+
+    def _of_classes(self, judged: Floats, *others: Floats) -> tuple[Floats, Sequence[Floats]]:
+        value, slopes = self.formula(np.where(self.is_forfeited, self._forfeit, judged), *others)
+        return np.where(self.is_forfeited.any(axis=0) & np.isinf(self._forfeit), np.nan, value), slopes
+
+    @cached_property
     def _applied(self) -> tuple[Floats, Sequence[Floats]]:
-        return self.formula(*(self.by_class(part.value) for part in self.parts))
+        return self._of_classes(*(self.by_class(part.value) for part in self.parts))
+
+    @property
+    def forfeited_room(self) -> Floats:
+        """How far down and up it could lie, since the true value of a forfeited class may be any."""
+        room = np.abs(np.subtract(self.parts[0].range, self._forfeit))
+        return np.nan_to_num(np.outer(room, (self.weights * self.is_forfeited).sum(axis=0)), posinf=0)
 
     @property
     def weights(self) -> Floats:
@@ -102,7 +137,7 @@ class Average(Estimate):
         return [self.copies.drawn_together(part) for part in self.parts]
 
     def from_leaves(self, values: Sequence[Floats]) -> Floats:
-        return self.formula(*(each.reshape(-1, *self.weights.shape) for each in values))[0].ravel()
+        return self._of_classes(*(each.reshape(-1, *self.weights.shape) for each in values))[0].ravel()
 
     def informing_rows(self) -> list[pl.Expr]:
         return [pl.lit(True)]
@@ -121,7 +156,7 @@ class Average(Estimate):
         return np.asarray(np.nansum(biases, axis=0))
 
     def _bounds(self, z: Floats) -> Bounds:
-        lower, upper = _interval(self, self.parts[0], self.weights, self.bias, z)
+        lower, upper = _interval(self, self.parts[0], self.weights, self.bias, self.forfeited_room, z)
         if self.has_influence or not self.spread or self.spread.excuse:
             return lower, upper
         # Noise lifts a maximum or a distance by more than resamples show. Each class's own interval allows for that.
@@ -144,15 +179,22 @@ class Average(Estimate):
 
     def notes(self) -> list[Note]:
         part, is_defined = self.parts[0], ~np.isnan(self.value)
-        is_absent = self.by_class(np.isnan(part.value))
-        causes = [(~self.in_any_class(np.logical_not(where)), text) for where, text in part.why_undefined()]
+        is_absent = self.by_class(np.isnan(part.value)) & ~self.is_forfeited & self.leaves_out
+        causes: list[Note] = [(~self.in_any_class(np.logical_not(where)), text) for where, text in part.why_undefined()]
+        causes.insert(
+            0, self._naming(self.is_forfeited, "Undefined, as the model's decisions leave {classes} without a value.")
+        )
         notes = first_that_applies(~is_defined, [*causes, (True, "Undefined for these counts.")])
-        if self.leaves_out and (is_partial := is_defined & is_absent.any(axis=0)).any():
-            names, left_out = np.array(self.copies.names, object), np.full(len(is_defined), "", object)
-            left_out[is_partial] = [listing(names[each]) for each in is_absent.T[is_partial]]
-            notes.append((is_partial, say("Left out, undefined: {classes}.", classes=left_out)))
+        notes.append(self._naming(is_absent & is_defined, "Left out, undefined: {classes}."))
+        forfeited = f"Counted as {self._forfeit:g}, since the model's decisions leave it undefined: {{classes}}."
+        notes.append(self._naming(self.is_forfeited & is_defined, forfeited))
         caveats = ((where, text) for where, text in part.caveats() if not varies(text))
         return [*notes, *((is_defined & self.in_any_class(where), text) for where, text in caveats)]
+
+    def _naming(self, chosen: Floats, template: str) -> Note:
+        concerned, lists = chosen.any(axis=0), np.full(self.copies.groups, "", object)
+        lists[concerned] = [listing(compress(self.copies.names, each)) for each in chosen.T[concerned]]
+        return concerned, say(template, classes=lists)
 
 
 class _Difference(Combination):
@@ -176,7 +218,8 @@ class _Difference(Combination):
             bias = self.model.bias - self.reference.bias
         else:
             bias = np.asarray(self.spread.bias if self.spread else np.nan)
-        bounds = np.where(self.moments.clusters > 1, _interval(self, self.of_classes, weights, bias, z), np.nan)
+        room = self.model.forfeited_room + self.reference.forfeited_room[::-1]
+        bounds = np.where(self.moments.clusters > 1, _interval(self, self.of_classes, weights, bias, room, z), np.nan)
         lower, upper = np.where(self.is_trivial, 0, bounds)
         return lower, upper
 
@@ -203,7 +246,7 @@ def _reaches(of_classes: Estimate, z: Floats) -> Floats:
     return np.nan_to_num(reaches, posinf=0, neginf=0)
 
 
-def _interval(whole: Estimate, of_classes: Estimate, weights: Floats, bias: Floats, z: Floats) -> Bounds:
+def _interval(whole: Estimate, of_classes: Estimate, weights: Floats, bias: Floats, room: Floats, z: Floats) -> Bounds:
     """Student's interval, widened on each side for the bias and for what the classes' own intervals know.
 
     A small class can lack its misses altogether, and then shows no variance. Its own interval allows for that. Over
@@ -217,6 +260,7 @@ def _interval(whole: Estimate, of_classes: Estimate, weights: Floats, bias: Floa
         of_each = _for_each_class(z, weights)
         excess = np.maximum((_reaches(of_classes, of_each).reshape(2, *weights.shape) * weights) ** 2 - unbiased, 0)
         squares += (unbiased - error**2).sum(axis=0) + np.linalg.norm(excess, axis=1)
+    squares += room**2
     down, up = np.sqrt(np.where(squares.sum(axis=0) > 0, squares, np.nan)) + np.maximum([bias, -bias], 0)
     return np.maximum(whole.value - down, whole.range[0]), np.minimum(whole.value + up, whole.range[1])
 

@@ -15,6 +15,7 @@ from fourfold.inference.means import LossEstimate
 from fourfold.inference.notes import Note
 from fourfold.inference.unseen import Unseen, excess_of_negatives, unseen_share, unseen_weights
 from fourfold.metrics.declaration import Metric
+from fourfold.metrics.spline import is_certain
 
 _UNSEEN_MISS = 0.3
 
@@ -31,7 +32,9 @@ class CalibrationEstimate(MetricEstimate):
         if self.definition.divisor:
             return [(True, "Undefined: every probability is 0.")]
         no_fit = "Undefined: the logistic fit does not converge, as when scores separate the classes or are equal."
-        return [*super().why_undefined(), (True, no_fit)]
+        fitted = [self.sample.per_group((own & ~is_certain(self.sample.scoring)).sum()) for own in (LABEL, ~LABEL)]
+        too_certain = "Undefined: probabilities of exactly 0 or 1 stay out of the fit, and a class has no others."
+        return [*super().why_undefined(), (np.minimum(*fitted) == 0, too_certain), (True, no_fit)]
 
     @cached_property
     def _noise_floor(self) -> Floats | None:
@@ -102,9 +105,8 @@ class CalibrationEstimate(MetricEstimate):
         if self._noise_floor is not None:
             template = "Noise floor {floor:.2g}: a perfectly calibrated model scores about that."
             own.append((True, say(template, floor=self._noise_floor)))
-        if self.definition.caveat:
-            concerned, text = self.definition.caveat(self.sample)
-            own.append((self.sample.per_group(concerned.sum()) > 0, text))
+        if self.definition.remarks:
+            own += self.definition.remarks(self.sample)
         return own + super().caveats()
 
 

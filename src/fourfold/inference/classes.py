@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Unpack
+from dataclasses import replace
+from typing import Unpack, cast
 
 import numpy as np
 import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import GROUP, LABEL, Floats
+from fourfold.data.groups import families
+from fourfold.data.sample import GROUP, LABEL, Floats, Sample, floats
 from fourfold.errors import Message, say
 from fourfold.inference.averages import Average, Copies
 from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.measure import estimates_of
 from fourfold.inputs.stacking import MACRO, MICRO, WEIGHTED, WHOLE, Stacking
+from fourfold.metrics.calibration import ece, ici
 from fourfold.metrics.declaration import LossOptions, Metric, definition_of, own_options, shared_options
 from fourfold.metrics.families import Prediction, declare_loss
 from fourfold.metrics.loss import brier, log_loss
@@ -23,12 +26,13 @@ from fourfold.metrics.threshold import accuracy, balanced_accuracy, flag_rate, k
 Applied = tuple[Floats, Sequence[Floats]]
 _OF_DECISIONS = (definition_of(accuracy), definition_of(balanced_accuracy), definition_of(mcc), definition_of(kappa))
 _OF_LOSSES = (definition_of(log_loss), definition_of(brier))
+_OF_CONFIDENCE = (definition_of(ece), definition_of(ici))
 _NO_ONE_CLASS = say("Undefined: with a {`threshold`}, a row can be given to several classes or to none.")
 
 
 def kinds_of_average(classes: Stacking, metric: Metric[...]) -> Iterator[str]:
     yield from (MACRO, WEIGHTED)
-    if classes.is_multilabel or definition_of(metric) in _OF_DECISIONS + _OF_LOSSES:
+    if classes.is_multilabel or definition_of(metric) in _OF_DECISIONS + _OF_LOSSES + _OF_CONFIDENCE:
         yield MICRO if classes.is_multilabel else WHOLE
 
 
@@ -37,18 +41,37 @@ def why_no_average(classes: Stacking, metric: Metric[...], kind: str) -> Message
     return _NO_ONE_CLASS if kind == WHOLE and has_threshold and definition_of(metric) in _OF_DECISIONS else None
 
 
+def every_class(sample: Sample, keys: pl.DataFrame) -> pl.DataFrame:
+    """These keys once for each class, the first class first."""
+    dtype = cast(pl.Enum, sample.rows.schema["class"])
+    return dtype.categories.cast(dtype).to_frame("class").join(keys, how="cross", maintain_order="left_right")
+
+
+def _in_every_class(sample: Sample) -> Sample:
+    """With the same groups in each class. In multilabel data, a class can lack labels in a whole group."""
+    family = families(sample, ["class"])
+    keys = every_class(sample, sample.keys[np.unique(family, return_index=True)[1]].drop("class"))
+    if keys.height == sample.groups:
+        return sample
+    numbers = sample.keys["class"].to_physical().cast(pl.Int64) * int(family.max() + 1) + pl.Series(family)
+    return replace(sample.regrouped(sample.per_row(numbers.cast(pl.UInt32)), keys.height), keys=keys)
+
+
 class Averages:
     """Makes the averages of one sample. As with any estimates, make them all before asking one for a number."""
 
     def __init__(self, moments: Moments, classes: Stacking) -> None:
-        self._moments, self.copies = moments, Copies(moments.sample, classes.names)
+        sample = _in_every_class(moments.sample)
+        self._moments = moments if sample is moments.sample else Moments(sample, moments.order)
+        self.copies, self._picks = Copies(sample, classes.names), classes.picks
         self._made: dict[Metric[...], MetricEstimate] = {}
 
     def of(self, own: MetricEstimate, kind: str) -> Estimate:
+        own = own if own.moments is self._moments else self._part(own.metric)
         if kind == MACRO:
-            return Average(self.copies, _macro, [own])
+            return Average(self.copies, _macro, [own], forfeits=True)
         if kind == WEIGHTED:
-            return Average(self.copies, _weighted, [own, self._part(prevalence)])
+            return Average(self.copies, _weighted, [own, self._part(prevalence)], forfeits=True)
         if kind == MICRO:
             return Average(self.copies, _summed, estimates_of(self._pooled, [own.metric]), leaves_out=False)
         return self._overall(own)
@@ -66,6 +89,8 @@ class Averages:
     def _overall(self, own: MetricEstimate) -> Estimate:
         if own.definition is definition_of(accuracy):
             return self._accuracy()
+        if own.definition in _OF_CONFIDENCE:
+            return estimates_of(self._top_label, [own.metric])[0]
         if own.definition is definition_of(balanced_accuracy):
             return Average(self.copies, _macro, [self._part(recall)])
         if own.definition is definition_of(brier):
@@ -76,6 +101,16 @@ class Averages:
         formula = _mcc if own.definition is definition_of(mcc) else _kappa
         parts = [self._part(metric) for metric in (recall, prevalence, flag_rate)]
         return Average(self.copies, formula, parts, own.range, leaves_out=False)
+
+    @cached_property
+    def _top_label(self) -> Moments:
+        """Each row's highest probability, and whether that class is the true one."""
+        sample, groups = self._moments.sample, self.copies.groups
+        # A class that is picked has the threshold -inf, which settles a tie as the decisions do.
+        merit = floats(-sample.rows["threshold"] if self._picks else sample.rows["score"])
+        best = merit.reshape(-1, len(self.copies.names)).argmax(axis=1)
+        rows = sample.rows[np.arange(len(best)) * len(self.copies.names) + best]
+        return Moments(sample.with_rows(rows.with_columns(GROUP % groups), groups), self._moments.order)
 
     def _accuracy(self) -> Estimate:
         """The recall of each row's true class: a plain rate, with the interval and the paired test of one."""

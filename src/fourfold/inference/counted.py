@@ -107,6 +107,13 @@ class CountEstimate(MetricEstimate):
         of_decision = np.where(IS_FLAGGED[:, None], mass[IS_FLAGGED].sum(axis=0), mass[~IS_FLAGGED].sum(axis=0))
         return evaluated(self.metric, of_class * of_decision / mass.sum(axis=0), self.cells.threshold)
 
+    @property
+    def is_forfeited(self) -> Mask:
+        mass = self.cells.mass
+        of_class = np.where(IS_POSITIVE[:, None], mass[IS_POSITIVE].sum(axis=0), mass[~IS_POSITIVE].sum(axis=0))
+        perfect = evaluated(self.metric, of_class * (IS_POSITIVE == IS_FLAGGED)[:, None], self.cells.threshold)
+        return np.asarray(np.isnan(self.value) & ~np.isnan(perfect) & (mass[IS_POSITIVE].sum(axis=0) > 0))
+
     def why_undefined(self) -> list[Note]:
         among = ", among the rows that have any value" * bool(self._worth)
         causes: list[Note] = [

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.sample import Floats, Mask
+from fourfold.inference.notes import Note, first_that_applies
 
 # The groups whose interval cannot be trusted, and why.
 Doubt: TypeAlias = tuple[Mask, str]
@@ -17,13 +18,22 @@ _FEWEST_ROWS = 5
 _HEAVY_SHARE, _SLACK = 0.2, 1e-9
 # A variance needs two clusters. Unequal ones count for a little less than their number.
 _FEWEST_CLUSTERS = 1.5
-HEAVY, UNTRUSTED = "heavy weights", "The interval cannot be trusted"
+HEAVY, UNTRUSTED = "heavy weights", "cannot be trusted"
 # For a finished table, whose doubts are in its notes.
 IS_UNTRUSTED = pl.col("note").str.contains(UNTRUSTED, literal=True).fill_null(False)
 
 
 def untrusted(why: str) -> str:
-    return f"{UNTRUSTED}: {why}."
+    return f"The interval {UNTRUSTED}: {why}."
+
+
+def biased(why: str) -> str:
+    """A bias is worse than a doubt: it moves the estimate too, so that no rule at all may rest on it."""
+    return f"The estimate {UNTRUSTED}: {why}."
+
+
+def bias_notes(biases: Sequence[Doubt]) -> list[Note]:
+    return first_that_applies(np.array(True), ((where, biased(why)) for where, why in biases))
 
 
 def any_of(doubts: Sequence[Doubt]) -> Mask:

@@ -13,7 +13,6 @@ import polars as pl
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample, floats
-from fourfold.data.selection import BY_SCORE
 from fourfold.errors import Message
 from fourfold.inference.clusters import Clusters, Informants, freedom_among, informants, scarcest
 from fourfold.inference.doubts import Doubt, any_of, one_cluster, thin_classes, untrusted
@@ -219,8 +218,11 @@ class Estimate(ABC):
 
     def doubts(self) -> list[Doubt]:
         """Why its interval cannot be trusted, where it cannot."""
-        selective = [(self.sample.is_selective(), BY_SCORE)] if self.sample.is_selective else []
-        return [*selective, one_cluster(self.informants.count), *self._few_rows()]
+        return [one_cluster(self.informants.count), *self._few_rows()]
+
+    def biases(self) -> list[Doubt]:
+        """Why the way that its rows came by their labels makes the value itself wrong, where it does."""
+        return []
 
     def _few_rows(self) -> list[Doubt]:
         return thin_classes(self.moments.by_class("count"), self.moments.effective_classes)
@@ -308,6 +310,11 @@ class MetricEstimate(Estimate):
 
     def _without_skill(self) -> Floats:
         return np.full(self.sample.groups, np.nan)
+
+    @property
+    def is_forfeited(self) -> Mask:
+        """Where it is undefined through the model's own decisions, as precision is when nothing is flagged."""
+        return np.zeros(self.sample.groups, dtype=bool)
 
     def class_sizes(self) -> Floats:
         """How many independent rows each class is worth at the least."""

@@ -31,7 +31,7 @@ class Units:
 
     def __init__(self, estimates: Sequence[MetricEstimate]) -> None:
         sample = estimates[0].sample
-        seen = [each.sample.rows.select(**each.resampled_columns()) for each in estimates]
+        seen = [each.sample.rows.select(**each.resampled_columns(), label="label") for each in estimates]
         tagged = [columns.select(pl.all().name.prefix(f"{side} ")) for side, columns in enumerate(seen)]
         together = [name for name in ("cluster", "origin") if sample.has(name)][:1]
         shared = ["group", "label", *together]
@@ -58,7 +58,7 @@ class Units:
         self._models = [
             (_AsSteps if estimate.pooling == "steps" else _AsRows)(
                 estimate.sample,
-                units.select("group", "label", "draw", "weight", **{name: f"{side} {name}" for name in own.columns}),
+                units.select("group", "draw", "weight", **{name: f"{side} {name}" for name in own.columns}),
             )
             for side, (estimate, own) in enumerate(zip(estimates, seen, strict=True))
         ]

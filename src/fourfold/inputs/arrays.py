@@ -105,7 +105,11 @@ def _series(argument: str, name: str, values: Any) -> pl.Series:
         parts = [_series(argument, part, each) for part, each in _parts(values).items()]
         if len({len(part) for part in parts}) != 1:
             raise refusal("The classes in {:option} need one array each, all of the same length.", argument)
-        return (parts[0] if len(parts) == 1 else pl.DataFrame(parts).to_struct()).alias(name)
+        if len(parts) == 1:
+            return parts[0].alias(name)
+        # Polars would read a column named `*` as all of them, but a field can be given that name.
+        numbered = pl.DataFrame({str(place): part for place, part in enumerate(parts)}).to_struct(name)
+        return numbered.struct.rename_fields([part.name for part in parts])
     try:
         if is_instance(values, "pandas.api.extensions", "ExtensionArray") or is_instance(values, "pandas", "Index"):
             values = sys.modules["pandas"].Series(values)

@@ -12,6 +12,8 @@ from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Bins, count_or_edges
 from fourfold.inputs.unstable import Typed, edges_reached, with_types
 
+_VALUES, _BAND_COUNT = "values to band", "number of quantile bands"
+
 
 def bands(column: Column, bins: Bins | str) -> pl.Expr:
     """Cut numbers or dates into bands whose labels sort in order. Null and NaN stay null.
@@ -30,22 +32,42 @@ def bands(column: Column, bins: Bins | str) -> pl.Expr:
     if isinstance(bins, str):
         return with_types([values], partial(_by_period, name, _checked_period(bins))).alias(name)
     edges = count_or_edges(bins)
+    if isinstance(edges, int):
+        return _quantile_bands(values, edges, pl.lit(1, pl.Int64), name)
 
     def banded(typed: list[Typed]) -> pl.Expr:
-        ((values, dtype),) = typed
-        if not dtype.is_numeric():
-            fix = say(' For dates give a period, as in ff.bands({name!r}, "1w").', name=name)
-            fix = fix.otherwise(command=" For dates give a period, as in --bands {name}=1w.")
-            is_date = dtype in (pl.Date, pl.Datetime)
-            raise refusal(
-                "Only numbers can be banded, but column {!r} has type {}.{}", name, dtype, fix if is_date else ""
-            )
-        values = values.fill_nan(None) if dtype.is_float() else values.cast(pl.Float64)
-        if isinstance(edges, int):
-            return values.map_batches(partial(_by_quantile, count=edges), pl.String)
-        return _by_edges(values, [edge for edge in edges if math.isfinite(edge)], dtype)
+        return _by_edges(_numbers(name, *typed[0]), [edge for edge in edges if math.isfinite(edge)], typed[0][1])
 
     return with_types([values], banded).alias(name)
+
+
+def with_frequency(column: Column, frequency: pl.Expr) -> Column:
+    """Quantile bands, cut as if each row were there `frequency` times. Any other column stays as it is."""
+    if not isinstance(column, pl.Expr) or column.meta.has_multiple_outputs():
+        return column
+    # An expression can carry nothing but its inputs, so quantile bands are known by the name of one of those.
+    inputs = {name_of(each): each for each in column.meta.undo_aliases().meta.pop()}
+    if _BAND_COUNT not in inputs:
+        return column
+    return _quantile_bands(inputs[_VALUES], pl.select(inputs[_BAND_COUNT]).item(), frequency, name_of(column))
+
+
+def _quantile_bands(values: pl.Expr, count: int, frequency: pl.Expr, name: str) -> pl.Expr:
+    def banded(typed: list[Typed]) -> pl.Expr:
+        rows = pl.struct(value=_numbers(name, *typed[0]), frequency=typed[1][0])
+        return rows.map_batches(partial(_by_quantile, count=count), pl.String)
+
+    inputs = [values.alias(_VALUES), frequency, pl.lit(count).alias(_BAND_COUNT)]
+    return with_types(inputs, banded).alias(name)
+
+
+def _numbers(name: str, values: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    if not dtype.is_numeric():
+        fix = say(' For dates give a period, as in ff.bands({name!r}, "1w").', name=name)
+        fix = fix.otherwise(command=" For dates give a period, as in --bands {name}=1w.")
+        is_date = dtype in (pl.Date, pl.Datetime)
+        raise refusal("Only numbers can be banded, but column {!r} has type {}.{}", name, dtype, fix if is_date else "")
+    return values.fill_nan(None) if dtype.is_float() else values.cast(pl.Float64)
 
 
 def _checked_period(period: str) -> str:
@@ -78,16 +100,19 @@ def _by_edges(values: pl.Expr, edges: list[float], dtype: pl.DataType) -> pl.Exp
     return band.replace_strict(dict(enumerate(labels)), return_dtype=pl.Enum(labels))
 
 
-def _by_quantile(values: pl.Series, count: int) -> pl.Series:
-    ordered = values.drop_nulls().sort()
-    if ordered.is_empty():
-        return values.cast(pl.String)
-    starts = ordered.gather([len(ordered) * band // count for band in range(count)]).unique(maintain_order=True)
+def _by_quantile(rows: pl.Series, count: int) -> pl.Series:
+    values = rows.struct["value"]
+    distinct = rows.struct.unnest().filter(pl.col("frequency") > 0).drop_nulls().group_by("value").sum().sort("value")
+    if distinct.is_empty():
+        return pl.repeat(None, len(values), dtype=pl.String, eager=True)
+    ordered, reached = distinct["value"], distinct["frequency"].cast(pl.Int64).cum_sum()
+    firsts = reached.search_sorted([reached[-1] * band // count for band in range(count)], side="right")
+    starts = ordered.gather(firsts).unique(maintain_order=True)
     texts = _texts([*starts, ordered[-1]])
     width = len(str(len(starts)))
     labels = [f"Q{band:0{width}} [{low}, {high})" for band, (low, high) in enumerate(pairwise(texts), 1)]
     labels[-1] = labels[-1][:-1] + "]"
-    band = (starts.search_sorted(values, side="right").cast(pl.Int64) - 1).set(values.is_null(), None)
+    band = (starts.search_sorted(values, side="right").cast(pl.Int64) - 1).clip(0).set(values.is_null(), None)
     return pl.Series(labels).gather(band)
 
 

@@ -12,6 +12,7 @@ from fourfold.inputs.arrays import Array
 from fourfold.inputs.columns import Classes, Column, Field, expanded, find
 from fourfold.inputs.limits import CLASSES
 from fourfold.inputs.models import key_text, resolved_scales, scale_of
+from fourfold.inputs.rules import part_of
 from fourfold.inputs.scores import entries_of, holds_vectors
 from fourfold.inputs.scoring import Scale
 from fourfold.inputs.stacking import AVERAGES, Stacking, class_text
@@ -42,6 +43,8 @@ class _Given:
     # For values, the class of each in turn; None for names.
     order: Sequence[str] | None = None
     is_positional: bool = False
+    # If each class has a column of its own, their names.
+    columns: Sequence[str] = ()
 
     @property
     def entry_type(self) -> pl.DataType:
@@ -56,10 +59,12 @@ def resolved_classes(rows: pl.LazyFrame, given: Mapping[str, Any]) -> tuple[Stac
     """How to stack the rows, and the arguments of `evaluate` as they read for the stacked rows."""
     label = _read(rows, given["label"], "label", lists_name_classes=True)
     models = _models(rows, given["score"], not label.is_single)
-    if any(each.is_positional for each in models.values()):
-        label = _as_place(label)
+    if positional := [each for each in models.values() if each.is_positional]:
+        label = _as_place(label, positional[0])
     names = _names(rows, label, list(models.values()))
     scales = resolved_scales(given["scale"], {name: each.field for name, each in models.items()}, False)
+    if not label.is_single and {scale_of(scales, name) for name in models} == {"probability"}:
+        label = _single_if_one_hot(rows, label, list(models.values()), names)
     _require_plain_options(given, label.is_single, [scale_of(scales, name) for name in models])
     is_reversed = given["direction"] == "lower"
     scores = {
@@ -96,8 +101,13 @@ def _read(rows: pl.LazyFrame, columns: Any, argument: str, lists_name_classes: b
         return _side_by_side([(each.name, each) for each in fields], argument)
     field, dtype = fields[0], fields[0].dtype
     if isinstance(dtype, pl.Struct) and not holds_vectors(dtype):
-        inner = [Field(each.name, field.expr.struct[place], each.dtype) for place, each in enumerate(dtype.fields)]  # type: ignore[arg-type]
-        return _side_by_side([(each.name, each) for each in inner], argument, field.name)
+        # Polars would read a field named `*` as all of them.
+        numbered = field.expr.struct.rename_fields([str(place) for place in range(len(dtype.fields))]).struct
+        inner = [
+            (name, Field(part_of(field.name, name), numbered[place], entry))
+            for place, (name, entry) in enumerate(pl.Schema(dtype.to_schema()).items())
+        ]
+        return _side_by_side(inner, argument, field.name)
     entry = _Given(field).entry_type
     if entry in (pl.Object, pl.Binary) or (entry.is_nested() and not holds_vectors(dtype)):
         raise refusal("Column {!r} in {:option} cannot hold classes, as its type is {}.", field.name, argument, dtype)
@@ -128,11 +138,40 @@ def _side_by_side(named: Sequence[tuple[str, Field]], argument: str, name: str |
             raise refusal("Column {!r} in {:option} must be numeric, not {}.", field.name, argument, field.dtype)
     entry = types.pop() if len(types) == 1 else pl.Float64()
     values = pl.concat_arr(field.expr.cast(entry) for _, field in named)
-    return _Given(Field(name or argument, values, pl.Array(entry, len(order))), order)
+    return _Given(
+        Field(name or argument, values, pl.Array(entry, len(order))), order, columns=[field.name for _, field in named]
+    )
 
 
-def _as_place(label: _Given) -> _Given:
-    field = label.field
+def _single_if_one_hot(rows: pl.LazyFrame, label: _Given, models: Sequence[_Given], names: Sequence[str]) -> _Given:
+    """One class in every row's label, beside scores that sum to 1, is one class for each row."""
+
+    def values(each: _Given, role: str) -> pl.Expr:
+        return _stacked(each, names, role).expr.struct["values"].cast(pl.Array(pl.Float64, len(names)))
+
+    marks, tolerance = values(label, "Label"), stacking.rounding_of_sum(len(names))
+    is_known = marks.arr.count_matches(None) == 0
+    sums = [values(each, "Score").arr for each in models if not each.is_single]
+    is_one_hot = (marks.arr.count_matches(1.0) == 1) & (marks.arr.count_matches(0.0) == len(names) - 1)
+    facts = [is_one_hot | (marks.arr.count_matches(None) == len(names))]
+    facts += [((each.sum() - 1).abs() <= tolerance) | (each.count_matches(None) > 0) for each in sums]
+    # One row rules out most multilabel data, without a pass over all.
+    if not all(part.select(pl.all_horizontal(facts).all()).collect().item() for part in (rows.head(1), rows)):
+        return label
+    named = pl.when(is_known).then(marks.arr.arg_max()).replace_strict(dict(enumerate(names)), default=None)
+    return _Given(Field(label.field.name, named.cast(pl.String), pl.String()))
+
+
+def _as_place(label: _Given, scores: _Given) -> _Given:
+    field, places = label.field, list(scores.order or ())
+    if label.order is None and label.entry_type in (pl.String, pl.Categorical, pl.Enum) and places != sorted(places):
+        raise refusal(
+            "The labels in {!r} are text, which a model sorts as '0', '1', '10', '2', so the order of the scores in "
+            "{!r} is not known. Name their classes: ff.classes(dict(zip(model.classes_, p.T))). If they are in the "
+            "order of the numbers, cast the labels to integers.",
+            field.name,
+            scores.field.name,
+        )
     if label.is_single and field.dtype == pl.Boolean:
         return _Given(Field(field.name, field.expr.cast(pl.UInt8), pl.UInt8()))
     return label
@@ -204,5 +243,6 @@ def _stacked(
         return Field(field.name, stacking.named(field.expr, given.is_single, who, names), pl.Boolean())
     is_narrow = entry in (pl.Float32, pl.Float16) and scale != "logit"
     dtype = entry if is_narrow or entry == pl.Boolean else pl.Float64()
-    reader = stacking.Vectors(who, given.order, names, dtype, scale, is_reversed)
+    columns = given.columns if role == "Label" and entry != pl.Boolean else ()
+    reader = stacking.Vectors(who, given.order, names, dtype, scale, is_reversed, columns)
     return Field(field.name, reader.read(field.expr), dtype)

@@ -64,6 +64,15 @@ class ArrayName(str):
     within: str | None = None
 
 
+def part_of(column: str, field: str) -> str:
+    """The name of one field of a struct. Arrays that came in a mapping are such a struct."""
+    if not isinstance(column, ArrayName):
+        return field
+    name = ArrayName(field)
+    name.within = column
+    return name
+
+
 def spelled(name: str) -> str:
     """The column as advice must write it."""
     if not isinstance(name, ArrayName):

@@ -61,6 +61,13 @@ class Source:
         frame = read.with_columns(pl.lit(None).alias(name) for name in unread)
         return replace(self, frame=pl.DataFrame([frame[name] for name in self.names]), unread=unread)
 
+    def snapshot(self, columns: object) -> Self:
+        """With its own copy of these columns. Any frame may share its memory with a NumPy array, which can change."""
+        if isinstance(self.frame, pl.LazyFrame):
+            return self
+        used = set(used_names(columns, self.names))
+        return replace(self, frame=pl.DataFrame([_copied(each) if each.name in used else each for each in self.frame]))
+
     def held(self, columns: object) -> Self:
         """In memory. A scan is read once, for these columns alone."""
         if isinstance(self.frame, pl.DataFrame):
@@ -85,6 +92,13 @@ def used_names(columns: object, known: Sequence[str]) -> Iterator[str]:
             yield from known if each.meta.has_multiple_outputs() else each.meta.root_names() or known
         elif isinstance(each, str):
             yield each
+
+
+def _copied(column: pl.Series) -> pl.Series:
+    if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype.is_numeric():
+        # Joining two pieces writes them to new memory.
+        return pl.concat([column, column.head(1)], rechunk=True).head(len(column))
+    return column
 
 
 def is_instance(value: object, library: str, kind: str) -> bool:

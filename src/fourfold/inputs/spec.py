@@ -8,6 +8,7 @@ import polars as pl
 
 from fourfold.errors import PYTHON, Message, Wording, listing, refusal, suggestion
 from fourfold.inputs import rules
+from fourfold.inputs.bands import with_frequency
 from fourfold.inputs.classes import has_classes, resolved_classes
 from fourfold.inputs.columns import Column, Field, expanded, find, find_key
 from fourfold.inputs.models import (
@@ -100,11 +101,11 @@ class Spec:
             threshold = {key_text(name): value for name, value in threshold.items()}
         if isinstance(threshold, str | pl.Expr):
             inputs["threshold"] = option_input(schema, "threshold", threshold, scale_of(scale, None))
-        by, folds = key_inputs(schema, given["by"], "by"), key_inputs(schema, given.get("fold"), "fold")
+        by, folds = (key_inputs(schema, given.get(argument), argument, others) for argument in ("by", "fold"))
         inputs |= {
             key: replace(each, role=rules.role_of("fold", each.name, each.dtype, drop)) for key, each in folds.items()
         }
-        keys, slices = slice_inputs(schema, given["slices"], "slices")
+        keys, slices = slice_inputs(schema, given["slices"], "slices", others)
         level = number("level", given.get("level", 0.95), 0, 1)
         direction = choice("direction", given["direction"], ("higher", "lower"))
         options = scale, direction, flag("inclusive", given["inclusive"]), threshold, given["missing"]
@@ -248,12 +249,24 @@ def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = 
     return replace(found, role=rules.role_of(argument, found.name, found.dtype, scale=scale))
 
 
-def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict[str, Field], dict[str, list[str]]]:
+def _keys(schema: pl.Schema, columns: object, argument: str, roles: Mapping[str, Field]) -> list[Field]:
+    """Quantile bands count a row as often as its frequency says, and not at all if its weight is zero."""
+    listed = expanded(schema, columns, argument)
+    amounts = {name: roles[name].expr.cast(pl.Float64).fill_nan(None) for name in ("count", "weight") if name in roles}
+    if amounts:
+        frequency = amounts.get("count", pl.lit(1.0)) * amounts.get("weight", pl.lit(1.0)).ne_missing(0)
+        listed = [with_frequency(column, frequency.fill_null(1).cast(pl.Int64, strict=False)) for column in listed]
+    return [find_key(schema, column, argument) for column in listed]
+
+
+def slice_inputs(
+    schema: pl.Schema, slices: object, argument: str, roles: Mapping[str, Field]
+) -> tuple[dict[str, Field], dict[str, list[str]]]:
     """Return the columns to read, and for each slice's name the internal columns that it crosses."""
     inputs: dict[str, Field] = {}
     crossings: dict[str, list[str]] = {}
     for entry in expanded(schema, slices, argument):
-        fields = [find_key(schema, column, argument) for column in expanded(schema, entry, argument)]
+        fields = _keys(schema, entry, argument, roles)
         name = CROSS.join(field.name for field in fields)
         if not fields or len({field.name for field in fields}) < len(fields):
             raise refusal(
@@ -272,8 +285,8 @@ def slice_inputs(schema: pl.Schema, slices: object, argument: str) -> tuple[dict
     return inputs, crossings
 
 
-def key_inputs(schema: pl.Schema, columns: object, argument: str) -> dict[str, Field]:
-    fields = [find_key(schema, column, argument) for column in expanded(schema, columns, argument)]
+def key_inputs(schema: pl.Schema, columns: object, argument: str, roles: Mapping[str, Field]) -> dict[str, Field]:
+    fields = _keys(schema, columns, argument, roles)
     names = [field.name for field in fields]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise refusal("{:option} has two columns named {!r}. Drop one, or rename it with .alias().", argument, repeated)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from fourfold.errors import listing, refusal
 from fourfold.inputs.models import key_text
-from fourfold.inputs.rules import plain
+from fourfold.inputs.rules import plain, spelled
 from fourfold.inputs.scoring import Scale
 from fourfold.inputs.unstable import may_fail
 
@@ -50,6 +50,10 @@ class Stacking:
         rows = rows.explode("class", *(values if self.only is None else ()))
         rows = rows.with_columns(pl.col(name) == pl.col("class").to_physical() for name in choices)
         return rows.with_columns(pl.col(choice_of(name)).alias(name) for name in varying if name not in values)
+
+
+def rounding_of_sum(classes: int) -> float:
+    return min(_ROUNDING * classes, _MOST_ROUNDING)
 
 
 def choice_of(column: str) -> str:
@@ -109,12 +113,12 @@ def _several_named(who: str, names: Sequence[str], batch: pl.Series) -> pl.Serie
     held = np.zeros((len(batch), len(names)), np.float32)
     held[entries["row"].to_numpy(), places.fill_null(0).to_numpy()] = np.where(places.is_null(), np.nan, 1)
     held[batch.is_null().to_numpy()] = np.nan
-    return _as_array(held, pl.Boolean()).to_frame("values").to_struct()
+    return _as_array(held, pl.Boolean(), is_joint=True).to_frame("values").to_struct()
 
 
-def _as_array(matrix: NDArray[np.floating], dtype: pl.DataType) -> pl.Series:
-    """A row that lacks one value lacks them all, so that every class keeps the same rows."""
-    if (is_missing := np.isnan(matrix)).any():
+def _as_array(matrix: NDArray[np.floating], dtype: pl.DataType, is_joint: bool) -> pl.Series:
+    """If the values belong together, as those of a softmax do, a row that lacks one lacks them all."""
+    if (is_missing := np.isnan(matrix)).any() and is_joint:
         matrix = np.where(is_missing.any(axis=1, keepdims=True), np.nan, matrix)
     flat = pl.Series(matrix.ravel(), nan_to_null=bool(is_missing.any())).cast(dtype)
     return flat.reshape(matrix.shape) if len(flat) else pl.Series(dtype=pl.Array(dtype, matrix.shape[1]))
@@ -130,6 +134,8 @@ class Vectors:
     dtype: pl.DataType
     scale: Scale | None
     is_reversed: bool
+    # For labels, the column of each class.
+    columns: Sequence[str] = ()
 
     def read(self, column: pl.Expr) -> pl.Expr:
         fields = {"values": pl.Array(self.dtype, len(self.names))} | ({"choice": pl.UInt32()} if self.scale else {})
@@ -137,13 +143,15 @@ class Vectors:
 
     def _batch(self, batch: pl.Series) -> pl.Series:
         matrix, found = self._matrix(batch), {}
+        if self.columns:
+            self._require_one_coding(matrix)
         place = {name: index for index, name in enumerate(self.names)}
         places = np.array([place[name] for name in self.order], np.uint32)
         if self.scale:
             found["choice"] = places[matrix.argmin(axis=1) if self.is_reversed else matrix.argmax(axis=1)]
             matrix = self._exclusive(matrix)
         ordered = matrix if list(self.order) == list(self.names) else matrix[:, places.argsort()]
-        return pl.DataFrame({"values": _as_array(ordered, self.dtype), **found}).to_struct()
+        return pl.DataFrame({"values": _as_array(ordered, self.dtype, bool(self.scale)), **found}).to_struct()
 
     def _matrix(self, batch: pl.Series) -> NDArray[np.floating]:
         width = len(self.order)
@@ -153,6 +161,17 @@ class Vectors:
         arrays = batch.cast(pl.Array(pl.Float32 if self.dtype == pl.Float32 else pl.Float64, width))
         matrix = arrays.to_numpy().reshape(-1, width)
         return np.where(batch.is_null().to_numpy()[:, None], np.nan, matrix) if batch.has_nulls() else matrix
+
+    def _require_one_coding(self, matrix: NDArray[np.floating]) -> None:
+        """Beside 0 and 1, a label of -1 often stands for "unknown"."""
+        if (matrix == 0).any() and (has_minus_one := (matrix == -1).any(axis=0)).any():
+            name = self.columns[has_minus_one.argmax()]
+            raise refusal(
+                "Label {0!r} holds -1, but the labels are 0 and 1. If -1 means unknown, give {1}.replace(-1, None) in "
+                'its place, with {missing="drop"}. If it means absent, give {1}.replace(-1, 0).',
+                name,
+                spelled(name),
+            )
 
     def _exclusive(self, matrix: NDArray[np.floating]) -> NDArray[np.floating]:
         if self.dtype == pl.Boolean:
@@ -164,7 +183,7 @@ class Vectors:
                 return np.asarray(scipy.special.softmax(matrix, axis=1)) if len(matrix) else matrix
         with np.errstate(invalid="ignore"):
             totals = np.einsum("ij->i", matrix)
-        is_off = np.abs(totals - 1) > min(_ROUNDING * len(self.names), _MOST_ROUNDING)
+        is_off = np.abs(totals - 1) > rounding_of_sum(len(self.names))
         if self.scale == "probability" and is_off.any():
             raise refusal(
                 "{} must hold probabilities that sum to 1, but a row's sum to {:.4g}. Check that no class is left "

@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.bins import bin_of, probability_edges
-from fourfold.data.sample import LABEL, SCORE, Floats, Sample, defined, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample, defined, floats
+from fourfold.errors import Message, say
 from fourfold.inputs.options import Bins
 from fourfold.metrics.declaration import LossOptions
 from fourfold.metrics.families import UNBOUNDED, declare_calibration, row_loss
-from fourfold.metrics.logistic import is_certain_miss, recalibrate
+from fourfold.metrics.logistic import recalibrate
 from fourfold.metrics.loss import brier
 from fourfold.metrics.smooth import Smooth
-from fourfold.metrics.spline import spline_of
+from fourfold.metrics.spline import is_certain, spline_of
 
 
 def _over_bins(sample: Sample, bins: Bins, amount: pl.Expr, of_bin: pl.Expr) -> Floats:
@@ -58,13 +59,28 @@ def _ici_floor(sample: Sample) -> Floats:
     return math.sqrt(2 / math.pi) * smooth.mean(smooth.noise())
 
 
-def _separated(sample: Sample) -> tuple[pl.Expr, str]:
-    is_separated = sample.per_row(pl.Series(spline_of(sample).is_separated))
-    return is_separated, "The scores separate the classes over part of their range, so a weak prior holds the curve."
+def _certain_rows(sample: Sample) -> list[tuple[Mask, Message]]:
+    certain = is_certain(sample.scoring)
+    is_wrong = certain & ((sample.probability > 0) != LABEL)
+    rows, wrong = (sample.per_group(sample.counted(each).sum()) for each in (certain, is_wrong))
+    template = (
+        "Left out of the fit: probabilities of exactly 0 or 1, in {rows:,.0f} of the rows; {wrong:,.0f} of them wrong."
+    )
+    return [(rows > 0, say(template, rows=rows, wrong=wrong))]
+
+
+def _of_smooth_curve(sample: Sample) -> list[tuple[Mask, Message]]:
+    separated = say("The scores separate the classes over part of their range, so a weak prior holds the curve.")
+    return [(spline_of(sample).is_separated, separated), *_certain_rows(sample)]
 
 
 @declare_calibration(
-    best=0, bounds=(0, 1), influence=_ici_influence, noise_floor=_ici_floor, no_skill=np.zeros_like, caveat=_separated
+    best=0,
+    bounds=(0, 1),
+    influence=_ici_influence,
+    noise_floor=_ici_floor,
+    no_skill=np.zeros_like,
+    remarks=_of_smooth_curve,
 )
 def ici(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     """Integrated calibration index: mean gap between the probability and the smooth calibration curve."""
@@ -109,16 +125,12 @@ def observed_expected(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     return observed / np.where(expected > 0, expected, np.nan)
 
 
-def _clipped(sample: Sample) -> tuple[pl.Expr, str]:
-    return is_certain_miss(sample), "A certain miss was clipped as in log loss, and weighs heavily on the fit."
-
-
 @declare_calibration(
     best=1,
     bounds=UNBOUNDED,
     influence=lambda sample: recalibrate(sample, True).influence,
     no_skill=np.zeros_like,
-    caveat=_clipped,
+    remarks=_certain_rows,
 )
 def calibration_slope(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     """Slope of a logistic fit of the label on the score's logit. Below 1, the probabilities are too extreme."""
@@ -130,7 +142,7 @@ def calibration_slope(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     bounds=UNBOUNDED,
     influence=lambda sample: recalibrate(sample, False).influence,
     no_skill=np.zeros_like,
-    caveat=_clipped,
+    remarks=_certain_rows,
 )
 def calibration_intercept(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     """Intercept of that logistic fit with the slope held at 1. Above 0, the probabilities are too low."""

@@ -35,6 +35,14 @@ DEFAULTS = (
 )
 
 
+_ALSO_KNOWN_AS = {
+    "average_precision": ("ap", "prauc", "aucpr", "aupr", "auprc", "prcauc", "aucprc", "precisionrecallauc"),
+    "roc_auc": ("auc", "auroc", "aucroc", "cindex", "cstatistic"),
+    "log_loss": ("crossentropy", "nll", "neglogloss"),
+    "mcc": ("matthewscorrcoef",),
+}
+
+
 def _count(name: str, cells: Sequence[str], **traits: Any) -> Metric[...]:
     def formula(c: Counts) -> pl.Expr:
         return pl.sum_horizontal(getattr(c, cell) for cell in cells)
@@ -84,7 +92,7 @@ def resolve_all(listed: object) -> list[Metric[...]]:
 def _from_text(text: str, known: dict[str, Metric[...]]) -> Metric[...]:
     name, bracket, _ = (piece.strip() for piece in text.partition("("))
     if name not in known:
-        raise InputError(f"There is no metric named {name!r}. {suggestion(name, known)}")
+        raise InputError(f"There is no metric named {name!r}. {suggestion(_meant(name), known)}")
     if not bracket:
         return known[name]
     try:
@@ -95,6 +103,12 @@ def _from_text(text: str, known: dict[str, Metric[...]]) -> Metric[...]:
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
         raise InputError(f'Cannot read the metric {text!r}. Write its options by name: "fbeta(beta=2)".') from None
     return known[name].with_options(**options)
+
+
+def _meant(name: str) -> str:
+    """The nearest spelling can be another metric altogether: `pr_auc` is one letter from `roc_auc`."""
+    letters = re.sub(r"[^a-z]", "", name.lower())
+    return next((ours for ours, others in _ALSO_KNOWN_AS.items() if letters in others), name)
 
 
 def _literal(node: ast.expr) -> Any:

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import update_wrapper
@@ -9,7 +10,7 @@ from typing import Any, Generic, Literal, ParamSpec, Self, TypeAlias, TypedDict
 
 import polars as pl
 
-from fourfold.data.sample import Floats
+from fourfold.data.sample import Floats, Mask
 from fourfold.errors import PYTHON, InputError, Message, Wording, say, suggestion
 from fourfold.inputs.arrays import Array, is_array, tabled
 from fourfold.inputs.columns import Column, as_expr, name_of
@@ -90,6 +91,8 @@ class Definition:
     narrowed: Callable[..., tuple[float, float]] | None = None
     # From what the formula receives: which rows deserve a note, and its text.
     caveat: Callable[..., tuple[pl.Expr, str]] | None = None
+    # Likewise from a sample, for a calibration metric: which groups deserve each note.
+    remarks: Callable[..., list[tuple[Mask, Message]]] | None = None
     # The metric is the share of pairs in the right order, stretched to its bounds.
     counts_pairs: bool = False
     # From the effective positives and negatives, the weight of a row and the options: how many independent trials
@@ -223,7 +226,7 @@ class Metric(Generic[P]):
 
     def _shown(self, options: Mapping[str, Any]) -> str:
         shown = [
-            f"{option}={name_of(value) if isinstance(value, str | pl.Expr) else value}"
+            f"{option}={_spelled(value) if isinstance(value, pl.Expr) else value}"
             for option in (*self._own, *self._shared)
             if (value := options.get(option)) is not None
         ]
@@ -255,6 +258,15 @@ class Metric(Generic[P]):
 
     def __repr__(self) -> str:
         return f"<metric {self.name}>"
+
+
+def _spelled(option: pl.Expr) -> str:
+    """Polars names a formula after its first column, which would lose a sign or a factor."""
+    if option.meta.is_column() or not option.meta.undo_aliases().meta.eq(option):
+        return name_of(option)
+    text = re.sub(r'col\("(.*?)"\)\.negate\(\)', r"-\1", str(option))
+    text = re.sub(r'col\("(.*?)"\)|dyn \w+: ', r"\1", text)
+    return re.sub(r"(?<!\w)\(([^()]*)\)", r"\1", text).removeprefix("[").removesuffix("]")
 
 
 def _restored(declared: Metric[...], options: Mapping[str, Any], alias: str | None) -> Metric[...]:

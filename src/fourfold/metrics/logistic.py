@@ -1,6 +1,5 @@
 """Logistic recalibration, fitted for all groups at once."""
 
-import math
 from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,10 +8,9 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats, summed
-from fourfold.metrics.loss import EPS
+from fourfold.metrics.spline import position
 
 _MOST_STEPS, _MANY_ROWS, _STRIDE = 100, 200_000, 23
-_CLIPPED_LOGIT = math.log((1 - EPS) / EPS)
 # Where the classes' logits overlap by less, rounding would decide the slope and its error.
 _LEAST_OVERLAP = 1e-8
 
@@ -30,19 +28,10 @@ def recalibrate(sample: Sample, with_slope: bool) -> Fit:
     return sample.memo.recall(("fit", with_slope), lambda: _fitted(sample, with_slope))
 
 
-def is_certain_miss(sample: Sample) -> pl.Expr:
-    """Such a row has no finite logit, and is clipped as in log loss."""
-    return (sample.scoring.on_scale(SCORE) == (~LABEL).cast(pl.Float64)) & (sample.scoring.scale == "probability")
-
-
 def _fitted(sample: Sample, with_slope: bool) -> Fit:
-    score = sample.scoring.on_scale(SCORE)
-    logit = score if sample.scoring.scale == "logit" else score.log() - (-score).log1p()
-    clipped = pl.when(is_certain_miss(sample)).then(logit.clip(-_CLIPPED_LOGIT, _CLIPPED_LOGIT)).otherwise(logit)
-    rows = sample.rows.select("group", "label", x=clipped, mass=sample.mass)
-    # A certain prediction that came true stays so under any rising fit, and adds nothing to the likelihood.
-    settled = pl.col("x").is_infinite() & ((pl.col("x") > 0) == LABEL)
-    solvable = _has_solution(sample, rows.filter(~settled), with_slope)
+    rows = sample.rows.select("group", "label", x=position(sample.scoring, SCORE), mass=sample.mass)
+    # A probability of 0 or 1 has no logit. Clipped to one, a single miss would dominate the fit.
+    solvable = _has_solution(sample, rows.filter(pl.col("x").is_finite()), with_slope)
     # One group's values are broadcast over the rows, which is quicker than looking them up for each.
     group = rows["group"].to_numpy().astype(np.intp) if sample.groups > 1 else np.zeros(1, np.intp)
     y, x = floats(rows["label"]), floats(rows["x"])
@@ -59,9 +48,6 @@ def _fitted(sample: Sample, with_slope: bool) -> Fit:
                 intercept, slope, found, influence = fit(y, x, mass, start=rough)
         if not found.all():
             intercept, slope, found, influence = fit(y, x, mass)
-    if with_slope:
-        has_settled = sample.reduce(rows, {"any": settled.any()})["any"].fill_null(False).to_numpy()
-        found &= (slope > 0) | ~has_settled
     return Fit(np.where(found, slope if with_slope else intercept, np.nan), np.where(used, influence, 0.0))
 
 

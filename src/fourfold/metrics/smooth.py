@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.data.groups import number_groups
-from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Sample, floats, summed
+from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats, summed
 from fourfold.metrics.spline import TERMS, position, spline_of
 
 
@@ -28,12 +28,26 @@ class Smooth:
         return self.sample.rows["group"].to_numpy().astype(np.intp)
 
     @cached_property
+    def _position(self) -> Floats:
+        return self.column(position(self.sample.scoring, SCORE))
+
+    @cached_property
+    def _is_certain(self) -> Mask:
+        return np.isinf(self._position)
+
+    @cached_property
     def basis(self) -> Floats:
-        return spline_of(self.sample).basis(self.column(position(self.sample.scoring, SCORE)), self.group)
+        basis = spline_of(self.sample).basis(self._position, self.group)
+        basis[:, self._is_certain] = 0
+        return basis
 
     @cached_property
     def chance(self) -> Floats:
-        return spline_of(self.sample).chance(self.column(position(self.sample.scoring, SCORE)), self.group)
+        """The rows at 0 are not on the curve, and get their own share of positives. So do those at 1."""
+        chance, certain = spline_of(self.sample).chance(self._position, self.group), self._is_certain
+        end, mass = 2 * self.group[certain] + (self._position[certain] > 0), self._mass[certain]
+        chance[certain] = np.bincount(end, mass * self.column(LABEL)[certain])[end] / np.bincount(end, mass)[end]
+        return chance
 
     @cached_property
     def _mass(self) -> Floats:
@@ -50,7 +64,8 @@ class Smooth:
         """Each row's influence, through the fit, on a sum that moves by `slopes` with the chance of each row."""
         gradient = np.column_stack([self.total(slopes * self.chance * (1 - self.chance) * term) for term in self.basis])
         direction = np.einsum("gij,gj->gi", spline_of(self.sample).inverse, gradient)
-        return np.asarray(np.einsum("tn,nt->n", self.basis, direction[self.group]) * (self.column(LABEL) - self.chance))
+        through_fit = np.einsum("tn,nt->n", self.basis, direction[self.group])
+        return np.asarray(np.where(self._is_certain, slopes, through_fit) * (self.column(LABEL) - self.chance))
 
     def logit_error(self, basis: Floats, group: Indices) -> Floats:
         """The standard error of the curve's logit, at the positions that have this basis."""

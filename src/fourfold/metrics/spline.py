@@ -9,7 +9,7 @@ import polars as pl
 import scipy
 
 from fourfold.counts.steps import THRESHOLD, steps
-from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, summed
+from fourfold.data.sample import SCORE, Floats, Indices, Mask, Sample, floats, summed
 from fourfold.inputs.scoring import Scoring
 
 TERMS = 4
@@ -78,18 +78,21 @@ class Spline:
 def spline_of(sample: Sample) -> Spline:
     """The curve of each group of the sample, on `position(sample.scoring, SCORE)`."""
 
-    def derive() -> Spline:
-        rows = sample.per_group(sample.count.sum())
-        return fitted(points_of(sample), np.nan_to_num(rows))
-
-    return sample.memo.recall("spline", derive)
+    return sample.memo.recall("spline", lambda: fit_to(sample))
 
 
-def points_of(sample: Sample) -> Points:
+def is_certain(scoring: Scoring) -> pl.Expr:
+    """A probability of exactly 0 or 1 has no logit, and stays out of every fit."""
+    return position(scoring, SCORE).is_infinite()
+
+
+def fit_to(sample: Sample, bends: bool = True) -> Spline:
     distinct = steps(sample, merge=False).rows.reverse()
     table = distinct.select("group", position(sample.scoring, THRESHOLD).alias("x"), "pos", "neg")
+    table = table.filter(pl.col("x").is_finite())
     table = table.sort("group", maintain_order=True) if sample.groups > 1 else table
-    return Points(table["group"].to_numpy().astype(np.intp), *(floats(table[name]) for name in ("x", "pos", "neg")))
+    points = Points(table["group"].to_numpy().astype(np.intp), *(floats(table[name]) for name in ("x", "pos", "neg")))
+    return fitted(points, np.nan_to_num(sample.per_group(sample.counted(~is_certain(sample.scoring)).sum())), bends)
 
 
 def usual_knots(rows: Floats) -> Indices:

@@ -119,7 +119,7 @@ class Brief:
 
     @property
     def share_dropped(self) -> float:
-        dropped = self.data.rows.dropped
+        dropped = self.data.dropped_count
         return float(dropped / (dropped + max(self.estimates["rows"])))
 
     @property

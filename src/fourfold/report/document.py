@@ -8,7 +8,19 @@ from pathlib import Path
 from fourfold.errors import InputError
 from fourfold.writing import replacing, require_replaceable
 
-_MARKDOWN = (".md", ".markdown")
+_HTML, _MARKDOWN = (".html", ".htm"), (".md", ".markdown")
+
+
+def report_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"`path` must name a file, such as 'report.html', not {path!r}.")
+    given = Path(path).expanduser()
+    if given.suffix.lower() not in ("", *_HTML, *_MARKDOWN):
+        raise InputError(
+            f"A report is HTML or Markdown, so its file ends in .html or .md, not {given.suffix}. "
+            "For a PDF, print the page from a browser."
+        )
+    return given
 
 
 @dataclass(frozen=True)
@@ -21,11 +33,9 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the page, or Markdown to an .md file, and return the path. An earlier file is replaced only whole."""
-        if not isinstance(path, str | os.PathLike):
-            raise InputError(f"`path` must name a file, such as 'report.html', not {path!r}.")
-        given = Path(path).expanduser()
+        given = report_path(path)
         is_markdown = given.suffix.lower() in _MARKDOWN
-        require_replaceable(given, _MARKDOWN if is_markdown else (".html", ".htm"))
+        require_replaceable(given, _MARKDOWN if is_markdown else _HTML)
         with replacing(given) as file:
             file.write((self.markdown if is_markdown else self.html).encode())
         return given

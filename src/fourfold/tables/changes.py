@@ -12,9 +12,10 @@ import scipy
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import families
 from fourfold.data.periods import periods
-from fourfold.data.sample import OVERALL, Floats, Indices, Sample, floats
+from fourfold.data.sample import OVERALL, Floats, Indices, Mask, Sample, floats
 from fourfold.errors import InputError, listing, say
 from fourfold.inference.denominators import denominator
+from fourfold.inference.doubts import any_of
 from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP
@@ -77,7 +78,9 @@ def _courses(data: Dataset, batch: Measured, time: str) -> Iterator[_Course]:
     keys = {"family": families(sample, [time, "segment", "class"]), "line": families(sample, [time])}
     placed = sample.each_group().with_columns(**keys, place=order.places(sample.keys[time])).drop_nulls()
     lines = placed.sort("line", "place").group_by("family", "line", maintain_order=True).agg("group")
-    known = [(entry, _Periods(entry.estimate)) for entry in batch.entries if entry.estimate]
+    known = [
+        (entry, _Periods(entry.estimate, any_of(batch.biases(entry)))) for entry in batch.entries if entry.estimate
+    ]
     for family, _, members in lines.iter_rows():
         for entry, each in known:
             if len(groups := np.array(members)[each.is_usable[members]]) > 1:
@@ -89,30 +92,33 @@ def _tell_of_gaps(
 ) -> None:
     """The table has no row in which to say what was not looked at."""
     warn, name = data.spec.wording.warn, data.spec.inputs[time].name
-    every = (data.sample(model).keys if data.lost.is_empty() else data.groups_with_lost(model))[time]
+    every = (dropped.groups if (dropped := data.dropped_from(model)) else data.sample(model).keys)[time]
     if every.has_nulls():
         warn(say("changes leaves out the rows of {!r} that have no {!r}.", model, name))
     tested = {each.entry.metric for each in courses}
     if untested := [metric.name for metric in metrics if metric not in tested]:
-        template = "changes cannot test {} of {!r}: under two periods have an interval of their own."
+        template = (
+            "changes cannot test {} of {!r}: under two periods have an unbiased estimate and interval of their own."
+        )
         warn(say(template, listing(untested), model))
     judged = [each for each in courses if definition_of(each.entry.metric).reads_label] or courses
     if judged:
         used = pl.concat(each.sample.keys[time].gather(each.groups) for each in judged).unique()
         if len(blank := periods(every.filter(~every.is_in(used.implode())), name).values):
-            template = "changes passes over {!r} {}, with too few rows or labels of {!r} for an interval of their own."
+            template = (
+                "changes passes over {!r} {}, where the rows or labels of {!r} are too few, or not a fair sample."
+            )
             warn(say(template, name, listing(blank.cast(pl.String)), model))
 
 
 class _Periods:
     """What a series needs of an estimate, for all its groups."""
 
-    def __init__(self, estimate: Estimate) -> None:
+    def __init__(self, estimate: Estimate, is_untrusted: Mask) -> None:
         self.estimate, self.bounds = estimate, np.insert(estimate.bounds(USUAL), 1, estimate.value, axis=0)
         # Estimated from other periods' labels, a broken model would seem to have recovered.
-        self.is_usable = (
-            np.isfinite(self.bounds).all(axis=0) & (self.bounds[0] < self.bounds[2]) & ~estimate.is_borrowed
-        )
+        is_own = ~estimate.is_borrowed & ~is_untrusted
+        self.is_usable = np.isfinite(self.bounds).all(axis=0) & (self.bounds[0] < self.bounds[2]) & is_own
         self.totals = _cluster_totals(estimate) if estimate.sample.has("cluster") else None
         if (divisor := denominator(estimate)) is not None:
             self.weight, self.is_biased = divisor, False

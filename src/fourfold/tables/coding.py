@@ -9,7 +9,7 @@ import polars as pl
 from fourfold.data.groups import distinct_names, number_groups
 from fourfold.data.sample import Sample
 from fourfold.errors import Message, say
-from fourfold.inputs.bands import bands
+from fourfold.inputs.bands import bands, with_frequency
 
 # For each column, the names of its segments by number.
 Levels = dict[str, pl.Series]
@@ -39,10 +39,13 @@ def coded(
         levels = dict(shared)
         for column in wide:
             is_wide, name = rows[column].n_unique() > _MOST_LEVELS, names[column]
-            if is_wide and _is_id(sample.with_rows(rows), column, name, min_rows):
+            counts = rows.select(sample.count.ceil().cast(pl.Int64)).to_series()
+            if is_wide and _is_id(rows[column], counts, name, min_rows):
                 tell(_passed_over(name, rows[column].dtype.is_numeric()))
                 continue
-            numbers, keys = number_groups((_banded(rows[column]) if is_wide else rows[column]).to_frame(), [column])
+            numbers, keys = number_groups(
+                (_banded(rows[column], counts) if is_wide else rows[column]).to_frame(), [column]
+            )
             rows, levels[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)
         return rows, levels
 
@@ -73,30 +76,31 @@ def _passed_over(name: str, is_numeric: bool) -> Message:
     return say(why, name, fix if is_numeric else "")
 
 
-def _is_id(sample: Sample, column: str, name: str, min_rows: int) -> bool:
-    values = sample.rows[column].drop_nulls()
-    if values.dtype.is_temporal():
+def _is_id(column: pl.Series, counts: pl.Series, name: str, min_rows: int) -> bool:
+    if column.dtype.is_temporal():
         return False
-    if not values.dtype.is_numeric():
-        return not (sample.rows.group_by(column).agg(size=sample.count.sum())["size"] >= min_rows).any()
+    sizes = pl.DataFrame({"value": column, "size": counts}).group_by("value").sum()
+    if not column.dtype.is_numeric():
+        return not (sizes["size"] >= min_rows).any()
+    values, repeats = sizes.drop_nulls()
     is_whole = values.dtype.is_integer() or (values.cast(pl.Float64) % 1 == 0).all()
-    return is_whole and (values.is_unique().all() or bool(_NAMED_AS_AN_ID.search(name)))
+    return is_whole and ((repeats == 1).all() or bool(_NAMED_AS_AN_ID.search(name)))
 
 
-def _banded(values: pl.Series) -> pl.Series:
+def _banded(values: pl.Series, counts: pl.Series) -> pl.Series:
     """Text stays as it is. A duration or a time of day is banded in seconds."""
-    table, name = values.to_frame(), values.name
+    table, value, size = pl.DataFrame({"value": values, "size": counts}), pl.col("value"), pl.col("size")
     if values.dtype in (pl.Date, pl.Datetime):
-        cuts = [table.select(bands(name, period)).to_series() for period in _PERIODS[values.dtype == pl.Date :]]
-        return next((cut for cut in cuts if cut.n_unique() <= _MOST_PERIODS), cuts[-1])
+        cuts = [table.select(bands(value, period)).to_series() for period in _PERIODS[values.dtype == pl.Date :]]
+        return next((cut for cut in cuts if cut.n_unique() <= _MOST_PERIODS), cuts[-1]).alias(values.name)
     if values.dtype.is_temporal():
-        table = table.select(pl.col(name).cast(pl.Duration).dt.total_seconds(fractional=True))
-    if not table.dtypes[0].is_numeric():
+        table = table.with_columns(value.cast(pl.Duration).dt.total_seconds(fractional=True))
+    if not table.schema["value"].is_numeric():
         return values
     # A value that would fill a band, as 0 often does, gets its own. Else it would swallow those above it.
-    column = pl.col(name)
-    is_common = column.is_not_null() & (pl.len().over(name) * _BANDS >= column.count())
-    table = table.select(own=pl.when(is_common).then(column), rest=pl.when(~is_common).then(column))
-    count = max(round(_BANDS * table["rest"].count() / values.count()), 2)
+    known = size.filter(value.is_not_null()).sum()
+    is_common = value.is_not_null() & (size.sum().over(value) * _BANDS >= known)
+    table = table.with_columns(own=pl.when(is_common).then(value), rest=pl.when(~is_common).then(value))
+    count = max(round(_BANDS * table.select(size.filter(pl.col("rest").is_not_null()).sum() / known).item()), 2)
     own = pl.col("own").cast(pl.String).str.strip_suffix(".0")
-    return table.select(pl.coalesce(own, bands("rest", count)).alias(name)).to_series()
+    return table.select(pl.coalesce(own, with_frequency(bands("rest", count), size)).alias(values.name)).to_series()

@@ -67,22 +67,28 @@ def paired_samples(data: Dataset, reference: str | None) -> Iterator[tuple[Sampl
     return ((data.sample(model, each), base) for model in data.models if model != name for each, base in bases.items())
 
 
+def _units(rows: pl.DataFrame) -> pl.Expr:
+    """How many of the user's rows there are."""
+    return pl.col("unit").n_unique() if "unit" in rows.columns else pl.len()
+
+
 def _require_same_rows(data: Dataset, reference: str) -> None:
     keys, rows = [*data.spec.row_keys, *["class"] * bool(data.spec.classes)], data.tables
     identifier = data.spec.name("row id")
     for model, own in rows.items():
-        if repeats := own.height - own.select(keys).n_unique():
+        if repeats := own.filter(~pl.struct(keys).is_first_distinct()).select(_units(own)).item():
             raise refusal(
                 "Row id {!r} repeats in {:,} rows of the model {!r}. It must name each row "
                 "once for each model, {`by`} group and {`fold`}.",
                 identifier,
-                repeats // data.spec.copies,
+                repeats,
                 model,
             )
     base = rows[reference]
     for model, own in rows.items():
         both = ((own, base), (base, own))
-        alone = [a.join(b, on=keys, how="anti", nulls_equal=True)[:: data.spec.copies] for a, b in both]
+        unmatched = (a.join(b, on=keys, how="anti", nulls_equal=True) for a, b in both)
+        alone = [each.unique(data.spec.row_keys, maintain_order=True) for each in unmatched]
         if unpaired := alone[0].height + alone[1].height:
             raise InputError(
                 f"{unpaired:,} rows do not pair up on {identifier!r}: {alone[0].height:,} are only in {model!r} and "

@@ -12,7 +12,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.groups import families
 from fourfold.data.sample import GROUP, Floats, Indices, Mask, Memo, Sample, floats, nullable
 from fourfold.data.weights import has_light_rows, rescaled
-from fourfold.errors import refusal, say
+from fourfold.errors import refusal
 from fourfold.inference.notes import Note
 from fourfold.inference.stability import Histograms, Stability
 from fourfold.inference.testing import benjamini_hochberg
@@ -36,7 +36,7 @@ def drift_table(data: Dataset, columns: object, chosen: pl.Expr | None, bins: in
     for name in entries(columns):
         if isinstance(name, str) and name not in schema:
             data.spec.require_rows(f"The drift of {name!r}")
-    inputs, listed = slice_inputs(schema, columns, "columns")
+    inputs, listed = slice_inputs(schema, columns, "columns", data.spec.inputs)
     if any(len(crossed) > 1 for crossed in listed.values()):
         raise refusal('{`columns`} lists single columns, as in ["amount", "country"].')
     names = {"score": SCORE_COLUMN} | {internal: each.name for internal, each in inputs.items()}
@@ -72,8 +72,7 @@ def _drifts(data: Dataset, sample: Sample, names: Mapping[str, str], reference: 
         # All by one factor, which keeps the periods of a reference in proportion.
         sample = sample.with_rows(rescaled(sample.rows, []))
     groups = _Groups(sample, families(sample, data.spec.own_by), is_held)
-    lost, rows = sample.lost_rows, []
-    notes.append((lost > 0, say("It leaves out {lost:,.0f} of the rows, for a missing value.", lost=lost)))
+    rows = []
     for column, name in names.items():
         row = groups.drift(*_binned(sample.rows[column], groups, bins))
         pooled = (sample.is_pooled and column == "score", "Approximate: nearby scores were pooled.")

@@ -68,6 +68,7 @@ def interval_of(estimate: Estimate, z: Floats) -> dict[str, Any]:
         "upper": upper,
         "std_error": error,
         "is doubtful": estimate.is_doubtful,
+        "is borrowed": estimate.is_borrowed & ~np.isnan(estimate.value),
         "note": estimate.notes() + estimate.interval_notes(lower),
     }
 

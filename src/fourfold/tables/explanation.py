@@ -7,21 +7,23 @@ import polars as pl
 
 from fourfold.counts.moments import Moments
 from fourfold.data.dataset import Dataset
+from fourfold.data.dropped import CAUSES
 from fourfold.data.groups import families, number_groups
 from fourfold.data.sample import LABEL, Floats, Sample, floats
 from fourfold.errors import refusal
 from fourfold.inference.denominators import denominator, is_rate_or_loss
+from fourfold.inference.doubts import biased
 from fourfold.inference.measure import estimates_of
 from fourfold.metrics.catalog import resolve
 from fourfold.metrics.declaration import Metric, definition_of
-from fourfold.tables.completed import completed
+from fourfold.tables.biased import dropped_by, lost_by
+from fourfold.tables.completed import ESTIMATED, completed
 from fourfold.tables.gaps import require_slices
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.reference import Reference, in_order, over_family
 from fourfold.tables.requests import per_group, require_usable, summed, usable, with_options
 
 _COLUMNS = typed("metric", "mix", "within", "note")
-_ESTIMATED = "Estimated, assuming that a score means the same in rows without a label as in those with one."
 
 
 def explain_table(data: Dataset, asked: object, chosen: pl.Expr | None) -> Frame:
@@ -76,13 +78,17 @@ def _explained(
     is_known, is_new = ~np.isnan(mix.ravel()), np.broadcast_to(np.isnan(wholes[0]), mix.shape).ravel()
     is_estimated = (unlabelled[is_shown].any(axis=1) | unlabelled[~is_shown].any()).repeat(segments.height)
     notes += [
-        (is_known & is_estimated, _ESTIMATED),
+        (is_known & is_estimated, ESTIMATED),
         (is_new, "The metric is undefined in the reference."),
         (~is_known & ~is_new, "The metric is undefined in this group."),
         (is_known & stays & ~was, "It has no value in the reference, so its whole part counts as mix."),
         (is_known & was & ~stays, "It has no value in this group, so its whole part counts as mix."),
     ]
     keys = periods.filter(is_shown).join(segments, how="cross", maintain_order="left_right")
+    for cause in CAUSES:
+        is_lopsided = lost_by(cause, sample, periods, metric)
+        is_biased = (is_lopsided[is_shown] | is_lopsided[~is_shown].any()).repeat(segments.height)
+        notes.append((is_biased, biased(dropped_by(cause))))
     row = {"metric": metric.name, "mix": mix.ravel() + 0.0, "within": within.ravel() + 0.0, "note": notes}
     return replace(sample, keys=keys), per_group(data, keys.height, [row])
 

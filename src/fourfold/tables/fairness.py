@@ -8,15 +8,16 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fourfold.data.dataset import Dataset
+from fourfold.data.dropped import CAUSES, SELECTIVE
 from fourfold.data.groups import families
 from fourfold.data.sample import Floats, Mask, Sample
-from fourfold.data.selection import BY_SCORE
 from fourfold.errors import listing
-from fourfold.inference.doubts import untrusted
+from fourfold.inference.doubts import biased, untrusted
 from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, measure
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
+from fourfold.tables.biased import dropped_by, lost_by
 from fourfold.tables.gaps import is_unknown, require_slices
 from fourfold.tables.plan import Frame, Results, interleaved, table, typed
 from fourfold.tables.requests import require_usable, summed, usable
@@ -41,7 +42,7 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
     def compute(data: Dataset) -> Results:
         for sample in (data.sample(model, name) for model in data.models for name in data.sliced):
             if sample.scoring.can_flag:
-                rows = _criteria(sample, least, data.spec.level)
+                rows = _criteria(sample, least, data.spec.level, data.spec.estimates_labels)
                 found = pl.DataFrame(rows, schema={"group": pl.UInt32, **_COLUMNS})
                 yield sample, found.fill_nan(None).sort("group", maintain_order=True)
 
@@ -53,7 +54,7 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
     return interleaved(of_all, found.remove(criterion="demographic_parity"), "criterion", list(_CRITERIA))
 
 
-def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, object]]:
+def _criteria(sample: Sample, min_rows: int, level: float, is_labelled_alone: bool) -> list[dict[str, object]]:
     measured = {each.metric.name: each for each in measure(sample, usable(_RATES, sample.scoring), ANALYTIC)}
     family, segments = families(sample), np.array(sample.keys["segment"].to_list(), dtype=object)
     is_large = measured["flag_rate"].moments.sums["rows"] >= min_rows
@@ -69,13 +70,20 @@ def _criteria(sample: Sample, min_rows: int, level: float) -> list[dict[str, obj
             pairs = np.maximum(compared * (compared - 1) / 2, 1) * len(names)
             rates[name] = np.stack([measured[name].value, *measured[name].bounds(deviate((1 - level) / 2 / pairs))])
         is_doubtful = np.any([measured[name].is_doubtful & ~np.isnan(rates[name][1]) for name in names], axis=0)
+        keys = sample.keys.drop("segment")
+        lost = {
+            cause: np.any([lost_by(cause, sample, keys, measured[name].metric) for name in names], axis=0)
+            for cause in CAUSES
+        }
         for groups in members:
+            causes = [cause for cause in CAUSES if lost[cause][groups[0]]]
+            if is_labelled_alone and "score" in causes:
+                rows.append({"group": groups[0], "criterion": criterion, "note": SELECTIVE})
+                continue
             small, large = segments[groups[~is_large[groups]]], groups[is_large[groups]]
             notes = [f"Left out, under {min_rows:,} rows: {listing(small)}."] if len(small) else []
-            if names == ("flag_rate",) and (lost := sample.lost_rows[groups].sum()):
-                notes.append(f"It leaves out {lost:,.0f} of the rows, for a missing label or other value.")
-            if sample.is_selective and sample.is_selective()[groups[0]]:
-                notes.append(untrusted(BY_SCORE))
+            if causes:
+                notes.append(biased(dropped_by(causes[0])))
             elif len(doubtful := segments[large[is_doubtful[large]]]):
                 notes.append(untrusted(f"too few clusters, or a few heavy weights, in {listing(doubtful)}"))
             widest = _widest({name: rate[:, large] for name, rate in rates.items()}, segments[large], notes)
@@ -97,9 +105,14 @@ def _widest(rates: Mapping[str, Floats], segments: NDArray[np.object_], notes: l
             notes.append(f"Highest in {name}, but no reference: {listing(segments[is_above])}.")
         if (is_defined & ~is_above).sum() < 2:
             return {"note": " ".join([f"Undefined: fewer than two segments have a {name}.", *notes])}
-        ranges.append(_range(rate[:, is_defined], segments[is_defined], is_named[is_defined]))
+        ranges.append({"rate": name} | _range(rate[:, is_defined], segments[is_defined], is_named[is_defined]))
     widest = max(ranges, key=lambda each: each["difference"])
-    widest |= {column: np.max([each[column] for each in ranges]) for column in ("lower", "upper")}
+    # A rate that is zero everywhere has no ratio.
+    least = min([widest, *ranges], key=lambda each: np.nan_to_num(each["ratio"], nan=np.inf))
+    if least is not widest:
+        notes.append("The ratio is that of {rate}, {lowest!r} over {highest!r}.".format(**least))
+    widest = widest | {column: np.max([each[column] for each in ranges]) for column in ("lower", "upper")}
+    widest["ratio"] = least["ratio"]
     if np.isnan(widest["lower"]):
         notes.append("No interval: a segment has only one cluster.")
     return widest | {"note": " ".join(notes) or None}

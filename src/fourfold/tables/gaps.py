@@ -1,6 +1,7 @@
 """Each segment against the rest of its slice, or against a named segment."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias, cast
 
@@ -12,6 +13,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.groups import families, number_groups
 from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, nullable
 from fourfold.errors import InputError, refusal, suggestion
+from fourfold.inference.classes import every_class
 from fourfold.inference.combination import Combination, Elsewhere
 from fourfold.inference.estimate import Estimate, MetricEstimate
 from fourfold.inference.highest import Highest
@@ -122,15 +124,18 @@ def _adjusted(found: Sequence[tuple[Sample, pl.DataFrame]]) -> Results:
         start += each.height
 
 
-def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None, as_ratio: bool) -> Results:
-    def estimates(of: Sample) -> list[Measured]:
-        return unfinished(data.spec, of, metrics, [sample.scoring], 3)
+def _contrasted(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]]) -> list[Measured]:
+    found = unfinished(data.spec, sample, metrics, [sample.scoring], 3)
+    return [replace(each, across=["segment"], is_labelled_alone=data.spec.estimates_labels) for each in found]
 
+
+def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None, as_ratio: bool) -> Results:
     def averages(positions: Indices, groups: Indices, count: int) -> list[Estimate]:
-        return with_errors(estimates(_copied(sample, data.spec.copies, positions, groups, count))[1].estimates, _METHOD)
+        copied = _copied_units(sample, positions, groups, count)
+        return with_errors(_contrasted(data, copied, metrics)[1].estimates, _METHOD)
 
     z = deviate((1 - data.spec.level) / 2)
-    for found in estimates(sample):
+    for found in _contrasted(data, sample, metrics):
         own, family = with_errors(found.estimates, _METHOD), families(found.sample)
         if named is not None:
             references = _the_named(found.sample, own, family, named)
@@ -175,7 +180,7 @@ def _gaps_to_highest(data: Dataset, sample: Sample, metrics: Sequence[Metric[...
             "is highest": highest.is_highest,
         }
 
-    for found in unfinished(data.spec, sample, metrics, [sample.scoring], 3):
+    for found in _contrasted(data, sample, metrics):
         rows = found.with_estimates(with_errors(found.estimates, _METHOD)).rows(partial(row, found.sample))
         blank = {"p_value": np.full(found.sample.groups, np.nan), "is highest": False}
         yield found.sample, per_group(data, found.sample.groups, [blank | each for each in rows]).remove("is highest")
@@ -214,7 +219,7 @@ def the_rest(own: Sequence[MetricEstimate], family: Indices) -> References:
     is_dwarfed = moments.is_dwarfed if is_subtracted else family < 0
 
     def again(anew: Sequence[MetricEstimate], positions: Indices, groups: Indices, count: int) -> Sequence[Estimate]:
-        return measure(_copied(sample, 1, positions, groups, count), [each.metric for each in anew], _METHOD, order=3)
+        return measure(_copied(sample, positions, groups, count), [each.metric for each in anew], _METHOD, order=3)
 
     for wanted, known in ((~is_dwarfed, rests), (is_dwarfed, [None] * len(own))):
         anew = [each for each, rest in zip(own, known, strict=True) if rest is None]
@@ -245,9 +250,17 @@ def _stacked(
         yield [Elsewhere(each, np.where(covered, np.cumsum(covered) - 1, -1)) for each in rests], covered
 
 
-def _copied(sample: Sample, copies: int, positions: Indices, groups: Indices, count: int) -> Sample:
-    """The user's rows at these positions, in these `count` groups; with classes, in as many for each."""
-    classes = np.arange(copies)
-    rows = sample.rows.select(_READ)[(positions[:, None] * copies + classes).ravel()]
-    numbers = (groups[:, None] + classes * count).ravel().astype(np.uint32)
-    return sample.with_rows(rows.with_columns(group=numbers), copies * count)
+def _copied(sample: Sample, positions: Indices, groups: Indices, count: int) -> Sample:
+    """The rows at these positions, in these `count` groups."""
+    return sample.with_rows(sample.rows.select(_READ)[positions].with_columns(group=groups.astype(np.uint32)), count)
+
+
+def _copied_units(sample: Sample, positions: Indices, groups: Indices, count: int) -> Sample:
+    """Likewise with classes, where a position is that of one of the user's rows, and each class has `count` groups."""
+    sizes = sample.rows["unit"].rle().struct["len"].to_numpy().astype(np.intp)
+    unit = np.arange(len(positions)).repeat(sizes[positions])
+    rows = np.arange(len(unit)) + (sizes.cumsum()[positions] - sizes[positions].cumsum())[unit]
+    keys = every_class(sample, pl.DataFrame({"segment": np.arange(count)}))
+    numbers = sample.rows["class"].to_physical().to_numpy()[rows].astype(np.intp) * count + groups[unit]
+    copied = _copied(sample, rows, numbers, keys.height)
+    return replace(copied, rows=copied.rows.with_columns(unit=unit), keys=keys)

@@ -36,7 +36,10 @@ _UNMEASURED: dict[str, Any] = {
     "upper": None,
     "pooling error": 0.0,
     "is doubtful": False,
+    "is biased": False,
+    "is borrowed": False,
 }
+_BORROWED = "With too few labels of its own, the group can fail a rule but not pass it."
 _SIZES, _TO_HIGHEST = ("rows", "positives"), ("ratio", "gap")
 # The classes' own groups, and then their averages: for each entry, its columns.
 Stated: TypeAlias = Iterator[tuple[Measured, list[dict[str, Any]]]]
@@ -98,6 +101,7 @@ class Gate:
                 skipped = say("Skipped: {rows:,.0f} rows, under {least:,}.", rows=size, least=self.min_rows)
                 for entry, row in zip(found.entries, rows, strict=True):
                     place, notes = places[entry.place], [(is_small, skipped), *row.get("note", [])]
+                    notes.append((row.get("is borrowed", False), _BORROWED))
                     own = {"rule": str(self.rules[place]), "place": place, "is small": is_small, "note": notes}
                     tables.setdefault(part, (found.sample, []))[1].append(_UNMEASURED | row | own)
         verdicts = (
@@ -120,7 +124,10 @@ class Gate:
                 yield found, [{"estimate": row.get("difference")} | row for row in rows]
         elif sample.slice != OVERALL:
             for found in measured(data, sample, metrics, self.method):
-                yield found, found.rows(partial(self._to_highest, found, z, kind == "ratio"))
+                yield (
+                    found,
+                    replace(found, across=["segment"]).rows(partial(self._to_highest, found, z, kind == "ratio")),
+                )
 
     def _to_highest(self, found: Measured, z: Floats, as_ratio: bool, own: Estimate) -> dict[str, Any]:
         sample, family, is_large = found.sample, families(found.sample), found.sizes()["rows"] >= self.min_rows
@@ -162,9 +169,10 @@ def _verdict(rule: Rule, confident: bool) -> pl.Expr:
     # One bound can decide alone, as where the other is infinite.
     worst, best = (lower, upper) if rule.is_floor else (upper, lower)
     return (
-        pl.when(pl.col("is doubtful") & confident)
+        pl.when(pl.col("is biased") | (pl.col("is doubtful") & confident))
         .then(pl.lit("undecided"))
-        .when(rule.holds(worst))
+        # Other groups' labels cannot show that the model works in this one.
+        .when(rule.holds(worst) & ~pl.col("is borrowed"))
         .then(pl.lit("pass"))
         .when(~rule.holds(best))
         .then(pl.lit("fail"))

@@ -10,20 +10,22 @@ import polars as pl
 from fourfold.counts.moments import Moments
 from fourfold.counts.repeats import without_repeats
 from fourfold.data.dataset import Dataset
+from fourfold.data.dropped import CAUSES, Cause
 from fourfold.data.groups import segment_names
-from fourfold.data.sample import LABEL, Sample
+from fourfold.data.sample import LABEL, Mask, Sample
 from fourfold.errors import Message, listing, say
 from fourfold.inference.classes import Averages, kinds_of_average, why_no_average
-from fourfold.inference.doubts import Doubt
+from fourfold.inference.doubts import Doubt, any_of, bias_notes
 from fourfold.inference.estimate import Estimate
 from fourfold.inference.folds import FoldMean, Folds
 from fourfold.inference.measure import Method, estimates_of
 from fourfold.inference.notes import Note
-from fourfold.inference.unlabelled.measure import estimates_with_unlabelled, examined, for_estimating
+from fourfold.inference.unlabelled.measure import Labelling, estimates_with_unlabelled, examined, for_estimating
 from fourfold.inference.unlabelled.spliced import with_known_errors
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import Spec
 from fourfold.metrics.declaration import Metric, column_options, definition_of, obstacle
+from fourfold.tables.biased import dropped_by, lost_by, withheld
 from fourfold.tables.requests import per_group
 
 
@@ -38,6 +40,10 @@ class Entry:
     # Which average over the classes it is, if any.
     average: str | None = None
 
+    @property
+    def names(self) -> dict[str, Any]:
+        return {"metric": self.metric.name} | ({"class": self.average} if self.average else {})
+
 
 @dataclass(frozen=True)
 class Measured:
@@ -46,6 +52,9 @@ class Measured:
     sample: Sample
     entries: Sequence[Entry]
     sizes: Callable[[], Mapping[str, Any]]
+    # The samples whose dropped rows can bias the estimates, and the keys that each estimate compares or sums up.
+    sources: Sequence[Sample] = ()
+    across: Sequence[str] = ()
     # Other tables of this evaluation estimate the labels that these rows do without.
     is_labelled_alone: bool = False
     # What holds for all its estimates.
@@ -62,21 +71,28 @@ class Measured:
     def rows(self, describe: Callable[[Any], Mapping[str, Any]]) -> list[dict[str, Any]]:
         """For `per_group`. `describe` gives an estimate's columns."""
         return [
-            {"metric": entry.metric.name}
-            | ({"class": entry.average} if entry.average else {})
+            entry.names
             | (self._noted(entry, describe(entry.estimate)) if entry.estimate else {"note": [(True, entry.excuse)]})
             for entry in self.entries
         ]
 
     def _noted(self, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
-        """Says how many rows were lost, where the reader would expect them to count."""
-        if self.remarks:
-            row = {**row, "note": [*row.get("note", []), *self.remarks]}
-        if self.sample.lost is None or (definition_of(entry.metric).reads_label and not self.is_labelled_alone):
-            return dict(row)
-        lost = self.sample.lost_rows
-        note = say("It leaves out {lost:,.0f} of the rows, for a missing label or other value.", lost=lost)
-        return {**row, "note": [*row.get("note", []), (lost > 0, note)]}
+        biases = self.biases(entry)
+        notes = [*row.get("note", []), *self.remarks, *bias_notes(biases)]
+        found = {**row, "note": notes, "is biased": np.broadcast_to(any_of(biases), self.sample.groups)}
+        if self.is_labelled_alone and (is_refused := self._depends_on("score", entry)).any():
+            return withheld(found, is_refused)
+        return found
+
+    def biases(self, entry: Entry) -> list[Doubt]:
+        # Where the labels are selective, what has only the labelled rows is withheld.
+        causes = [cause for cause in CAUSES if not (self.is_labelled_alone and cause == "score")]
+        dropped = [(self._depends_on(cause, entry), dropped_by(cause)) for cause in causes]
+        return [*dropped, *(entry.estimate.biases() if entry.estimate else ())]
+
+    def _depends_on(self, cause: Cause, entry: Entry) -> Mask:
+        keys = self.sample.keys.drop(*self.across, *["class"] * bool(entry.average))
+        return np.logical_or.reduce([lost_by(cause, each, keys, entry.metric) for each in self.sources])
 
     def table(self, data: Dataset, describe: Callable[[Any], Mapping[str, Any]], **same: Any) -> pl.DataFrame:
         return per_group(data, self.sample.groups, [row | same for row in self.rows(describe)])
@@ -88,16 +104,19 @@ def measured(
     """With a `base`, each estimate is the difference from that model's. Without a `method`, none has an error."""
     spec = data.spec
     folds = [key for key in spec.folds if key in sample.keys.columns]
-    sample, doubts = examined(data, sample)
+    sample, labelling = examined(data, sample)
     if base is None and not (spec.classes or sample.lacks_labels or any(column_options(metric) for metric in metrics)):
         sample = without_repeats(sample)
     scorings = [each.scoring for each in (sample, base) if each]
     order = 2 if method and not folds else 1
-    found = unfinished(spec, sample, metrics, scorings, order, doubts)
+    found = unfinished(spec, sample, metrics, scorings, order, labelling)
     if base:
         base, theirs = examined(data, base)
         pairs = zip(found, unfinished(spec, base, metrics, scorings, order, theirs), strict=True)
-        found = [a.with_estimates(list(map(_minus, a.estimates, b.estimates))) for a, b in pairs]
+        found = [
+            replace(a, sources=[sample, base]).with_estimates(list(map(_minus, a.estimates, b.estimates)))
+            for a, b in pairs
+        ]
     for each in found:
         if folds:
             yield _over_folds(each, Folds(each.sample, folds))
@@ -115,7 +134,7 @@ def unfinished(
     metrics: Sequence[Metric[...]],
     scorings: Sequence[Scoring],
     order: int,
-    doubts: Callable[[], list[Doubt]] = list,
+    labelling: Labelling | None = None,
 ) -> list[Measured]:
     """The groups' own estimates, as yet without errors; and with classes, also their averages."""
     excuses = [next(filter(None, (obstacle(metric, each) for each in scorings)), None) for metric in metrics]
@@ -125,15 +144,12 @@ def unfinished(
     if spec.estimates_labels:
         moments.request({"labelled": moments.sample.counted(LABEL.is_not_null()).sum()})
     made: Iterator[Any] = iter(
-        estimates_with_unlabelled(sample, moments, usable, doubts)
-        if sample.lacks_labels
-        else estimates_of(moments, usable)
+        estimates_with_unlabelled(sample, moments, usable, labelling) if labelling else estimates_of(moments, usable)
     )
     sizes = ["rows", *["positives"] * spec.has_labels, *["labelled"] * spec.estimates_labels]
     own = [None if excuse else next(made) for excuse in excuses]
-    is_alone = spec.estimates_labels and not sample.lacks_labels
     entries = list(map(Entry, range(len(metrics)), metrics, own, excuses))
-    found = [Measured(sample, entries, lambda: {name: moments.sums[name] for name in sizes}, is_alone)]
+    found = [Measured(sample, entries, lambda: {name: moments.sums[name] for name in sizes}, [sample])]
     if not spec.classes or "class" not in sample.keys.columns:
         return found
     averages, averaged = Averages(moments, spec.classes), []
@@ -143,8 +159,7 @@ def unfinished(
             average = averages.of(estimate, kind) if estimate and not excuse else None
             averaged.append(replace(entry, estimate=average, excuse=excuse, average=kind))
     once = averages.copies.moments
-    keys = sample.keys.head(once.sample.groups)
-    return [*found, Measured(replace(once.sample, keys=keys), averaged, lambda: {"rows": once.sums["rows"]})]
+    return [*found, Measured(once.sample, averaged, lambda: {"rows": once.sums["rows"]}, [sample])]
 
 
 def _over_folds(of_folds: Measured, folds: Folds) -> Measured:
@@ -160,9 +175,9 @@ def _over_folds(of_folds: Measured, folds: Folds) -> Measured:
 
 
 def _lost_folds(folds: Folds) -> list[Note]:
-    if folds.sample.lost is None:
+    if folds.sample.dropped is None:
         return []
-    lost, keys = folds.sample.lost().filter(~pl.col("has rows")).drop_nulls(folds.over), folds.keys.columns
+    lost, keys = folds.sample.dropped.groups.filter(~pl.col("has rows")).drop_nulls(folds.over), folds.keys.columns
     lists = lost.group_by(keys).agg(names=segment_names(lost, folds.over))
     found = folds.keys.join(lists, keys, "left", nulls_equal=True, maintain_order="left")["names"]
     names = np.array([listing(each or ()) for each in found.to_list()], dtype=object)

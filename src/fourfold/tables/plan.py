@@ -12,9 +12,10 @@ import polars as pl
 from fourfold.counts.cells import CELLS, at_cuts
 from fourfold.counts.reduction import DROPPED, KEPT, Reduction, Screen
 from fourfold.data.dataset import Dataset
+from fourfold.data.dropped import score_step
 from fourfold.data.folds import require_known_rows
 from fourfold.data.groups import assemble
-from fourfold.data.rows import NO_ROWS, NONE_LEFT, Rows, checked, counted_by_keys, incomplete
+from fourfold.data.rows import NO_ROWS, NONE_LEFT, Rows, checked, incomplete
 from fourfold.data.sample import SCORE, Memo, Sample
 from fourfold.data.weights import has_light_rows
 from fourfold.errors import InputError, message_of, refusal, say
@@ -87,7 +88,7 @@ def table(
     if data.spec.estimates_labels:
         # Every group may need the curve of all the labelled rows.
         needs, separable = None, False
-    if data.spec.estimates_labels and "threshold" in columns:
+    if data.spec.estimates_labels and {"threshold", "count"} & set(columns):
         if "lower" in columns:
             data.spec.require_known_labels(say("{interval=True}"))
         data, columns = completed(data), _with_partial_rows(columns)
@@ -126,7 +127,7 @@ def interleaved(one: Frame, other: Frame, subject: str, order: Sequence[str]) ->
 
 
 def _with_partial_rows(columns: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
-    return {**columns, **{name: pl.Float64() for name in (*CELLS, "flagged") if name in columns}}
+    return {**columns, **{name: pl.Float64() for name in (*CELLS, "flagged", "count") if name in columns}}
 
 
 def _planned(
@@ -197,6 +198,10 @@ def _reduction(data: Dataset, needs: Needs) -> Reduction | None:
     if None in wanted:
         return None
     found = [each for each in wanted if each]
+    if spec.missing != "raise":
+        # Enough to test whether rows were dropped at random.
+        steps = {f"step of {each.scale} {each.dtype}": score_step(each) for each in spec.scorings}
+        found.append(Reduction(keys=steps | {name: pl.col(name) for name in inputs if name == "cluster"}))
     if isinstance(spec.threshold, pl.LazyFrame):
         # Its thresholds are not known before the query runs, so every score stays apart.
         found.append(Reduction(cuts=None))
@@ -233,4 +238,4 @@ def _as_rows(screen: Screen, cells: pl.DataFrame) -> Rows:
     if cells.is_empty():
         raise InputError(NO_ROWS)
     cells = screen.judged(cells).with_columns(pl.col("count").cast(pl.Int64), label="positive")
-    return Rows(cells.filter(state=KEPT), lost=counted_by_keys(cells.filter(state=DROPPED), screen.spec))
+    return Rows(cells.filter(state=KEPT), dropped=cells.filter(state=DROPPED))

@@ -1,7 +1,5 @@
 """One value for several centres, their spread, and what to expect at the next."""
 
-from collections.abc import Container
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +11,14 @@ from fourfold.data.groups import segment_names
 from fourfold.data.sample import Floats
 from fourfold.errors import listing, say
 from fourfold.inference.centres import RandomEffects
-from fourfold.inference.doubts import untrusted
+from fourfold.inference.doubts import bias_notes, untrusted
 from fourfold.inference.estimate import Estimate
 from fourfold.inference.intervals import deviate
 from fourfold.inference.links import Link, as_trials, linked
 from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP
 from fourfold.inference.notes import Note
 from fourfold.metrics.declaration import Metric, attainable, definition_of
-from fourfold.tables.measured import measured
+from fourfold.tables.measured import Entry, Measured, measured
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, summed, usable, with_options
 
@@ -39,8 +37,7 @@ def pool_table(data: Dataset, listed: object, over: object) -> Frame:
             own = usable(metrics, sample.scoring) if listed is None else metrics
             for each in measured(data, sample, own, ANALYTIC_OR_BOOTSTRAP) if own else ():
                 centres = Families(each.sample, [key])
-                counted = {entry.estimate for entry in each.entries if _is_counted(entry.metric)}
-                rows = each.rows(partial(_pooled, centres, counted, _emptied(data, centres), z))
+                rows = [_row(each, entry, centres, z) for entry in each.entries]
                 found = per_group(data, centres.count, rows)
                 yield each.sample, found.with_columns(group=pl.Series(centres.firsts).gather(found["group"]))
 
@@ -50,32 +47,38 @@ def pool_table(data: Dataset, listed: object, over: object) -> Frame:
     )
 
 
+def _row(found: Measured, entry: Entry, centres: Families, z: Floats) -> dict[str, Any]:
+    if entry.estimate is None:
+        return entry.names | {"note": [(True, entry.excuse)]}
+    row = _pooled(centres, _is_counted(entry.metric), _emptied(centres), z, entry.estimate)
+    biases = [(centres.sums(where) > 0, why) for where, why in found.biases(entry)]
+    return entry.names | row | {"note": [*row["note"], *bias_notes(biases)]}
+
+
 def _is_counted(metric: Metric[...]) -> bool:
     """Whether it is a share, or a count over what was expected."""
     definition = definition_of(metric)
     return definition.divisor is not None or (definition.family == "threshold" and attainable(metric) == (0, 1))
 
 
-def _emptied(data: Dataset, centres: Families) -> Note:
+def _emptied(centres: Families) -> Note:
     """Names the groups that lost all their rows."""
-    if data.lost.is_empty():
+    if centres.sample.dropped is None:
         return False, ""
-    every, keys = data.groups_with_lost(centres.sample.model, centres.sample.slice), centres.keys.columns
+    every, keys = centres.sample.dropped.groups, centres.keys.columns
     lists = every.filter(~pl.col("has rows")).group_by(keys).agg(names=segment_names(every, centres.over))
     found = centres.keys.join(lists, keys, "left", nulls_equal=True, maintain_order="left")["names"]
     names = np.array([listing(each or ()) for each in found.to_list()], dtype=object)
     return found.is_not_null().to_numpy(), say("Left out, with no rows left: {groups}.", groups=names)
 
 
-def _pooled(
-    centres: Families, counted: Container[object], emptied: Note, z: Floats, estimate: Estimate
-) -> dict[str, Any]:
+def _pooled(centres: Families, is_counted: bool, emptied: Note, z: Floats, estimate: Estimate) -> dict[str, Any]:
     link, (values, variances) = Link(*estimate.range), linked(estimate)
     is_unnamed = centres.sample.keys[centres.over[0]].is_null().to_numpy()
     values = np.where(is_unnamed | estimate.is_borrowed, np.nan, values)
     fit = RandomEffects.fitted(values, variances, centres)
     (lower, upper), is_pulled = fit.bounds(z), np.zeros(centres.count, dtype=bool)
-    if estimate in counted:
+    if is_counted:
         hits, trials = as_trials(estimate)
         exact = fit.of_counts(hits, trials + 0 * values, link.is_logit, centres)
         pull, (least, most) = (exact.mean - fit.mean) / fit.error, exact.bounds(z)

@@ -16,7 +16,7 @@ from fourfold.inputs.rules import PROBABILITY
 from fourfold.inputs.scoring import expit
 from fourfold.inputs.unstable import edges_reached
 from fourfold.metrics.loss import EPS
-from fourfold.metrics.spline import fitted, points_of, position, spline_of
+from fourfold.metrics.spline import fit_to, is_certain, position, spline_of
 
 
 def recalibrating(data: Dataset, method: object, model: object) -> pl.Expr:
@@ -41,8 +41,18 @@ def recalibrating(data: Dataset, method: object, model: object) -> pl.Expr:
     return pl.when(is_valid).then(chance.clip(EPS, 1 - EPS)).alias(field.name)
 
 
+def _with_logits(sample: Sample) -> Sample:
+    if sample.rows.remove(is_certain(sample.scoring))["label"].n_unique() < 2:
+        raise refusal(
+            "Probabilities of exactly 0 or 1 have no logit to fit, and a class of {!r} has no others. "
+            'Use the method "isotonic".',
+            sample.model,
+        )
+    return sample
+
+
 def _logistic(sample: Sample, score: pl.Expr) -> pl.Expr:
-    line = fitted(points_of(sample), sample.per_group(sample.count.sum()), bends=False)
+    line = fit_to(_with_logits(sample), bends=False)
     # Beyond the scores that were seen, a line still ranks. Only 0 and 1, which have no logit, stay at its ends.
     (low, high), x = line.ends[0], position(sample.scoring, score)
     at_low, at_high = line.logit(np.array([low, high]), np.zeros(2, np.intp))
@@ -51,7 +61,7 @@ def _logistic(sample: Sample, score: pl.Expr) -> pl.Expr:
 
 
 def _smooth(sample: Sample, score: pl.Expr) -> pl.Expr:
-    return expit(spline_of(sample).logit_expr(position(sample.scoring, score)))
+    return expit(spline_of(_with_logits(sample)).logit_expr(position(sample.scoring, score)))
 
 
 def _isotonic(sample: Sample, score: pl.Expr) -> pl.Expr:

@@ -10,9 +10,11 @@ from fourfold.counts.bins import bin_of, expected, in_bins, probability_edges, q
 from fourfold.counts.moments import Moments
 from fourfold.counts.steps import step_of_each_row, steps
 from fourfold.data.dataset import Dataset
+from fourfold.data.dropped import CAUSES
 from fourfold.data.groups import number_groups
 from fourfold.data.sample import LABEL, SCORE, Sample, nullable
 from fourfold.errors import refusal
+from fourfold.inference.doubts import bias_notes
 from fourfold.inference.intervals import deviate
 from fourfold.inference.isotonic import isotonic_blocks
 from fourfold.inference.measure import ANALYTIC, estimates_of, measure
@@ -20,6 +22,8 @@ from fourfold.inputs.options import choice, count_or_edges
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.loss import brier, log_loss
 from fourfold.metrics.threshold import prevalence
+from fourfold.tables.biased import dropped_by, lost_by
+from fourfold.tables.completed import ESTIMATED, IS_ESTIMATED, completed
 from fourfold.tables.curves import probable_samples
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import by_cluster, per_group, require_usable
@@ -51,21 +55,21 @@ def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
 
 def _between_edges(sample: Sample, edges: list[float], level: float) -> pl.DataFrame:
     numbered = sample.rows.with_columns(bin=bin_of(sample, edges))
-    edge, table = pl.lit(pl.Series(edges)), _observed_rates(sample.with_rows(numbered), level)
+    edge, table = pl.lit(pl.Series(edges)), observed_rates(sample.with_rows(numbered), level)
     return table.with_columns(bin_lower=edge.gather(pl.col("bin")), bin_upper=edge.gather(pl.col("bin") + 1))
 
 
 def _from_starts(sample: Sample, starts: pl.DataFrame, level: float) -> pl.DataFrame:
     """Each bin runs from its lowest score to the next bin's, and the last to the highest score."""
     numbered = sample.rows.with_columns(bin=-step_of_each_row(sample, starts))
-    table = _observed_rates(sample.with_rows(numbered), level)
+    table = observed_rates(sample.with_rows(numbered), level)
     upper = pl.coalesce(sample.within_group(pl.col("lowest").shift(-1)), "highest")
     return table.with_columns(
         bin_lower=sample.scoring.probability(pl.col("lowest")), bin_upper=sample.scoring.probability(upper)
     )
 
 
-def _observed_rates(sample: Sample, level: float) -> pl.DataFrame:
+def observed_rates(sample: Sample, level: float) -> pl.DataFrame:
     """A bin is a group, and its observed rate is that group's prevalence, with the same interval."""
     numbers, keys = number_groups(sample.rows, ["group", "bin"])
     binned = sample.with_rows(sample.rows.with_columns(group=numbers), keys.height)
@@ -88,7 +92,7 @@ def decomposition_table(data: Dataset) -> Frame:
         for sample in probable_samples(data):
             yield sample, per_group(data, sample.groups, _decomposed(sample))
 
-    return table(data, _DECOMPOSITION_COLUMNS, compute, separable=True)
+    return table(completed(data), _DECOMPOSITION_COLUMNS, compute, separable=True)
 
 
 def _decomposed(sample: Sample) -> list[dict[str, Any]]:
@@ -107,5 +111,8 @@ def _decomposed(sample: Sample) -> list[dict[str, Any]]:
             "uncertainty": uncertainty,
         }
         approximate = (sample.is_pooled, "The split is approximate: nearby scores were pooled.")
-        tables.append({"metric": loss.metric.name, **terms, "note": [*loss.notes(), approximate]})
+        estimated = (sample.has(IS_ESTIMATED) and sample.per_group(pl.col(IS_ESTIMATED).any()) > 0, ESTIMATED)
+        biases = [(lost_by(cause, sample, sample.keys, loss.metric), dropped_by(cause)) for cause in CAUSES]
+        notes = [*loss.notes(), approximate, estimated, *bias_notes(biases)]
+        tables.append({"metric": loss.metric.name, **terms, "note": notes})
     return tables

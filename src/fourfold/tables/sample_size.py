@@ -7,6 +7,7 @@ import numpy as np
 
 from fourfold.counts.moments import Moments
 from fourfold.data.dataset import Dataset
+from fourfold.data.dropped import CAUSES
 from fourfold.data.sample import Floats, Memo, Sample
 from fourfold.errors import refusal, say
 from fourfold.inference.clusters import freedom_among
@@ -16,6 +17,7 @@ from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, meas
 from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inputs.options import number
 from fourfold.metrics.declaration import attainable, definition_of, depth_of
+from fourfold.tables.biased import dropped_by, lost_by
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, usable, with_options
 
@@ -60,8 +62,9 @@ def _needed(estimate: MetricEstimate, width: float, z: Floats) -> dict[str, Any]
     least = _FEWEST / np.where(rarer > 0, rarer, rows)
     factor = _factor(_Larger(estimate, z), width, least, _MOST_ROWS / rows) + 0 * estimate.value
     needed, is_known = np.ceil(rows * factor * (1 - 1e-12)), ~np.isnan(factor)
+    biases = [(lost_by(cause, sample, sample.keys, estimate.metric), dropped_by(cause)) for cause in CAUSES]
     cautions: list[Note] = [
-        *((where, f"This cannot be trusted: {why}.") for where, why in estimate.doubts()),
+        *((where, f"This cannot be trusted: {why}.") for where, why in (*biases, *estimate.doubts())),
         (estimate.error == 0, "Rough: it takes the metric to stay as it is here, where it shows no variation."),
         (estimate.class_sizes().min(axis=0) < _ROUGH, "Rough: this sample is small for judging the metric's spread."),
     ]

@@ -12,9 +12,10 @@ from fourfold.inference.calibrated import CalibrationEstimate
 from fourfold.inference.intervals import critical, deviate
 from fourfold.metrics.calibration import ici
 from fourfold.metrics.smooth import Smooth
-from fourfold.metrics.spline import spline_of
+from fourfold.metrics.spline import is_certain, spline_of
 from fourfold.tables.curves import probable_samples, within_limit
 from fourfold.tables.plan import Frame, Results, table, typed
+from fourfold.tables.reliability import observed_rates
 from fourfold.tables.requests import by_cluster, require_usable
 
 _COLUMNS = typed("predicted", "observed", "lower", "upper")
@@ -39,7 +40,12 @@ def smooth_curve(sample: Sample, level: float) -> pl.DataFrame:
     factor = np.where(estimate.is_doubtful, np.nan, _factor(estimate, deviate((1 - level) / 2)))
     reach = factor[group] * Smooth.of(sample).logit_error(spline.basis(x, group), group)
     curves = {"observed": logit, "lower": logit - reach, "upper": logit + reach}
-    return points.with_columns(**{name: nullable(scipy.special.expit(each)) for name, each in curves.items()})
+    curve = points.with_columns(**{name: nullable(scipy.special.expit(each)) for name, each in curves.items()})
+    if (certain := sample.rows.filter(is_certain(sample.scoring))).is_empty():
+        return curve
+    # The rows at 0, and those at 1, stay out of the fit and show their own rate.
+    ends = observed_rates(sample.with_rows(certain.with_columns(bin=SCORE)), level)
+    return pl.concat([curve, ends.select(curve.columns)]).sort("group", "predicted")
 
 
 def _factor(estimate: CalibrationEstimate, z: Floats) -> Floats:
@@ -52,7 +58,7 @@ def _factor(estimate: CalibrationEstimate, z: Floats) -> Floats:
 
 def _points(sample: Sample) -> pl.DataFrame:
     """From the least probability to the greatest, in even steps. Even steps of the logit serve rare outcomes too."""
-    probability = sample.scoring.probability(SCORE)
+    probability = pl.when(~is_certain(sample.scoring)).then(sample.scoring.probability(SCORE))
     low, high = (sample.per_group(end(probability)) for end in (pl.Expr.min, pl.Expr.max))
     logit = pl.when(probability.is_between(0, 1, "none")).then(probability.log() - (-probability).log1p())
     first, last = (sample.per_group(end(logit)) for end in (pl.Expr.min, pl.Expr.max))

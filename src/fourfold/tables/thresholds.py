@@ -1,20 +1,29 @@
 """The best threshold that keeps to the rules."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Sample
+from fourfold.data.dropped import CAUSES
+from fourfold.data.sample import Mask, Sample
 from fourfold.errors import InputError, refusal, say
 from fourfold.inference.certify import candidates, certified
 from fourfold.inference.swept import weight_amounts
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, Rule, parse_rules, resolve
-from fourfold.metrics.declaration import Metric, column_options, identity, value_column
+from fourfold.metrics.declaration import Metric, column_options, definition_of, identity, value_column
+from fourfold.tables.completed import IS_UNEARNED, group_names
 from fourfold.tables.curves import ranked_samples, require_sweepable, swept
 from fourfold.tables.plan import Frame, Results, count_columns, table
 from fourfold.tables.requests import require_free_names, with_options
+
+_UNEARNED = (
+    "No threshold of {!r} can be shown to keep the rules in {}, where the labels are borrowed from other groups or "
+    "the rows are not a fair sample. `check` says which."
+)
 
 
 def choose_threshold_table(
@@ -45,14 +54,27 @@ def choose_threshold_table(
     columns = {"feasible": pl.Boolean(), **counts} | {
         name: dtype for name, dtype in named.items() if name not in counts
     }
-    goal = pl.col(goals[0].name).cast(pl.Float64) * (1 if minimize is None else -1) if goals else pl.lit(0.0)
+    goal = pl.col(goals[0].name).cast(pl.Float64) * (1 if minimize is None else -1) if goals else None
 
     def compute(data: Dataset) -> Results:
         for sample in ranked_samples(data):
             allowed = _allowed(sample, metrics, rules, 1 - data.spec.level if confident and rules else None)
-            yield sample, _best(sample, allowed, goal)
+            if (is_unearned := _cannot_pass(sample, rules)).any():
+                data.spec.wording.warn(say(_UNEARNED, sample.model, group_names(data, sample, is_unearned)))
+                allowed = allowed.remove(sample.per_row(pl.Series(is_unearned)))
+            yield sample, _best(sample, allowed, _implied_goal(sample, metrics, rules) if goal is None else goal)
 
     return table(with_options(data, metrics), columns, compute, separable=True)
+
+
+def _cannot_pass(sample: Sample, rules: Sequence[Rule]) -> Mask:
+    """The groups in which `check` would pass no rule, at any threshold."""
+    found = np.zeros(sample.groups, dtype=bool)
+    if rules and sample.dropped:
+        found |= np.any([sample.dropped.depends_on(cause, sample.keys) for cause in CAUSES], axis=0)
+    if sample.has(IS_UNEARNED) and any(definition_of(rule.metric).reads_label for rule in rules):
+        found |= sample.per_group(pl.col(IS_UNEARNED).any()) > 0
+    return found
 
 
 def _distinct(metrics: Sequence[Metric[...]]) -> list[Metric[...]]:
@@ -71,6 +93,13 @@ def _allowed(sample: Sample, metrics: Sequence[Metric[...]], rules: Sequence[Rul
         tested = candidates(sample, sample.collect(table))
         table = tested.filter(*(certified(sample, tested, rule, risk / len(rules)) for rule in rules)).lazy()
     return sample.collect(table.filter(pl.lit(True), *(rule.holds(pl.col(rule.metric.name)) for rule in rules)))
+
+
+def _implied_goal(sample: Sample, metrics: Sequence[Metric[...]], rules: Sequence[Rule]) -> pl.Expr:
+    """Where a rule forces flags, the highest threshold that keeps it. Elsewhere that would flag nothing, so recall."""
+    unflagged = sample.collect(swept(sample, metrics, [math.inf]))
+    is_broken = pl.any_horizontal(~rule.holds(pl.col(rule.metric.name)).fill_null(True) for rule in rules)
+    return pl.when(sample.per_row(unflagged.select(is_broken).to_series())).then(0.0).otherwise("tp")
 
 
 def _best(sample: Sample, allowed: pl.DataFrame, goal: pl.Expr) -> pl.DataFrame:

@@ -21,6 +21,7 @@ from fourfold.inference.intervals import deviate
 from fourfold.inference.measure import ANALYTIC, estimates_of, measure
 from fourfold.inference.residuals import Residuals, score_tests
 from fourfold.inference.testing import benjamini_hochberg
+from fourfold.inference.unlabelled.measure import reads_columns
 from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_SLICES
 from fourfold.inputs.models import CROSS
 from fourfold.inputs.options import number, whole
@@ -31,12 +32,19 @@ from fourfold.metrics.catalog import resolve
 from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better
 from fourfold.metrics.ranking import roc_auc
 from fourfold.metrics.threshold import error_rate
+from fourfold.tables.biased import lost_by
 from fourfold.tables.coding import Levels, coded, most_levels
+from fourfold.tables.completed import filled
 from fourfold.tables.gaps import the_rest
 from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import require_usable, usable, with_options
 
 _COLUMNS = typed("slice", "segment", "rows", "finding", "metric", "estimate", "reference_estimate", "p_adjusted")
+_SELECTIVE = (
+    "weak_slices can test {} on the labelled rows alone, and which rows of {!r} have a label depends on the score. "
+    "Leave {`metric`} out to search a score for miscalibration and poor ranking, or name the columns in {`slices`} "
+    "and ask for {`metrics`}."
+)
 # A row of the tests, with the columns that are `crossed` and their `values`.
 Candidate = dict[str, Any]
 # From the columns to cross, a row for each slice with `group, rows, finding, p, z, is_doubtful`.
@@ -72,7 +80,7 @@ def weak_slices_table(
             (tell or data.spec.wording.warn)(note)
 
     data = data.reading([columns, [] if metric is None else list(column_options(resolve(metric)).values())])
-    inputs, slices = slice_inputs(data.source.frame.collect_schema(), columns, "columns")
+    inputs, slices = slice_inputs(data.source.frame.collect_schema(), columns, "columns", data.spec.inputs)
     if not inputs or any(len(crossed) > 1 for crossed in slices.values()):
         raise refusal('`columns` lists the columns to search, as in ["sex", "race"]; {`depth`} says how many to cross.')
     sizes = range(1, min(whole("depth", depth, 1), len(inputs)) + 1)
@@ -92,6 +100,8 @@ def weak_slices_table(
         for sample in (data.sample(model) for model in data.models if usable(needed, data.scorings[model]) == needed):
             # A hard decision predicts no rate and ranks nothing. It can only be wrong.
             own = replace(search, metric=error_rate) if sample.scoring.is_decision and not search.metric else search
+            if own.metric and _has_selective_labels(data, sample, own.metric):
+                raise refusal(_SELECTIVE, own.metric.name, sample.model)
             found = [
                 finding | {"group": groups[finding["group"]]}
                 for part, groups, levels in coded(sample, own.names, own.min_rows, own.tell)
@@ -100,7 +110,13 @@ def weak_slices_table(
             rows = pl.DataFrame(found, schema={"group": pl.UInt32, **_COLUMNS})
             yield sample, rows.sort("group", maintain_order=True).fill_nan(None)
 
-    return table(with_options(replace(data, extras=inputs), needed), _COLUMNS, compute, slice_keys=[], separable=True)
+    whole = with_options(replace(data, extras=inputs), needed).with_unlabelled()
+    return table(whole, _COLUMNS, compute, slice_keys=[], separable=True)
+
+
+def _has_selective_labels(data: Dataset, whole: Sample, metric: Metric[...]) -> bool:
+    labelled = replace(data, keeps_unlabelled=False).sample(whole.model)
+    return whole.lacks_labels and bool(lost_by("score", labelled, labelled.keys, metric).any())
 
 
 def _searchable(metric: Metric[...]) -> Metric[...]:
@@ -113,13 +129,14 @@ def _searchable(metric: Metric[...]) -> Metric[...]:
     return metric
 
 
-def _findings(sample: Sample, search: _Search, levels: Sequence[Levels]) -> Iterator[dict[str, Any]]:
+def _findings(whole: Sample, search: _Search, levels: Sequence[Levels]) -> Iterator[dict[str, Any]]:
     """Keep the most significant slice, set its rows aside, and keep the next only if it still stands out.
 
-    In each round, every group that has one left gives its next.
+    In each round, every group that has one left gives its next. The tests read only the rows that have a label.
     """
+    sample = whole.with_rows(whole.rows.drop_nulls("label")) if whole.lacks_labels else whole
     search = replace(search, crossings=[crossed for crossed in search.crossings if set(crossed) <= set(levels[0])])
-    if not search.crossings:
+    if not search.crossings or sample.rows.is_empty():
         return
     _require_few_slices(sample, search, levels)
     residuals = None if search.metric else Residuals(sample)
@@ -149,7 +166,7 @@ def _findings(sample: Sample, search: _Search, levels: Sequence[Levels]) -> Iter
     stands_out: Callable[[Candidate], bool] = bool
     while picks := [pick for waiting in queues.values() if (pick := next_of(waiting, stands_out))]:
         inside = _inside(sample, picks)
-        for pick, evidence in zip(picks, _evidence(sample, inside, search.metric, picks, residuals), strict=True):
+        for pick, evidence in zip(picks, _evidence(whole, search.metric, picks, residuals), strict=True):
             yield {name: pick[name] for name in ("group", "rows", "finding", "p_adjusted")} | named(pick) | evidence
         queues = {pick["group"]: queues[pick["group"]] for pick in picks}
         kept = kept & ~inside & sample.rows["group"].is_in(list(queues)).to_numpy()
@@ -166,7 +183,7 @@ def _require_few_slices(sample: Sample, search: _Search, levels: Sequence[Levels
     sizes = {
         column: most_levels(sample, pl.col(column), max(len(own[column]) for own in levels)) for column in levels[0]
     }
-    most = sample.per_group(sample.count.sum()).max() // search.min_rows
+    most = np.nanmax(sample.per_group(sample.count.sum())) // search.min_rows
     SEARCH_SLICES.enforce(int(sum(min(math.prod(map(sizes.__getitem__, each)), most) for each in search.crossings)))
 
 
@@ -234,20 +251,25 @@ def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -
 
 
 def _evidence(
-    sample: Sample, inside: Mask, metric: Metric[...] | None, picks: Sequence[Candidate], residuals: Residuals | None
+    whole: Sample, metric: Metric[...] | None, picks: Sequence[Candidate], residuals: Residuals | None
 ) -> Iterator[dict[str, Any]]:
     """The metric that shows each finding, in the slice and in all other rows of its group."""
-    sides = sample.regrouped(2 * GROUP + pl.Series(~inside).cast(pl.UInt32), 2 * sample.groups)
+
+    def in_sides(sample: Sample) -> Sample:
+        return sample.regrouped(2 * GROUP + pl.Series(~_inside(sample, picks)).cast(pl.UInt32), 2 * sample.groups)
 
     @cache
     def values(shown: Metric[...]) -> Floats:
-        scored = sides
-        if residuals and not usable([shown], sample.scoring):
+        is_unknown = np.zeros(2 * whole.groups, dtype=bool)
+        if residuals and not usable([shown], whole.scoring):
             # Raw scores predict nothing until they are recalibrated.
-            rows = sides.rows.with_columns(score=residuals.recalibrated(np.ones_like(inside)))
-            rows = rows.drop("pooled probability", strict=False)
-            scored = Sample(rows, sides.groups, Scoring.of("probability", pl.Float64()))
-        return estimates_of(Moments(scored, 1), [shown])[0].value.reshape(-1, 2)
+            rows = in_sides(residuals.sample).rows.drop("pooled probability", strict=False)
+            rows = rows.with_columns(score=residuals.recalibrated(np.ones(rows.height, dtype=bool)))
+            scored = Sample(rows, 2 * whole.groups, Scoring.of("probability", pl.Float64()))
+        elif (scored := in_sides(whole)).lacks_labels:
+            scored, is_unknown = filled(scored)
+            is_unknown |= reads_columns(shown)
+        return np.where(is_unknown, np.nan, estimates_of(Moments(scored, 1), [shown])[0].value).reshape(-1, 2)
 
     for pick in picks:
         shown = metric or (roc_auc if pick["finding"] == "ranks worse" else observed_expected)

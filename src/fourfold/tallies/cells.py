@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import polars as pl
 
 from fourfold.counts.reduction import KEPT
 from fourfold.data.dataset import Dataset
-from fourfold.data.rows import Rows, counted_by_keys
+from fourfold.data.rows import Rows
 from fourfold.data.sample import unsigned_zero
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Field, find_key
@@ -19,13 +20,16 @@ from fourfold.metrics.declaration import identity
 from fourfold.metrics.loss import log_loss
 from fourfold.tallies.engines import Remote
 from fourfold.tallies.reduction import STORED_LOSSES, reduced
-from fourfold.tallies.stored import COLUMNS, KEY, merged, stamped
-
-_SCORE_TYPES = {"Boolean": pl.Boolean(), "Float16": pl.Float16(), "Float32": pl.Float32(), "Float64": pl.Float64()}
+from fourfold.tallies.schema import SCORE_TYPES
+from fourfold.tallies.stored import COLUMNS, KEY, WEIGHED, merged, stamped
 
 
 def tally_of(rows: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
-    keys, cells = _keys(spec), reduced(rows, spec, digits)
+    # A row that lacks only its label stays in the tally, since drift needs its score.
+    keys, cells = (
+        _keys(spec),
+        reduced(rows, replace(spec, missing="estimate") if spec.missing == "drop" else spec, digits),
+    )
     if cells.is_empty():
         raise InputError("The table has no rows, or none with a weight. Check the filter or the file that made it.")
     return stamped(merged(_turned(_stored(cells, spec, keys), spec)), _settings(spec, list(keys), digits))
@@ -42,7 +46,7 @@ def _keys(spec: Spec) -> dict[str, str]:
 
 
 def _stored(cells: pl.DataFrame, spec: Spec, keys: Mapping[str, str]) -> pl.DataFrame:
-    """Give every engine's cells the same columns and types. Dropped rows leave only their number."""
+    """Give every engine's cells the same columns and types. A dropped row has no weight and no loss."""
 
     def key(internal: str) -> pl.Expr:
         return find_key(cells.schema, internal, "by").expr.cast(spec.inputs[internal].dtype)
@@ -53,12 +57,14 @@ def _stored(cells: pl.DataFrame, spec: Spec, keys: Mapping[str, str]) -> pl.Data
     known["score_max"] = known.get("highest score", pl.col("score"))
     if cells.schema["label"].is_numeric():
         known["label"] = unsigned_zero(pl.col("label").cast(pl.Float64))
-    is_kept = pl.col("state") == KEPT
+    known["dropped"] = pl.col("state") != KEPT
     return cells.select(
         (key("model") if spec.is_long else pl.col("model").cast(pl.String)).alias("model"),
         *(key(internal).alias(KEY + name) for name, internal in keys.items()),
         *(
-            pl.when(is_kept | (name == "rows")).then(known.get(name, pl.lit(None)).cast(dtype)).alias(name)
+            pl.when(~known["dropped"] | (name not in WEIGHED))
+            .then(known.get(name, pl.lit(None)).cast(dtype))
+            .alias(name)
             for name, dtype in COLUMNS.items()
         ),
     )
@@ -91,7 +97,7 @@ def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]
     return {
         "label": spec.name("label"),
         "positive": label.positive,
-        "score": {model: str(dtype) if str(dtype) in _SCORE_TYPES else "Float64" for model, dtype in dtypes.items()},
+        "score": {model: str(dtype) if str(dtype) in SCORE_TYPES else "Float64" for model, dtype in dtypes.items()},
         "model": spec.name("model"),
         "keys": keys,
         "by": [spec.name(column) for column in spec.by],
@@ -111,20 +117,27 @@ def dataset_of(cells: pl.DataFrame, settings: Mapping[str, Any], level: float) -
     is_long = settings["model"] is not None
     # The `by` and slice columns are all that is left of the user's table.
     keys = cells.select(pl.selectors.starts_with(KEY).name.map(lambda name: name.removeprefix(KEY)))
-    is_kept = cells["score_min"].is_not_null()
     spec = _spec(settings, keys.schema, level)
     cells = _turned(cells, spec)
     model = pl.col("model") if is_long else pl.col("model").cast(pl.Enum(list(settings["score"])))
-    own = {"model": model, "label": pl.col("positive"), "count": pl.col("rows"), "score": pl.col("score_min")}
+    plain = {"model": model, "label": pl.col("positive"), "count": pl.col("rows"), "score": pl.col("score_min")}
+    own = dict(plain)
     if spec.is_weighted:
         own |= {"mass": pl.col("weight"), "square": pl.col("weight_squared")}
     if settings["digits"] is not None:
         own |= _pooled(settings["inclusive"])
     groups = {name: each.expr for name, each in spec.inputs.items() if name.startswith(("by", "slices"))}
-    rows = cells.select(**own).hstack(keys.select(**groups).get_columns())
-    lost = counted_by_keys(rows.filter(~is_kept), spec)
-    given = Rows(rows.filter(is_kept), int(lost["lost"].sum()) // len(spec.scores), lost=lost)
-    return Dataset.of(spec, Source(keys.filter(is_kept) if keys.width else keys), given)
+    cells = cells.hstack(keys.select(**groups).get_columns())
+
+    def rows_without(is_dropped: pl.Expr) -> tuple[pl.DataFrame, pl.Series, pl.DataFrame]:
+        kept = cells.select(~is_dropped).to_series()
+        return cells.filter(kept).select(*groups, **own), kept, cells.filter(~kept).select(*groups, **plain)
+
+    is_dropped, scored = pl.col("dropped"), None
+    if spec.missing == "drop" and spec.has_labels:
+        is_dropped, scored = is_dropped | pl.col("positive").is_null(), Rows(*rows_without(is_dropped))
+    given = Rows(*rows_without(is_dropped), with_unlabelled=scored)
+    return Dataset.of(spec, Source(keys), given)
 
 
 def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
@@ -133,9 +146,9 @@ def _spec(settings: Mapping[str, Any], keys: pl.Schema, level: float) -> Spec:
 
     scores = {model: f"score {index}" for index, model in enumerate(settings["score"])}
     inputs = {role: named(settings[role]) for role in ("label", "model", "weight") if settings[role] is not None}
-    inputs |= {scores[model]: named(model, _SCORE_TYPES[dtype]) for model, dtype in settings["score"].items()}
-    by = key_inputs(keys, settings["by"], "by")
-    sliced, slices = slice_inputs(keys, [tuple(crossed) for crossed in settings["slices"]], "slices")
+    inputs |= {scores[model]: named(model, SCORE_TYPES[dtype]) for model, dtype in settings["score"].items()}
+    by = key_inputs(keys, settings["by"], "by", {})
+    sliced, slices = slice_inputs(keys, [tuple(crossed) for crossed in settings["slices"]], "slices", {})
     options = {name: settings[name] for name in ("scale", "inclusive", "threshold", "missing", "positive", "digits")}
     options["direction"] = settings.get("direction", "higher")
     options |= {"level": level, "has_labels": settings["label"] is not None}

@@ -1,7 +1,6 @@
 """The stored form of a tally: its columns, its version and its settings. docs/tallies.md describes it."""
 
 import json
-import math
 import re
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
@@ -12,14 +11,21 @@ import polars as pl
 
 from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inputs.paths import require_distinct
+from fourfold.tallies.schema import damaged_settings, require_sound
 
-VERSIONS = (1, 2, 3)
+VERSION = 4
 MARKER = "fourfold_tally"
 KEY = "key:"
-_IDENTITY = {"label": pl.String(), "positive": pl.Boolean(), "cell": pl.Int64(), "flagged": pl.Boolean()}
+_IDENTITY = {
+    "label": pl.String(),
+    "positive": pl.Boolean(),
+    "cell": pl.Int64(),
+    "flagged": pl.Boolean(),
+    "dropped": pl.Boolean(),
+}
 _EXTREMES = {"score_min": pl.Float64(), "score_max": pl.Float64()}
-_POOLED_SUMS = ("probability", "log_loss", "brier", "hinge_loss")
-_SUMS = {"rows": pl.Int64()} | dict.fromkeys(("weight", "weight_squared", *_POOLED_SUMS), pl.Float64())
+WEIGHED = ("weight", "weight_squared", "probability", "log_loss", "brier", "hinge_loss")
+_SUMS = {"rows": pl.Int64()} | dict.fromkeys(WEIGHED, pl.Float64())
 COLUMNS = _IDENTITY | _EXTREMES | _SUMS
 
 
@@ -46,12 +52,9 @@ def merged(cells: pl.DataFrame) -> pl.DataFrame:
 
 def stamped(cells: pl.DataFrame, settings: Mapping[str, Any]) -> pl.DataFrame:
     """Every row carries the version and the settings, so they survive filtering, stacking and any Parquet writer."""
-    # A reader of an earlier version would overlook these settings. All else it can still read.
-    version = 2 if "direction" in settings or isinstance(settings["scale"], Mapping) else 1
-    version = 3 if settings["label"] is None or settings["missing"] == "estimate" else version
     # JSON has no word for infinity, but readers take this number for it.
     text = re.sub(r'("(?:[^"\\]|\\.)*")|Infinity', lambda found: found[1] or "1e999", json.dumps(settings))
-    return cells.with_columns(pl.lit(version, pl.Int32).alias(MARKER), settings=pl.lit(text))
+    return cells.with_columns(pl.lit(VERSION, pl.Int32).alias(MARKER), settings=pl.lit(text))
 
 
 def opened(given: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
@@ -60,11 +63,11 @@ def opened(given: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
     sources = [given] if is_one else list(given)
     tallies = [_read(each, position) for position, each in enumerate(sources, 1)]
     require_distinct(each for each in sources if isinstance(each, str | PathLike))
+    tallies = [(name, _current(name, tally)) for name, tally in tallies]
     if not tallies:
         raise InputError("`tallies` is empty. Check the pattern that was meant to find them.")
     settings: dict[str, tuple[str, dict[str, Any]]] = {}
     for name, tally in tallies:
-        _require_format(name, tally)
         for text in tally["settings"].unique(maintain_order=True):
             settings.setdefault(text, (name, _parsed(name, text)))
     if not settings:
@@ -87,12 +90,7 @@ def opened(given: Any) -> tuple[pl.DataFrame, dict[str, Any]]:
         raise InputError(f"The tallies' columns are damaged, or their keys differ in type: {error}") from error
     for key in first["keys"]:
         _require_same_bands(key, [tally[KEY + key].unique() for _, tally in tallies if tally.height])
-    amounts = pl.col("rows", "weight", "weight_squared")
-    is_sound = pl.all_horizontal(amounts >= 0, amounts < math.inf, pl.col("score_min", "score_max").is_finite())
-    if cells.filter(
-        pl.any_horizontal(pl.col("positive", "score_min").is_not_null()), ~is_sound.fill_null(False)
-    ).height:
-        raise InputError("A tally is damaged: it has a count or a score that is missing, negative or not finite.")
+    require_sound(cells, first)
     negatives = cells.filter(~pl.col("positive"))["label"].unique().sort()
     if len(negatives) > 1:
         raise InputError(f"Label {first['label']!r} has several values besides the positive one: {listing(negatives)}.")
@@ -117,26 +115,34 @@ def _require_same_bands(name: str, keys: list[pl.Series]) -> None:
             )
 
 
-def _require_format(name: str, tally: pl.DataFrame) -> None:
+def _current(name: str, tally: pl.DataFrame) -> pl.DataFrame:
+    """With the columns of the current version."""
     if not is_tally(tally.schema):
         raise InputError(
             f"{name} is not a tally: it lacks the column {MARKER!r}. For rows of predictions use ff.evaluate."
         )
-    if unknown := [version for version in tally[MARKER].unique() if version not in VERSIONS]:
+    if unknown := [version for version in tally[MARKER].unique() if version not in range(1, VERSION + 1)]:
         raise InputError(
-            f"{name} has tally format version {unknown[0]!r}, but only 1 to 3 can be read. Upgrade fourfold."
+            f"{name} has tally format version {unknown[0]!r}, but only 1 to {VERSION} can be read. Upgrade fourfold."
         )
-    if absent := [column for column in ("model", "settings", *COLUMNS) if column not in tally.columns]:
+    is_older = pl.col(MARKER) < 4
+    if "score_min" in tally.columns and tally.select(is_older.any()).item():
+        # Before version 4, a dropped row left no score.
+        stored = pl.col("dropped") if "dropped" in tally.columns else None
+        tally = tally.with_columns(dropped=pl.when(is_older).then(pl.col("score_min").is_null()).otherwise(stored))
+    absent = [column for column in ("model", "settings", *COLUMNS) if column not in tally.columns]
+    if absent and (tally.height or absent != ["dropped"]):
         raise InputError(f"{name} is a damaged tally: it lacks {listing(absent)}. Keep all its columns.")
+    return tally
 
 
 def _parsed(name: str, text: str) -> dict[str, Any]:
     try:
         settings = dict(json.loads(text))
     except (TypeError, ValueError):
-        settings = {}
-    if "keys" not in settings:
-        raise InputError(f"{name} is a damaged tally: its column 'settings' cannot be read.")
+        raise InputError(f"{name} is a damaged tally: its column 'settings' cannot be read.") from None
+    if damaged := damaged_settings(settings):
+        raise InputError(f"{name} is a damaged tally: its settings have no valid {listing(damaged)}.")
     return settings
 
 

@@ -59,6 +59,13 @@ class SoftDifference(Estimate):
     def doubts(self) -> list[Doubt]:
         return [doubt for each in self.parts for doubt in each.doubts()]
 
+    def biases(self) -> list[Doubt]:
+        return [bias for each in self.parts for bias in each.biases()]
+
+    @property
+    def is_borrowed(self) -> Mask:
+        return np.asarray(self.parts[0].is_borrowed | self.parts[1].is_borrowed)
+
     def notes(self) -> list[Note]:
         one, other = self.parts
         is_theirs = np.isnan(other.value) & ~np.isnan(one.value)

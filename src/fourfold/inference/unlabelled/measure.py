@@ -1,7 +1,7 @@
 """What becomes of each metric where labels are missing: it needs none, is estimated, or makes do without those rows."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,13 +9,15 @@ from fourfold.counts.cells import at_threshold
 from fourfold.counts.moments import Moments
 from fourfold.counts.nearby import without_near_repeats
 from fourfold.data.dataset import Dataset
+from fourfold.data.dropped import SELECTIVE
 from fourfold.data.sample import LABEL, Mask, Sample
+from fourfold.errors import InputError, say
 from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import Estimate
 from fourfold.inference.measure import estimates_of
-from fourfold.inference.notes import Note
+from fourfold.inference.notes import Note, first_that_applies
 from fourfold.inference.unlabelled.completion import Completion
-from fourfold.inference.unlabelled.selection import selection_doubts
+from fourfold.inference.unlabelled.selection import selection_biases
 from fourfold.inference.unlabelled.soft import SoftEstimate
 from fourfold.inference.unlabelled.spliced import Spliced
 from fourfold.inference.unlabelled.strata import stratified
@@ -23,6 +25,10 @@ from fourfold.inputs.models import CROSS
 from fourfold.metrics.declaration import Metric, attainable, column_options, definition_of, scoring_for
 
 _NO_LABELS = "Cannot be estimated: calibration needs labels, and no row here has one."
+_SEVERAL_IN_A_TALLY = say(
+    "Which rows have a label depends on a score, and a tally of several models cannot show on whose. Evaluate the "
+    "rows, or filter the tally's column 'model' to the one whose score chose them."
+)
 _LABELLED_ALONE = "From the labelled rows alone."
 _NOT_BY_COLUMN = "Cannot be estimated: it depends on a column that the calibration curve knows nothing of."
 
@@ -32,16 +38,37 @@ def reads_columns(metric: Metric[...]) -> bool:
     return bool(column_options(metric).keys() - {"threshold"})
 
 
-def examined(data: Dataset, whole: Sample) -> tuple[Sample, Callable[[], list[Doubt]]]:
-    """In the strata that its curves need; and what to doubt about the way that its rows came by their labels."""
+@dataclass(frozen=True)
+class Labelling:
+    """How the rows of a sample came by their labels. Each question is costly, and so waits until it is asked."""
+
+    # What biases the labels that are estimated.
+    biases: Callable[[], list[Doubt]]
+    # The groups whose labelled rows cannot stand for all.
+    is_selective: Callable[[], Mask]
+
+
+def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:
+    """In the strata that its curves need. A sample that has all its labels stays as it is."""
     if not whole.lacks_labels:
-        return whole, list
+        return whole, None
     spec = data.spec
     partitions = {name: columns for name, columns in spec.slices.items() if name != whole.slice}
     if pooled := [key for key in spec.by if key not in whole.keys.columns]:
         partitions = {CROSS.join(spec.inputs[key].name for key in pooled): pooled, **partitions}
-    found, doubts = whole.memo.recall(("strata", *whole.rows.columns), lambda: stratified(whole, partitions))
-    return found, cache(lambda: [*doubts, *selection_doubts(whole, data.rivals(whole.model))])
+    found, of_strata = whole.memo.recall(("strata", *whole.rows.columns), lambda: stratified(whole, partitions))
+
+    def is_selective() -> Mask:
+        return data.has_selective_labels(whole.model, whole.slice, whole.keys)
+
+    def biases() -> list[Doubt]:
+        rivals = data.rivals(whole.model)
+        if spec.is_tally and rivals and is_selective().any():
+            raise InputError(_SEVERAL_IN_A_TALLY)
+        samples = (replace(data, prepare=None).sample(name) for name in rivals if not spec.is_tally)
+        return [*of_strata, *whole.memo.recall("selection", lambda: selection_biases(whole, samples))]
+
+    return found, Labelling(biases, is_selective)
 
 
 def for_estimating(whole: Sample, metrics: Sequence[Metric[...]]) -> Sample:
@@ -54,9 +81,9 @@ def for_estimating(whole: Sample, metrics: Sequence[Metric[...]]) -> Sample:
 
 
 def estimates_with_unlabelled(
-    whole: Sample, moments: Moments, metrics: Sequence[Metric[...]], doubts: Callable[[], list[Doubt]]
+    whole: Sample, moments: Moments, metrics: Sequence[Metric[...]], labelling: Labelling
 ) -> list[Estimate]:
-    """`moments` are those of `for_estimating`. `doubts` are about how the rows came by their labels."""
+    """`moments` are those of `for_estimating`."""
     labelled, order = moments.sums["labelled"], moments.order
     is_complete = labelled == moments.sums["rows"]
 
@@ -71,19 +98,21 @@ def estimates_with_unlabelled(
         return Spliced(moments, attainable(metric), definition_of(metric).has_influence, known, where, soft, notes)
 
     free = [each for each in metrics if not definition_of(each).reads_label]
-    calibrating = [each for each in metrics if definition_of(each).family == "calibration"]
+    # These measure noise along with miscalibration, and estimated labels have none.
+    calibrating = [each for each in metrics if definition_of(each).noise_floor]
     others = [each for each in metrics if each not in free + calibrating]
     estimated = [each for each in others if not reads_columns(each)]
     every = Moments(whole.with_rows(whole.rows.with_columns(label=False)), order)
     found: dict[Metric[...], Estimate] = dict(zip(free, estimates_of(every, free), strict=True))
-    for metric, known in zip(calibrating, of_labelled(labelled > 0, calibrating), strict=True):
-        notes = (labelled == 0, _NO_LABELS), ((labelled > 0) & ~is_complete, _LABELLED_ALONE)
-        found[metric] = spliced(metric, known, labelled > 0, None, *notes)
+    is_usable = (labelled > 0) & (is_complete | ~labelling.is_selective()) if calibrating else is_complete
+    for metric, known in zip(calibrating, of_labelled(is_usable, calibrating), strict=True):
+        notes = [(labelled == 0, _NO_LABELS), (~is_usable, SELECTIVE), (~is_complete, _LABELLED_ALONE)]
+        found[metric] = spliced(metric, known, is_usable, None, *first_that_applies(~is_complete, notes))
     soft = {}
     if estimated:
         completion = Completion.of(moments.sample)
         inner = estimates_of(Moments(completion.sample, order), estimated)
-        soft = {each.metric: SoftEstimate(each, completion, doubts) for each in inner}
+        soft = {each.metric: SoftEstimate(each, completion, labelling.biases) for each in inner}
     for metric, known in zip(others, of_labelled(is_complete, others), strict=True):
         refused = np.asarray(~is_complete & (metric not in soft)), _NOT_BY_COLUMN
         found[metric] = spliced(metric, known, is_complete, soft.get(metric), refused)

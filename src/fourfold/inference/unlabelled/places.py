@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.cached import cached_property
-from fourfold.counts.nearby import LARGE, fine_bins
+from fourfold.counts import nearby
 from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats, summed
 from fourfold.metrics.spline import position
 
@@ -38,8 +38,9 @@ class Places:
             mass=sample.mass,
             square=sample.square,
         )
-        if rows.height > LARGE:
-            rows = rows.with_columns(SCORE.mean().over(fine_bins(sample)))
+        if sample.size > nearby.LARGE and not sample.has("least"):
+            mean = (SCORE * pl.col("count")).sum() / pl.col("count").sum()
+            rows = rows.with_columns(score=mean.over(nearby.fine_bins(sample)))
         scores, rank = np.unique(floats(rows["score"]), return_inverse=True)
         keys, place = np.unique(rows["group"].to_numpy().astype(np.intp) * len(scores) + rank, return_inverse=True)
         x = floats(pl.DataFrame({"score": scores}).select(position(sample.scoring, SCORE)).to_series())

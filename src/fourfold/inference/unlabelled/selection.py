@@ -3,13 +3,13 @@
 Among rows that this model scores alike, those with a label are then the likelier to be positive.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
 
-from fourfold.data.sample import LABEL, Sample
-from fourfold.data.selection import peeked
+from fourfold.counts.quantiles import quantile_bands
+from fourfold.data.sample import LABEL, SCORE, Sample
 from fourfold.inference.doubts import Doubt
 
 _BANDS = 100
@@ -17,25 +17,28 @@ _BANDS = 100
 _CLEARLY, _NOTABLY = 4, 0.05
 
 
-def selection_doubts(whole: Sample, rivals: Mapping[str, pl.Series]) -> list[Doubt]:
+def selection_biases(whole: Sample, rivals: Iterable[Sample]) -> list[Doubt]:
     return [
-        (np.full(whole.groups, True), f"which rows have a label depends on the score of {name!r}")
-        for name, scores in rivals.items()
-        if _selects(whole, scores)
+        (np.full(whole.groups, True), f"which rows have a label depends on the score of {rival.model!r}")
+        for rival in rivals
+        if _selects(whole, rival)
     ]
 
 
-def _selects(whole: Sample, rival: pl.Series) -> bool:
+def _selects(whole: Sample, rival: Sample) -> bool:
     """By the correlation of having a label with the rival's rank, within groups and narrow bands of the own score."""
-    rows = peeked(whole.with_rows(whole.rows.with_columns(rival=rival))).rows
-    rows = rows.with_columns(band=(pl.col("rank") * _BANDS).floor(), rival=pl.col("rival").rank())
-    strata, has_label = ["group", "band", "flagged"], LABEL.is_not_null().cast(pl.Float64)
-    one, other = (each - each.mean().over(strata) for each in (has_label, pl.col("rival")))
-    products = rows.select(*["cluster"] * whole.has("cluster"), product=one * other, one=one**2, other=other**2)
-    if whole.has("cluster"):
-        products = products.group_by("cluster").sum()
-    product, sizes = (
-        products["product"].to_numpy(),
-        products["one"].to_numpy().sum() * products["other"].to_numpy().sum(),
+    bands = {"band": quantile_bands(whole, _BANDS), "rival": quantile_bands(rival, _BANDS)}
+    banded = whole.with_rows(whole.rows.with_columns(flagged=whole.scoring.flagged(SCORE), **bands))
+    strata, count = ["group", "band", "flagged"], pl.col("count")
+    one, other = (
+        each - ((each * count).sum() / count.sum()).over(strata)
+        for each in (LABEL.is_not_null().cast(pl.Float64), pl.col("rival").cast(pl.Float64))
     )
-    return bool(product.sum() ** 2 > max(_CLEARLY**2 * (product**2).sum(), _NOTABLY**2 * sizes))
+    rows = banded.merged([*strata, "rival"]).rows.with_columns(product=one * other, one=one**2, other=other**2)
+    product = pl.col("product")
+    if whole.has("cluster"):
+        variance = (rows.group_by("cluster").agg((product * count).sum())["product"] ** 2).sum()
+    else:
+        variance = rows.select((product**2 * count).sum()).item()
+    total, ones, others = rows.select((pl.col("product", "one", "other") * count).sum()).row(0)
+    return bool(total**2 > max(_CLEARLY**2 * variance, _NOTABLY**2 * ones * others))

@@ -13,7 +13,7 @@ from fourfold.data.sample import Floats, Mask, Sample
 from fourfold.errors import say
 from fourfold.inference.clusters import Clusters, freedom_among
 from fourfold.inference.counted import CountEstimate
-from fourfold.inference.doubts import Doubt
+from fourfold.inference.doubts import Doubt, any_of
 from fourfold.inference.estimate import Estimate, MetricEstimate, Spread, significant
 from fourfold.inference.intervals import Bounds, critical, within_bounds
 from fourfold.inference.notes import Note, first_that_applies
@@ -36,6 +36,7 @@ _BOTH = (
 )
 _BLIND = "Cannot be estimated: it leans on rows that score where no labelled row does. Label some of those."
 _ONE_CLASS = "Cannot be estimated: all the labels are of one class."
+_CIRCULAR = "Cannot be estimated: calibration needs labels of the group's own, over all its scores."
 _NO_INFLUENCE = say("No interval: it takes resampling, which cannot allow for estimated labels.")
 
 
@@ -54,7 +55,16 @@ class SoftEstimate(Estimate):
             # Merged rows tie, which biases average precision in proportion to the bins' size (Richardson).
             halved = self.sample.memo.recall("in halves", lambda: in_halves(self.sample))
             value = (2 * self._of(halved) - value).clip(*self.range)
-        return np.where(self._is_blind | self._lacks_a_class, np.nan, value)
+        return np.where(self._is_refused, np.nan, value)
+
+    @property
+    def _obstacles(self) -> list[Doubt]:
+        is_circular = self.is_borrowed & (self.inner.definition.family == "calibration")
+        return [(self._is_blind, _BLIND), (self._lacks_a_class, _ONE_CLASS), (is_circular, _CIRCULAR)]
+
+    @cached_property
+    def _is_refused(self) -> Mask:
+        return any_of(self._obstacles)
 
     def _of(self, sample: Sample) -> Floats:
         return type(self.inner)(self.inner.metric, Moments(sample, 1)).value
@@ -195,6 +205,9 @@ class SoftEstimate(Estimate):
     def is_borrowed(self) -> Mask:
         return np.asarray(self._leaning(self.completion.common.lends) > 0)
 
+    def biases(self) -> list[Doubt]:
+        return [(where & self.is_estimated, why) for where, why in self._selection()]
+
     def doubts(self) -> list[Doubt]:
         return self._doubts
 
@@ -207,7 +220,6 @@ class SoftEstimate(Estimate):
         is_contested = self._leaning(completion.common.lends & completion.is_suspect) > 0
         is_disputed = self.is_borrowed & completion.groups_disagree
         return [
-            *((where & self.is_estimated, why) for where, why in self._selection()),
             (is_disputed, "the groups that have labels disagree on what a score means"),
             (is_contested, "the group's few labels speak against that curve"),
             (is_few & (self._fit_share > 0.5), "too few labelled rows bear on it"),
@@ -219,7 +231,6 @@ class SoftEstimate(Estimate):
             return [(True, "Cannot be estimated: no row has a label.")]
         own, common = self._leaning(self.completion.own.lends) > 0, self.is_borrowed
         sources = [(own & common, _BOTH), (own, _OWN), (common, _COMMON)]
-        obstacles = [(self._is_blind, _BLIND), (self._lacks_a_class, _ONE_CLASS)]
-        is_refused = self._is_blind | self._lacks_a_class
-        inner = [(where & ~is_refused, text) for where, text in self.inner.notes()]
-        return [*first_that_applies(is_refused, obstacles), *first_that_applies(~np.isnan(self.value), sources), *inner]
+        inner = [(where & ~self._is_refused, text) for where, text in self.inner.notes()]
+        obstacles = first_that_applies(self._is_refused, self._obstacles)
+        return [*obstacles, *first_that_applies(~np.isnan(self.value), sources), *inner]

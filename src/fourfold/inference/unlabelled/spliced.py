@@ -118,6 +118,9 @@ class Spliced(Estimate):
     def interval_notes(self, lower: Floats) -> list[Note]:
         return self._texts(lambda each, own: each.interval_notes(lower[own]))
 
+    def biases(self) -> list[Doubt]:
+        return self._texts(lambda each, _: each.biases())
+
     def doubts(self) -> list[Doubt]:
         return self._texts(lambda each, _: each.doubts()) or [(self.is_known, "")]
 

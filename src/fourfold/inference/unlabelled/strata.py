@@ -8,9 +8,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
+from fourfold.counts.quantiles import quantile_bands
 from fourfold.data.groups import number_groups
-from fourfold.data.sample import LABEL, Floats, Sample
-from fourfold.data.selection import peeked
+from fourfold.data.sample import LABEL, SCORE, Floats, Sample
 from fourfold.inference.doubts import Doubt
 
 _BANDS, _FEWEST_LABELS, _NOTABLE_SHARE = 20, 30, 0.05
@@ -19,11 +19,12 @@ _CLEARLY = 10.6
 
 
 def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[Sample, list[Doubt]]:
-    """With a column `stratum` where a group needs one, from the partition that matters most. Any other is a doubt."""
+    """With a column `stratum` where a group needs one, from the partition that matters most. Any other biases it."""
     if not partitions:
         return whole, []
-    peek = peeked(whole)
-    bias, is_uneven = np.stack([_evidence(peek, columns) for columns in partitions.values()], axis=1)
+    bands = {"band": quantile_bands(whole, _BANDS), "flagged": whole.scoring.flagged(SCORE)}
+    banded = whole.with_rows(whole.rows.with_columns(**bands))
+    bias, is_uneven = np.stack([_evidence(banded, columns) for columns in partitions.values()], axis=1)
     # A test would miss a mild bias, so uneven labels are reason enough where the parts can afford their own curves.
     is_needed = (bias > _CLEARLY) | (is_uneven > 0)
     if not is_needed.any():
@@ -34,28 +35,26 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
         if (is_chosen := pl.Series(chosen == place)).any():
             numbers, _ = number_groups(rows, columns)
             rows = rows.with_columns(stratum=pl.when(whole.per_row(is_chosen)).then(numbers).otherwise("stratum"))
-    peek = peeked(whole := whole.with_rows(rows))
-    return whole, [
+    banded = whole.with_rows(rows.with_columns(**bands))
+    return whole.with_rows(rows), [
         (
-            _evidence(peek, columns)[0] > _CLEARLY,
+            _evidence(banded, columns)[0] > _CLEARLY,
             f"the parts of {name!r} differ in their labels and their curves",
         )
         for name, columns in partitions.items()
     ]
 
 
-def _evidence(peek: Sample, columns: Sequence[str]) -> Floats:
+def _evidence(banded: Sample, columns: Sequence[str]) -> Floats:
     """For each group: a χ² for the bias of one curve, and 1 if parts with labels enough have clearly less than others.
 
     The bias is each part's excess of unlabelled rows times its mean residual.
     Both are measured against rows of about the same score, so that labelling by score alone shows nothing.
     """
     mass, square, rate = pl.col("mass"), pl.col("square"), pl.col("rate")
-    within = ["group", *["stratum"] * peek.has("stratum")]
+    within = ["group", *["stratum"] * banded.has("stratum")]
     band = [*within, "flagged", "band"]
-    rows = peek.rows.with_columns(
-        mass=peek.mass, square=peek.square, count=peek.count, band=(pl.col("rank") * _BANDS).floor()
-    )
+    rows = banded.merged([*band, *columns]).rows
     has, lacks = LABEL.is_not_null(), LABEL.is_null().cast(pl.Float64)
     mean = (LABEL * mass).sum() / (has * mass).sum()
     rows = rows.with_columns(
@@ -73,17 +72,17 @@ def _evidence(peek: Sample, columns: Sequence[str]) -> Floats:
     # A broken model errs one way at high scores and the other way at low ones.
     cell = ["group", "half", *columns]
     rows = rows.with_columns(half=rate > mean.over(within))
-    cells = rows.group_by(*cell, *["cluster"] * peek.has("cluster")).agg(**{k: v.sum() for k, v in terms.items()})
-    if peek.has("cluster"):
+    cells = rows.group_by(*cell, *["cluster"] * banded.has("cluster")).agg(**{k: v.sum() for k, v in terms.items()})
+    if banded.has("cluster"):
         for total, variance in (("excess", "excess variance"), ("residual", "variance")):
             shift = pl.col(total) - pl.col(total).mean().over(cell)
             effect = ((shift**2).sum() / pl.col(variance).sum()).fill_nan(1).clip(1).over("group")
             cells = cells.with_columns(pl.col(variance) * effect)
         cells = cells.group_by(cell).agg(pl.sum(*terms))
-    return _judged(peek, cells)
+    return _judged(banded, cells)
 
 
-def _judged(peek: Sample, cells: pl.DataFrame) -> Floats:
+def _judged(banded: Sample, cells: pl.DataFrame) -> Floats:
     excess, spread, labelled = pl.col("excess"), pl.col("excess variance"), pl.col("labelled")
     mean, variance = (pl.col("residual") / labelled).fill_nan(0), (pl.col("variance") / labelled**2).fill_nan(0)
     is_thin = pl.col("labels") < _FEWEST_LABELS
@@ -97,5 +96,5 @@ def _judged(peek: Sample, cells: pl.DataFrame) -> Floats:
     )
     is_at_risk, is_uneven = (pl.sum(name) > _NOTABLE_SHARE * pl.sum("unlabelled") for name in ("unseen", "uneven"))
     discord = pl.when(is_at_risk).then(pl.max("discord"))
-    found = peek.reduce(halves, {"bias": pl.max_horizontal(pl.sum("bias"), discord), "is uneven": is_uneven})
+    found = banded.reduce(halves, {"bias": pl.max_horizontal(pl.sum("bias"), discord), "is uneven": is_uneven})
     return np.asarray(np.nan_to_num(found.cast(pl.Float64).to_numpy().T))

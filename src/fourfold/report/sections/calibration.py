@@ -4,14 +4,11 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 
-import numpy as np
 import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.charts import frames
 from fourfold.data.sample import SCORE, Sample
-from fourfold.inference.measure import ANALYTIC, measure
-from fourfold.inference.notes import written
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.report.brief import Brief, trusted
 from fourfold.report.findings import TOO_FEW, Answer
@@ -39,7 +36,7 @@ class Calibration(Section):
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
         if brief.has_both_classes:
-            merged = replace(brief.overall.labelled_alone(), prepare=_merged)
+            merged = replace(brief.overall, prepare=_merged)
             self.explained = (*_NOTABLE, "ece", "ici")
             self.fits = pl.concat(
                 [brief.measured(*_NOTABLE), frames.estimates(merged, [BUILT_IN["ici"]]), *self._errors_of_bins()],
@@ -50,13 +47,11 @@ class Calibration(Section):
 
     def _errors_of_bins(self) -> Iterator[pl.DataFrame]:
         """The ECE of the bins that are drawn."""
-        data = self.brief.overall
-        for (model,), bins in grouped(self.brief.bins, "model"):
-            edges = sorted({0.0, *bins["bin_lower"][1:], 1.0})
-            with np.errstate(all="ignore"):
-                (error,) = measure(data.sample(model), [BUILT_IN["ece"].with_options(bins=edges)], ANALYTIC)
-                note = written(error.notes(), 1, data.spec.wording)
-                yield pl.DataFrame({"model": model, "metric": "ece", "estimate": error.value, "note": note})
+        edges = {model: (0.0, *bins["bin_lower"][1:], 1.0) for (model,), bins in grouped(self.brief.bins, "model")}
+        for shared in dict.fromkeys(edges.values()):
+            metric = BUILT_IN["ece"].with_options(bins=sorted(set(shared))).alias("ece")
+            table = frames.estimates(self.brief.overall, [metric], None).select("model", "metric", "estimate", "note")
+            yield table.filter(pl.col("model").is_in([model for model in edges if edges[model] == shared]))
 
     # The fits and the bins each take half the risk. These are computed only once something looks off.
     @cached_property
@@ -141,12 +136,14 @@ class Calibration(Section):
 
 def _merged(sample: Sample) -> Sample:
     """Rows within a hundredth of a logit as one. The smooth curve cannot tell, and its fit would double the time."""
-    if sample.rows.height < _WORTH_MERGING or sample.has("cluster") or sample.is_pooled or sample.has_fixed_classes:
+    if sample.size < _WORTH_MERGING or sample.has("cluster") or sample.is_pooled or sample.has_fixed_classes:
+        return sample
+    if sample.lacks_labels:
         return sample
     chance = sample.scoring.probability(SCORE)
     sums = {"count": sample.count} | ({"mass": sample.mass, "square": sample.square} if sample.is_weighted else {})
     cells = sample.rows.group_by("group", "label", step=(chance / (1 - chance)).log().round(2))
-    rows = cells.agg(SCORE.median(), **{name: each.sum() for name, each in sums.items()})
+    rows = cells.agg(score=(SCORE.min() + SCORE.max()) / 2, **{name: each.sum() for name, each in sums.items()})
     return sample.with_rows(rows.sort("group", "step", "label").drop("step"))
 
 

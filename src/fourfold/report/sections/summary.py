@@ -87,7 +87,7 @@ class Summary(Section):
             yield Answer(None, "unsure", claim, "The page tells what is flagged, and where that differs or moves.", 1)
         elif (share := self.brief.share_dropped) >= MANY_DROPPED:
             claim = f"{percent(share, 0)} of the rows were dropped for missing values."
-            evidence = "If flagged rows get their labels more often than others, recall here is too high."
+            evidence = "The results hold only if those rows are like the others."
             yield Answer(None, "unsure", claim, evidence, 1)
 
     def _broken_rules(self, model: str, failed: pl.DataFrame) -> Iterator[Answer]:
@@ -141,7 +141,7 @@ class Summary(Section):
 
 def preamble(brief: Brief) -> Iterator[str]:
     """What was evaluated, in plain sentences."""
-    spec, dropped = brief.data.spec, brief.data.rows.dropped
+    spec, dropped = brief.data.spec, brief.data.dropped_count
     rule, remark = Summary(brief).flagged_when()
     facts = [f"Rows: {span(brief.estimates['rows'])}"]
     if spec.classes:
