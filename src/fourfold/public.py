@@ -24,6 +24,6 @@ from fourfold.metrics.families import (
     loss_metric as loss_metric,
     threshold_metric as threshold_metric,
 )
-from fourfold.metrics.scorer import scorer as scorer
 from fourfold.report.document import Report as Report
+from fourfold.scorer import scorer as scorer
 from fourfold.tallies.making import tally as tally

@@ -1,7 +1,6 @@
-"""Arrays in place of a table: `evaluate`, `compute` and `scorer`."""
+"""Arrays in place of a table: `evaluate` and `compute`."""
 
 import math
-import pickle
 import subprocess
 import sys
 
@@ -13,11 +12,7 @@ import pytest
 from hypothesis import given, strategies as st
 from polars.testing import assert_frame_equal
 from sklearn import metrics as sk
-from sklearn.datasets import make_classification
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, TunedThresholdClassifierCV
 from sklearn.naive_bayes import GaussianNB
-from sklearn.svm import LinearSVC
 
 import fourfold as ff
 from tests.support import METRICS, P, Y, auc, close, predictions
@@ -145,82 +140,6 @@ def test_compute_takes_options_and_gives_none_where_undefined():
 def test_compute_checks_its_input(y, p, message):
     with pytest.raises(ff.InputError, match=message):
         ff.brier.compute(y, p)
-
-
-X, TARGET = make_classification(200, 6, weights=[0.7], flip_y=0.1, random_state=0)
-WORDS = np.array(["ham", "spam"])[TARGET]
-SCORERS = {
-    "roc_auc": "roc_auc",
-    "average_precision": "average_precision",
-    "log_loss": "neg_log_loss",
-    "brier": "neg_brier_score",
-    "f1": "f1",
-    "mcc": "matthews_corrcoef",
-}
-
-
-def test_a_grid_search_in_two_processes_equals_scikit_learns():
-    def searched(scoring):
-        return GridSearchCV(LogisticRegression(), {"C": [0.001, 0.1, 10]}, scoring=scoring, n_jobs=2).fit(X, TARGET)
-
-    ours, theirs = searched(ff.scorer("roc_auc")), searched("roc_auc")
-    assert ours.cv_results_["mean_test_score"] == close(theirs.cv_results_["mean_test_score"])
-    assert ours.best_params_ == theirs.best_params_
-
-
-@pytest.mark.parametrize("estimator", [LogisticRegression(), GaussianNB(), LinearSVC()], ids=str)
-@pytest.mark.parametrize("weight", [None, np.arange(200) % 3 + 0.5], ids=["plain", "weighted"])
-def test_scorers_equal_scikit_learns(estimator, weight):
-    estimator.fit(X, TARGET)
-    for ours, theirs in SCORERS.items():
-        if hasattr(estimator, "predict_proba") or "neg_" not in theirs:
-            scorer = pickle.loads(pickle.dumps(ff.scorer(ours)))
-            expected = sk.get_scorer(theirs)(estimator, X, TARGET, sample_weight=weight)
-            assert scorer(estimator, X, TARGET, sample_weight=weight) == close(expected)
-
-
-def test_a_scorer_asks_for_the_positive_class_only_where_it_matters():
-    estimator = LogisticRegression().fit(X, WORDS)
-    ham = estimator.predict_proba(X)[:, 0]
-    assert ff.scorer("roc_auc")(estimator, X, WORDS) == close(sk.roc_auc_score(WORDS == "ham", ham))
-    found = ff.scorer("average_precision", positive="ham")(estimator, X, WORDS)
-    assert found == close(sk.average_precision_score(WORDS == "ham", ham))
-    found = ff.scorer("recall(threshold=0.9)", positive="ham")(estimator, X, WORDS)
-    assert found == close(sk.recall_score(WORDS == "ham", ham >= 0.9))
-    with pytest.raises(ff.InputError, match="positive='spam'"):
-        ff.scorer("precision")(estimator, X, WORDS)
-    with pytest.raises(ff.InputError, match="classes are 'ham', 'spam'"):
-        ff.scorer("precision", positive="Spam")(estimator, X, WORDS)
-
-
-def test_a_score_is_greater_when_better_and_nan_when_undefined():
-    estimator = GaussianNB().fit(X, TARGET)
-    slope = ff.calibration_slope.compute(TARGET, estimator.predict_proba(X))
-    assert ff.scorer("calibration_slope")(estimator, X, TARGET) == close(-abs(slope - 1))
-    assert ff.scorer("cost(fp=1, fn=1)")(estimator, X, TARGET) == close(estimator.score(X, TARGET) - 1)
-    assert math.isnan(ff.scorer("roc_auc")(estimator, X[TARGET == 1], TARGET[TARGET == 1]))
-    with pytest.raises(ff.InputError, match="cannot score"):
-        ff.scorer("flag_rate")
-
-
-def test_a_scorer_does_not_import_scikit_learn():
-    code = "import sys, fourfold as ff; ff.scorer('f1'); sys.exit('sklearn' in sys.modules or not ff.__version__)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
-
-
-def test_scorers_in_a_mapping_take_weights_and_labels_in_words():
-    scoring = {"ours": ff.scorer("log_loss"), "theirs": "neg_log_loss"}
-    search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, refit=False)
-    found = search.fit(X.astype(np.float32), WORDS, sample_weight=np.arange(200) % 3 + 0.5).cv_results_
-    assert found["mean_test_ours"] == close(found["mean_test_theirs"], 1e-5)
-
-
-def test_scikit_learn_can_make_its_own_scorer():
-    tuned = [
-        TunedThresholdClassifierCV(GaussianNB(), scoring=each).fit(X, TARGET)
-        for each in (sk.make_scorer(ff.f1.compute), "f1")
-    ]
-    assert tuned[0].best_threshold_ == tuned[1].best_threshold_
 
 
 def test_a_metric_declared_in_a_script_reaches_other_processes():

@@ -41,6 +41,7 @@ def sound_calls(rows: pl.DataFrame) -> None:
     arrays = ff.evaluate(label=[1, 0], score={"p": np.ones(2)}, by=rows["g"], direction="lower", scale={"p": "raw"})
     assert_type(arrays.metrics(), pl.DataFrame)
     assert_type(ff.fbeta.compute([1, 0], np.ones(2), beta=2), float | None)
+    assert_type(ff.scorer(ff.f1, positive="spam").set_score_request(sample_weight=True)(object(), [[0]], [1]), float)
     ev.gaps(reference={"sex": "Male", ("sex", "race"): ("Male", "White")})
 
 
@@ -53,6 +54,7 @@ def misuse(rows: pl.DataFrame) -> None:
     ff.fbeta("y", "p")  # type: ignore[call-arg]
     ff.fbeta.with_options(beta="2")  # type: ignore[arg-type]
     workload("y", "p", minutes="3")  # type: ignore[arg-type]
+    ff.scorer("f1", pos_label=0)  # type: ignore[call-arg]
     ff.evaluate(rows, label="y")  # type: ignore[call-overload]
     ff.evaluate(rows, label="y", score="p", wieght="w")  # type: ignore[call-overload]
     ff.evaluate("predictions.csv", label="y", score="p")  # type: ignore[call-overload]
