@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 from scipy import optimize, special, stats
 
-import fourfold as ff
+from fourfold.data.sample import Sample
+from fourfold.inputs.scoring import Scoring
+from fourfold.metrics.spline import spline_of
 
 Oracle = Callable[[list[bool], list[float]], float]
 
@@ -66,15 +68,20 @@ def ici(y: list[bool], s: list[float]) -> float | None:
     """The curve has tests of its own, against other tools. This checks what is made of it."""
     if len(set(y)) < 2:
         return None
-    curve = ff.evaluate(label=y, score=s).recalibration("smooth")
-    return pl.DataFrame({"score": s}).select((curve - pl.col("score")).abs().mean()).item()
+    rows, score = pl.DataFrame({"label": y, "score": s}), pl.col("score")
+    unsure = rows.filter(score > 0, score < 1)
+    # Probabilities of 0 and 1 stay out of the fit, and are set against their own share of positives.
+    total = rows.filter(score.is_in([0, 1])).select((pl.col("label").mean().over(score) - score).abs().sum()).item()
+    if unsure.height:
+        sample = Sample(unsure.with_columns(group=pl.lit(0, pl.UInt32)), 1, Scoring.of("probability", pl.Float64()))
+        curve = spline_of(sample).chance(special.logit(unsure["score"].to_numpy()), np.zeros(unsure.height, int))
+        total += np.abs(curve - unsure["score"].to_numpy()).sum()
+    return total / len(y)
 
 
 def logistic(y: list[bool], s: list[float], with_slope: bool) -> float | None:
-    unsure = [(label, score) for label, score in zip(y, s, strict=True) if score != label]
+    unsure = [(label, score) for label, score in zip(y, s, strict=True) if 0 < score < 1]
     labels, x = np.array([row[0] for row in unsure], bool), special.logit([row[1] for row in unsure])
-    # A certain miss counts as a probability of 2**-52 for the true class.
-    x = np.where(np.isinf(x), np.sign(x) * math.log(2**52 - 1), x)
     if labels.all() or not labels.any():
         return None
 
@@ -87,8 +94,7 @@ def logistic(y: list[bool], s: list[float], with_slope: bool) -> float | None:
         return intercept(1)
     if min(x[~labels].max() - x[labels].min(), x[labels].max() - x[~labels].min()) <= 1e-8:
         return None
-    slope = optimize.brentq(lambda b: ((labels - special.expit(intercept(b) + b * x)) * x).sum(), -1e5, 1e5, xtol=1e-13)
-    return None if slope <= 0 and len(unsure) < len(y) else slope
+    return optimize.brentq(lambda b: ((labels - special.expit(intercept(b) + b * x)) * x).sum(), -1e5, 1e5, xtol=1e-13)
 
 
 def kappa(tp: int, fp: int, fn: int, tn: int) -> float:

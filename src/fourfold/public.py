@@ -25,5 +25,5 @@ from fourfold.metrics.families import (
     threshold_metric as threshold_metric,
 )
 from fourfold.report.document import Report as Report
-from fourfold.scorer import scorer as scorer
+from fourfold.scorers import scorer as scorer
 from fourfold.tallies.making import tally as tally

@@ -39,7 +39,10 @@ def test_every_group_stays_in_its_place_and_the_others_do_not_change(name):
     assert_frame_equal(keys_of(found), keys_of(table(ff.evaluate(predictions(900, 3), **ROLES))))
     without = table(ff.evaluate(ROWS.drop_nulls(), **ROLES))
     keys = keys_of(without).columns
-    assert_frame_equal(found.join(without, keys, "semi", maintain_order="left"), without)
+    numbers = pl.exclude("note")
+    assert_frame_equal(
+        found.join(without, keys, "semi", maintain_order="left").select(numbers), without.select(numbers)
+    )
     absent = found.join(without, keys, "anti")
     assert absent.select(pl.selectors.float().is_null().all()).row(0) == (True,) * absent.dtypes.count(pl.Float64)
     lazy = table(ff.evaluate(ROWS.lazy(), **ROLES))
@@ -56,18 +59,18 @@ def test_such_a_group_has_no_rows_a_note_and_undecided_rules():
     assert ev.compare("recall").filter(week=1).select("model", "reference", "note").rows() == [("t", "s", note)]
 
 
-def test_a_metric_that_needs_no_label_counts_the_rows_that_it_lost():
+def test_every_metric_counts_the_rows_that_it_lost():
     ev = ff.evaluate(ROWS, label="y", score="s", frequency="n", by="week", missing="drop")
     lost = ROWS.filter(pl.col("y").is_null(), week=2)["n"].sum()
     notes = ev.metrics(["flag_rate", "recall"]).filter(WEEK != 1)["note"].to_list()
-    assert notes == [None, None, f"It leaves out {lost} of the rows, for a missing label or other value.", None]
+    assert notes == [None] * 2 + [f"It leaves out {lost} of the rows, for a missing label or other value."] * 2
 
 
 def test_folds_that_lost_their_rows_are_named():
     ev = ff.evaluate(
         labelled(predictions(900, 5), WEEK.is_in([0, 3])), label="y", score="s", fold="week", missing="drop"
     )
-    assert ev.check("recall >= 0.1")["note"].item() == "Left out, with no rows left: fold '1', '2', '4'."
+    assert ev.check("recall >= 0.1")["note"].item().startswith("Left out, with no rows left: fold '1', '2', '4'.")
 
 
 def test_a_model_of_long_data_stays():

@@ -63,10 +63,8 @@ def test_each_week_says_where_its_numbers_come_from():
     rates = rows.group_by("week").agg((S >= 0.5).mean()).sort("week")["s"]
     assert found.filter(metric="flag_rate")["estimate"].to_list() == pytest.approx(rates.to_list())
     slopes = found.filter(metric="calibration_slope")
-    assert slopes["estimate"][1] == pytest.approx(
-        ff.calibration_slope.compute(*rows.filter(week=1).drop_nulls()["y", "s"])
-    )
-    assert (slopes["note"][1], slopes["estimate"][2]) == ("From the labelled rows alone.", None)
+    assert "group's own calibration curve" in slopes["note"][1]
+    assert slopes["estimate"][2:].to_list() == [None, None]
     assert "No interval: it takes resampling" in found.filter(metric="ks", week=1)["note"].item()
 
 
@@ -170,8 +168,8 @@ def test_a_challenger_cannot_be_trusted_on_the_queue_of_another_model():
 
 
 @pytest.mark.parametrize("table", [lambda ev: ev.calibration(), lambda ev: ev.gaps("recall").drop("note")])
-def test_other_tables_use_the_labelled_rows_alone(table):
-    rows, roles = labelled(predictions(900, 3), QUEUE & (WEEK < 2)), {"by": "week", "slices": "area"}
+def test_other_tables_use_the_labelled_rows_alone_if_those_are_a_fair_sample(table):
+    rows, roles = labelled(predictions(900, 3), (U < 0.5) & (WEEK < 2)), {"by": "week", "slices": "area"}
     assert_frame_equal(table(estimating(rows, **roles)), table(estimating(rows, **roles, missing="drop")))
 
 
@@ -230,6 +228,8 @@ def test_pooling_names_the_groups_that_were_estimated_or_left_out():
         estimating(rows.filter(WEEK < 3), by="week").pool("recall", over="week")["estimate"][0]
     )
     assert found["note"].endswith("labelled or not: '2'. Left out, with too few labels of their own: '3'.")
-    dropped = estimating(rows, by="week", missing="drop").pool("recall", over="week")
+    with pytest.warns(UserWarning, match="depends on the score"):
+        dropped = estimating(rows, by="week", missing="drop").pool("recall", over="week")
+    assert "The estimate cannot be trusted" in dropped["note"].item()
     assert (dropped["groups"].item(), found["groups"]) == (3, 3)
     assert "Left out, with no rows left: '3'." in dropped["note"].item()

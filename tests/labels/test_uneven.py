@@ -55,7 +55,7 @@ def test_segments_that_differ_do_no_harm_where_labels_follow_the_score_alone():
 
 
 @pytest.mark.parametrize("is_labelled", [S >= 0.5, (S >= 0.5) | (pl.when(NORTH).then(0.9).otherwise(0.1) > U)])
-def test_on_a_review_queue_flag_rates_use_all_rows_and_other_gaps_cannot_be_trusted(is_labelled):
+def test_on_a_review_queue_flag_rates_use_all_rows_and_gaps_that_it_biases_are_withheld(is_labelled):
     rows = predictions(3000, 2).with_columns(s=pl.when(NORTH).then(S.sqrt()).otherwise(S))
     roles, queue = {"by": "week", "slices": "area"}, labelled(rows, is_labelled)
     known = ff.evaluate(rows, label="y", score="s", **roles)
@@ -65,7 +65,10 @@ def test_on_a_review_queue_flag_rates_use_all_rows_and_other_gaps_cannot_be_trus
     ):
         found, expected = table(estimating(queue, **roles)), table(known)
         assert_frame_equal(found.with_row_index().filter(free), expected.with_row_index().filter(free))
-        assert found.remove(free)["note"].str.contains("which rows have a label depends on the score").all()
+        # Every flagged row has its label, so precision is known.
+        biased = found.remove(free).remove(pl.any_horizontal(pl.selectors.string() == "predictive_parity"))
+        assert biased["note"].str.contains("which rows have a label depends on the score").all()
+        assert biased["difference"].is_null().all()
         assert_frame_equal(table(estimating(queue.lazy(), **roles)).collect(), found)
 
 

@@ -31,7 +31,7 @@ def power_error(row, *, power=1):
         (ff.fbeta.with_options(threshold=0.3).with_options(beta=2), "fbeta(beta=2, threshold=0.3)"),
         (ff.fbeta.with_options(beta=2).alias("f2"), "f2"),
         (ff.sensitivity.with_options(threshold=0.3), "sensitivity(threshold=0.3)"),
-        (ff.cost.with_options(fp=1, fn=pl.col("s") * 2), "cost(fp=1, fn=s)"),
+        (ff.cost.with_options(fp=1, fn=pl.col("s") * 2), "cost(fp=1, fn=s * 2)"),
         (ff.ece.with_options(bins=np.array([0, 0.5, 1])), "ece(bins=[0.0, 0.5, 1.0])"),
         (ff.ece.with_options(bins=iter([0, 0.5, 1])), "ece(bins=[0.0, 0.5, 1.0])"),
     ],

@@ -48,7 +48,7 @@ def test_each_group_gets_the_maximum_likelihood_curve(digits):
 
 
 @pytest.mark.parametrize(
-    ("low", "high", "scale"), [(False, True, "probability"), (0.0, 1.0, "probability"), (1e12, 1e12 + 1, "raw")]
+    ("low", "high", "scale"), [(False, True, "probability"), (0.0, 1.0, "raw"), (1e12, 1e12 + 1, "raw")]
 )
 def test_two_scores_get_two_rates(low, high, scale):
     label = [1] * 9 + [0] * 90 + [1, 1, 0]

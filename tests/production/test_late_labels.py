@@ -51,9 +51,8 @@ def test_an_explanation_from_estimates_says_so(frame):
     assert known["note"].is_null().all()
 
 
-def test_drift_from_tallies_has_the_rows_that_they_kept():
-    roles = {"label": "y", "score": "s", "by": "week"}
-    assert_frame_equal(ff.from_tally(ff.tally(LATE, **roles, missing="estimate")).drift(), evaluate(ROWS).drift())
-    assert ff.from_tally(ff.tally(SAMPLED, **roles, missing="drop")).drift()["note"].str.contains("leaves out").all()
-    late = ff.from_tally(ff.tally(LATE, **roles, missing="drop")).drift().filter(week=12)
-    assert (late["psi"].item(), late["note"].item()[:7]) == (None, "No rows")
+@pytest.mark.parametrize("missing", ["drop", "estimate"])
+def test_drift_from_tallies_has_the_rows_without_a_label(missing):
+    for rows in (LATE, SAMPLED):
+        tally = ff.tally(rows, label="y", score="s", by="week", missing=missing)
+        assert_frame_equal(ff.from_tally(tally).drift(), evaluate(ROWS).drift())

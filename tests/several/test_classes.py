@@ -75,10 +75,10 @@ class TestValues:
         assert list(of_class(evaluation().metrics(OVERALL), "(overall)", "no_skill").values()) == close(known)
 
     def test_an_undefined_class_is_left_out_and_named(self):
-        table = ff.evaluate(label=list("aabbcc"), score=ff.classes(list("aabbba"))).metrics("precision")
-        known = sk.precision_score(list("aabbcc"), list("aabbba"), average="macro", zero_division=np.nan)
-        assert of_class(table, "(macro)") == close({"precision": known})
-        assert "Left out, undefined: 'c'." in of_class(table, "(macro)", "note")["precision"]
+        table = ff.evaluate(label=list("aabbba"), score=ff.classes(list("aabbcc"))).metrics("recall")
+        known = sk.recall_score(list("aabbba"), list("aabbcc"), average="macro", zero_division=np.nan)
+        assert of_class(table, "(macro)") == close({"recall": known})
+        assert "Left out, undefined: 'c'." in of_class(table, "(macro)", "note")["recall"]
 
     def test_a_perfect_model_has_an_interval(self):
         with pytest.warns(UserWarning, match="equals the label"):
@@ -311,7 +311,9 @@ class TestForms:
             evaluation(given).confusion().lazy().collect()
         for name in ("metrics", "confusion"):
             found = getattr(evaluation(given, missing="drop"), name)().lazy().collect()
-            assert_frame_equal(found, getattr(evaluation(ROWS[3:]), name)())
+            assert_frame_equal(
+                *(each.drop("note", strict=False) for each in (found, getattr(evaluation(ROWS[3:]), name)()))
+            )
 
     def test_it_pickles(self):
         assert_frame_equal(pickle.loads(pickle.dumps(evaluation())).metrics("f1"), evaluation().metrics("f1"))

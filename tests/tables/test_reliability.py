@@ -73,9 +73,9 @@ def test_edges_that_cannot_be_used_are_refused(bins, strategy, message):
         evaluation().calibration(bins, strategy=strategy)
 
 
-def test_a_certain_miss_is_clipped_in_the_fit_with_a_note():
+def test_a_certain_miss_stays_out_of_the_fit_with_a_note():
     rows = pl.concat([ROWS.select("y", "s", fold=0), ROWS.select("y", "s", fold=1), pl.select(y=True, s=0.0, fold=1)])
     table = evaluation(rows, by="fold").metrics(["calibration_slope", "calibration_intercept"])
     y, s = (rows.filter(fold=1)[name].to_list() for name in "ys")
     assert table["estimate"][2:].to_list() == close([logistic(y, s, True), logistic(y, s, False)], 1e-6)
-    assert ["clipped" in (note or "") for note in table["note"]] == [False, False, True, True]
+    assert ["1 of them wrong" in (note or "") for note in table["note"]] == [False, False, True, True]

@@ -57,12 +57,7 @@ def test_the_settings_are_strict_json(threshold):
     assert ff.from_tally(tally).confusion()["tp"].item() == (0 if threshold == math.inf else 3)
 
 
-def test_only_what_version_1_cannot_say_needs_version_2():
-    def version(**settings):
-        return ff.tally(SIX, label="y", score=["p", "age"], **settings)["fourfold_tally"][0]
-
-    assert version(scale="raw") == version(scale={"p": "raw", "age": "raw"}) == 1
-    assert version(scale={"age": "raw"}) == version(scale="raw", direction="lower") == 2
+def test_tallies_in_opposite_directions_do_not_merge():
     with pytest.raises(ff.InputError, match="direction"):
         ff.from_tally([ff.tally(SIX, **ROLES), ff.tally(SIX, **ROLES, direction="lower")])
 

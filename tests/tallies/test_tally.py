@@ -115,7 +115,7 @@ ONE = {"y": [1, 0], "s": [0.9, 0.2], "t": [0.8, 0.1]}
             "threshold is 0.5 and 0.3",
         ),
         (lambda: ff.from_tally([ff.tally(ONE, **ROLES), ff.tally(ONE | {"y": [1, -1]}, **ROLES)]), "several values"),
-        (lambda: ff.from_tally(ff.tally(ONE, **ROLES).with_columns(fourfold_tally=4)), "version 4.*Upgrade"),
+        (lambda: ff.from_tally(ff.tally(ONE, **ROLES).with_columns(fourfold_tally=5)), "version 5.*Upgrade"),
         (lambda: ff.from_tally(ff.tally(ONE, **ROLES).drop("rows")), "damaged.*'rows'"),
         (lambda: ff.from_tally(pl.DataFrame(ONE)), "not a tally"),
         (lambda: ff.from_tally("no such file.parquet"), "Cannot read"),

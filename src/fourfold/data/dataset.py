@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.cached import cached_property
-from fourfold.data.dropped import Dropped, Side
+from fourfold.data.dropped import Dropped
 from fourfold.data.folds import as_one_row, require_known_rows
 from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups, segment_names
 from fourfold.data.rows import NONE_LEFT, Rows, checked, validated
@@ -194,11 +194,10 @@ class Dataset:
 
         return None if self.dropped.is_empty() else self._derived.recall(("dropped", model, name, *self.by), of_model)
 
-    def has_selective_labels(self, model: str, name: str, keys: pl.DataFrame, side: Side | None = None) -> Mask:
+    def has_selective_labels(self, model: str, name: str, keys: pl.DataFrame) -> Mask:
         """Where labels are estimated: for each of these groups, whether its labelled rows cannot stand for all."""
         unlabelled = replace(self, keeps_unlabelled=False).dropped_from(model, name)
-        is_open = unlabelled and self.spec.estimates_labels and self.rows.table["label"].has_nulls()
-        return unlabelled.depends_on("score", keys, side) if unlabelled and is_open else np.zeros(keys.height, bool)
+        return unlabelled.depends_on("score", keys) if unlabelled else np.zeros(keys.height, dtype=bool)
 
     @property
     def _tables(self) -> dict[str, pl.DataFrame]:

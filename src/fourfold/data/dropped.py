@@ -26,7 +26,6 @@ Side: TypeAlias = tuple[Scoring, bool]
 # A dependence counts if chance would show it less often than this in a `by` group, and if it moves a share of the
 # kept rows by this many standard errors. An interval that is off by less still covers about 93%.
 _SIGNIFICANCE, _NOTABLE_SHIFT = 0.001, 0.5
-SELECTIVE = "Undefined: it can use the labelled rows alone, and which rows have a label depends on the score."
 _ROWS, _IS_DROPPED, _STEP = pl.col("rows"), pl.col("is dropped"), pl.col("step")
 
 
@@ -112,7 +111,9 @@ class Dropped:
         separate = [key for key in wholes if key != "class"]
         # Classes that exclude one another lose the same rows, so what one of them shows holds for all.
         shown = separate if spec.classes and not spec.classes.is_multilabel else wholes
-        found = _dependent(cells, wholes, separate).select(*shown, segment=pl.lit(None, pl.String))
+        found = (
+            _dependent(cells, wholes, separate).with_columns(segment=pl.lit(None, pl.String)).select(*shown, "segment")
+        )
         if self._crossed:
             segments = _dependent(cells, [*wholes, *self._crossed], separate)
             found = pl.concat([found, segments.select(*shown, segment=segment_names(segments, self._crossed))])
@@ -134,7 +135,7 @@ def _dependent(cells: pl.DataFrame, keys: Sequence[str], family: Sequence[str]) 
     sums = pl.col("rows", "dropped").cast(pl.Float64)
     splits = cells.group_by(*keys, "step").agg(sums.sum()).sort("step")
     splits = splits.with_columns(sums.cum_sum().over(keys), sums.sum().over(keys).name.prefix("all "))
-    splits = splits.filter(_ROWS < pl.col("all rows"), pl.col("all dropped").is_between(0, "all rows", "none"))
+    splits = splits.filter(pl.col("all rows") > _ROWS, pl.col("all dropped").is_between(0, "all rows", "none"))
     below, dropped, rows, lost = (floats(splits[name]) for name in ("rows", "dropped", "all rows", "all dropped"))
     share, rate = below / rows, lost / rows
     seen = np.array([dropped, lost - dropped, below - dropped, rows - lost - below + dropped])
@@ -153,7 +154,7 @@ def _dependent(cells: pl.DataFrame, keys: Sequence[str], family: Sequence[str]) 
 def _allowing_for_clusters(cells: pl.DataFrame, best: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:
     """Divide the evidence by the design effect of the covariance that it tests (Rao and Scott)."""
     rows = cells.join(best.select(*keys, "share", "rate", split="step"), keys, nulls_equal=True)
-    product = (_IS_DROPPED - pl.col("rate")) * ((_STEP <= pl.col("split")) - pl.col("share"))
+    product = (_IS_DROPPED - pl.col("rate")) * ((pl.col("split") >= _STEP) - pl.col("share"))
     rows = rows.with_columns(centred=product - ((product * _ROWS).sum() / _ROWS.sum()).over(keys))
     centred = pl.col("centred")
     clusters = rows.group_by(*keys, "cluster").agg(

@@ -78,8 +78,8 @@ def periods(column: pl.Series, name: str) -> Periods:
     if len(orders) == 1:
         return Periods(values.gather(list(orders.pop())))
     odd = next((value for value, text in zip(values, texts, strict=True) if not _readings([text], "")), values[-1])
-    if len({frozenset(pairwise(order + order[:1])) for order in orders}) == 1:
-        # The orders are the same cycle, and differ only in where it starts.
+    if orders and all(len(_parts(text)[2]) == 1 for text in texts):
+        # With one number in each period, orders can differ only in where the year starts.
         return Periods(values, say(_WITHOUT_A_YEAR, name), True)
     if orders:
         message = say(_AMBIGUOUS + 'first, as in pl.col({0!r}).str.to_date("%d/%m/%Y").', name, odd)

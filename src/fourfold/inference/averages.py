@@ -3,10 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import compress
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
@@ -86,14 +87,14 @@ class Average(Estimate):
         self.copies, self.formula, self.parts, self.leaves_out = copies, formula, parts, leaves_out
         self.moments, self.has_influence, self.range = copies.moments, parts[0].has_influence, ends or parts[0].range
 
-    def by_class(self, values: Floats | Mask | bool) -> Floats:
+    def by_class(self, values: Floats | Mask | bool) -> NDArray[Any]:
         return np.broadcast_to(values, self.parts[0].sample.groups).reshape(-1, self.copies.groups)
 
     def in_any_class(self, where: Mask | bool) -> Mask:
         return np.asarray(self.by_class(where).any(axis=0))
 
     @cached_property
-    def is_forfeited(self) -> Floats:
+    def is_forfeited(self) -> Mask:
         return self.by_class(self._forfeits and self.parts[0].is_forfeited)
 
     @property
@@ -113,7 +114,7 @@ class Average(Estimate):
     def forfeited_room(self) -> Floats:
         """How far down and up it could lie, since the true value of a forfeited class may be any."""
         room = np.abs(np.subtract(self.parts[0].range, self._forfeit))
-        return np.nan_to_num(np.outer(room, (self.weights * self.is_forfeited).sum(axis=0)), posinf=0)
+        return np.asarray(np.nan_to_num(np.outer(room, (self.weights * self.is_forfeited).sum(axis=0)), posinf=0))
 
     @property
     def weights(self) -> Floats:
@@ -191,8 +192,8 @@ class Average(Estimate):
         caveats = ((where, text) for where, text in part.caveats() if not varies(text))
         return [*notes, *((is_defined & self.in_any_class(where), text) for where, text in caveats)]
 
-    def _naming(self, chosen: Floats, template: str) -> Note:
-        concerned, lists = chosen.any(axis=0), np.full(self.copies.groups, "", object)
+    def _naming(self, chosen: Mask, template: str) -> Note:
+        concerned, lists = np.asarray(chosen.any(axis=0)), np.full(self.copies.groups, "", object)
         lists[concerned] = [listing(compress(self.copies.names, each)) for each in chosen.T[concerned]]
         return concerned, say(template, classes=lists)
 

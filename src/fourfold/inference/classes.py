@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Unpack, cast
+from typing import Unpack
 
 import numpy as np
 import polars as pl
@@ -41,16 +41,17 @@ def why_no_average(classes: Stacking, metric: Metric[...], kind: str) -> Message
     return _NO_ONE_CLASS if kind == WHOLE and has_threshold and definition_of(metric) in _OF_DECISIONS else None
 
 
-def every_class(sample: Sample, keys: pl.DataFrame) -> pl.DataFrame:
+def every_class(classes: Stacking, keys: pl.DataFrame) -> pl.DataFrame:
     """These keys once for each class, the first class first."""
-    dtype = cast(pl.Enum, sample.rows.schema["class"])
-    return dtype.categories.cast(dtype).to_frame("class").join(keys, how="cross", maintain_order="left_right")
+    return (
+        pl.Series("class", classes.names, classes.dtype).to_frame().join(keys, how="cross", maintain_order="left_right")
+    )
 
 
-def _in_every_class(sample: Sample) -> Sample:
+def _in_every_class(sample: Sample, classes: Stacking) -> Sample:
     """With the same groups in each class. In multilabel data, a class can lack labels in a whole group."""
     family = families(sample, ["class"])
-    keys = every_class(sample, sample.keys[np.unique(family, return_index=True)[1]].drop("class"))
+    keys = every_class(classes, sample.keys[np.unique(family, return_index=True)[1]].drop("class"))
     if keys.height == sample.groups:
         return sample
     numbers = sample.keys["class"].to_physical().cast(pl.Int64) * int(family.max() + 1) + pl.Series(family)
@@ -61,7 +62,7 @@ class Averages:
     """Makes the averages of one sample. As with any estimates, make them all before asking one for a number."""
 
     def __init__(self, moments: Moments, classes: Stacking) -> None:
-        sample = _in_every_class(moments.sample)
+        sample = _in_every_class(moments.sample, classes)
         self._moments = moments if sample is moments.sample else Moments(sample, moments.order)
         self.copies, self._picks = Copies(sample, classes.names), classes.picks
         self._made: dict[Metric[...], MetricEstimate] = {}

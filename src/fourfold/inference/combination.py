@@ -108,6 +108,13 @@ class Combination(Estimate):
     def doubts(self) -> list[Doubt]:
         return [(where & ~self.is_trivial, why) for part in self.parts for where, why in part.doubts()]
 
+    def biases(self) -> list[Doubt]:
+        return [bias for part in self.parts for bias in part.biases()]
+
+    @property
+    def is_borrowed(self) -> Mask:
+        return np.asarray(np.any([part.is_borrowed for part in self.parts], axis=0))
+
     @property
     def cluster_freedom(self) -> Floats:
         return reduce(np.minimum, (part.cluster_freedom for part in self.parts))
@@ -191,9 +198,18 @@ class Elsewhere(Estimate):
     def notes(self) -> list[Note]:
         return [(np.isnan(self.value), "The reference is undefined, or has no rows.")]
 
+    def _where(self, holds: Mask) -> Mask:
+        return np.asarray(np.broadcast_to(holds, self.estimate.sample.groups)[self.partner] & (self.partner >= 0))
+
     def doubts(self) -> list[Doubt]:
-        flags = ((np.broadcast_to(where, self.estimate.sample.groups), why) for where, why in self.estimate.doubts())
-        return [(where[self.partner] & (self.partner >= 0), why) for where, why in flags]
+        return [(self._where(where), why) for where, why in self.estimate.doubts()]
+
+    def biases(self) -> list[Doubt]:
+        return [(self._where(where), why) for where, why in self.estimate.biases()]
+
+    @property
+    def is_borrowed(self) -> Mask:
+        return self._where(self.estimate.is_borrowed)
 
     def bounds(self, z: Floats) -> Bounds:
         lower, upper = self.estimate.bounds(z)

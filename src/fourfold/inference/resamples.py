@@ -45,7 +45,12 @@ class Units:
             self._rates = np.ones(units["cluster"].n_unique())
             units = units.with_columns(draw=pl.col("cluster").rank("dense") - 1, weight=mass)
         elif together:
-            # The copies of a row, one for each class, share its draw.
+            # The copies of a row, one for each class, share its draw. Rows that are alike in all of them are one unit.
+            described = [name for name in keys if name != "origin"]
+            likeness = pl.struct(*described, weight=(pl.col("mass") / pl.col("count")).round_sig_figs(12)).hash()
+            alike = units.with_columns(origin=likeness.sum().over("origin")).group_by(keys)
+            units = alike.agg(pl.sum("mass", "count")).sort(keys)
+            self.count = units.height
             units = units.with_columns(draw=pl.col("origin").rank("dense") - 1, weight=pl.col("mass") / pl.col("count"))
             self._rates = floats(units.unique("draw").sort("draw")["count"])
         else:

@@ -41,7 +41,8 @@ class Residuals:
         """The kept rows, with what each adds to the test's sums."""
         sample, q = self.sample, pl.col("recalibrated")
         positive, negative = self._class_weights
-        relative = sample.square / sample.mass / pl.when(LABEL).then(positive).otherwise(negative)
+        of_class = pl.when(LABEL).then(positive).otherwise(negative)
+        relative, usual = sample.square / sample.mass / of_class, sample.usual_weight / of_class
         information = sample.weighted(q * (1 - q))
         rows = sample.rows.lazy().with_columns(recalibrated=self.recalibrated(kept)).filter(pl.Series(kept))
         based = rows.with_columns(
@@ -50,7 +51,7 @@ class Residuals:
             surplus=sample.weighted(LABEL - (sample.probability if sample.scoring.has_probabilities else q)),
             information=information,
             variance=information * relative * ((1 - q) * positive + q * negative),
-            third=information * relative.pow(2) * (((1 - q) * positive).pow(2) - (q * negative).pow(2)),
+            third=information * relative * usual * (((1 - q) * positive).pow(2) - (q * negative).pow(2)),
             rows=sample.count,
         )
         return based.with_columns(

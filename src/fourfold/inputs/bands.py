@@ -106,7 +106,7 @@ def _by_quantile(rows: pl.Series, count: int) -> pl.Series:
     if distinct.is_empty():
         return pl.repeat(None, len(values), dtype=pl.String, eager=True)
     ordered, reached = distinct["value"], distinct["frequency"].cast(pl.Int64).cum_sum()
-    firsts = reached.search_sorted([reached[-1] * band // count for band in range(count)], side="right")
+    firsts = reached.search_sorted(reached[-1] * pl.Series(range(count)) // count, side="right")
     starts = ordered.gather(firsts).unique(maintain_order=True)
     texts = _texts([*starts, ordered[-1]])
     width = len(str(len(starts)))

@@ -66,7 +66,8 @@ class Source:
         if isinstance(self.frame, pl.LazyFrame):
             return self
         used = set(used_names(columns, self.names))
-        return replace(self, frame=pl.DataFrame([_copied(each) if each.name in used else each for each in self.frame]))
+        columns = {each.name: _copied(each) if each.name in used else each for each in self.frame}
+        return replace(self, frame=pl.DataFrame(columns))
 
     def held(self, columns: object) -> Self:
         """In memory. A scan is read once, for these columns alone."""

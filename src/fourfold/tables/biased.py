@@ -1,13 +1,10 @@
-"""Which results are biased by the rows that were dropped, or that lack a label."""
-
-from collections.abc import Mapping
-from typing import Any
+"""Which results are biased by the rows that were dropped."""
 
 import numpy as np
 import polars as pl
 
 from fourfold.counts.cells import IS_FLAGGED
-from fourfold.data.dropped import SELECTIVE, Cause, Side
+from fourfold.data.dropped import Cause, Side
 from fourfold.data.sample import Mask, Sample
 from fourfold.inference.formulas import as_share
 from fourfold.metrics.declaration import Metric, column_options, definition_of, scoring_for
@@ -30,10 +27,3 @@ def _side_read(metric: Metric[...], sample: Sample) -> Side | None:
         return None
     scoring, sides = scoring_for(metric, sample.scoring), set(IS_FLAGGED[share.hits | share.misses])
     return (scoring, bool(sides.pop())) if len(sides) == 1 and not isinstance(scoring.threshold, pl.Expr) else None
-
-
-def withheld(row: Mapping[str, Any], where: Mask) -> dict[str, Any]:
-    """Without its numbers in those groups, and with the reason in place of its notes."""
-    numbers = {name: each for name, each in row.items() if isinstance(each, np.ndarray) and each.dtype.kind == "f"}
-    notes = [(where, SELECTIVE), *((applies & ~where, text) for applies, text in row["note"])]
-    return {**row, **{name: np.where(where, np.nan, each) for name, each in numbers.items()}, "note": notes}

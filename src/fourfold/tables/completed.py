@@ -3,6 +3,7 @@
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import NO_LABELS, Dataset
@@ -48,7 +49,7 @@ def _completed(data: Dataset, whole: Sample) -> Sample:
     biases = [(where & completion.is_open, why) for where, why in labelling.biases()]
     for why in (why for where, why in biases if where.any()):
         data.spec.wording.warn(say("The estimated counts of {!r} cannot be trusted: {}.", whole.model, why))
-    is_unearned = any_of(biases) | (completion.of_strata(completion.is_lent_to * 1.0) > 0)
+    is_unearned = any_of(biases) | (completion.of_strata(completion.is_lent_to.astype(np.float64)) > 0)
     marks = {IS_ESTIMATED: completion.is_open, IS_UNEARNED: is_unearned}
     rows = sample.rows.with_columns(**{name: sample.per_row(pl.Series(each)) for name, each in marks.items()})
     return sample.with_rows(rows).of_groups(~is_blind)

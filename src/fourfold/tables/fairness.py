@@ -8,18 +8,18 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.dropped import CAUSES, SELECTIVE
 from fourfold.data.groups import families
 from fourfold.data.sample import Floats, Mask, Sample
 from fourfold.errors import listing
 from fourfold.inference.doubts import biased, untrusted
 from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import ANALYTIC, measure
+from fourfold.inference.measure import ANALYTIC
 from fourfold.inputs.options import whole
 from fourfold.metrics.threshold import flag_rate, fpr, precision, recall
-from fourfold.tables.biased import dropped_by, lost_by
+from fourfold.tables.completed import ESTIMATED
 from fourfold.tables.gaps import is_unknown, require_slices
-from fourfold.tables.plan import Frame, Results, interleaved, table, typed
+from fourfold.tables.measured import measured
+from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import require_usable, summed, usable
 
 _COLUMNS = typed("criterion", "difference", "lower", "upper", "ratio", "lowest", "highest", "note")
@@ -42,50 +42,45 @@ def fairness_table(data: Dataset, min_rows: int) -> Frame:
     def compute(data: Dataset) -> Results:
         for sample in (data.sample(model, name) for model in data.models for name in data.sliced):
             if sample.scoring.can_flag:
-                rows = _criteria(sample, least, data.spec.level, data.spec.estimates_labels)
+                rows = _criteria(data, sample, least)
                 found = pl.DataFrame(rows, schema={"group": pl.UInt32, **_COLUMNS})
                 yield sample, found.fill_nan(None).sort("group", maintain_order=True)
 
-    found = table(data, _COLUMNS, compute, summed(_RATES, ANALYTIC, 2), slice_keys=["slice"], separable=True)
-    if not data.spec.estimates_labels:
-        return found
-    # In a review queue, the flag rate of the labelled rows says nothing of the rest.
-    of_all = fairness_table(data.without_labels(), min_rows)
-    return interleaved(of_all, found.remove(criterion="demographic_parity"), "criterion", list(_CRITERIA))
+    needs = summed(_RATES, ANALYTIC, 2)
+    return table(data.with_unlabelled(), _COLUMNS, compute, needs, slice_keys=["slice"], separable=True)
 
 
-def _criteria(sample: Sample, min_rows: int, level: float, is_labelled_alone: bool) -> list[dict[str, object]]:
-    measured = {each.metric.name: each for each in measure(sample, usable(_RATES, sample.scoring), ANALYTIC)}
+def _criteria(data: Dataset, sample: Sample, min_rows: int) -> list[dict[str, object]]:
+    found, level = next(measured(data, sample, usable(_RATES, sample.scoring), ANALYTIC)), data.spec.level
+    estimates = {entry.metric.name: entry.estimate for entry in found.entries if entry.estimate}
+    biases = {entry.metric.name: found.biases(entry) for entry in found.entries}
     family, segments = families(sample), np.array(sample.keys["segment"].to_list(), dtype=object)
-    is_large = measured["flag_rate"].moments.sums["rows"] >= min_rows
+    is_large = found.sizes()["rows"] >= min_rows
     members = np.split(np.arange(len(family)), np.flatnonzero(np.diff(family)) + 1)
     rows: list[dict[str, object]] = []
     for criterion, names in _CRITERIA.items():
-        if not measured.keys() >= set(names):
+        if not estimates.keys() >= set(names):
             continue
+        # Segments that are estimated from one curve would look more alike than they are.
+        is_borrowed = np.any([estimates[name].is_borrowed for name in names], axis=0) & is_large
+        is_estimated = np.any([estimates[name].is_estimated for name in names], axis=0) & is_large & ~is_borrowed
         rates = {}
         for name in names:
-            compared = np.bincount(family, is_large & ~np.isnan(measured[name].value))[family]
+            compared = np.bincount(family, is_large & ~is_borrowed & ~np.isnan(estimates[name].value))[family]
             # Bonferroni: the widest gap is picked from all pairs, so the intervals must hold for all at once.
             pairs = np.maximum(compared * (compared - 1) / 2, 1) * len(names)
-            rates[name] = np.stack([measured[name].value, *measured[name].bounds(deviate((1 - level) / 2 / pairs))])
-        is_doubtful = np.any([measured[name].is_doubtful & ~np.isnan(rates[name][1]) for name in names], axis=0)
-        keys = sample.keys.drop("segment")
-        lost = {
-            cause: np.any([lost_by(cause, sample, keys, measured[name].metric) for name in names], axis=0)
-            for cause in CAUSES
-        }
+            rates[name] = np.stack([estimates[name].value, *estimates[name].bounds(deviate((1 - level) / 2 / pairs))])
+        is_doubtful = np.any([estimates[name].is_doubtful & ~np.isnan(rates[name][1]) for name in names], axis=0)
         for groups in members:
-            causes = [cause for cause in CAUSES if lost[cause][groups[0]]]
-            if is_labelled_alone and "score" in causes:
-                rows.append({"group": groups[0], "criterion": criterion, "note": SELECTIVE})
-                continue
-            small, large = segments[groups[~is_large[groups]]], groups[is_large[groups]]
+            small, large = segments[groups[~is_large[groups]]], groups[(is_large & ~is_borrowed)[groups]]
             notes = [f"Left out, under {min_rows:,} rows: {listing(small)}."] if len(small) else []
-            if causes:
-                notes.append(biased(dropped_by(causes[0])))
+            if len(borrowing := segments[groups[is_borrowed[groups]]]):
+                notes.append(f"Left out, with too few labels of their own: {listing(borrowing)}.")
+            notes += [ESTIMATED] * bool(is_estimated[groups].any())
+            if causes := [why for name in names for where, why in biases[name] if where[groups].any()]:
+                notes.append(biased(causes[0]))
             elif len(doubtful := segments[large[is_doubtful[large]]]):
-                notes.append(untrusted(f"too few clusters, or a few heavy weights, in {listing(doubtful)}"))
+                notes.append(untrusted(f"too few clusters or labels, or a few heavy weights, in {listing(doubtful)}"))
             widest = _widest({name: rate[:, large] for name, rate in rates.items()}, segments[large], notes)
             rows.append({"group": groups[0], "criterion": criterion} | widest)
     return rows

@@ -23,12 +23,15 @@ from fourfold.inference.notes import Note
 from fourfold.inference.rest import RestMoments, rest_of
 from fourfold.inference.rest_of_pairs import RestOfPairs
 from fourfold.inference.testing import benjamini_hochberg
+from fourfold.inference.unlabelled.measure import Labelling, examined, for_estimating
+from fourfold.inference.unlabelled.spliced import with_known_errors
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.models import CROSS, MISSING_KEY, key_text
 from fourfold.inputs.options import choice
-from fourfold.metrics.declaration import Metric, attainable, definition_of
+from fourfold.inputs.stacking import Stacking
+from fourfold.metrics.declaration import Metric, attainable
 from fourfold.tables.measured import Measured, unfinished
-from fourfold.tables.plan import Frame, Results, interleaved, table, typed
+from fourfold.tables.plan import Frame, Results, table, typed
 from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, summed, usable, with_options
 
 _COLUMNS = typed(
@@ -44,6 +47,8 @@ _COLUMNS = typed(
     "p_adjusted",
     "note",
 )
+# Segments that are estimated from one curve would look more alike than they are.
+_BORROWED = "No gap: one side has too few labels of its own, and is estimated from those of other groups."
 _CLASS = pl.selectors.by_name("class", require_all=False)
 # Other text only names groups, and is slow to copy.
 _READ = ~pl.selectors.string() | pl.selectors.by_name("cluster", require_all=False)
@@ -88,13 +93,6 @@ def gaps_table(data: Dataset, listed: object, reference: object, contrast: objec
             )
     metrics = chosen_metrics(data, listed)
     require_ratios(metrics if as_ratio else ())
-    # In a review queue, the flag rate of the labelled rows says nothing of the rest.
-    if data.spec.estimates_labels and (free := [each for each in metrics if not definition_of(each).reads_label]):
-        of_all = gaps_table(data.without_labels(), free, reference, contrast)
-        if not (others := [each for each in metrics if each not in free]):
-            return of_all
-        of_labelled = gaps_table(data, others, reference, contrast)
-        return interleaved(of_all, of_labelled, "metric", [each.name for each in metrics])
 
     def gaps(data: Dataset, sample: Sample, own: Sequence[Metric[...]]) -> Results:
         if to_highest:
@@ -110,7 +108,9 @@ def gaps_table(data: Dataset, listed: object, reference: object, contrast: objec
                     yield from _adjusted(kind)
 
     needs, is_drawn = summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3), is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
-    return table(with_options(data, metrics), _COLUMNS, compute, needs, separable=not (is_drawn or named))
+    return table(
+        with_options(data.with_unlabelled(), metrics), _COLUMNS, compute, needs, separable=not (is_drawn or named)
+    )
 
 
 def _adjusted(found: Sequence[tuple[Sample, pl.DataFrame]]) -> Results:
@@ -124,21 +124,35 @@ def _adjusted(found: Sequence[tuple[Sample, pl.DataFrame]]) -> Results:
         start += each.height
 
 
-def _contrasted(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]]) -> list[Measured]:
-    found = unfinished(data.spec, sample, metrics, [sample.scoring], 3)
-    return [replace(each, across=["segment"], is_labelled_alone=data.spec.estimates_labels) for each in found]
+def _contrasted(
+    data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], labelling: Labelling | None
+) -> Iterator[Measured]:
+    for found in unfinished(data.spec, sample, metrics, [sample.scoring], 3, labelling):
+        yield replace(found, across=["segment"]).with_estimates(with_known_errors(found.estimates, _METHOD))
 
 
 def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None, as_ratio: bool) -> Results:
+    sample, labelling = examined(data, sample)
+
     def averages(positions: Indices, groups: Indices, count: int) -> list[Estimate]:
-        copied = _copied_units(sample, positions, groups, count)
-        return with_errors(_contrasted(data, copied, metrics)[1].estimates, _METHOD)
+        assert data.spec.classes
+        copied = _copied_units(sample, data.spec.classes, positions, groups, count)
+        return with_errors(unfinished(data.spec, copied, metrics, [sample.scoring], 3)[1].estimates, _METHOD)
+
+    def estimated(parts: Sample, positions: Indices, groups: Indices, count: int) -> list[Estimate]:
+        assert labelling
+        copied, theirs = labelling.of_unions(_copied(parts, positions, groups, count), sample.slice)
+        return next(_contrasted(data, copied, metrics, theirs)).estimates
 
     z = deviate((1 - data.spec.level) / 2)
-    for found in _contrasted(data, sample, metrics):
-        own, family = with_errors(found.estimates, _METHOD), families(found.sample)
+    for found in _contrasted(data, sample, metrics, labelling):
+        own, family = found.estimates, families(found.sample)
         if named is not None:
             references = _the_named(found.sample, own, family, named)
+        elif labelling:
+            merged = for_estimating(sample, usable(metrics, sample.scoring))
+            parts = merged.with_rows(merged.rows.with_columns(part="group"))
+            references = _stacked(parts, own, family, partial(estimated, parts), family >= 0)
         elif found.sample is sample:
             references = the_rest(cast(list[MetricEstimate], own), family)
         else:
@@ -170,7 +184,8 @@ def _the_named(sample: Sample, own: Sequence[Estimate], family: Indices, named: 
 
 def _gaps_to_highest(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], as_ratio: bool) -> Results:
     def row(of: Sample, own: Estimate) -> dict[str, Any]:
-        highest, z = Highest(own, families(of), ~is_unknown(of.keys["segment"])), deviate((1 - data.spec.level) / 2)
+        is_comparable = ~is_unknown(of.keys["segment"]) & ~own.is_borrowed
+        highest, z = Highest(own, families(of), is_comparable), deviate((1 - data.spec.level) / 2)
         found = _row(z, as_ratio, highest.against(highest.partner, as_ratio=False), highest.bounds(z, as_ratio))
         return found | {
             "reference": name_of_highest(of, highest),
@@ -180,8 +195,9 @@ def _gaps_to_highest(data: Dataset, sample: Sample, metrics: Sequence[Metric[...
             "is highest": highest.is_highest,
         }
 
-    for found in _contrasted(data, sample, metrics):
-        rows = found.with_estimates(with_errors(found.estimates, _METHOD)).rows(partial(row, found.sample))
+    sample, labelling = examined(data, sample)
+    for found in _contrasted(data, sample, metrics, labelling):
+        rows = found.rows(partial(row, found.sample))
         blank = {"p_value": np.full(found.sample.groups, np.nan), "is highest": False}
         yield found.sample, per_group(data, found.sample.groups, [blank | each for each in rows]).remove("is highest")
 
@@ -199,15 +215,19 @@ def _row(z: Floats, as_ratio: bool, gap: Combination, bounds: Bounds | None = No
     ratio = own / reference
     shown = ratio if as_ratio else gap
     lower, upper = bounds or shown.bounds(z)
-    return {
-        "estimate": own.value,
-        "reference_estimate": reference.value,
+    contrasts = {
         "difference": gap.value,
         "lower": lower,
         "upper": upper,
         "ratio": ratio.value,
         "p_value": gap.p_value(z),
-        "note": shown.notes() + shown.interval_notes(lower),
+    }
+    is_borrowed, notes = gap.is_borrowed & ~np.isnan(gap.value), shown.notes() + shown.interval_notes(lower)
+    return {
+        "estimate": own.value,
+        "reference_estimate": reference.value,
+        **{name: np.where(is_borrowed, np.nan, each) for name, each in contrasts.items()},
+        "note": [(is_borrowed, _BORROWED), *((where & ~is_borrowed, text) for where, text in notes)],
     }
 
 
@@ -255,12 +275,12 @@ def _copied(sample: Sample, positions: Indices, groups: Indices, count: int) -> 
     return sample.with_rows(sample.rows.select(_READ)[positions].with_columns(group=groups.astype(np.uint32)), count)
 
 
-def _copied_units(sample: Sample, positions: Indices, groups: Indices, count: int) -> Sample:
+def _copied_units(sample: Sample, classes: Stacking, positions: Indices, groups: Indices, count: int) -> Sample:
     """Likewise with classes, where a position is that of one of the user's rows, and each class has `count` groups."""
     sizes = sample.rows["unit"].rle().struct["len"].to_numpy().astype(np.intp)
     unit = np.arange(len(positions)).repeat(sizes[positions])
     rows = np.arange(len(unit)) + (sizes.cumsum()[positions] - sizes[positions].cumsum())[unit]
-    keys = every_class(sample, pl.DataFrame({"segment": np.arange(count)}))
+    keys = every_class(classes, pl.DataFrame({"segment": np.arange(count)}))
     numbers = sample.rows["class"].to_physical().to_numpy()[rows].astype(np.intp) * count + groups[unit]
     copied = _copied(sample, rows, numbers, keys.height)
     return replace(copied, rows=copied.rows.with_columns(unit=unit), keys=keys)

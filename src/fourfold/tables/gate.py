@@ -39,7 +39,7 @@ _UNMEASURED: dict[str, Any] = {
     "is biased": False,
     "is borrowed": False,
 }
-_BORROWED = "With too few labels of its own, the group can fail a rule but not pass it."
+_BORROWED = "The rule can fail but not pass, since it rests on a group with too few labels of its own."
 _SIZES, _TO_HIGHEST = ("rows", "positives"), ("ratio", "gap")
 # The classes' own groups, and then their averages: for each entry, its columns.
 Stated: TypeAlias = Iterator[tuple[Measured, list[dict[str, Any]]]]
@@ -72,9 +72,6 @@ class Gate:
         pools_repeats = data.pools_repeats and any(map(_pools_folds, self.rules))
         if pools_repeats:
             require_known_rows(data.spec)
-        for rule in (rule for rule in to_highest if definition_of(rule.metric).reads_label):
-            # Segments that borrow one curve would look more alike than they are.
-            data.spec.require_known_labels(f"The rule {str(rule)!r}")
 
         def compute(data: Dataset) -> Results:
             pairs = paired_samples(data, self.baseline) if self.has_baseline else ((s, None) for s in data.samples())
@@ -131,7 +128,7 @@ class Gate:
 
     def _to_highest(self, found: Measured, z: Floats, as_ratio: bool, own: Estimate) -> dict[str, Any]:
         sample, family, is_large = found.sample, families(found.sample), found.sizes()["rows"] >= self.min_rows
-        highest = Highest(own, family, is_large & ~is_unknown(sample.keys["segment"]))
+        highest = Highest(own, family, is_large & ~is_unknown(sample.keys["segment"]) & ~own.is_borrowed)
         contrast, bounds = highest.against(highest.partner, as_ratio), highest.bounds(z, as_ratio)
         is_alone = highest.is_highest & (np.bincount(family, is_large & ~np.isnan(own.value))[family] < 2)
         estimate, lower, upper = np.where(is_alone, np.nan, [contrast.value, *bounds])
@@ -149,6 +146,8 @@ class Gate:
         return dict(zip(("estimate", "lower", "upper"), shown, strict=True)) | {
             "pooling error": np.nan_to_num(2 * off[family] / (contrast.parts[1].value if as_ratio else 1)),
             "is doubtful": contrast.is_doubtful,
+            # A segment that is estimated from the others' labels may in truth be the highest.
+            "is borrowed": np.bincount(family, own.is_borrowed & is_large)[family] > 0,
             "note": notes,
         }
 

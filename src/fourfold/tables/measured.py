@@ -25,7 +25,7 @@ from fourfold.inference.unlabelled.spliced import with_known_errors
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import Spec
 from fourfold.metrics.declaration import Metric, column_options, definition_of, obstacle
-from fourfold.tables.biased import dropped_by, lost_by, withheld
+from fourfold.tables.biased import dropped_by, lost_by
 from fourfold.tables.requests import per_group
 
 
@@ -55,8 +55,6 @@ class Measured:
     # The samples whose dropped rows can bias the estimates, and the keys that each estimate compares or sums up.
     sources: Sequence[Sample] = ()
     across: Sequence[str] = ()
-    # Other tables of this evaluation estimate the labels that these rows do without.
-    is_labelled_alone: bool = False
     # What holds for all its estimates.
     remarks: Sequence[Note] = ()
 
@@ -79,20 +77,15 @@ class Measured:
     def _noted(self, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
         biases = self.biases(entry)
         notes = [*row.get("note", []), *self.remarks, *bias_notes(biases)]
-        found = {**row, "note": notes, "is biased": np.broadcast_to(any_of(biases), self.sample.groups)}
-        if self.is_labelled_alone and (is_refused := self._depends_on("score", entry)).any():
-            return withheld(found, is_refused)
-        return found
+        return {**row, "note": notes, "is biased": np.broadcast_to(any_of(biases), self.sample.groups)}
 
     def biases(self, entry: Entry) -> list[Doubt]:
-        # Where the labels are selective, what has only the labelled rows is withheld.
-        causes = [cause for cause in CAUSES if not (self.is_labelled_alone and cause == "score")]
-        dropped = [(self._depends_on(cause, entry), dropped_by(cause)) for cause in causes]
+        dropped = [(self._depends_on(cause, entry), dropped_by(cause)) for cause in CAUSES]
         return [*dropped, *(entry.estimate.biases() if entry.estimate else ())]
 
     def _depends_on(self, cause: Cause, entry: Entry) -> Mask:
         keys = self.sample.keys.drop(*self.across, *["class"] * bool(entry.average))
-        return np.logical_or.reduce([lost_by(cause, each, keys, entry.metric) for each in self.sources])
+        return np.asarray(np.any([lost_by(cause, each, keys, entry.metric) for each in self.sources], axis=0))
 
     def table(self, data: Dataset, describe: Callable[[Any], Mapping[str, Any]], **same: Any) -> pl.DataFrame:
         return per_group(data, self.sample.groups, [row | same for row in self.rows(describe)])

@@ -116,16 +116,6 @@ def table(
     return _planned(data, needs and _reduction(data, needs), finish, shown, filtered, bool(filtered) and separable)
 
 
-def interleaved(one: Frame, other: Frame, subject: str, order: Sequence[str]) -> Frame:
-    """Two tables of the same groups as one, with each group's rows in this `order` of the column after the keys."""
-    both = pl.concat([one.lazy(), other.lazy()]).with_row_index("row number")
-    keys = both.collect_schema().names()
-    first = pl.col("row number").min().over(keys[1 : keys.index(subject)])
-    place = pl.col(subject).replace_strict(list(dict.fromkeys(order)), range(len(set(order))))
-    merged = both.sort(first, place, maintain_order=True).drop("row number")
-    return merged if isinstance(one, pl.LazyFrame) else merged.collect()
-
-
 def _with_partial_rows(columns: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
     return {**columns, **{name: pl.Float64() for name in (*CELLS, "flagged", "count") if name in columns}}
 

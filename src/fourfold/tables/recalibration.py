@@ -7,7 +7,7 @@ import polars as pl
 
 from fourfold.counts.steps import steps
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import SCORE, Floats, Sample, floats
+from fourfold.data.sample import LABEL, SCORE, Floats, Sample, floats
 from fourfold.errors import listing, refusal
 from fourfold.inference.isotonic import isotonic_blocks
 from fourfold.inputs.models import require_model
@@ -56,12 +56,24 @@ def _logistic(sample: Sample, score: pl.Expr) -> pl.Expr:
     # Beyond the scores that were seen, a line still ranks. Only 0 and 1, which have no logit, stay at its ends.
     (low, high), x = line.ends[0], position(sample.scoring, score)
     at_low, at_high = line.logit(np.array([low, high]), np.zeros(2, np.intp))
-    x = pl.when(x.is_finite()).then(x).otherwise(x.clip(low, high))
-    return expit(float(at_low) + (x - low) * float((at_high - at_low) / (high - low)))
+    along = pl.when(x.is_finite()).then(x).otherwise(x.clip(low, high))
+    line_at = expit(float(at_low) + (along - low) * float((at_high - at_low) / (high - low)))
+    # Their own rates may take them further out, but not past the other scores.
+    own, is_lowest = _certain_rate(sample, x), (x < 0) == bool(at_low <= at_high)
+    return pl.when(is_lowest).then(pl.min_horizontal(own, line_at)).otherwise(pl.max_horizontal(own, line_at))
 
 
 def _smooth(sample: Sample, score: pl.Expr) -> pl.Expr:
-    return expit(spline_of(_with_logits(sample)).logit_expr(position(sample.scoring, score)))
+    x = position(sample.scoring, score)
+    return pl.coalesce(_certain_rate(sample, x), expit(spline_of(_with_logits(sample)).logit_expr(x)))
+
+
+def _certain_rate(sample: Sample, x: pl.Expr) -> pl.Expr:
+    """For a probability of 0 or 1, the share of positives that it had, with half a row of each class; else null."""
+    size = sample.mass.sum() ** 2 / sample.square.sum()
+    rate = (sample.weighted(LABEL).sum() / sample.mass.sum() * size + 0.5) / (size + 1)
+    seen = sample.rows.filter(is_certain(sample.scoring)).group_by(position(sample.scoring, SCORE)).agg(rate=rate)
+    return pl.coalesce(*(pl.when(x == end).then(own) for end, own in sorted(seen.rows())), pl.lit(None, pl.Float64))
 
 
 def _isotonic(sample: Sample, score: pl.Expr) -> pl.Expr:

@@ -110,8 +110,8 @@ def weak_slices_table(
             rows = pl.DataFrame(found, schema={"group": pl.UInt32, **_COLUMNS})
             yield sample, rows.sort("group", maintain_order=True).fill_nan(None)
 
-    whole = with_options(replace(data, extras=inputs), needed).with_unlabelled()
-    return table(whole, _COLUMNS, compute, slice_keys=[], separable=True)
+    data = with_options(replace(data, extras=inputs), needed).with_unlabelled()
+    return table(data, _COLUMNS, compute, slice_keys=[], separable=True)
 
 
 def _has_selective_labels(data: Dataset, whole: Sample, metric: Metric[...]) -> bool:

@@ -75,7 +75,13 @@ def _rules(cells: pl.DataFrame, settings: Mapping[str, Any]) -> list[tuple[pl.Ex
     model, weight, is_dropped = pl.col("model").cast(pl.String), pl.col("weight"), pl.col("dropped")
     low, high, lacks_label = pl.col("score_min"), pl.col("score_max"), pl.col("positive").is_null()
     models = cells.select(model.drop_nulls().unique()).to_series()
-    scales = {name: scale_of(settings["scale"], name) for name in models}
+    types = (
+        settings["score"]
+        if settings["model"] is None
+        else dict.fromkeys(models, next(iter(settings["score"].values())))
+    )
+    # A hard decision is no probability, and the losses stored for it are never read.
+    scales = {name: "raw" if types.get(name) == "Boolean" else scale_of(settings["scale"], name) for name in models}
     scale = model.replace_strict(scales, default=None, return_dtype=pl.String)
 
     def is_amount(name: str) -> pl.Expr:

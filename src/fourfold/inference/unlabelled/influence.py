@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from fourfold.data.sample import Floats
+from fourfold.data.sample import Floats, floats
 from fourfold.inference.unlabelled.completion import Completion
 from fourfold.inference.unlabelled.curves import quadratic
 
@@ -44,7 +44,9 @@ class Influence:
     def dominant_step(self, completion: Completion) -> Floats:
         """How far one of the units that dominate the variance moves the value: the third moment over the second."""
         # A row that stands for n has √n times their influence, but only n times the cube of it.
-        factor = np.ones(len(self.scores)) if completion.whole.has("cluster") else completion.units[1] / completion.mass
+        whole, factor = completion.whole, np.ones(len(self.scores))
+        if not whole.has("cluster"):
+            factor = floats(whole.rows.with_columns(usual=whole.usual_weight)["usual"]) / completion.units[1]
         cubes = self._by_unit(completion).power(3) @ factor
         # Only units with a label have scores, and only groups that borrow have loadings.
         used = self.scores.any(axis=1) & self.loadings.any()

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from fourfold.counts.cells import at_threshold
 from fourfold.counts.moments import Moments
 from fourfold.counts.nearby import without_near_repeats
 from fourfold.data.dataset import Dataset
-from fourfold.data.dropped import SELECTIVE
-from fourfold.data.sample import LABEL, Mask, Sample
+from fourfold.data.sample import LABEL, Mask, Sample, summed
 from fourfold.errors import InputError, say
 from fourfold.inference.doubts import Doubt
 from fourfold.inference.estimate import Estimate
@@ -29,6 +29,7 @@ _SEVERAL_IN_A_TALLY = say(
     "Which rows have a label depends on a score, and a tally of several models cannot show on whose. Evaluate the "
     "rows, or filter the tally's column 'model' to the one whose score chose them."
 )
+_SELECTIVE = "Cannot be estimated: it needs a fair sample of labels, and which rows have one depends on the score."
 _LABELLED_ALONE = "From the labelled rows alone."
 _NOT_BY_COLUMN = "Cannot be estimated: it depends on a column that the calibration curve knows nothing of."
 
@@ -46,6 +47,24 @@ class Labelling:
     biases: Callable[[], list[Doubt]]
     # The groups whose labelled rows cannot stand for all.
     is_selective: Callable[[], Mask]
+
+    def of_unions(self, copied: Sample, name: str) -> tuple[Sample, "Labelling | None"]:
+        """As `examined`, for groups that are unions of this sample's, which the column `part` numbers."""
+        if not copied.lacks_labels:
+            return copied, None
+        group, part = (copied.rows[column].to_numpy() for column in ("group", "part"))
+
+        def in_any_part(where: Mask) -> Mask:
+            return summed(group, where[part], copied.groups) > 0
+
+        rows = copied.rows.with_columns(
+            part=pl.struct("part", "stratum").rank("dense") if copied.has("stratum") else "part"
+        )
+        found, own = stratified(copied.with_rows(rows.drop("stratum", strict=False)), {name: ["part"]})
+        return found, Labelling(
+            lambda: [*own, *((in_any_part(where), why) for where, why in self.biases())],
+            lambda: in_any_part(self.is_selective()),
+        )
 
 
 def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:
@@ -65,7 +84,7 @@ def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:
         rivals = data.rivals(whole.model)
         if spec.is_tally and rivals and is_selective().any():
             raise InputError(_SEVERAL_IN_A_TALLY)
-        samples = (replace(data, prepare=None).sample(name) for name in rivals if not spec.is_tally)
+        samples = (replace(data.with_unlabelled(), prepare=None).sample(name) for name in rivals if not spec.is_tally)
         return [*of_strata, *whole.memo.recall("selection", lambda: selection_biases(whole, samples))]
 
     return found, Labelling(biases, is_selective)
@@ -106,7 +125,7 @@ def estimates_with_unlabelled(
     found: dict[Metric[...], Estimate] = dict(zip(free, estimates_of(every, free), strict=True))
     is_usable = (labelled > 0) & (is_complete | ~labelling.is_selective()) if calibrating else is_complete
     for metric, known in zip(calibrating, of_labelled(is_usable, calibrating), strict=True):
-        notes = [(labelled == 0, _NO_LABELS), (~is_usable, SELECTIVE), (~is_complete, _LABELLED_ALONE)]
+        notes = [(labelled == 0, _NO_LABELS), (~is_usable, _SELECTIVE), (~is_complete, _LABELLED_ALONE)]
         found[metric] = spliced(metric, known, is_usable, None, *first_that_applies(~is_complete, notes))
     soft = {}
     if estimated:

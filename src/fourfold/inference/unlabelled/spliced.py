@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -53,7 +54,8 @@ class Spliced(Estimate):
         ]
 
     def __sub__(self, other: Estimate) -> Any:
-        assert isinstance(other, Spliced)
+        if not isinstance(other, Spliced):
+            return super().__sub__(other)
         known, soft = (a - b if a and b else None for a, b in ((self.known, other.known), (self.soft, other.soft)))
         return replace(self, range=(-np.inf, np.inf), known=known, soft=soft)
 
@@ -72,8 +74,10 @@ class Spliced(Estimate):
         return np.asarray(self._each(lambda each: each.error))
 
     def bounds(self, z: Floats) -> Bounds:
-        lower, upper = self._each(lambda each: each.bounds(z)[0]), self._each(lambda each: each.bounds(z)[1])
-        return lower, upper
+        def of_side(end: int, side: Estimate) -> Floats:
+            return side.bounds(z[self.is_known] if side is self.known and np.ndim(z) else z)[end]
+
+        return self._each(partial(of_side, 0)), self._each(partial(of_side, 1))
 
     def p_value(self, z: Floats, /) -> Floats:
         return np.asarray(self._each(lambda each: each.p_value(z)))

@@ -22,7 +22,10 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
     """With a column `stratum` where a group needs one, from the partition that matters most. Any other biases it."""
     if not partitions:
         return whole, []
-    bands = {"band": quantile_bands(whole, _BANDS), "flagged": whole.scoring.flagged(SCORE)}
+    bands: dict[str, pl.Series | pl.Expr] = {
+        "band": quantile_bands(whole, _BANDS),
+        "flagged": whole.scoring.flagged(SCORE),
+    }
     banded = whole.with_rows(whole.rows.with_columns(**bands))
     bias, is_uneven = np.stack([_evidence(banded, columns) for columns in partitions.values()], axis=1)
     # A test would miss a mild bias, so uneven labels are reason enough where the parts can afford their own curves.

@@ -104,7 +104,8 @@ class Subgroups(Section):
             # Pooling could pass for a gap in ranking. And a bootstrap takes too long to do unasked.
             if (data.spec.digits and definition.family == "ranking") or not definition.has_influence:
                 return False
-            return can_stack or is_subtracted or definition.family in ("threshold", "loss")
+            is_subtracted |= definition.family in ("threshold", "loss")
+            return can_stack or (is_subtracted and not data.spec.estimates_labels)
 
         affordable = list(filter(is_affordable, metrics))
         self.untested = [brief.in_sentence(metric.name) for metric in metrics if metric not in affordable]

@@ -62,10 +62,6 @@ def scorer(metric: MetricLike, *, positive: Positive | None = None) -> "Scorer":
     return Scorer(chosen, plain(shared_options(chosen).get("positive") if positive is None else positive))
 
 
-# Pickles load this function by its public name. Importing this module first would bind `ff.scorer` to the module.
-scorer.__module__ = "fourfold"
-
-
 class Scorer:
     """Wraps the result of `make_scorer`, which serves metadata routing and threshold tuning.
 

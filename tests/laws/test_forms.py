@@ -1,0 +1,35 @@
+"""Shuffled rows, expanded frequencies, a scan and an exact tally give the same results and verdicts."""
+
+import inspect
+
+import pytest
+
+import fourfold as ff
+from tests.laws.forms import disagreements
+from tests.laws.modes import MODES, PAIRS, SHARED, SINGLES
+from tests.laws.tables import TABLES, outcome
+from tests.laws.values import contradictions
+
+
+def results_of(design):
+    evaluation = design.evaluation()
+    return {name: outcome(table, evaluation) for name, table in TABLES.items()}
+
+
+@pytest.mark.parametrize(
+    "design", [*SINGLES, *(pytest.param(each, marks=pytest.mark.pairs) for each in PAIRS)], ids=str
+)
+def test_every_table_keeps_the_laws(design):
+    results = results_of(design)
+    broken = disagreements(design, results) + contradictions(design, results)
+    assert not broken, "\n".join(broken)
+
+
+def test_every_argument_belongs_to_a_mode():
+    covered = {"data", *SHARED, *(name for mode in MODES.values() for name in mode.arguments)}
+    assert set(inspect.signature(ff.evaluate).parameters) == covered
+
+
+def test_every_table_has_rows_to_compare():
+    found = results_of(SINGLES[0])
+    assert [name for name, table in found.items() if isinstance(table, str) or table.is_empty()] == []
