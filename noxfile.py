@@ -32,6 +32,13 @@ def tests(session: nox.Session) -> None:
 
 
 @nox.session
+def laws(session: nox.Session) -> None:
+    """Hold every table to the laws in every allowed pair of modes. The tests do so for each mode alone."""
+    session.install("-e", ".[test]")
+    session.run("pytest", "tests/laws", "-m", "pairs", "-q", "-n", "auto", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
     """Check style, formatting and the order of the layers."""
     session.install("-e", ".", "ruff~=0.17.8", "import-linter")

@@ -12,6 +12,11 @@ from tests.laws.tables import TABLES, outcome
 from tests.support import expanded
 
 
+def results_of(design: Design) -> dict:
+    evaluation = design.evaluation()
+    return {name: outcome(table, evaluation) for name, table in TABLES.items()}
+
+
 def forms(design: Design) -> Iterator[tuple[str, ff.Evaluation]]:
     """Each is shuffled too."""
     rows = design.rows.sample(fraction=1, shuffle=True, seed=1)

@@ -5,15 +5,9 @@ import inspect
 import pytest
 
 import fourfold as ff
-from tests.laws.forms import disagreements
+from tests.laws.forms import disagreements, results_of
 from tests.laws.modes import MODES, PAIRS, SHARED, SINGLES
-from tests.laws.tables import TABLES, outcome
 from tests.laws.values import contradictions
-
-
-def results_of(design):
-    evaluation = design.evaluation()
-    return {name: outcome(table, evaluation) for name, table in TABLES.items()}
 
 
 @pytest.mark.parametrize(

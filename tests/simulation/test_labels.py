@@ -55,9 +55,9 @@ class Week:
         others = {"week": place // self.rows, "cluster": cluster, "w": rng.lognormal(0, self.weight_sigma, len(x))}
         return pl.DataFrame({"y": y.set(is_hidden, None), "s": self.score(x), **twins, **others})
 
-    def evaluation(self, rows, score="s"):
+    def evaluation(self, rows, score="s", **more):
         roles = {"weight": "w" if self.weight_sigma else None, "cluster": "cluster" if self.cluster_size > 1 else None}
-        return ff.evaluate(rows, label="y", score=score, by="week", missing="estimate", **roles)
+        return ff.evaluate(rows, label="y", score=score, by="week", missing="estimate", **roles, **more)
 
     @property
     def metrics(self):
@@ -179,3 +179,31 @@ def test_in_the_whole_where_a_segment_with_few_labels_may_be_worse(skill, rng, s
     label, score, weight = np.hstack([sound.population(), other.population()])
     truth = {name: getattr(ff, name).compute(label, score, weight=weight) for name in METRICS[:3]}
     expect(covered(alone(sound, rng, runs, overall), truth), runs, low=0.93)
+
+
+CALIBRATION = ["observed_expected", "calibration_slope", "calibration_intercept", "brier_skill"]
+
+
+@pytest.mark.parametrize("name", [name for name in OWN if name not in ("a judge's verdicts", "income")])
+def test_calibration_from_the_weeks_own_labels(name, rng, samples, expect):
+    week, runs = OWN[name], samples(1_000)
+    label, score, weight = week.population()
+    truth = {metric: getattr(ff, metric).compute(label, score, weight=weight) for metric in CALIBRATION}
+    found = alone(week, rng, runs, lambda week, rows: week.evaluation(rows).metrics(CALIBRATION))
+    expect(covered(found.drop_nulls("estimate"), truth), runs, low=0.93)
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_the_gap_of_a_worse_segment_on_a_review_queue(variant, rng, samples, expect):
+    sound, runs = Week(1_500, (0.9, 0.15), **VARIANTS[variant]), samples(600)
+    worse = replace(sound, skill=1.2, labelled=(0.6, 0.1))
+
+    def gap(_, rows):
+        others = (each.draw(rng, rows.height // sound.rows) for each in (sound, worse))
+        parts = [
+            each.with_columns(pl.col("cluster") + 10**7 * part, part=part) for part, each in enumerate((rows, *others))
+        ]
+        return sound.evaluation(pl.concat(parts), slices="part").gaps(METRICS[:3]).filter(segment="2")
+
+    truth = {name: worse.truth()[name] - sound.truth()[name] for name in METRICS[:3]}
+    expect(covered(alone(sound, rng, runs, gap).drop_nulls("difference"), truth), runs, low=0.93)

@@ -143,7 +143,9 @@ class Sample(Grouped):
     @property
     def usual_weight(self) -> pl.Expr:
         """For third moments. A tally keeps no cubes of weights, so rows that it could merge count as equally heavy."""
-        return (self.square.sum() / self.mass.sum()).over("group", "label", "score") if self.is_weighted else pl.lit(1.0)
+        return (
+            (self.square.sum() / self.mass.sum()).over("group", "label", "score") if self.is_weighted else pl.lit(1.0)
+        )
 
     @property
     def probability(self) -> pl.Expr:

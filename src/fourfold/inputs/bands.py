@@ -46,10 +46,17 @@ def with_frequency(column: Column, frequency: pl.Expr) -> Column:
     if not isinstance(column, pl.Expr) or column.meta.has_multiple_outputs():
         return column
     # An expression can carry nothing but its inputs, so quantile bands are known by the name of one of those.
-    inputs = {name_of(each): each for each in column.meta.undo_aliases().meta.pop()}
+    inputs = {name_of(each): each for each in _without_alias(column).meta.pop()}
     if _BAND_COUNT not in inputs:
         return column
     return _quantile_bands(inputs[_VALUES], pl.select(inputs[_BAND_COUNT]).item(), frequency, name_of(column))
+
+
+def _without_alias(column: pl.Expr) -> pl.Expr:
+    """Unlike `undo_aliases`, this leaves those of its inputs."""
+    inner = column.meta.pop()
+    is_alias = len(inner) == 1 and inner[0].alias(name_of(column)).meta.eq(column)
+    return _without_alias(inner[0]) if is_alias else column
 
 
 def _quantile_bands(values: pl.Expr, count: int, frequency: pl.Expr, name: str) -> pl.Expr:
