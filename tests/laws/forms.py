@@ -12,9 +12,14 @@ from tests.laws.tables import TABLES, outcome
 from tests.support import expanded
 
 
-def results_of(design: Design) -> dict:
-    evaluation = design.evaluation()
+def results_of(design: Design, **changes: object) -> dict:
+    evaluation = design.evaluation(**changes)
     return {name: outcome(table, evaluation) for name, table in TABLES.items()}
+
+
+def _pairs_models_by_id(design: Design) -> bool:
+    """A tally has no ids, and so is set against rows that have none."""
+    return "long data" in design.names and "folds" not in design.names
 
 
 def forms(design: Design) -> Iterator[tuple[str, ff.Evaluation]]:
@@ -27,7 +32,7 @@ def forms(design: Design) -> Iterator[tuple[str, ff.Evaluation]]:
         yield "shuffled", design.evaluation(rows)
     settings = design.settings
     level = settings.pop("level", 0.95)
-    if "long data" in design.names:
+    if _pairs_models_by_id(design):
         del settings["row_id"]
     if settings.keys() <= inspect.signature(ff.tally).parameters.keys():
         try:
@@ -42,7 +47,8 @@ def disagreements(design: Design, expected: dict, tolerance: float = 1e-6) -> li
     """Where a form gives another table, or another refusal, than the rows did."""
     found = []
     for form, evaluation in forms(design):
-        for name, known in expected.items():
+        has_no_ids = form == "a tally" and _pairs_models_by_id(design)
+        for name, known in (results_of(design, row_id=None) if has_no_ids else expected).items():
             result = outcome(TABLES[name], evaluation)
             is_refused_by_name = form == "a tally" and isinstance(result, str) and "tally" in result
             if not is_refused_by_name and (difference := difference_between(result, known, tolerance)):

@@ -267,6 +267,8 @@ class Dataset:
             own = self._grouped(rows, model, name, spec.by)
             cuts = own.per_row(chosen_thresholds(chosen, own, replace(self, by=spec.by).by_names))
             rows = own.rows.with_columns(threshold=cuts)
+        if spec.prevalence is not None and (folds := [key for key in spec.folds if key in self.by]):
+            rows = at_prevalence(rows, spec.prevalence, [*spec.by, *folds])
         if self.pools_repeats:
             require_known_rows(spec)
             rows = rows.with_columns(self.memo.recall(("repeats", model), lambda: as_one_row(rows, spec)))
@@ -311,7 +313,7 @@ def _labelled(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
     tables = _split_by_model(rows, spec)
     if spec.prevalence is not None:
-        return {model: at_prevalence(own, spec.prevalence, [*spec.by, *spec.folds]) for model, own in tables.items()}
+        return {model: at_prevalence(own, spec.prevalence, spec.by) for model, own in tables.items()}
     if not (spec.classes and spec.classes.picks):
         return tables
     # As a threshold for each row, the choice of a class needs nothing that a binary decision does not.

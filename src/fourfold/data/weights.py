@@ -1,5 +1,7 @@
 """Weights that are changed after reading: to give a prevalence, or since their squares would underflow."""
 
+from collections.abc import Sequence
+
 import polars as pl
 
 from fourfold.data.groups import segment_names
@@ -9,10 +11,10 @@ from fourfold.errors import refusal
 LIGHT = 1e-30
 
 
-def at_prevalence(rows: pl.DataFrame, prevalence: float, keys: list[str]) -> pl.DataFrame:
+def at_prevalence(rows: pl.DataFrame, prevalence: float, keys: Sequence[str]) -> pl.DataFrame:
     """Each group keeps its total weight, and its positives get that share of it."""
     mass = pl.col(next((name for name in ("mass", "count") if name in rows.columns), "one")).cast(pl.Float64)
-    rows, group = rows.with_columns(one=1), keys or ["one"]
+    rows, group = rows.with_columns(one=1), list(keys) or ["one"]
     if (lopsided := rows.group_by(group).agg(LABEL.n_unique()).filter(LABEL < 2).sort(group)).height:
         name = lopsided.select(segment_names(lopsided, keys)).item(0, 0)
         raise refusal(
@@ -20,7 +22,9 @@ def at_prevalence(rows: pl.DataFrame, prevalence: float, keys: list[str]) -> pl.
             f"{name!r} has" if keys else "the rows have",
         )
     share = pl.when(LABEL).then(prevalence).otherwise(1 - prevalence)
-    return rows.with_columns(mass=mass / mass.sum().over(*group, "label") * share * mass.sum().over(group)).drop("one")
+    factor = share * (mass.sum().over(group) / mass.sum().over(*group, "label"))
+    squares = {"square": pl.col("square") * factor * factor} if "square" in rows.columns else {}
+    return rows.with_columns(mass=mass * factor, **squares).drop("one")
 
 
 def has_light_rows(rows: pl.DataFrame) -> bool:
