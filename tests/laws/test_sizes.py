@@ -56,7 +56,7 @@ def test_every_size_is_listed():
     assert sizes - listed == set()
 
 
-@pytest.mark.parametrize("design", map(Design, DESIGNS), ids=str)
+@pytest.mark.parametrize("design", list(map(Design, DESIGNS)), ids=str)
 def test_the_laws_hold_beyond_every_size(design, monkeypatch):
     small = results_of(design)
     lower(monkeypatch, EXACT)
