@@ -34,8 +34,11 @@ def test_every_flag_is_named(command):
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="the job is written for bash")
 @pytest.mark.parametrize(("candidate", "code"), [("p_hgb", 0), ("p_logistic", 1)])
-def test_the_ci_job_gates_and_leaves_markdown_to_post(candidate, code, tmp_path, monkeypatch):
-    steps = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", MANUAL)[1])["jobs"]["gate"]["steps"]
+def test_the_ci_job_gates_and_fills_the_summary(candidate, code, tmp_path, monkeypatch):
+    workflow = yaml.safe_load(re.search(r"(?s)```yaml\n(.*?)```", MANUAL)[1])
+    # A pull request from a fork gets no more.
+    assert workflow["permissions"] == {"contents": "read"}
+    steps = workflow["jobs"]["gate"]["steps"]
     (script,) = [step["run"] for step in steps if "fourfold check" in step.get("run", "")]
     # The shell only expands the words, and the commands run here.
     shown = subprocess.check_output(["bash", "-c", 'fourfold() { printf "%q " "$@"; echo; }\n' + script], text=True)
@@ -44,4 +47,7 @@ def test_the_ci_job_gates_and_leaves_markdown_to_post(candidate, code, tmp_path,
     example("income").head(3000).select(**columns).write_csv(tmp_path / "predictions.csv")
     monkeypatch.chdir(tmp_path)
     assert [run(line).code for line in shown.splitlines()] == [0, code]
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(summary := tmp_path / "job summary"))
+    subprocess.check_call(["bash", "-c", steps[-1]["run"]])
+    assert summary.read_bytes() == (tmp_path / "gate.md").read_bytes()
     assert ("| fail |" in (tmp_path / "gate.md").read_text("utf-8")) == bool(code)
