@@ -67,6 +67,6 @@ def explain(
 
 
 def _condition(text: str | None) -> "pl.Expr | None":
-    from fourfold.cli.readers import Sql
+    from fourfold.cli.readers import condition
 
-    return None if text is None else Sql(text, flag="--reference").expr
+    return None if text is None else condition(text, "--reference")

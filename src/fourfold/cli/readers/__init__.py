@@ -14,7 +14,7 @@ from fourfold.cli.readers.folders import parquet_files, refuse_table_formats
 from fourfold.cli.readers.join import Join
 from fourfold.cli.readers.many import one_spelling
 from fourfold.cli.readers.source import reading
-from fourfold.cli.readers.sql import Sql, definition
+from fourfold.cli.readers.sql import Sql, condition, definition
 from fourfold.cli.readers.table import scan_table
 
 __all__ = [
@@ -23,6 +23,7 @@ __all__ = [
     "Reader",
     "Sql",
     "class_name",
+    "condition",
     "definition",
     "one_spelling",
     "parquet_files",

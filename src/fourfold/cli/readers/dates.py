@@ -1,4 +1,4 @@
-"""Dates to be cut into calendar periods."""
+"""Dates to be cut into calendar periods, or compared in SQL."""
 
 import re
 
@@ -12,9 +12,13 @@ _ISO = r"^(\d{4})[-/](\d\d?)[-/](\d\d?)(?:[T ](\d\d?:\d\d)(:\d\d(?:\.\d+)?)? ?(?
 
 
 def with_dates(cells: Cells, name: str) -> Cells:
+    return cells.with_column(name, as_dates(cells, name))
+
+
+def as_dates(cells: Cells, name: str) -> pl.Expr:
     """A time stays as it is written, whatever its offset: an event belongs to the day on which it was logged."""
     if not is_text(cells.dtype(name)):
-        return cells
+        return pl.col(slot(name))
     text = as_text(name)
     year, month, day, time, seconds = (text.str.extract_groups(_ISO).struct[index] for index in range(5))
     written = pl.format("{}-{}-{} {}{}", year, month, day, time.fill_null("00:00"), seconds.fill_null(":00"))
@@ -22,7 +26,7 @@ def with_dates(cells: Cells, name: str) -> Cells:
     if row := cells.first(moment.is_null() & ~is_missing(text)):
         value = row[slot(name)].strip()
         raise InputError(f"{cells.place(row[LINE])}: {name!r} holds {value[:60]!r}, {_advice(name, value)}")
-    return cells.with_column(name, moment if cells.first(time.is_not_null()) else moment.dt.date())
+    return moment if cells.first(time.is_not_null()) else moment.dt.date()
 
 
 def _advice(name: str, value: str) -> str:

@@ -11,13 +11,15 @@ from fourfold.cli.advice import sql_name
 from fourfold.cli.readers.classes import missing_words
 from fourfold.cli.readers.columnar import stacked
 from fourfold.cli.readers.columns import LINE, Cells, Columns, as_text, is_missing, is_rating, is_text, slot
+from fourfold.cli.readers.dates import as_dates
+from fourfold.cli.readers.dialect import ONES, DialectError, translated
 from fourfold.cli.readers.numbers import parse_numbers
 from fourfold.cli.readers.source import reading
 from fourfold.cli.readers.vectors import as_vector
 from fourfold.cli.terminal import tell
 from fourfold.errors import InputError
 
-_QUOTED = r"""'(?:[^']|'')*'|"(?:[^"]|"")*\""""
+_RESULT = "fourfold:result"
 
 
 @dataclass(frozen=True)
@@ -32,26 +34,55 @@ class Sql:
         return f"{self.flag} {self.text!r}" if self.defines is None else f"--define of {self.defines!r}"
 
     @cached_property
-    def expr(self) -> pl.Expr:
-        if re.search(r"(?i)\bselect\b", re.sub(_QUOTED, "", self.text)):
-            raise InputError(f"{self} takes an expression, such as p > 0.5, and no SELECT.")
+    def inputs(self) -> list[str]:
+        return [name for name in dict.fromkeys(self._expr().meta.root_names()) if name != ONES]
+
+    def evaluated(self, inputs: pl.LazyFrame) -> pl.Series:
+        # In one piece: Polars takes a batch of one row for a constant, and divides by it less exactly.
+        rows = inputs.with_columns(pl.int_range(pl.len()).pow(0).cast(pl.Float64).alias(ONES)).collect().rechunk()
+        expr = self._expr(rows.lazy())
+        _refuse_unlike_comparisons(expr, rows.lazy())
+        return rows.with_columns(expr.alias(_RESULT))[_RESULT]
+
+    def _expr(self, rows: pl.LazyFrame | None = None) -> pl.Expr:
         try:
             # Without brackets, a stray last word would pass for a name to give the result.
-            return pl.sql_expr(f"({self.text}\n)")
-        except pl.exceptions.PolarsError:
+            return pl.sql_expr(f"({translated(self.text, rows)})")
+        except DialectError as error:
+            raise InputError(f"{self} {error}") from None
+        except (pl.exceptions.PolarsError, RecursionError):
             raise InputError(
                 f"{self} is not an SQL expression that Polars knows. Text goes in 'single' quotes, "
                 'and a name that holds spaces or signs in "double" ones.'
             ) from None
 
-    @property
-    def inputs(self) -> list[str]:
-        return list(dict.fromkeys(self.expr.meta.root_names()))
-
     def matches_as_text(self, name: str) -> bool:
         """`y <> 'pending'` must also work on a day when no row is pending, and `y` looks like a number."""
-        column = rf'(?:"{re.escape(name)}"|(?<!\w){re.escape(name)})'
-        return bool(re.search(rf"{column}\s*(?i:==?|<>|!=|(?:not\s+)?(?:in\s*\(|i?like)|when)\s*'", self.text))
+        return bool(re.search(rf"{_pattern(name)}\s*(?i:==?|<>|!=|(?:not\s+)?(?:in\s*\(|i?like)|when)\s*'", self.text))
+
+    def matches_as_date(self, name: str) -> bool:
+        """`day >= DATE '2026-01-01'` must also work where the file stores `day` as text."""
+        column, date = _pattern(name), r"(?i:date|timestamp)\s*'[^']*'"
+        comparison = r"\s*(?i:[<>=!]+|(?:not\s+)?(?:in\s*\(|between))\s*"
+        return bool(re.search(rf"{column}{comparison}{date}|{date}{comparison}{column}(?!\w)", self.text))
+
+
+def _pattern(name: str) -> str:
+    return rf'(?:"{re.escape(name)}"|(?<!\w){re.escape(name)})'
+
+
+def condition(text: str, flag: str) -> pl.Expr:
+    """For a frame whose types are not known yet."""
+    step = Sql(text, flag=flag)
+    if not step.inputs:
+        raise InputError(f'{step} names no column. Write a condition such as "week <= 4".')
+
+    def holds(rows: pl.Series) -> pl.Series:
+        inputs = rows.struct.unnest()
+        widened = (_widened(pl.nth(index), dtype) for index, dtype in enumerate(inputs.dtypes))
+        return _truths(step, step.evaluated(inputs.lazy().select(widened)))
+
+    return pl.struct(step.inputs).map_batches(holds, pl.Boolean)
 
 
 def definition(entry: str) -> Sql:
@@ -91,16 +122,21 @@ def applied(step: Sql, files: Sequence[Cells], columns: Columns) -> list[Cells]:
     """Evaluate over all files at once, because `p / MAX(p)` must not depend on how the rows are split."""
     with reading(", ".join(cells.origin for cells in files)):
         heights = [cells.frame.select(pl.len()).collect().item() for cells in files]
-        typed = {name: inferred(files, name, columns, step.matches_as_text(name)) for name in step.inputs}
+        typed = {name: _input(step, files, name, columns) for name in step.inputs}
         inputs = stacked(
             [
                 cells.frame.select(LINE, *(exprs[index].alias(slot(name)) for name, exprs in typed.items()))
                 for index, cells in enumerate(files)
             ]
         )
-    values = _evaluated(step, inputs.rename({slot(name): name for name in typed}))
+    inputs = inputs.rename({slot(name): name for name in typed})
+    try:
+        values = step.evaluated(inputs)
+    except pl.exceptions.PolarsError as error:
+        hints = _hints(inputs.collect_schema(), error)
+        raise InputError(f"{step} cannot be computed: {_cause(error)}.{hints}") from None
     if step.defines is None:
-        values = _kept(step, values)
+        values = _kept(step, _truths(step, values))
 
     results, start = [], 0
     for cells, height in zip(files, heights, strict=True):
@@ -111,6 +147,12 @@ def applied(step: Sql, files: Sequence[Cells], columns: Columns) -> list[Cells]:
             results.append(cells.with_column(step.defines, part))
         start += height
     return results
+
+
+def _input(step: Sql, files: Sequence[Cells], name: str, columns: Columns) -> list[pl.Expr]:
+    if step.matches_as_date(name):
+        return [as_dates(cells, name) for cells in files]
+    return inferred(files, name, columns, step.matches_as_text(name))
 
 
 def inferred(files: Sequence[Cells], name: str, columns: Columns, keep_text: bool) -> list[pl.Expr]:
@@ -132,14 +174,10 @@ def inferred(files: Sequence[Cells], name: str, columns: Columns, keep_text: boo
 
 def _values(cells: Cells, name: str, columns: Columns) -> pl.Expr | None:
     if (vector := as_vector(cells, name)) is not None:
-        return vector
+        return _widened(vector, cells.frame.select(vector).collect_schema().dtypes()[0])
     column, dtype = pl.col(slot(name)), cells.dtype(name)
     if not is_text(dtype) or is_rating(dtype):
-        # To Polars, NaN is greater than any number.
-        if dtype.is_float():
-            return column.fill_nan(None)
-        # Narrow and unsigned integers would wrap round.
-        return column.cast(pl.Int64) if dtype.is_integer() and dtype != pl.UInt64 else column
+        return _widened(column, dtype)
     text = as_text(name)
 
     def all_match(pattern: str) -> bool:
@@ -159,40 +197,55 @@ def _values(cells: Cells, name: str, columns: Columns) -> pl.Expr | None:
     return number
 
 
-def _evaluated(step: Sql, inputs: pl.LazyFrame) -> pl.Series:
-    schema = inputs.collect_schema()
-    try:
-        _refuse_text_beside_decimals(step, schema)
-        return inputs.with_columns(step.expr.alias("fourfold:result")).select("fourfold:result").collect().to_series()
-    except pl.exceptions.PolarsError as error:
-        hints = [
-            f" {name!r} is text: compare it with 'quoted' values, or write TRY_CAST({sql_name(name)} AS DOUBLE)."
-            if dtype == pl.String
-            else f" {name!r} holds dates: compare it with DATE '2024-01-31'."
-            for name, dtype in schema.items()
-            if dtype in (pl.String, pl.Date, pl.Datetime) and re.search("compare|arithmetic|is_in", str(error))
-        ]
-        raise InputError(f"{step} cannot be computed: {_cause(error)}.{''.join(hints)}") from None
+def _widened(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+    """Numbers as doubles or as 64-bit integers. NaN, which to Polars is greater than any number, is missing."""
+    if isinstance(dtype, pl.List) and dtype.inner in (pl.Float16, pl.Float32):
+        return column.list.eval(_widened(pl.element(), pl.Float32() if dtype.inner == pl.Float32 else pl.Float16()))
+    if dtype.is_float():
+        # Going through the text keeps a Float32 0.7 at 0.7.
+        return (column if dtype == pl.Float64 else column.cast(pl.String).cast(pl.Float64)).fill_nan(None)
+    return column.cast(pl.Int64) if dtype.is_integer() and dtype != pl.UInt64 else column
 
 
-def _refuse_text_beside_decimals(step: Sql, schema: pl.Schema) -> None:
-    """Polars compares text with 9.5 by the alphabet, so that '10' is the smaller. Beside a DOUBLE it refuses."""
-    decimals = rf"({_QUOTED})|(?<![\w.])\.?\d[\d.]*(?:[eE][+-]?\d+)?"
-    strict = re.sub(
-        decimals,
-        lambda match: match[0] if match[1] or match[0].isdecimal() else f"CAST({match[0]} AS DOUBLE)",
-        step.text,
+def _refuse_unlike_comparisons(expr: pl.Expr, rows: pl.LazyFrame) -> None:
+    """Polars compares a number with a date by its count of days, and with text by the alphabet."""
+
+    def dtype(part: pl.Expr) -> "pl.DataType | type[pl.DataType]":
+        found = rows.select(part).collect_schema().dtypes()[0]
+        # The entries of IN (...) come as one list.
+        return found.inner if isinstance(found, pl.List) else found
+
+    operands = expr.meta.pop()
+    if len(operands) > 1 and dtype(expr) == pl.Boolean:
+        dtypes = list(map(dtype, operands))
+        if pl.Boolean not in dtypes and any(each.is_numeric() for each in dtypes):
+            for other in (each for each in dtypes if each.is_temporal() or each == pl.String):
+                kind = "text" if other == pl.String else "a duration" if other == pl.Duration else "a date or a time"
+                advice = ", so write the number as in INTERVAL '3 days'" if other == pl.Duration else ""
+                raise pl.exceptions.ComputeError(f"cannot compare {kind} with a number{advice}")
+    for operand in operands:
+        _refuse_unlike_comparisons(operand, rows)
+
+
+def _hints(schema: pl.Schema, error: Exception) -> str:
+    if not re.search("compare (?!a duration)|arithmetic|is_in", str(error)):
+        return ""
+    return "".join(
+        f" {name!r} is text: compare it with 'quoted' values, or write TRY_CAST({sql_name(name)} AS DOUBLE)."
+        if dtype == pl.String
+        else f" {name!r} holds dates: compare it with DATE '2024-01-31'."
+        for name, dtype in schema.items()
+        if dtype in (pl.String, pl.Date, pl.Datetime)
     )
-    try:
-        schema.to_frame().select(pl.sql_expr(strict))
-    except pl.exceptions.PolarsError as error:
-        if "cannot compare string" in str(error):
-            raise
+
+
+def _truths(step: Sql, values: pl.Series) -> pl.Series:
+    if values.dtype != pl.Boolean:
+        raise InputError(f"{step} must be true or false for each row, as p > 0.5 is, but gives {values.dtype}.")
+    return values
 
 
 def _kept(step: Sql, values: pl.Series) -> pl.Series:
-    if values.dtype != pl.Boolean:
-        raise InputError(f"{step} must be true or false for each row, as p > 0.5 is, but gives {values.dtype}.")
     if not (kept := int(values.sum())):
         raise InputError(f"{step} keeps none of the {len(values):,} rows.")
     unknown = f" For {values.null_count():,} of them a value is missing." if values.has_nulls() else ""
@@ -201,4 +254,6 @@ def _kept(step: Sql, values: pl.Series) -> pl.Series:
 
 
 def _cause(error: Exception) -> str:
+    if "`i128` to `i64`" in str(error):
+        return "a whole number grows too large. Cast one of its factors with CAST(x AS DOUBLE)"
     return str(error).partition("\n")[0].rstrip(".")
