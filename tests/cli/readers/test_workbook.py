@@ -3,11 +3,12 @@
 import io
 import zipfile
 
+import polars as pl
 import pytest
 import xlsxwriter
 
-from tests.cli.command import refusal, rows
-from tests.cli.readers.sample import AUC, P, Y, auc
+from tests.cli.command import refusal, rows, run
+from tests.cli.readers.sample import AUC, SIX, P, Y, auc
 
 FLAGS = "- --label y --score p"
 
@@ -72,3 +73,42 @@ def test_a_name_twice():
     assert auc(FLAGS, stdin=workbook(lambda sheet: sheet.write_column("E2", ["p", *P]))) == AUC
     differing = workbook(lambda sheet: sheet.write_column("E2", ["p", *P[:5], 0.5]))
     assert "They differ on row 8" in refusal("metrics", FLAGS, stdin=differing)
+
+
+@pytest.mark.parametrize("results", [(0, 0), (1, 0.05), (3, 2.9)], ids=["never calculated", "like data", "sums"])
+def test_the_totals_row_of_a_table_is_left_out(results):
+    columns = [
+        {"header": name, "total_function": "sum", "total_value": result}
+        for name, result in zip("yp", results, strict=True)
+    ]
+    content = workbook(lambda sheet: sheet.add_table("B2:C9", {"total_row": True, "columns": columns}))
+    assert auc(FLAGS, stdin=content) == AUC
+    assert "row 9 is the totals row of a table, and is left out" in run("metrics", FLAGS, stdin=content).err
+
+
+def test_the_totals_row_that_polars_writes():
+    SIX.with_columns(g=pl.lit("a")).write_excel(content := io.BytesIO(), column_totals=True, position="C4")
+    assert auc(FLAGS, "--by g", stdin=content.getvalue()) == AUC
+
+
+def test_other_tables_lose_no_row():
+    def tables(sheet):
+        sheet.add_table("B2:C8", {"columns": [{"header": "y"}, {"header": "p"}]})
+        sheet.add_table("F2:G5", {"total_row": True})
+
+    assert auc(FLAGS, stdin=workbook(tables)) == AUC
+    assert "totals" not in run("metrics", FLAGS, stdin=workbook(tables)).err
+
+
+@pytest.mark.parametrize(
+    ("part", "cause"),
+    [
+        ("content.xml", "is an OpenDocument file. Save its table as .xlsx or CSV."),
+        ("xl/workbook.bin", "is a binary Excel workbook"),
+        ("word/document.xml", "not a whole Excel workbook"),
+    ],
+)
+def test_other_archives_are_refused_by_name(part, cause):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr(part, "")
+    assert cause in refusal("metrics", FLAGS, stdin=content.getvalue())

@@ -1,6 +1,7 @@
-"""What fastexcel does not tell about an xlsx sheet: its merged cells, and formulas that were never calculated."""
+"""What fastexcel does not tell about an xlsx sheet: its merged cells, totals rows, and formulas that were never calculated."""
 
 import io
+import posixpath
 import re
 from dataclasses import dataclass, field
 from xml.etree import ElementTree
@@ -16,6 +17,8 @@ class Markup:
 
     merged: list[tuple[range, range]] = field(default_factory=list)
     uncalculated: list[tuple[int, int]] = field(default_factory=list)
+    # The row, and the columns of its table.
+    totals: list[tuple[int, range]] = field(default_factory=list)
 
 
 def with_older_errors(content: bytes) -> bytes:
@@ -30,7 +33,13 @@ def markup(content: bytes, sheet: str) -> Markup:
     found = Markup()
     with ZipFile(io.BytesIO(content)) as archive:
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-        xml = archive.read(_part(archive, book, sheet))
+        part = _part(archive, book, sheet)
+        xml = archive.read(part)
+        for link, target in _links(archive, part):
+            table = ElementTree.fromstring(archive.read(target)) if link.get("Type", "").endswith("/table") else None
+            if table is not None and table.get("totalsRowCount", "0") != "0":
+                rows, columns = _span(table.attrib["ref"])
+                found.totals.append((rows[-1], columns))
     if not re.search(rb"<(?:\w+:)?(?:f|mergeCell)\b", xml):
         return found
     # A library stores 0 or nothing for a formula's result, and asks the next program to calculate them all.
@@ -38,9 +47,7 @@ def markup(content: bytes, sheet: str) -> Markup:
     row = -1
     for _, element in ElementTree.iterparse(io.BytesIO(xml)):
         if element.tag.endswith("}mergeCell"):
-            corners = element.attrib["ref"].split(":")
-            (top, left), (bottom, right) = _position(corners[0]), _position(corners[-1])
-            found.merged.append((range(top, bottom + 1), range(left, right + 1)))
+            found.merged.append(_span(element.attrib["ref"]))
         elif element.tag.endswith("}row"):
             row, column = int(element.get("r", row + 2)) - 1, -1
             for cell in element.iterfind("{*}c"):
@@ -57,9 +64,22 @@ def markup(content: bytes, sheet: str) -> Markup:
 def _part(archive: ZipFile, book: ElementTree.Element, sheet: str) -> str:
     entry = next(each for each in book.iterfind(".//{*}sheet") if each.get("name") == sheet)
     link = next(value for key, value in entry.items() if key.endswith("}id"))
-    links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-    target = next(each.attrib["Target"] for each in links if each.get("Id") == link)
-    return target[1:] if target.startswith("/") else f"xl/{target}"
+    return next(target for each, target in _links(archive, "xl/workbook.xml") if each.get("Id") == link)
+
+
+def _links(archive: ZipFile, part: str) -> list[tuple[ElementTree.Element, str]]:
+    """The relationships of a part of the archive, each with the path of its target."""
+    folder, name = posixpath.split(part)
+    listed = f"{folder}/_rels/{name}.rels"
+    links = list(ElementTree.fromstring(archive.read(listed))) if listed in archive.namelist() else []
+    return [(each, posixpath.normpath(posixpath.join(folder, each.attrib["Target"])).lstrip("/")) for each in links]
+
+
+def _span(reference: str) -> tuple[range, range]:
+    """The rows and the columns of a range such as `B2:D8`."""
+    corners = reference.split(":")
+    (top, left), (bottom, right) = _position(corners[0]), _position(corners[-1])
+    return range(top, bottom + 1), range(left, right + 1)
 
 
 def _position(reference: str) -> tuple[int, int]:

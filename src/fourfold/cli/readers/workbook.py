@@ -1,7 +1,8 @@
 """Excel workbooks."""
 
+import io
 from xml.etree.ElementTree import ParseError
-from zipfile import BadZipFile
+from zipfile import BadZipFile, ZipFile
 
 import fastexcel
 import polars as pl
@@ -16,8 +17,9 @@ from fourfold.cli.readers.header import (
     numbered,
     positions_below,
 )
-from fourfold.cli.readers.sheet_xml import Markup, markup, with_older_errors
+from fourfold.cli.readers.sheet_xml import markup, with_older_errors
 from fourfold.cli.readers.source import Source
+from fourfold.cli.terminal import tell
 from fourfold.errors import InputError, listing, suggestion
 
 
@@ -25,6 +27,7 @@ def read_workbook(source: Source, wanted: Wanted, sheet: str | None, has_header:
     with source.open() as stream:
         content = stream.read()
     try:
+        _refuse_other_archives(content, source)
         try:
             return _read_sheet(content, source, wanted, sheet, has_header)
         except fastexcel.CalamineError:
@@ -33,6 +36,17 @@ def read_workbook(source: Source, wanted: Wanted, sheet: str | None, has_header:
         raise InputError(
             f"{source.name} is not a whole Excel workbook. It may be cut short, or be a zip archive to unpack first."
         ) from None
+
+
+def _refuse_other_archives(content: bytes, source: Source) -> None:
+    """fastexcel opens these, but only in xlsx are merged cells and totals rows looked for."""
+    with ZipFile(io.BytesIO(content)) as archive:
+        parts = archive.namelist()
+    for part, kind in {"content.xml": "an OpenDocument file", "xl/workbook.bin": "a binary Excel workbook"}.items():
+        if part in parts:
+            raise InputError(f"{source.name} is {kind}. Save its table as .xlsx or CSV.")
+    if "xl/workbook.xml" not in parts:
+        raise BadZipFile
 
 
 def _read_sheet(content: bytes, source: Source, wanted: Wanted, sheet: str | None, has_header: bool) -> Cells:
@@ -60,7 +74,11 @@ def _read_sheet(content: bytes, source: Source, wanted: Wanted, sheet: str | Non
     # fastexcel leaves out the empty columns on the left.
     margin = sheets[sheet].available_columns()[0].absolute_index
     marks = markup(content, sheet)
-    _refuse_uncalculated(marks, index, {found[slot(name)] + margin: name for name in wanted.names}, origin)
+    in_use = {found[slot(name)] + margin: name for name in wanted.names}
+    totals = sorted({row for row, across in marks.totals if row > index and any(each in across for each in in_use)})
+    _refuse_uncalculated([cell for cell in marks.uncalculated if cell[0] not in totals], index, in_use, origin)
+    for row in totals:
+        tell("Note:", f"{origin}, row {row + 1} is the totals row of a table, and is left out.")
 
     # As text, a number is rounded to nine decimals.
     exact = workbook.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="float").to_polars()
@@ -91,11 +109,12 @@ def _read_sheet(content: bytes, source: Source, wanted: Wanted, sheet: str | Non
         *(unmerged(position, position in numbers).alias(key) for key, position in found.items()),
         filled=pl.any_horizontal(pl.all().str.strip_chars() != ""),
     )
-    return Cells(frame.slice(index + 1).filter("filled").drop("filled").lazy(), origin, "row")
+    frame = frame.slice(index + 1).filter(~pl.col(LINE).is_in([row + 1 for row in totals]))
+    return Cells(frame.filter("filled").drop("filled").lazy(), origin, "row")
 
 
-def _refuse_uncalculated(marks: Markup, header: int, names: dict[int, str], origin: str) -> None:
-    for row, column in marks.uncalculated:
+def _refuse_uncalculated(uncalculated: list[tuple[int, int]], header: int, names: dict[int, str], origin: str) -> None:
+    for row, column in uncalculated:
         if row > header and column in names:
             raise InputError(
                 f"{origin}, row {row + 1}: {names[column]!r} holds a formula that was never calculated. "
