@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cli.command import refusal, rows, run
-from tests.cli.readers.sample import CLEAN, COUNTS, counts, saved
+from tests.cli.readers.sample import AUC, CLEAN, COUNTS, as_csv, auc, counts, saved
 
 
 def scores_read(text: str) -> list[float]:
@@ -64,7 +64,7 @@ def test_a_thousand_whole_scores_do_not_fix_the_type():
     assert scores_read("y,p\n" + "0,0\n1,1\n" * 600 + "1,0.5\n") == [1, 0.5, 0]
 
 
-@pytest.mark.parametrize("word", ["", " ", "NA", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "<NA>", r"\N"])
+@pytest.mark.parametrize("word", ["", " ", "NA", "n/a", "#N/A", "NaN", "nan", "NULL", "None", "<NA>", r"\N", "?"])
 def test_words_for_missing(tmp_path, word):
     path = saved(tmp_path, f"{CLEAN}1,{word},NA\n{word},0.7,NA\n")
     assert counts(path, "--missing drop") == COUNTS
@@ -144,3 +144,13 @@ def test_groups_that_look_alike_are_pointed_out():
     outcome = run("metrics - --label y --score p --slice g", stdin=b"y,p,g\n1,0.5,North\n0,0.2,north\n")
     assert outcome.code == 0
     assert "'g' holds 'North', 'north', which look alike" in outcome.err
+
+
+def test_a_question_mark_is_a_class_if_named_and_always_a_group():
+    assert auc("- --label y --score p --positive '?'", stdin=as_csv(y=["?", "."] * 3)) == AUC
+    table = rows("metrics - --label y --score p --by g --metric recall", stdin=as_csv(g=["?"] * 6))
+    assert [(row["g"], row["rows"]) for row in table] == [("?", 6)]
+
+
+def test_a_question_mark_among_numbers_is_missing_in_sql():
+    assert auc("- --label y --score p --where 'age > 9'", stdin=as_csv(age=[10] * 6) + b"1,0.0,?\n") == AUC

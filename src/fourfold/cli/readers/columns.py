@@ -9,7 +9,7 @@ from fourfold.errors import InputError
 from fourfold.inputs.scores import rising_numbers
 
 LINE = "fourfold:line"
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n")
+MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n", "?")
 
 
 def slot(name: str) -> str:

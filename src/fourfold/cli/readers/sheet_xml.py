@@ -1,4 +1,4 @@
-"""What fastexcel does not tell about an xlsx sheet: its merged cells, totals rows, and formulas that were never calculated."""
+"""What fastexcel does not tell about an xlsx sheet: merged cells, totals rows and uncalculated formulas."""
 
 import io
 import posixpath
