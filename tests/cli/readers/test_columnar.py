@@ -1,6 +1,7 @@
 """Folders, table formats, and the types that other programs put in Parquet and Arrow."""
 
 import datetime
+import json
 import sys
 
 import deltalake
@@ -64,6 +65,56 @@ def test_a_delta_table_is_read_at_its_current_version(tmp_path, monkeypatch):
         assert "my table' is a Delta table. Name that folder itself" in refusal("metrics", part, FLAGS)
     monkeypatch.setitem(sys.modules, "deltalake", None)
     assert 'pip install "fourfold[delta]"' in refusal("metrics", folder, FLAGS)
+
+
+def mapped_delta(folder, mode: str, protocol: dict):
+    """A table whose `p` was once named `y`, as the Delta protocol lays it out. Its partition column is `g`."""
+    columns = {"y": ("long", "col-1"), "p": ("double", "y"), "Not used": ("long", "col-3"), "g": ("string", "col-4")}
+    fields = [
+        {
+            "name": name,
+            "type": kind,
+            "nullable": True,
+            "metadata": {"delta.columnMapping.id": number, "delta.columnMapping.physicalName": physical},
+        }
+        for number, (name, (kind, physical)) in enumerate(columns.items(), 1)
+    ]
+    table = pa.table({"col-1": Y, "y": P, "col-3": Y})
+    schema = pa.schema(each.with_metadata({"PARQUET:field_id": str(n)}) for n, each in enumerate(table.schema, 1))
+    pq.write_table(table.cast(schema), part := folder / "part.parquet")
+    description = {
+        "id": "table",
+        "format": {"provider": "parquet", "options": {}},
+        "schemaString": json.dumps({"type": "struct", "fields": fields}),
+        "partitionColumns": ["g"],
+        "configuration": {"delta.columnMapping.mode": mode, "delta.columnMapping.maxColumnId": "4"},
+    }
+    added = {"path": part.name, "size": part.stat().st_size, "modificationTime": 0, "dataChange": True}
+    actions = [
+        {"protocol": protocol},
+        {"metaData": description},
+        {"add": added | {"partitionValues": {"col-4": "007"}}},
+    ]
+    saved(folder, "\n".join(map(json.dumps, actions)), f"_delta_log/{0:020}.json")
+    return folder
+
+
+def with_features(*names: str) -> dict:
+    return {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": names, "writerFeatures": names}
+
+
+@pytest.mark.parametrize("mode", ["name", "id"])
+@pytest.mark.parametrize("protocol", [{"minReaderVersion": 2, "minWriterVersion": 5}, with_features("columnMapping")])
+def test_a_delta_table_with_column_mapping(tmp_path, mode, protocol):
+    folder = mapped_delta(tmp_path, mode, protocol)
+    assert auc(folder, FLAGS) == AUC
+    assert sizes(folder) == {"007": 6}
+    assert "Did you mean 'Not used'?" in refusal("metrics", folder, FLAGS, "--by 'Not use'")
+
+
+def test_a_delta_table_with_an_unknown_feature_is_refused_by_name(tmp_path):
+    folder = mapped_delta(tmp_path, "name", with_features("columnMapping", "notYetInvented"))
+    assert "Cannot read the Delta table" in refusal("metrics", folder, FLAGS)
 
 
 @pytest.mark.parametrize(("marker", "kind"), [("metadata/v1.metadata.json", "Iceberg"), (".hoodie/x", "Hudi")])

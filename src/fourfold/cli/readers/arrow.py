@@ -7,7 +7,7 @@ from typing import Any
 import polars as pl
 
 from fourfold.cli.readers.columns import Wanted
-from fourfold.cli.readers.header import folded
+from fourfold.cli.readers.nested import is_in_use
 from fourfold.cli.readers.source import Source
 from fourfold.cli.terminal import panics_unprinted
 from fourfold.errors import InputError
@@ -23,22 +23,23 @@ def optional(module: str, extra: str, reason: str) -> Any:
 def read_with_pyarrow(source: Source, wanted: Wanted) -> pl.LazyFrame:
     """The wanted columns. The others stay as empty ones, for a message to suggest their names."""
     arrow = optional("pyarrow", "pandas", f"{source.name} holds a column of a type that Polars lacks")
-    in_use = set(map(folded, wanted.names))
     data = source.unpacked()
     try:
         with arrow.OSFile(str(data)) if isinstance(data, Path) else arrow.BufferReader(data) as stream:
             if source.format == "parquet":
                 file = import_module("pyarrow.parquet").ParquetFile(stream)
                 names = file.schema_arrow.names
-                table = file.read([name for name in names if folded(name) in in_use])
+                table = file.read([name for name in names if is_in_use(name, wanted)])
             else:
                 table = (arrow.ipc.open_file if source.format == "arrow" else arrow.ipc.open_stream)(stream).read_all()
                 names = table.column_names
     except arrow.ArrowException as error:
         raise OSError(str(error)) from None
-    used = [_converted(arrow, table, name, source.name) for name in names if folded(name) in in_use]
+    used = [_converted(arrow, table, name, source.name) for name in names if is_in_use(name, wanted)]
     unused = [
-        pl.Series(name, dtype=pl.Null).extend_constant(None, len(table)) for name in names if folded(name) not in in_use
+        pl.Series(name, dtype=pl.Null).extend_constant(None, len(table))
+        for name in names
+        if not is_in_use(name, wanted)
     ]
     return pl.DataFrame([*used, *unused]).lazy()
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib.util import find_spec
 from itertools import groupby
 from pathlib import Path
@@ -12,6 +13,7 @@ from fourfold.cli.readers.arrow import optional, read_with_pyarrow
 from fourfold.cli.readers.columns import LINE, Cells, Wanted, slot
 from fourfold.cli.readers.folders import is_delta, parquet_files, partition_values, refuse_table_formats
 from fourfold.cli.readers.header import folded, positions
+from fourfold.cli.readers.nested import Route, is_in_use, member, members, name_of, stored_children, unshadowed
 from fourfold.cli.readers.source import Source
 from fourfold.cli.terminal import panics_unprinted
 from fourfold.errors import InputError
@@ -21,7 +23,7 @@ def read_columnar(source: Source, wanted: Wanted) -> Cells:
     if not (isinstance(source.data, Path) and source.data.is_dir()):
         frame = _chosen(_scan(source, wanted), wanted, source.name)
     elif is_delta(source.data):
-        frame = _chosen(_scan_delta(source.data, source.name), wanted, source.name)
+        frame = _chosen(_scan_delta(source.data, source.name, wanted), wanted, source.name)
     else:
         frame = stacked(list(_scan_folder(source.data, source.name, wanted)))
     return Cells(frame.with_row_index(LINE, offset=1), source.name, "row")
@@ -69,10 +71,19 @@ def _hides_an_order(schema: pl.Schema, wanted: Wanted) -> bool:
     return categorical and find_spec("pyarrow") is not None
 
 
-def _scan_delta(folder: Path, name: str) -> pl.LazyFrame:
+def _scan_delta(folder: Path, name: str, wanted: Wanted) -> pl.LazyFrame:
     deltalake = optional("deltalake", "delta", f"{name} is a Delta table")
     try:
-        return pl.scan_delta(deltalake.DeltaTable(folder.as_uri()))
+        table = deltalake.DeltaTable(folder.as_uri())
+        with suppress(deltalake.exceptions.DeltaProtocolError):
+            scan = pl.scan_delta(table)
+            scan.collect_schema()
+            return scan
+        # deltalake's own engine knows features that Polars refuses, such as column mapping.
+        quoted = {field.name: '"' + field.name.replace('"', '""') + '"' for field in table.schema().fields}
+        chosen = (sql if is_in_use(each, wanted) else f"FALSE AS {sql}" for each, sql in quoted.items())
+        rows = deltalake.QueryBuilder().register("stored", table).execute(f"SELECT {', '.join(chosen)} FROM stored")
+        return pl.DataFrame(rows.read_all()).lazy()
     except deltalake.exceptions.DeltaError as error:
         raise InputError(f"Cannot read the Delta table {name}: {str(error).splitlines()[0]}") from None
 
@@ -103,8 +114,15 @@ def _scan_folder(folder: Path, name: str, wanted: Wanted) -> Iterator[pl.LazyFra
 
 
 def _chosen(table: pl.LazyFrame, wanted: Wanted, origin: str) -> pl.LazyFrame:
-    found = positions(table.collect_schema().names(), wanted, origin)
-    frame = table.select(pl.nth(position).alias(key) for key, position in found.items())
+    stored = table.collect_schema()
+    routes = unshadowed(members(stored.items(), wanted, stored_children))
+
+    def values(route: Route) -> pl.Expr:
+        column = str(route[0])
+        return member(pl.nth(stored.names().index(column)), stored[column], route[1:])
+
+    found = positions([name_of(route) for route in routes], wanted, origin)
+    frame = table.select(values(routes[position]).alias(key) for key, position in found.items())
     schema = frame.collect_schema()
     for name in wanted.names:
         if isinstance(dtype := schema[slot(name)], pl.Extension):

@@ -22,6 +22,7 @@ _TOKEN = rf"--[^\n]*|/\*[\s\S]*?\*/|{_TEXT}|{_NAME}|{_DATE}|{_NUMBER}|\w+|::|//|
 _KEYWORDS = re.compile(
     r"AND|OR|XOR|NOT|IS|IN|BETWEEN|I?LIKE|RLIKE|REGEXP|WHEN|THEN|ELSE|ANY|ALL|DISTINCT|FROM|BY|WHERE", re.IGNORECASE
 )
+_ENTRY = r"\[-?\d+\]"
 _CLOSERS = (")", "]", ",", "END", "AS", "")
 _LOG_BASES = {"LOG2": "2", "LOG10": "10"}
 # A longer decimal was copied from a double, and must come back as that double.
@@ -170,14 +171,11 @@ class _Translator:
         while True:
             if self.peek() == "." and re.fullmatch(_NAME, self.peek(1)):
                 name += self.take() + _unquoted(self.take())
-            elif entry := re.match(r"\[-?\d+\](?=[.\[]\D|\[\d)" if name[-1:] != "]" else r"\[-?\d+\]", self.upcoming()):
+            elif entry := re.match(_ENTRY if name.endswith("]") else rf"{_ENTRY}(?=\.|{_ENTRY})", "".join(self.tokens)):
                 name += entry[0]
                 del self.tokens[: self.tokens.index("]") + 1]
             else:
                 return token if len(self.tokens) == start else '"' + name.replace('"', '""') + '"'
-
-    def upcoming(self) -> str:
-        return "".join(self.tokens[:8])
 
     def call(self, name: str) -> str:
         if name in ("CAST", "TRY_CAST"):

@@ -1,13 +1,14 @@
 """JSON Lines, with one object on each line, and JSON files that are one array or object."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import polars as pl
 
 from fourfold.cli.readers.columns import LINE, Cells, Wanted
-from fourfold.cli.readers.json_records import Pairs, frame_of, parsed, records_in, wanted_keys
+from fourfold.cli.readers.json_records import Pairs, frame_of, parsed, records_in, wanted_routes
+from fourfold.cli.readers.nested import Route, member
 from fourfold.cli.readers.source import Source
 from fourfold.errors import InputError
 
@@ -32,15 +33,19 @@ def _read_document(source: Source, wanted: Wanted) -> Cells:
         ) from None
     if not records:
         raise InputError(f"{source.name} has column names but no rows.")
-    return Cells(frame_of(enumerate(records, start=1), wanted_keys(records, wanted, source.name)), source.name, "row")
+    return Cells(frame_of(enumerate(records, start=1), wanted_routes(records, wanted, source.name)), source.name, "row")
 
 
 def _read_lines(source: Source, wanted: Wanted) -> Cells:
-    keys = wanted_keys((record for _, record in islice(_records(source), KEY_SEARCH_LINES)), wanted, source.name)
+    routes = wanted_routes((record for _, record in islice(_records(source), KEY_SEARCH_LINES)), wanted, source.name)
     lines = pl.scan_lines(source.data, name="text", row_index_name=LINE, row_index_offset=1, glob=False)
     lines = lines.with_columns(pl.col("text").str.strip_chars("\ufeff \t\r")).filter(pl.col("text") != "")
+    dtype = _struct_of(list(routes.values()))
+    if dtype is None:
+        return Cells(frame_of(_records(source), routes), source.name, "line")
     for text in (pl.col("text"), _without_python_constants(pl.col("text"))):
-        frame = _decoded(lines, text, keys)
+        records = lines.select(LINE, text.str.json_decode(dtype))
+        frame = records.select(LINE, **{slot: member(pl.col("text"), dtype, route) for slot, route in routes.items()})
         try:
             frame.select(pl.all().null_count()).collect()
         except pl.exceptions.PolarsError:
@@ -48,15 +53,22 @@ def _read_lines(source: Source, wanted: Wanted) -> Cells:
         return Cells(frame, source.name, "line")
 
     # Polars reads no list as text, and does not say which line is at fault.
-    return Cells(frame_of(_records(source), keys), source.name, "line")
+    return Cells(frame_of(_records(source), routes), source.name, "line")
 
 
-def _decoded(lines: pl.LazyFrame, text: pl.Expr, keys: dict[str, str]) -> pl.LazyFrame:
-    # Values are decoded as text: a type guessed from the first lines would turn later ones into null.
-    fields = {key: str(index) for index, key in enumerate(dict.fromkeys(keys.values()))}
-    record = text.str.json_decode(pl.Struct(dict.fromkeys(fields, pl.String)))
-    records = lines.select(LINE, record.struct.rename_fields(list(fields.values()))).unnest("text")
-    return records.select(LINE, **{slot: fields[key] for slot, key in keys.items()})
+def _struct_of(routes: Sequence[Route]) -> pl.Struct | None:
+    """None if a route passes through a list, whose entries may differ in type, or through the end of another route.
+
+    Values are decoded as text: a type guessed from the first lines would turn later ones into null.
+    """
+    fields: dict[str, pl.DataType] = {}
+    for key in dict.fromkeys(route[0] for route in routes):
+        inner = [route[1:] for route in routes if route[0] == key]
+        dtype = _struct_of(inner) if all(inner) else None if any(inner) else pl.String()
+        if dtype is None or isinstance(key, int):
+            return None
+        fields[key] = dtype
+    return pl.Struct(fields)
 
 
 def _without_python_constants(text: pl.Expr) -> pl.Expr:

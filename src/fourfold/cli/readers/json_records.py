@@ -3,13 +3,15 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from typing import Any
 
 import polars as pl
 
 from fourfold.cli.readers.columns import LINE, Wanted
-from fourfold.cli.readers.header import positions
+from fourfold.cli.readers.header import folded, positions
+from fourfold.cli.readers.nested import Children, Route, leads_into, members, name_of, unshadowed
 from fourfold.errors import InputError
 
 
@@ -27,21 +29,42 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def wanted_keys(records: Iterable[Pairs], wanted: Wanted, origin: str) -> dict[str, str]:
-    """The key for each slot. Writers leave out keys whose value is null, so one record need not name them all."""
-    keys: Counter[str] = Counter()
-    for shape in dict.fromkeys(tuple(key for key, _ in record) for record in records):
-        keys |= Counter(shape)
-    header = list(keys.elements())
-    found = {place: header[position] for place, position in positions(header, wanted, origin).items()}
-    if twice := [key for key in found.values() if keys[key] > 1]:
-        raise InputError(f"{origin} has {keys[twice[0]]} columns named {twice[0]!r} in one object. Rename all but one.")
+def wanted_routes(records: Iterable[Pairs], wanted: Wanted, origin: str) -> dict[str, Route]:
+    """The route to each slot. Writers leave out keys whose value is null, so one record need not name them all."""
+    routes: Counter[Route] = Counter()
+    opens = cache(lambda key: leads_into(key, wanted))
+
+    def shape(record: Pairs) -> tuple[Route, ...]:
+        inner = members([pair for pair in record if opens(pair[0])], wanted, _children)
+        return *((key,) for key, _ in record), *(route for route in inner if len(route) > 1)
+
+    for each in dict.fromkeys(map(shape, records)):
+        routes |= Counter(each)
+    header = unshadowed(routes.elements())
+    found = {place: header[at] for place, at in positions(list(map(name_of, header)), wanted, origin).items()}
+    if twice := [route for route in found.values() if routes[route] > 1]:
+        count, name = routes[twice[0]], name_of(twice[0])
+        raise InputError(f"{origin} has {count} columns named {name!r} in one object. Rename all but one.")
     return found
 
 
-def frame_of(records: Iterable[tuple[int, Pairs]], keys: dict[str, str]) -> pl.LazyFrame:
-    rows = [(line, *map(_text, map(dict(record).get, keys.values()))) for line, record in records]
-    return pl.LazyFrame(rows, schema={LINE: pl.Int64, **dict.fromkeys(keys, pl.String)}, orient="row")
+def _children(value: object, places: Sequence[int]) -> Children:
+    if isinstance(value, Pairs):
+        return value
+    entries = value if isinstance(value, list) else []
+    return [(place, entries[place - 1 if place > 0 else place]) for place in places if abs(place) <= len(entries)]
+
+
+def _at(record: Pairs, route: Route) -> object:
+    value: object = record
+    for step in route:
+        value = dict(_children(value, [step] if isinstance(step, int) else [])).get(step)
+    return value
+
+
+def frame_of(records: Iterable[tuple[int, Pairs]], routes: dict[str, Route]) -> pl.LazyFrame:
+    rows = [(line, *(_text(_at(record, route)) for route in routes.values())) for line, record in records]
+    return pl.LazyFrame(rows, schema={LINE: pl.Int64, **dict.fromkeys(routes, pl.String)}, orient="row")
 
 
 def _text(value: object) -> str | None:
@@ -59,7 +82,9 @@ def _entry(value: object) -> str:
 def records_in(document: object, wanted: Wanted, origin: str) -> list[Pairs]:
     """The rows of an array of records, of an object of columns, or of a lone record."""
     if isinstance(document, Pairs):
-        columns = {key: dict(document)[key] for key in wanted_keys([document], wanted, origin).values()}
+        keys = [key for key, _ in document]
+        routes = wanted_routes([document], Wanted(tuple(_column_of(name, keys) for name in wanted.names)), origin)
+        columns = {str(route[0]): _at(document, route) for route in routes.values()}
         is_table = isinstance(next(iter(columns.values())), list | Pairs)
         return list(_transposed(columns, origin)) if is_table else [document]
     if not isinstance(document, list) or not all(isinstance(record, Pairs) for record in document):
@@ -67,6 +92,12 @@ def records_in(document: object, wanted: Wanted, origin: str) -> list[Pairs]:
     if not document:
         raise InputError(f"{origin} is empty.")
     return document
+
+
+def _column_of(name: str, keys: Sequence[str]) -> str:
+    """The values of `out.p` lie in the cells of the column `out`, unless there is a column of that whole name."""
+    outer = (key for key in keys if leads_into(key, Wanted((name,))))
+    return name if folded(name) in map(folded, keys) else next(outer, name)
 
 
 def _transposed(columns: dict[str, Any], origin: str) -> Iterator[Pairs]:

@@ -116,7 +116,9 @@ def _as_feature(files: list[Cells], name: str, columns: Columns) -> list[Cells]:
 def _plain(cells: Cells, name: str) -> Cells:
     dtype = cells.dtype(name)
     if dtype.is_nested() or dtype == pl.Binary:
-        raise InputError(f"{cells.origin}: {name!r} holds {dtype}, but each cell must be one number or word.")
+        fields = dtype.fields if isinstance(dtype, pl.Struct) else []
+        advice = f" Name one of its fields, as in {name}.{fields[0].name}." if fields else ""
+        raise InputError(f"{cells.origin}: {name!r} holds {dtype}, but each cell must be one number or word.{advice}")
     return cells
 
 
