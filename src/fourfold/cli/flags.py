@@ -1,6 +1,8 @@
 """The flags that every command shares, and the small notations inside them."""
 
 import csv
+import glob
+import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -105,10 +107,14 @@ class Flags:
         The sheet of a workbook. Default: the one that has the columns.
     no_header
         The first row is data. Name the columns by position, from 1.
+    file_column
+        Add a column of this name that holds the path of each row's file, for --fold, --model or --by.
     join
         A second file, which holds the label and any other column that the predictions lack.
     on
         The column of ids that matches the rows of --join with the predictions.
+    by_position
+        In place of --on: the first row of --join belongs to the first prediction, and so on.
     define
         Add or replace a column, as in "q = 1 - p". Repeatable.
     where
@@ -139,14 +145,23 @@ class Flags:
     encoding: Annotated[str, Parameter(group=_FILES, metavar="NAME")] = "utf-8"
     sheet: Annotated[str | None, Parameter(group=_FILES, metavar="NAME")] = None
     no_header: Annotated[bool, Parameter(group=_FILES)] = False
+    file_column: Annotated[str | None, Parameter(group=_FILES, metavar="NAME")] = None
     join: Annotated[str | None, Parameter(group=_SHAPING, metavar="FILE", converter=with_dash)] = None
     on: Annotated[str | None, Parameter(group=_SHAPING, metavar="COLUMN")] = None
+    by_position: Annotated[bool, Parameter(group=_SHAPING)] = False
     define: Annotated[tuple[str, ...], Parameter(group=_SHAPING, metavar="NAME=SQL")] = ()
     where: Annotated[tuple[str, ...], Parameter(group=_SHAPING, metavar="SQL", allow_leading_hyphen=True)] = ()
 
 
+def expanded(files: Sequence[str]) -> list[str]:
+    """The files that patterns such as `day*.csv` match, for a shell that passes them on as typed."""
+    # Unlike Path.glob, this takes absolute patterns and passes over hidden files, as a shell does.
+    found = ([] if os.path.lexists(name) else glob.glob(name, recursive=True) for name in files)  # noqa: PTH207
+    return [path for name, paths in zip(files, found, strict=True) for path in sorted(paths) or [name]]
+
+
 def inputs(files: Sequence[str], flags: Flags) -> list[str]:
-    return [*files, *([] if flags.join is None else [flags.join])]
+    return [*expanded(files), *([] if flags.join is None else [flags.join])]
 
 
 def folds(flags: Flags) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 import fourfold as ff
-from fourfold.cli.flags import Flags, bands, folds, scale, slices, threshold
+from fourfold.cli.flags import Flags, bands, expanded, folds, scale, slices, threshold
 from fourfold.cli.outcomes import Outcomes
 from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, parquet_files, reading, scan_table
 from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
@@ -45,6 +45,7 @@ def read_table(
     files: Sequence[str], flags: Flags, amounts: Sequence[str] = (), features: Sequence[str] = ()
 ) -> pl.LazyFrame:
     """The columns that the flags name, checked and typed."""
+    files = expanded(files)
     # Slips in the flags are refused before a large file is read.
     if not (flags.score or flags.classes):
         refuse_damaged(files)
@@ -52,10 +53,7 @@ def read_table(
     if threshold(flags) is not None and flags.flagged is not None:
         raise InputError("--flagged reads decisions that are already made, so --threshold does not apply. Drop one.")
     outcomes = Outcomes.of(flags)
-    if (flags.join is None) != (flags.on is None):
-        raise InputError("--join and --on go together, as in --join labels.csv --on id.")
-    if flags.on in (*outcomes.stored, *outcomes.names):
-        raise InputError("--on names the column of ids that both files hold, which is neither the label nor a score.")
+    join = _join(flags, outcomes)
     with reading(listing(files)):
         require_distinct(
             each for path in map(Path, files) for each in (parquet_files(path) if path.is_dir() else [path])
@@ -75,13 +73,27 @@ def read_table(
     return scan_table(
         files,
         columns,
-        Reader(encoding=flags.encoding, sheet=flags.sheet, has_header=not flags.no_header),
-        join=None
-        if flags.join is None or flags.on is None
-        else Join(flags.join, flags.on, outcomes.stored, flags.model),
+        Reader(
+            encoding=flags.encoding, sheet=flags.sheet, has_header=not flags.no_header, file_column=flags.file_column
+        ),
+        join=join,
         definitions=[definition(entry) for entry in flags.define],
         filters=[Sql(entry) for entry in flags.where],
     )
+
+
+def _join(flags: Flags, outcomes: Outcomes) -> Join | None:
+    if flags.on is not None and flags.by_position:
+        raise InputError("Give --on to match rows by their ids, or --by-position, but not both.")
+    if (flags.join is not None) != (flags.on is not None or flags.by_position):
+        raise InputError(
+            "--join and --on go together, as in --join labels.csv --on id. "
+            "If the rows have no ids but are in the same order, pass --join labels.csv --by-position."
+        )
+    if flags.on in (*outcomes.stored, *outcomes.names):
+        raise InputError("--on names the column of ids that both files hold, which is neither the label nor a score.")
+    repeats = folds(flags)[:-1]
+    return None if flags.join is None else Join(flags.join, flags.on, outcomes.stored, (*_given(flags.model), *repeats))
 
 
 def roles(flags: Flags) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import polars as pl
 
 import fourfold as ff
-from fourfold.cli.flags import Flags
+from fourfold.cli.flags import Flags, expanded
 from fourfold.cli.readers import parquet_files, reading, refuse_table_formats, stored_schema
 from fourfold.errors import InputError, listing
 from fourfold.tallies.stored import is_tally
@@ -16,6 +16,7 @@ from fourfold.tallies.stored import is_tally
 
 def tally_files(files: Sequence[str]) -> list[Path]:
     """The files, with folders opened, if any is a tally; otherwise none."""
+    files = expanded(files)
     with reading(listing(files)):
         folders = {path: parquet_files(path) for path in map(Path, files) if path.is_dir()}
         paths = [each for path in map(Path, files) for each in folders.get(path, [path])]

@@ -78,3 +78,75 @@ def test_the_flags_go_together_and_the_labels_are_not_overwritten(tmp_path):
     assert "go together" in refusal("metrics - --label y --score p --on id")
     path = saved(tmp_path, as_csv(LABELS), "labels.html")
     assert "is an input" in refusal("report", FLAGS, path, "-o", path, stdin=as_csv(SCORES))
+
+
+def test_an_id_may_recur_once_in_each_repeat(tmp_path):
+    path = saved(tmp_path, as_csv(LABELS))
+    # The folds' AUCs are 1 and 1 in the first repeat, and 0 and 1 in the second.
+    first = SCORES.with_columns(repeat=1, fold=pl.Series([1, 1, 1, 2, 2, 2]))
+    second = SCORES.with_columns(repeat=2, fold=pl.Series([2, 2, 1, 1, 2, 2]))
+    both = pl.concat([first, second])
+    assert auc(FLAGS, path, "--fold repeat,fold", stdin=as_csv(both)) == pytest.approx(3 / 4)
+    assert "--fold repeat,fold" in refusal("metrics", FLAGS, path, "--fold fold", stdin=as_csv(both))
+    in_two_folds = as_csv(both) + b"1,0.9,2,1\n"
+    assert "line 14: 'id' holds '1' a second" in refusal(
+        "metrics", FLAGS, path, "--fold repeat,fold", stdin=in_two_folds
+    )
+    models = as_csv(pl.concat([both.with_columns(m=pl.lit(name)) for name in "ab"]))
+    table = rows("metrics", FLAGS, path, "--fold repeat,fold --model m --metric roc_auc", stdin=models)
+    assert [row["estimate"] for row in table] == pytest.approx([3 / 4, 3 / 4])
+
+
+BY_POSITION = "- --label y --score p --by-position --join"
+FOUR_SCORES, FOUR_LABELS = b"p\n.9\n.2\n.4\n.6\n", b"y\n1\n0\n1\n0\n"
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [FOUR_LABELS, FOUR_LABELS + b"\n\n", b'text,y\n"a\nb",1\nc,0\nd,1\ne,0\n', b'{"y": [1, 0, 1, 0]}'],
+    ids=["one column", "empty lines at the end", "a cell of two lines", "json"],
+)
+def test_rows_match_by_position(tmp_path, labels):
+    assert auc(BY_POSITION, saved(tmp_path, labels), stdin=FOUR_SCORES) == 0.75
+
+
+def test_by_position_without_headers_and_with_classes(tmp_path):
+    path = saved(tmp_path, FOUR_LABELS[2:])
+    assert auc("- --no-header --label 1 --score 1 --by-position --join", path, stdin=FOUR_SCORES[2:]) == 0.75
+    flags = "- --label y --classes guess --metric accuracy --by-position --join"
+    table = rows("metrics", flags, saved(tmp_path, "y\na\nb\nc\nc\n"), stdin=b"guess\na\nb\nc\na\n")
+    assert table[0]["estimate"] == 0.75
+
+
+def test_positions_are_counted_before_rows_are_left_out(tmp_path):
+    path, scores = saved(tmp_path, b"y\nNA\n1" + FOUR_LABELS[1:]), b"p\n.5\n0" + FOUR_SCORES[1:]
+    assert auc(BY_POSITION, path, "--missing drop --where 'p > 0'", stdin=scores) == 0.75
+
+
+@pytest.mark.parametrize(
+    ("labels", "scores", "cause"),
+    [
+        (FOUR_LABELS + b"1\n", FOUR_SCORES, "standard input has 4 rows, but"),
+        (FOUR_LABELS, FOUR_SCORES + b".5\n", "standard input has 5 rows, but"),
+        (FOUR_LABELS + b"\n", b"p\n\n.9\n.2\n.4\n.6\n", "standard input, line 2 is empty"),
+        (b'y\n1\n""\n0\n1\n0\n', FOUR_SCORES, "line 3 is empty"),
+        (b'text,y\n"a\nb",1\n,\nc,0\nd,1\ne,0\n', FOUR_SCORES, "line 4 is empty"),
+    ],
+)
+def test_rows_that_may_be_out_of_step_are_refused(tmp_path, labels, scores, cause):
+    assert cause in refusal("metrics", BY_POSITION, saved(tmp_path, labels), "--missing drop", stdin=scores)
+
+
+def test_each_file_is_paired_with_the_labels(tmp_path):
+    files = saved(tmp_path, FOUR_SCORES, "a.csv"), saved(tmp_path, b"p\n.9\n.2\n.7\n.6\n", "b.csv")
+    command = "metrics", *files, "--label y --score p --metric roc_auc --by-position --join -"
+    assert [row["estimate"] for row in rows(*command, "--file-column m --model m", stdin=FOUR_LABELS)] == [0.75, 1]
+    assert "--file-column file --model file" in refusal(*command, stdin=FOUR_LABELS)
+
+
+def test_mistakes_by_position(tmp_path):
+    assert "--by-position" in refusal("metrics - --label y --score p --join y.csv")
+    assert "go together" in refusal("metrics - --label y --score p --by-position")
+    assert "not both" in refusal("metrics", BY_POSITION, "y.csv --on id")
+    LABELS.write_parquet(tmp_path / "part.parquet")
+    assert "keeps no order" in refusal("metrics", BY_POSITION, tmp_path, stdin=as_csv(SCORES))

@@ -10,7 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from fourfold.cli.readers.arrow import optional, read_with_pyarrow
-from fourfold.cli.readers.columns import LINE, Cells, Wanted, slot
+from fourfold.cli.readers.columns import FILE, LINE, Cells, Wanted, slot
 from fourfold.cli.readers.folders import is_delta, parquet_files, partition_values, refuse_table_formats
 from fourfold.cli.readers.header import folded, positions
 from fourfold.cli.readers.nested import Route, is_in_use, member, members, name_of, stored_children, unshadowed
@@ -103,9 +103,11 @@ def _scan_folder(folder: Path, name: str, wanted: Wanted) -> Iterator[pl.LazyFra
     for (schema, _), alike in groupby(files, likeness):
         run = list(alike)
         if schema is None or _hides_an_order(schema, wanted):
-            scans = [_scan(Source(name, file, "parquet"), wanted) for file in run]
+            scans = [
+                _scan(Source(name, file, "parquet"), wanted).with_columns(pl.lit(str(file)).alias(FILE)) for file in run
+            ]
         else:
-            scans = [pl.scan_parquet(run, glob=False, hive_partitioning=False)]
+            scans = [pl.scan_parquet(run, glob=False, hive_partitioning=False, include_file_paths=FILE)]
         for scan in scans:
             stored = set(map(folded, scan.collect_schema()))
             values = {key: value for key, value in partition_values(run[0]).items() if folded(key) not in stored}
@@ -115,14 +117,15 @@ def _scan_folder(folder: Path, name: str, wanted: Wanted) -> Iterator[pl.LazyFra
 
 def _chosen(table: pl.LazyFrame, wanted: Wanted, origin: str) -> pl.LazyFrame:
     stored = table.collect_schema()
-    routes = unshadowed(members(stored.items(), wanted, stored_children))
+    routes = unshadowed(members([each for each in stored.items() if each[0] != FILE], wanted, stored_children))
 
     def values(route: Route) -> pl.Expr:
         column = str(route[0])
         return member(pl.nth(stored.names().index(column)), stored[column], route[1:])
 
     found = positions([name_of(route) for route in routes], wanted, origin)
-    frame = table.select(values(routes[position]).alias(key) for key, position in found.items())
+    chosen = (values(routes[position]).alias(key) for key, position in found.items())
+    frame = table.select(*chosen, pl.selectors.by_name(FILE, require_all=False))
     schema = frame.collect_schema()
     for name in wanted.names:
         if isinstance(dtype := schema[slot(name)], pl.Extension):

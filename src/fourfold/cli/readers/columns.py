@@ -9,6 +9,8 @@ from fourfold.errors import InputError
 from fourfold.inputs.scores import rising_numbers
 
 LINE = "fourfold:line"
+# In a folder, the absolute path of each row's file.
+FILE = "fourfold:file"
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", r"\n", "?")
 
 
@@ -92,6 +94,8 @@ class Cells:
     unit: Literal["line", "row"]
     separator: str | None = None
     joined: str | None = None
+    # The first line or row below the header that was left out as empty.
+    first_empty: int | None = None
 
     def place(self, line: int) -> str:
         return f"{self.origin}, {self.unit} {line}" + (f", with its match in {self.joined}" if self.joined else "")

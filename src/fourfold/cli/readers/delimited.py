@@ -26,8 +26,9 @@ def read_delimited(source: Source, wanted: Wanted, has_header: bool) -> Cells:
     csv.field_size_limit(2**31 - 1)
     layout = find_layout(source, wanted, has_header)
     empty_lines = _empty_lines_if_regular(source, layout)
-    frame = _parse(source, layout) if empty_lines is None else _scan(source, layout, empty_lines)
-    return Cells(frame, source.name, "line", layout.separator)
+    empties = [] if empty_lines is None else empty_lines.to_list()
+    frame = _parse(source, layout, empties) if empty_lines is None else _scan(source, layout, empty_lines)
+    return Cells(frame, source.name, "line", layout.separator, first_empty=min(empties, default=None))
 
 
 def _empty_lines_if_regular(source: Source, layout: Layout) -> pl.Series | None:
@@ -76,18 +77,21 @@ def _scan(source: Source, layout: Layout, empty_lines: pl.Series) -> pl.LazyFram
     return rows.select(LINE, **{key: str(position) for key, position in layout.positions.items()})
 
 
-def _parse(source: Source, layout: Layout) -> pl.LazyFrame:
+def _parse(source: Source, layout: Layout, empties: list[int]) -> pl.LazyFrame:
+    """The number of the first empty line is added to `empties`."""
     schema = pl.Schema({LINE: pl.Int64(), **dict.fromkeys(layout.positions, pl.String())})
     batches = [schema.to_frame()]
     with source.text() as text:
-        rows = _checked_rows(islice(text, layout.header_lines, None), layout, source.name)
+        rows = _checked_rows(islice(text, layout.header_lines, None), layout, source.name, empties)
         wanted = ((line, *[row[position] for position in layout.positions.values()]) for line, row in rows)
         while batch := list(islice(wanted, _BATCH_ROWS)):
             batches.append(pl.DataFrame(batch, schema=schema, orient="row"))
     return pl.concat(batches).lazy()
 
 
-def _checked_rows(lines: Iterable[str], layout: Layout, origin: str) -> Iterator[tuple[int, list[str]]]:
+def _checked_rows(
+    lines: Iterable[str], layout: Layout, origin: str, empties: list[int]
+) -> Iterator[tuple[int, list[str]]]:
     quoted_cell = re.compile(rf'((?:^|{re.escape(layout.separator)}) *"(?:[^"]|"")*+"?) *')
     line = layout.header_lines + 1
     first_text = last_text = ""
@@ -108,6 +112,8 @@ def _checked_rows(lines: Iterable[str], layout: Layout, origin: str) -> Iterator
                 if len(row) != layout.row_width or not is_blank(row[layout.header_width :]):
                     raise InputError(f"{origin}, line {line}: {_wrong_length(row, layout)}")
                 yield line, row
+            elif not empties:
+                empties.append(line)
             last = layout.header_lines + reader.line_num
             separators = {text.count(layout.separator) for text in (first_text, last_text)} if last > line else None
             if separators == {layout.row_width - 1} and not doubted:

@@ -1,11 +1,12 @@
 """From one input to its cells, by the reader of its format."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import polars as pl
 
 from fourfold.cli.readers.columnar import read_columnar
-from fourfold.cli.readers.columns import LINE, Cells, Wanted
+from fourfold.cli.readers.columns import FILE, LINE, Cells, Wanted
 from fourfold.cli.readers.delimited import read_delimited
 from fourfold.cli.readers.header import copies
 from fourfold.cli.readers.json_files import read_json
@@ -19,6 +20,7 @@ class Reader:
     encoding: str = "utf-8"
     sheet: str | None = None
     has_header: bool = True
+    file_column: str | None = None
 
     def open(self, path: str) -> Source:
         try:
@@ -30,6 +32,15 @@ class Reader:
             return open_source(path, self.encoding)
 
     def read(self, source: Source, wanted: Wanted) -> Cells:
+        stored = tuple(name for name in wanted.names if name != self.file_column)
+        if not stored:
+            raise InputError(f"The flags name no column of {source.name}. Check --label, --score and --define.")
+        cells = self._read_stored(source, replace(wanted, names=stored))
+        if self.file_column is not None and self.file_column in wanted.names:
+            cells = cells.with_column(self.file_column, _paths(cells, source))
+        return replace(cells, frame=cells.frame.drop(FILE, strict=False))
+
+    def _read_stored(self, source: Source, wanted: Wanted) -> Cells:
         with reading(source.name, self.encoding):
             if source.format == "workbook":
                 cells = read_workbook(source, wanted, self.sheet, self.has_header)
@@ -44,6 +55,15 @@ class Reader:
             if cells.frame.head(1).collect().is_empty():
                 raise InputError(f"{cells.origin} has column names but no rows.")
             return _without_copies(cells, wanted)
+
+
+def _paths(cells: Cells, source: Source) -> pl.Expr:
+    """Each row's file, beginning as the user typed it."""
+    typed = source.path.encode(errors="backslashreplace").decode()
+    if FILE not in cells.frame.collect_schema():
+        return pl.lit(typed)
+    below = pl.col(FILE).str.slice(len(str(source.data)))
+    return pl.lit(Path(typed).as_posix()) + below
 
 
 def _without_copies(cells: Cells, wanted: Wanted) -> Cells:

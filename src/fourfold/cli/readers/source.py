@@ -54,6 +54,8 @@ class Source:
     name: str
     data: Path | bytes
     format: Format = "delimited"
+    # As the user typed it.
+    path: str = ""
 
     def open(self) -> IO[bytes]:
         """The content, without gzip."""
@@ -76,6 +78,10 @@ class Source:
     def text(self, encoding: str = "utf-8-sig") -> IO[str]:
         return io.TextIOWrapper(self.open(), encoding=encoding, newline="")
 
+    @property
+    def is_folder(self) -> bool:
+        return isinstance(self.data, Path) and self.data.is_dir()
+
     def start(self) -> bytes:
         with self.open() as stream:
             return stream.read(4096)
@@ -86,10 +92,10 @@ def open_source(path: str, encoding: str) -> Source:
     if path == "-":
         if sys.stdin is None:
             raise InputError("Cannot read standard input: it is closed.")
-        source = Source(display_name(path), sys.stdin.buffer.read())
+        source = Source(display_name(path), sys.stdin.buffer.read(), path=path)
     else:
         file = Path(path).absolute()
-        source = Source(display_name(path), file if file.is_file() or file.is_dir() else file.read_bytes())
+        source = Source(display_name(path), file if file.is_file() or file.is_dir() else file.read_bytes(), path=path)
         if file.is_dir():
             return replace(source, format="parquet")
 

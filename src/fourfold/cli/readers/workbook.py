@@ -110,7 +110,8 @@ def _read_sheet(content: bytes, source: Source, wanted: Wanted, sheet: str | Non
         filled=pl.any_horizontal(pl.all().str.strip_chars() != ""),
     )
     frame = frame.slice(index + 1).filter(~pl.col(LINE).is_in([row + 1 for row in totals]))
-    return Cells(frame.filter("filled").drop("filled").lazy(), origin, "row")
+    first_empty = next(iter(frame.filter(~pl.col("filled"))[LINE]), None)
+    return Cells(frame.filter("filled").drop("filled").lazy(), origin, "row", first_empty=first_empty)
 
 
 def _refuse_uncalculated(uncalculated: list[tuple[int, int]], header: int, names: dict[int, str], origin: str) -> None:
