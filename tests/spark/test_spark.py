@@ -14,6 +14,8 @@ from tests.support import P, Y, auc, close
 # PySpark warns about pandas 3 when pandera imports it, and leaves its sockets to the garbage collector.
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support", "ignore::ResourceWarning")
 
+ROWS = ", ".join(f"({y}, {p}D)" for y, p in zip(Y, P, strict=True))
+
 
 @pytest.fixture(scope="module")
 def scan(tmp_path_factory):
@@ -40,3 +42,14 @@ def test_a_probability_vector_beside_types_that_only_spark_has():
     table = SparkSession.active().createDataFrame(rows, ["y", "probability", "features", "wait"])
     table = table.selectExpr("*", "INTERVAL 1 YEAR AS age", "make_interval(1, 2, 3) AS span", "NULL AS nothing")
     assert auc(ff.from_tally(ff.tally(table, label="y", score="probability"))) == close(8 / 9)
+
+
+@pytest.mark.usefixtures("scan")
+@pytest.mark.parametrize("zone", ["Asia/Kolkata", "+05:30", "PST"])
+def test_a_timestamp_in_any_time_zone(zone):
+    session = SparkSession.active().newSession()
+    session.conf.set("spark.sql.session.timeZone", zone)
+    table = session.sql(f"SELECT *, timestamp_seconds(86400) AS at FROM VALUES {ROWS} AS t(y, p)")
+    assert auc(ff.from_tally(ff.tally(table, label="y", score="p"))) == close(8 / 9)
+    grouped = ff.from_tally(ff.tally(table, label="y", score="p", by="at")).metrics(["roc_auc"])
+    assert grouped.select("at", "estimate").rows() == [(dt.datetime(1970, 1, 2, tzinfo=dt.UTC), close(8 / 9))]

@@ -76,7 +76,18 @@ def _type_of(frame: Remote, column: str) -> pl.DataType:
         return pl.List(pl.Float32 if dtype.inner == nw.Float32 else pl.Float64)
     if dtype.is_nested() or dtype in (nw.Unknown, nw.Object):
         return pl.Object()
+    if isinstance(dtype, nw.Datetime) and not _is_named_zone(dtype.time_zone):
+        dtype = nw.Datetime(dtype.time_unit, "UTC")
     return pl.Schema(nw.Schema({"column": dtype}).to_polars())["column"]
+
+
+def _is_named_zone(zone: str | None) -> bool:
+    """A Spark session may be at `+05:30` or `PST`, which Polars does not know."""
+    try:
+        pl.Series(dtype=pl.Datetime(time_zone=zone))
+    except pl.exceptions.ComputeError:
+        return False
+    return True
 
 
 def _as_numbers(frame: Remote, column: nw.Expr, score: Field, fits: nw.Expr, spec: Spec) -> nw.Expr:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import polars as pl
 
@@ -210,10 +211,10 @@ def _widened(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
 def _refuse_unlike_comparisons(expr: pl.Expr, rows: pl.LazyFrame) -> None:
     """Polars compares a number with a date by its count of days, and with text by the alphabet."""
 
-    def dtype(part: pl.Expr) -> "pl.DataType | type[pl.DataType]":
+    def dtype(part: pl.Expr) -> pl.DataType:
         found = rows.select(part).collect_schema().dtypes()[0]
         # The entries of IN (...) come as one list.
-        return found.inner if isinstance(found, pl.List) else found
+        return cast(pl.DataType, found.inner) if isinstance(found, pl.List) else found
 
     operands = expr.meta.pop()
     if len(operands) > 1 and dtype(expr) == pl.Boolean:
