@@ -139,6 +139,23 @@ def test_single_precision_is_read_as_it_is_written(tmp_path):
     assert computed(path, "1 - x") == computed(path, "1 - v[1]") == [1 - 0.7, 1 - 1e-9]
 
 
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("end - start", 2),
+        ("CASE WHEN end > 1 THEN end END", 3),
+        ("CASE WHEN start IS NOT NULL THEN end IN (3, 4) END", True),
+        ("date / item# + start", 2.5),
+        ("s = '2026-01-01 -- 1/2'", True),
+        ("SUBSTRING(s FROM 1 FOR end + 1) || '-' || -start", "2026--1"),
+        ("EXTRACT(DAY FROM DATE(LEFT(s, 10)) + INTERVAL 1 DAY) / 4", 0.5),
+    ],
+)
+def test_other_words_and_text_pass_through(tmp_path, sql, expected):
+    path = saved(tmp_path, "start,end,date,item#,s\n1,3,6,4,2026-01-01 -- 1/2\n")
+    assert computed(path, sql) == [expected]
+
+
 def test_a_case_guards_its_branches(tmp_path):
     path = saved(tmp_path, "s\n70\nunknown\n")
     assert computed(path, "CASE WHEN s <> 'unknown' THEN CAST(s AS DOUBLE) / 100 END") == [0.7, None]

@@ -79,6 +79,7 @@ def test_stored_dates_and_nan(tmp_path):
     [
         ("--where 'age > 9.5'", "'age' is text"),
         ("--where 'age BETWEEN 1e0 AND 9.5'", "'age' is text"),
+        ("--where 'age / 10 > 9'", "'age' is text"),
         ("--where 'age > 9'", "TRY_CAST(age AS DOUBLE)"),
         ("""--where "p > '0.5'" """, "cannot compare"),
         ("--where 'agee > 9'", "Did you mean 'age'?"),

@@ -14,13 +14,13 @@ from fourfold.errors import InputError
 ONES = "fourfold:ones"
 
 _QUOTED_NAME = r'"(?:[^"]|"")*"|`[^`]*`'
-_NAME = rf"{_QUOTED_NAME}|[^\W\d][\w$]*"
+_NAME = rf"{_QUOTED_NAME}|[^\W\d][\w$#@]*"
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?(?!\w)"
 _TEXT = r"[eEnNxX]?'(?:[^']|'')*'"
 _DATE = r"(\d{4})([-/])(\d\d?)\2(\d\d?)(?![\d.])"
 _TOKEN = rf"--[^\n]*|/\*[\s\S]*?\*/|{_TEXT}|{_NAME}|{_DATE}|{_NUMBER}|\w+|::|//|->>?|\#>>?|[<>=!~|&^@]+(?:(?<=~)\*)?|\S"
 _KEYWORDS = re.compile(
-    r"AND|OR|XOR|NOT|IS|IN|BETWEEN|I?LIKE|RLIKE|REGEXP|WHEN|THEN|ELSE|ANY|ALL|DISTINCT|FROM|BY|WHERE", re.IGNORECASE
+    r"AND|OR|XOR|NOT|IS|IN|BETWEEN|I?LIKE|RLIKE|REGEXP|WHEN|THEN|ELSE|ANY|ALL|DISTINCT|FROM|FOR|BY|WHERE", re.IGNORECASE
 )
 _ENTRY = r"\[-?\d+\]"
 _CLOSERS = (")", "]", ",", "END", "AS", "")
@@ -76,7 +76,8 @@ class _Translator:
     def expression(self, *, in_brackets: bool = False) -> str:
         """Values, and the comparisons and keywords between them."""
         parts: list[tuple[str, bool]] = []
-        while self.peek() not in _CLOSERS:
+        # Where a value is due, `end` is a column.
+        while self.peek() not in _CLOSERS or (self.peek() == "END" and not (parts and _is_complete(*parts[-1]))):
             if self.peek() in ("IN", "ANY", "ALL") and self.peek(1) == "(":
                 parts.append((f"{self.take()} ({', '.join(self.listed('(', ')'))})", False))
             elif _KEYWORDS.fullmatch(self.peek()) or not re.match(r"""[\w'"`.(\[+-]""", self.peek().replace("->", ">")):
@@ -229,6 +230,10 @@ class _Translator:
         # Outside the CASE that guards it, a cast may fail.
         is_fraction = pl.sql_expr(re.sub(r"\bCAST\(", "TRY_CAST(", f"({sql}) % 1 <> 0"))
         return self.rows is not None and self.rows.select(is_fraction.any()).collect().item()
+
+
+def _is_complete(sql: str, is_value: bool) -> bool:
+    return is_value or sql.endswith(")")
 
 
 def _unquoted(name: str) -> str:

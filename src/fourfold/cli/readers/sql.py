@@ -229,7 +229,7 @@ def _refuse_unlike_comparisons(expr: pl.Expr, rows: pl.LazyFrame) -> None:
 
 
 def _hints(schema: pl.Schema, error: Exception) -> str:
-    if not re.search("compare (?!a duration)|arithmetic|is_in", str(error)):
+    if not re.search("compare (?!a duration)|arithmetic|division|is_in", str(error)):
         return ""
     return "".join(
         f" {name!r} is text: compare it with 'quoted' values, or write TRY_CAST({sql_name(name)} AS DOUBLE)."
