@@ -71,7 +71,7 @@ def ici(y: list[bool], s: list[float]) -> float | None:
     rows, score = pl.DataFrame({"label": y, "score": s}), pl.col("score")
     unsure = rows.filter(score > 0, score < 1)
     # Probabilities of 0 and 1 stay out of the fit, and are set against their own share of positives.
-    total = rows.filter(score.is_in([0, 1])).select((pl.col("label").mean().over(score) - score).abs().sum()).item()
+    total = rows.filter(score.is_in([0.0, 1.0])).select((pl.col("label").mean().over(score) - score).abs().sum()).item()
     if unsure.height:
         sample = Sample(unsure.with_columns(group=pl.lit(0, pl.UInt32)), 1, Scoring.of("probability", pl.Float64()))
         curve = spline_of(sample).chance(special.logit(unsure["score"].to_numpy()), np.zeros(unsure.height, int))

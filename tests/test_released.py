@@ -289,10 +289,10 @@ def evaluations():
     ],
 )
 def test_a_released_table_keeps_its_columns(evaluations, design, call):
-    # The confusion matrix has no `class`, and counts only labelled rows.
+    # The confusion matrix has no `class`.
     is_matrix = call == "confusion_matrix()"
     keys = "model:String class:String" if design == "classes" and not is_matrix else "model:String"
-    is_fractional = design == "weights" or (design == "estimated" and not is_matrix)
+    is_fractional = design in ("weights", "estimated")
     columns = TABLES[call].replace("Count", "Float64" if is_fractional else "Int64")
     if design == "estimated" and call.startswith("metrics"):
         columns = columns.replace("note:", "labelled:Int64 note:")

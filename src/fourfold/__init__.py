@@ -1,6 +1,7 @@
 """Evaluate classifiers on a table of predictions. Only the names in `__all__` are public."""
 
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -16,6 +17,9 @@ else:
     def __getattr__(name: str) -> object:
         if name == "__version__":
             return import_module("importlib.metadata").version("fourfold")
+        if find_spec(f"fourfold.{name}"):
+            # `from fourfold import tuning` asks here first, and must not load all the rest.
+            return import_module(f"fourfold.{name}")
         found = vars(import_module("fourfold.public")) | import_module("fourfold.metrics.catalog").BUILT_IN
         public = {key: value for key, value in found.items() if not key.startswith("_")}
         globals().update(public, __all__=sorted(public))

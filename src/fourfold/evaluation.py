@@ -9,7 +9,7 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.errors import Wording
-from fourfold.inference.measure import ANALYTIC, Method
+from fourfold.inference.core.methods import ANALYTIC, Method
 from fourfold.inputs.arrays import Array, Arrays, is_array, tabled
 from fourfold.inputs.classes import has_classes
 from fourfold.inputs.columns import Classes, Column
@@ -75,7 +75,7 @@ class Evaluation(Generic[FrameT]):
 
     def __repr__(self) -> str:
         spec = self._data.spec
-        models = f"model={spec.name('model')!r}" if spec.is_long else f"score={list(spec.scores)!r}"
+        models = f"model={spec.name('model')!r}" if spec.design.is_long else f"score={list(spec.scores)!r}"
         keys = f"by={[spec.name(column) for column in spec.own_by]!r}, slices={list(spec.slices)!r}"
         return f"<Evaluation label={spec.name('label')!r}, {models}, {keys}>"
 
@@ -455,9 +455,16 @@ def worded(evaluation: Evaluation[FrameT], wording: Wording) -> Evaluation[Frame
     return Evaluation(replace(evaluation._data, spec=replace(evaluation._data.spec, wording=wording)))
 
 
-def from_tally(tallies: Tally | Iterable[Tally], *, level: float = 0.95) -> Evaluation[pl.DataFrame]:
-    """Merge one tally or several, as frames or paths of Parquet files, into an evaluation."""
+def from_tally(
+    tallies: Tally | Iterable[Tally], *, level: float = 0.95, prevalence: float | None = None
+) -> Evaluation[pl.DataFrame]:
+    """Merge one tally or several, as frames or paths of Parquet files, into an evaluation.
+
+    A `prevalence` replaces the one that they were made with, if any.
+    """
     from fourfold.tallies.cells import dataset_of
     from fourfold.tallies.stored import opened
 
-    return Evaluation(dataset_of(*opened(tallies), number("level", level, 0, 1)))
+    cells, settings = opened(tallies)
+    settings |= {} if prevalence is None else {"prevalence": number("prevalence", prevalence, 0, 1)}
+    return Evaluation(dataset_of(cells, settings, number("level", level, 0, 1)))

@@ -188,10 +188,11 @@ def test_refusals(content, flags, said):
     assert said in refusal("metrics - --label y", flags, stdin=content)
 
 
-def test_a_tally_refuses_classes(tmp_path):
-    assert "--classes needs the rows" in refusal(
-        "tally - --label y --classes p -o", tmp_path / "t.parquet", stdin=LISTED
-    )
+def test_a_tally_of_classes_gives_the_recall_of_its_rows(tmp_path):
+    content, flags = b"y,p\na,a\nb,a\nc,c\nb,b\n", "--label y --classes p"
+    assert run("tally -", flags, "-o", tmp_path / "t.parquet", stdin=content).code == 0
+    found = pl.read_csv(run("metrics", tmp_path / "t.parquet", "--metric recall --format csv").out.encode())
+    assert found["estimate"].to_list() == pytest.approx([1, 0.5, 1, 2.5 / 3, 0.75])
 
 
 def test_the_report_s_focus_is_a_class(tmp_path):

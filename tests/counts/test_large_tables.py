@@ -102,7 +102,7 @@ def test_tied_rows_keep_their_own_prices_and_thresholds(table):
 @pytest.mark.parametrize("weights", [{}, {"weight": "w"}, {"frequency": "n"}])
 @pytest.mark.parametrize(("groups", "digits"), [(1, 0), (1, 5), (3, 1), (3, 17), (900, 2), (900, 17)])
 def test_blocks_of_rows_and_parts_of_the_groups_change_no_number(table, weights, groups, digits, monkeypatch):
-    for module in ("counts.steps", "inference.ordered"):
+    for module in ("counts.steps", "inference.estimators.ranking"):
         monkeypatch.setattr(f"fourfold.{module}.ROWS_IN_A_PART", 100_000)
     monkeypatch.setattr("fourfold.tables.measured.without_repeats", lambda sample: sample)
     place = pl.int_range(pl.len())

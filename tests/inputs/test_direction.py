@@ -120,9 +120,9 @@ def test_the_report_speaks_in_the_scores_units(inclusive):
         assert int(each["tp"]) == rows.filter("y", pl.col("s") <= cut if inclusive else pl.col("s") < cut).height
 
 
-def test_a_formula_keeps_its_own_option_of_that_name():
-    @ff.threshold_metric()
+def test_a_formula_cannot_have_an_option_of_that_name():
     def signed(c, *, direction=1):
         return direction * c.tp
 
-    assert signed.compute(Y, P, direction=-1) == -2
+    with pytest.raises(ff.InputError, match="option named 'direction'"):
+        ff.threshold_metric()(signed)

@@ -136,7 +136,7 @@ def test_a_saved_schema_keeps_its_rules(saved_and_loaded):
     assert set(caught.value.failure_cases.select("column", "index").rows()) == {("y", 2), ("p", 3), ("p", 4), ("n", 4)}
 
 
-def test_the_schema_judges_once_and_on_all_rows_the_columns_that_a_glance_leaves_in_doubt(monkeypatch):
+def test_the_schema_judges_every_column_once_and_on_all_rows(monkeypatch):
     judged, original = [], pa.DataFrameSchema.validate
 
     def watched(schema, rows):
@@ -147,7 +147,7 @@ def test_the_schema_judges_once_and_on_all_rows_the_columns_that_a_glance_leaves
     rows = pl.concat([GOOD] * 4).with_columns(w=pl.when(pl.col("n") > 1).then("w").otherwise(math.nan))
     ev = ff.evaluate(rows, label="y", score="p", weight="w", missing="drop")
     ev.metrics(), ev.confusion()
-    assert judged == [(["weight"], 12)]
+    assert judged == [(["label", "score 0", "weight"], 12)]
 
 
 @pytest.mark.parametrize(

@@ -166,7 +166,7 @@ loaded()
 """
     after_expressions, after_a_table = subprocess.check_output([sys.executable, "-c", code], text=True).splitlines()
     assert after_expressions == ""
-    assert after_a_table == "scipy.special"
+    assert after_a_table == "pandera scipy.special"
 
 
 @pytest.mark.parametrize("table", ["sweep", "top_k"])

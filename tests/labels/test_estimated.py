@@ -167,16 +167,16 @@ def test_a_challenger_cannot_be_trusted_on_the_queue_of_another_model():
     assert notes.str.contains("which rows have a label depends on the score of 's'").to_list() == [False, True]
 
 
-@pytest.mark.parametrize("table", [lambda ev: ev.calibration(), lambda ev: ev.gaps("recall").drop("note")])
-def test_other_tables_use_the_labelled_rows_alone_if_those_are_a_fair_sample(table):
+def test_calibration_uses_the_labelled_rows_alone():
     rows, roles = labelled(predictions(900, 3), (U < 0.5) & (WEEK < 2)), {"by": "week", "slices": "area"}
-    assert_frame_equal(table(estimating(rows, **roles)), table(estimating(rows, **roles, missing="drop")))
+    assert_frame_equal(estimating(rows, **roles).calibration(), estimating(rows, **roles, missing="drop").calibration())
 
 
-def test_gaps_say_that_they_do():
-    rows = labelled(predictions(900), QUEUE)
-    note = estimating(rows, slices="area").gaps("recall")["note"][0]
-    assert f"It leaves out {rows.filter(area='east')['y'].null_count()} of the rows" in note
+def test_gaps_are_estimated_and_say_so():
+    ev = estimating(labelled(predictions(900), QUEUE), slices="area")
+    gaps = ev.gaps("recall")
+    assert gaps["estimate"].to_list() == pytest.approx(ev.metrics("recall").filter(slice="area")["estimate"].to_list())
+    assert gaps["note"].str.starts_with("Estimated").all()
 
 
 def test_a_threshold_can_be_a_column_after_a_table_that_had_none():
@@ -210,9 +210,8 @@ def test_a_price_column_is_not_estimated():
             lambda rows: estimating(rows).choose_threshold(maximize="recall", require="fpr <= 0.5", confident=True),
             "confident",
         ),
-        (lambda rows: estimating(rows, fold="n"), "fold"),
         (lambda rows: estimating(rows, label=None), "label"),
-        (lambda rows: estimating(rows, score=ff.classes({0: 1 - S, 1: S})), "classes"),
+        (lambda rows: estimating(rows, score=ff.classes({0: 1 - S, 1: S})).confusion_matrix(), "several classes"),
         (lambda rows: rows.select(ff.recall("y", "s", missing="estimate")), "missing"),
     ],
 )

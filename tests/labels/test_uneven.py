@@ -5,7 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
-from fourfold.inference.measure import ANALYTIC
+from fourfold.inference.core.methods import ANALYTIC
 from fourfold.tables.estimates import metrics_table
 from tests.labels.rows import labelled, predictions
 from tests.labels.test_estimated import QUEUE, WEEK, S, U, estimating
@@ -55,7 +55,7 @@ def test_segments_that_differ_do_no_harm_where_labels_follow_the_score_alone():
 
 
 @pytest.mark.parametrize("is_labelled", [S >= 0.5, (S >= 0.5) | (pl.when(NORTH).then(0.9).otherwise(0.1) > U)])
-def test_on_a_review_queue_flag_rates_use_all_rows_and_gaps_that_it_biases_are_withheld(is_labelled):
+def test_on_a_review_queue_flag_rates_use_all_rows_and_other_gaps_are_estimated_or_withheld(is_labelled):
     rows = predictions(3000, 2).with_columns(s=pl.when(NORTH).then(S.sqrt()).otherwise(S))
     roles, queue = {"by": "week", "slices": "area"}, labelled(rows, is_labelled)
     known = ff.evaluate(rows, label="y", score="s", **roles)
@@ -66,9 +66,13 @@ def test_on_a_review_queue_flag_rates_use_all_rows_and_gaps_that_it_biases_are_w
         found, expected = table(estimating(queue, **roles)), table(known)
         assert_frame_equal(found.with_row_index().filter(free), expected.with_row_index().filter(free))
         # Every flagged row has its label, so precision is known.
-        biased = found.remove(free).remove(pl.any_horizontal(pl.selectors.string() == "predictive_parity"))
-        assert biased["note"].str.contains("which rows have a label depends on the score").all()
-        assert biased["difference"].is_null().all()
+        others = found.with_columns(truth=expected["difference"]).remove(free)
+        others = others.remove(pl.any_horizontal(pl.selectors.string() == "predictive_parity"))
+        if queue.filter(S < 0.5)["y"].count():
+            assert others.select(pl.col("truth").is_between("lower", "upper").fill_null(False).all()).item()
+        else:
+            assert others["difference"].is_null().all()
+            assert others["note"].str.contains("(?i)cannot be estimated|undefined").all()
         assert_frame_equal(table(estimating(queue.lazy(), **roles)).collect(), found)
 
 

@@ -43,6 +43,17 @@ def forms(design: Design) -> Iterator[tuple[str, ff.Evaluation]]:
             yield "a tally", ff.from_tally(tallies, level=level)
 
 
+def _as_a_tally_knows(table: pl.DataFrame) -> pl.DataFrame:
+    """It has the value of an average over classes, but no interval, nor anything that is worked out from one."""
+    is_average = pl.col("class").str.starts_with("(")
+    if "since" in table.columns:
+        # Its tests are adjusted together, and the averages' are not among them.
+        return table.clear()
+    if "no_skill" not in table.columns:
+        return table.remove(is_average)
+    return table.with_columns(pl.when(~is_average).then(pl.col("lower", "upper", "std_error", "note")).name.keep())
+
+
 def disagreements(design: Design, expected: dict, tolerance: float = 1e-6) -> list[str]:
     """Where a form gives another table, or another refusal, than the rows did."""
     found = []
@@ -50,6 +61,8 @@ def disagreements(design: Design, expected: dict, tolerance: float = 1e-6) -> li
         has_no_ids = form == "a tally" and _pairs_models_by_id(design)
         for name, known in (results_of(design, row_id=None) if has_no_ids else expected).items():
             result = outcome(TABLES[name], evaluation)
+            if form == "a tally" and not isinstance(result, str) and "class" in result.columns:
+                result, known = _as_a_tally_knows(result), _as_a_tally_knows(known)
             is_refused_by_name = form == "a tally" and isinstance(result, str) and "tally" in result
             if not is_refused_by_name and (difference := difference_between(result, known, tolerance)):
                 found.append(f"{name}, {form}: {difference}")

@@ -81,6 +81,9 @@ def _as_file(design, path):
 def test_every_command_prints_its_table(design, tmp_path):
     evaluation, flags = _as_file(design, tmp_path / "rows.parquet")
     for command in COMMANDS:
+        if "--threshold" in " ".join(flags) and command in ("sweep", "threshold"):
+            # These try thresholds of their own, and the command refuses a flag that would have no effect.
+            continue
         method = getattr(evaluation, PRINTS.get(command, command.replace("-", "_")))
         arguments = arguments_of(method, {"metrics": ["recall", "precision"]} if command == "sweep" else {})
         table = outcome(lambda _, method=method, arguments=arguments: method(**arguments), evaluation)

@@ -204,7 +204,7 @@ def test_bad_arguments_name_the_fix(tmp_path):
     (tmp_path / "data.csv").write_text("y,p")
     report = ev.report()
     for path, fix in (
-        (tmp_path / "data.csv", "another path"),
+        (tmp_path / "data.csv", "ends in .html or .md"),
         (tmp_path, "name of one"),
         (tmp_path / "no/r.html", "Create it"),
     ):

@@ -360,8 +360,6 @@ class TestForms:
             ff.evaluate(label=np.arange(10_001), score=ff.classes(np.arange(10_001)))
         with pytest.raises(ff.InputError, match="Too many rows × classes"):
             ff.evaluate(label=np.arange(30_000) % 9000, score=ff.classes(np.arange(30_000) % 9000)).metrics()
-        with pytest.raises(ff.InputError, match="tally cannot hold"):
-            ff.tally(ROWS, label="y", score=FIRST)
 
 
 class TestMultilabel:

@@ -7,7 +7,7 @@ from polars.testing import assert_frame_equal
 from scipy import stats
 
 import fourfold as ff
-from fourfold.inference import resamples
+from fourfold.inference.core import resamples
 from fourfold.metrics.declaration import definition_of
 from tests.support import METRICS, close
 from tests.tables.predictions import ROWS, arrays, evaluation

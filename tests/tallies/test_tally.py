@@ -122,7 +122,7 @@ ONE = {"y": [1, 0], "s": [0.9, 0.2], "t": [0.8, 0.1]}
         (lambda: ff.from_tally([]), "empty"),
         (lambda: ff.from_tally(ff.tally(ONE, label="y", score=["s", "t"])).compare(), "needs the rows"),
         (lambda: ff.from_tally(ff.tally(ONE, **ROLES)).metrics("cost(fp=1, fn=t)"), "needs the rows"),
-        (lambda: ff.tally(ONE, **ROLES, cluster="t"), "needs the rows"),
+        (lambda: ff.tally(ONE, **ROLES, row_id="t"), "needs the rows"),
         (lambda: ff.tally(ONE, **ROLES, digits=7), "limit is 6"),
         (lambda: ff.tally(pl.DataFrame(ONE).clear(), **ROLES), "no rows"),
     ],

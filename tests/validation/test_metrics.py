@@ -169,9 +169,9 @@ def test_bad_options_are_refused(call, message):
         call(evaluation())
 
 
-def test_a_formula_may_keep_an_option_of_its_own_named_value():
-    @ff.threshold_metric()
+def test_a_formula_cannot_have_an_option_of_its_own_named_value():
     def profit(c, *, value):
         return value * c.tp
 
-    assert profit.compute([1, 1], [0.9, 0.1], value=3) == 3
+    with pytest.raises(ff.InputError, match="option named 'value'"):
+        ff.threshold_metric()(profit)

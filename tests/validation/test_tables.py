@@ -54,7 +54,7 @@ def test_the_roc_band_is_close_to_the_bootstrap_of_proc():
     "settings", [{}, {"weight": "w", "cluster": "patient", "inclusive": False, "by": "fold"}, {"prevalence": 0.2}]
 )
 def test_the_decision_band_is_the_interval_of_the_net_benefit(settings, monkeypatch):
-    monkeypatch.setattr("fourfold.inference.pointwise._ROWS_AT_ONCE", 20)
+    monkeypatch.setattr("fourfold.inference.studies.pointwise._ROWS_AT_ONCE", 20)
     ev, columns = evaluation(**settings), ["lower", "upper"]
     expected = ev.metrics([f"net_benefit(threshold={cut})" for cut in (0.6, 0.3, 0.1)])
     assert_frame_equal(ev.decision_curve([0.3, 0.1, 0.6], interval=True)[columns], expected[columns])

@@ -79,17 +79,17 @@ class Plots:
             if not (isinstance(bins, int) and bins == 10 and strategy == "uniform"):
                 raise InputError("A smooth curve has no bins. Leave out `bins` and `strategy`, or `smooth`.")
             return reliability.smooth(*panels.of(frames.smooth(panels.data)))
-        table, canvas = panels.of(frames.held(calibration_table, panels.data, bins, strategy))
+        table, canvas = panels.of(frames.collected(calibration_table, panels.data, bins, strategy))
         return (reliability.calibration if "panel" in table else reliability.calibration_with_rows)(table, canvas)
 
     def confusion(self, *, slice: str | None = None) -> Chart:
         """The 2×2 table of each model, or its matrix of several classes, shaded by the share of each class."""
-        if (classes := self._data.spec.classes) and classes.picks:
+        if (classes := self._data.design.classes) and classes.picks:
             panels = _Panels(self._data, slice, across="class")
-            cells, names, caption = matrix.drawn_cells(matrix.with_shares(frames.held(matrix_table, panels.data)))
+            cells, names, caption = matrix.drawn_cells(matrix.with_shares(frames.collected(matrix_table, panels.data)))
             return matrix.matrix(*panels.of(cells, by_model=True, caption=caption), names)
         panels = _Panels(self._data, slice)
-        table = frames.held(confusion_table, panels.data)
+        table = frames.collected(confusion_table, panels.data)
         totals = {"tp": "fn", "fn": "tp", "fp": "tn", "tn": "fp"}
         cells = pl.concat(
             table.with_columns(
@@ -170,7 +170,7 @@ class _Panels:
         averages: bool = False,
     ) -> None:
         slices = _named(data, name)
-        self.whole = data.held([list(column_options(metric).values()) for metric in metrics])
+        self.whole = data.in_memory([list(column_options(metric).values()) for metric in metrics])
         self.data = self.whole.view(slices=slices)
         self.models = self.data.models
         DRAWN_MODELS.enforce(len(self.models))

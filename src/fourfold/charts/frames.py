@@ -9,14 +9,14 @@ import polars as pl
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
 from fourfold.data.periods import periods
-from fourfold.inference.measure import ANALYTIC, Method
+from fourfold.inference.core.methods import ANALYTIC, Method
 from fourfold.metrics.catalog import FACTS
 from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.tables.curves import PERCENTS, decision_table
 from fourfold.tables.estimates import metrics_table
-from fourfold.tables.plan import Frame
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.smooth import calibration_curve_table
+from fourfold.tables.table import Frame
 
 FEWEST_ROWS, FEWEST_OF_A_CLASS = 30, 10
 # Where an axis of probabilities may end. Rare events would crowd into a corner of the unit square.
@@ -25,9 +25,12 @@ _NARROW_BINS = 50
 Arguments = TypeVarTuple("Arguments")
 
 
-def held(table: Callable[[Dataset, *Arguments], Frame], data: Dataset, *arguments: *Arguments) -> pl.DataFrame:
-    """In memory, with the `by` columns under their internal names, which collide with nothing that charts add."""
-    return table(replace(data, names_keys=False), *arguments).lazy().collect()
+def collected(table: Callable[[Dataset, *Arguments], Frame], data: Dataset, *arguments: *Arguments) -> pl.DataFrame:
+    """In memory, with the `by` columns under their internal names, which collide with nothing that charts add.
+
+    The notes are still data: see `inference.notes`.
+    """
+    return table(replace(data, names_keys=False, words_notes=False), *arguments).lazy().collect()
 
 
 def keys_of(data: Dataset) -> list[str]:
@@ -47,8 +50,8 @@ def estimates(data: Dataset, metrics: Sequence[Metric[...]], method: Method | No
 
     `labelled` is always there, and `positives` is null without labels.
     """
-    table = held(metrics_table, data, list(metrics), method)
-    if not data.spec.has_labels:
+    table = collected(metrics_table, data, list(metrics), method)
+    if not data.design.has_labels:
         table = table.with_columns(positives=pl.lit(None, pl.Int64), labelled=0)
     elif "labelled" not in table.columns:
         table = table.with_columns(labelled="rows")
@@ -71,7 +74,7 @@ def decision(
     data: Dataset, thresholds: object, chances: Sequence[float] = PERCENTS, interval: bool = False
 ) -> pl.DataFrame:
     """With each threshold as the probability that it stands for."""
-    table = held(decision_table, data, thresholds, chances, interval)
+    table = collected(decision_table, data, thresholds, chances, interval)
     chance = pl.coalesce(
         pl.when(pl.col("model") == model).then(scoring.probability(scoring.oriented(pl.col("threshold"))))
         for model, scoring in data.scorings.items()
@@ -81,11 +84,11 @@ def decision(
 
 def smooth(data: Dataset) -> pl.DataFrame:
     """The smooth calibration curve, and below it rows that give the scores' distribution as `share` in narrow bins."""
-    curve = held(calibration_curve_table, data).drop_nulls("observed")
+    curve = collected(calibration_curve_table, data).drop_nulls("observed")
     top = next(top for top in (*ROUND_TOPS, 1) if all(curve["predicted"] <= top))
     edges = sorted({*(top * step / _NARROW_BINS for step in range(_NARROW_BINS + 1)), 1})
     keys = ["model", *keys_of(data)]
-    bins = held(calibration_table, data, edges, "uniform").filter(pl.col("bin_lower") < top)
+    bins = collected(calibration_table, data, edges, "uniform").filter(pl.col("bin_lower") < top)
     shares = bins.select(*keys, "bin_lower", "bin_upper", share=pl.col("rows") / pl.col("rows").sum().over(keys))
     return pl.concat(
         [curve, shares.join(curve, on=keys, how="semi", nulls_equal=True, maintain_order="left")], how="diagonal"

@@ -14,6 +14,7 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.groups import assemble
 from fourfold.data.sample import GROUP, LABEL, SCORE, Sample, nullable
 from fourfold.errors import say
+from fourfold.inputs.design import Feature
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.completed import completed
@@ -25,7 +26,7 @@ _STEPS_FOR_TWO_DIGITS, _MANY_ROWS = 50, 100_000
 
 
 def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> pl.DataFrame:
-    """With the keys in place of `group`, named as in `frames.held`."""
+    """With the keys in place of `group`, named as in `frames.collected`."""
     sample, first = results[0]
     keys = {key: sample.keys.schema.get(key, pl.String()) for key in ("model", *keys_of(data))}
     return assemble(results, pl.Schema({**keys, **first.drop("group").schema}), {key: key for key in data.by})
@@ -38,7 +39,7 @@ def curves(data: Dataset, kinds: Iterable[str], columns: int, interval: bool = F
     if results:
         require_sweepable(data, [], "A curve")
     if interval:
-        data.spec.require_known_labels(say("{interval=True}"))
+        data.design.require(Feature.BANDS, say("{interval=True}"))
     for sample in ranked_samples(completed(data)) if results else ():
         # Along a run of negatives each curve is straight. A band needs the points there, and so does a DET curve,
         # whose axes leave out the ends.
@@ -107,7 +108,7 @@ def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> 
 
 def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
     """`actual, bin_lower, bin_upper, share`: each class's weight in about `bins` round bins, `shared` by the models."""
-    if data.spec.has_labels or all(each.is_decision for each in data.spec.scorings):
+    if data.design.has_labels or all(each.is_decision for each in data.spec.scorings):
         require_sweepable(data, [], "A chart of scores")
     samples, results = [_as_given(sample) for sample in ranked_samples(completed(data))], []
     for sample in samples:
@@ -119,7 +120,7 @@ def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
             "group",
             actual=pl.when(LABEL)
             .then(pl.lit("Positive"))
-            .otherwise(pl.lit("Negative" if data.spec.has_labels else "All")),
+            .otherwise(pl.lit("Negative" if data.design.has_labels else "All")),
             bin_lower=edge.gather(pl.col("bin")),
             bin_upper=edge.gather(pl.col("bin") + 1),
             share=pl.col("mass") / pl.col("mass").sum().over("group", "label"),

@@ -19,13 +19,17 @@ POOLED, NEW = "(pooled)", "(a new one)"
 
 def of_each_centre(data: Dataset, metrics: Sequence[Metric[...]], over: str) -> pl.DataFrame:
     """With the centre's name as `segment`. A centre is often a fold too, so without repeats its rows are pooled."""
-    data = data if data.pools_repeats else replace(data, spec=replace(data.spec, folds=()))
+    data = data if data.pools_repeats else _without_folds(data)
     each = frames.estimates(data, metrics)
     return each.with_columns(segment=segment_names(each, [over])).drop(over)
 
 
+def _without_folds(data: Dataset) -> Dataset:
+    return replace(data, spec=replace(data.spec, design=replace(data.design, folds=())))
+
+
 def pooled(data: Dataset, metrics: Sequence[Metric[...]], over: str) -> pl.DataFrame:
-    return frames.held(pool_table, data, list(metrics), data.spec.name(over))
+    return frames.collected(pool_table, data, list(metrics), data.spec.name(over))
 
 
 def forest_rows(each: pl.DataFrame, pooled: pl.DataFrame, most: int) -> tuple[pl.DataFrame, str]:
@@ -60,8 +64,8 @@ def forest(table: pl.DataFrame, canvas: Canvas, title: str | None) -> Chart:
 
 def of_each_fold(data: Dataset, metrics: Sequence[Metric[...]]) -> pl.DataFrame:
     """The estimates with the folds as groups, each named in `fold`."""
-    folds = data.spec.folds
-    apart = replace(data.in_folds(), spec=replace(data.spec, folds=()))
+    folds = data.design.folds
+    apart = _without_folds(data.in_folds())
     table = frames.estimates(apart, metrics, None)
     return table.with_columns(fold=segment_names(table, folds)).drop(folds)
 

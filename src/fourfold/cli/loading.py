@@ -37,8 +37,7 @@ def load(
             table = scan.collect()
     _tell_of_missing_values(table, flags)
     _tell_of_lookalike_groups(table, flags)
-    own: dict[str, Any] = {"fold": folds(flags), "prevalence": flags.prevalence, "level": flags.level}
-    return worded(ff.evaluate(table, **roles(flags), **own), COMMAND)
+    return worded(ff.evaluate(table, **roles(flags), level=flags.level), COMMAND)
 
 
 def read_table(
@@ -98,12 +97,13 @@ def _join(flags: Flags, outcomes: Outcomes) -> Join | None:
 
 def roles(flags: Flags) -> dict[str, Any]:
     """The arguments that `evaluate` and `tally` share."""
-    same = ("direction", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing")
+    same = ("direction", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing", "prevalence")
     return {name: getattr(flags, name) for name in same} | {
         **Outcomes.of(flags).roles,
         "by": [group(name, flags) for name in flags.by],
         "slices": [tuple(group(name, flags) for name in names) for names in slices(flags)],
         "positive": None if flags.positive is None else class_name(flags.positive),
+        "fold": folds(flags),
         "scale": scale(flags),
         "threshold": threshold(flags),
     }
@@ -112,11 +112,6 @@ def roles(flags: Flags) -> dict[str, Any]:
 def tallied(files: Sequence[str], flags: Flags, digits: int | None) -> pl.DataFrame:
     if tally_files(files):
         raise InputError("These files are tallies already. The other commands merge as many as you name.")
-    for flag, value in {"--fold": flags.fold, "--classes": flags.classes, "--prevalence": flags.prevalence}.items():
-        if value not in (None, ()):
-            raise InputError(
-                f"{flag} needs the rows, which a tally does not keep. Give the rows to the other commands."
-            )
     with progress("Tallying"):
         scan = read_table(files, flags)
         with reading(listing(files)):

@@ -46,9 +46,9 @@ def refuse_damaged(files: Sequence[str]) -> None:
 
 def open_tallies(paths: Sequence[Path], flags: Flags) -> "ff.Evaluation[pl.DataFrame]":
     for field in fields(flags):
-        if field.name != "level" and getattr(flags, field.name) != field.default:
+        if field.name not in ("level", "prevalence") and getattr(flags, field.name) != field.default:
             raise InputError(f"A tally carries its own settings, so leave out --{field.name.replace('_', '-')}.")
-    return ff.from_tally(paths, level=flags.level)
+    return ff.from_tally(paths, level=flags.level, prevalence=flags.prevalence)
 
 
 def sliced_columns(tally: Path) -> list[str]:

@@ -17,6 +17,7 @@ class Moments:
         self.sample, self.order, self.memo = sample, order, Memo()
         # What must be kept of the rows for these sums to be had from a reduced table.
         self.reduction = Reduction()
+        self._sums: dict[str, Floats] = {}
         self._terms = {"rows": pl.len() if not sample.has("count") else sample.count.sum()}
         self._terms["positives"] = sample.counted(LABEL).sum()
         if sample.is_weighted:
@@ -25,7 +26,7 @@ class Moments:
                 self._terms[f"{name} square"] = sample.squared(of_class).sum()
 
     def request(self, sums: Mapping[str, pl.Expr]) -> None:
-        self._terms |= sums
+        self._terms |= {name: term for name, term in sums.items() if name not in self._sums}
 
     def shared(self, name: str, value: pl.Expr) -> pl.Expr:
         """A column that several terms can use, computed once."""
@@ -37,10 +38,14 @@ class Moments:
         self.reduction |= Reduction(sums={name: term})
         return self.sample.carried(name, term)
 
-    @cached_property
+    @property
     def sums(self) -> dict[str, Floats]:
-        reduced = self.sample.reduce(self.sample.rows.lazy().with_columns(**self.reduction.shared), self._terms)
-        return {each.name: floats(each.fill_null(0) if each.has_nulls() else each) for each in reduced}
+        """Those that were requested since the last look are added up together."""
+        if self._terms:
+            reduced = self.sample.reduce(self.sample.rows.lazy().with_columns(**self.reduction.shared), self._terms)
+            self._sums |= {each.name: floats(each.fill_null(0) if each.has_nulls() else each) for each in reduced}
+            self._terms = {}
+        return self._sums
 
     def by_class(self, amount: str) -> tuple[Floats, Floats]:
         """The `count`, `mass` or `square` of the positives and of the negatives."""

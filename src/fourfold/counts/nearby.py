@@ -33,18 +33,13 @@ def without_near_repeats(sample: Sample, cuts: Iterable[float]) -> Sample:
     """
     if sample.size < max(LARGE, _ROWS_PER_GROUP * sample.groups) or sample.has("cluster"):
         return sample
-    amounts = {"count": sample.count.sum() if sample.has("count") else pl.len().cast(pl.Int64)}
-    if sample.is_weighted:
-        amounts |= {"mass": sample.mass.sum(), "square": sample.square.sum()}
     keys = ["group", "bin", *filter(sample.has, ("threshold", "stratum"))]
-    binned = sample.rows.lazy().with_columns(bin=fine_bins(sample, cuts))
-    cells = binned.group_by(*keys, "label").agg(
-        **amounts, total=sample.weighted(SCORE).sum(), least=SCORE.min(), greatest=SCORE.max()
-    )
+    kept = {"total": sample.weighted(SCORE).sum(), "least": SCORE.min(), "greatest": SCORE.max()}
+    cells = sample.with_columns(bin=fine_bins(sample, cuts)).merged(keys, **kept).rows
     # The classes of a bin must tie, and rounding must not carry their score across a cut.
     mean = pl.col("total").sum() / pl.col("mass" if sample.is_weighted else "count").sum()
     ends = pl.col("least").min().over(keys), pl.col("greatest").max().over(keys)
-    rows = sample.collect(cells).sort(*keys, "label").with_columns(*ends, score=mean.over(keys).clip(*ends))
+    rows = cells.sort(*keys, "label").with_columns(*ends, score=mean.over(keys).clip(*ends))
     return sample.with_rows(rows.drop("bin", "total"))
 
 

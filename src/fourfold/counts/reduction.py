@@ -50,8 +50,11 @@ class Screen:
     def __init__(self, spec: Spec, inputs: Mapping[str, Field]) -> None:
         self.spec, self.inputs = spec, inputs
         self._roles = {name: each.role for name, each in inputs.items() if each.role}
-        groups, is_stacked = [name for name in inputs if name not in self._roles], spec.is_long or len(spec.scores) > 1
-        self.keys = [*groups, *spec.folds, *["model"] * is_stacked, "state", "positive"]
+        groups, is_stacked = (
+            [name for name in inputs if name not in self._roles],
+            spec.design.is_long or len(spec.scores) > 1,
+        )
+        self.keys = [*groups, *spec.design.folds, *["model"] * is_stacked, "state", "positive"]
         self.amounts = ["count", *(("mass", "square") if "weight" in inputs else ())]
 
     def _tests(self) -> Iterator[tuple[str, Rule | None, list[str]]]:
@@ -122,11 +125,11 @@ class Screen:
             for name in names if faults.height else ():
                 is_own = pl.col("model") == (name if column == "score" else scores[0]) if len(scores) > 1 else True
                 if (found := faults.filter(is_own, state=position)).height:
-                    copies = 1 if rule and column in ("label", "score") else self.spec.copies
+                    copies = 1 if rule and column in ("label", "score") else self.spec.design.copies
                     raise roles[name].complaint(rule, found["score"], int(found["count"].sum()) // copies)
         others = cells.select("positive", "label", "highest label").filter(positive=False)
         self.spec.label.judge({"low": others["label"].min(), "high": others["highest label"].max()})
-        if not self.spec.is_long:
+        if not self.spec.design.is_long:
             models, model = pl.Enum(list(self.spec.scores)), pl.col("model") if len(scores) > 1 else pl.lit(scores[0])
             cells = cells.with_columns(model=model.replace_strict(scores, list(self.spec.scores), return_dtype=models))
         return cells.filter(pl.col("state") != WEIGHTLESS)
@@ -138,7 +141,7 @@ def per_model(spec: Spec, make: Callable[[Scoring], "Expr"]) -> "Expr":
 
     plain, kinds = replace(spec, threshold=None), dict[tuple[Any, ...], list[str]]()
     named = {name: name for name in spec.scale} if isinstance(spec.scale, Mapping) else {}
-    for model, stacked in (named if spec.is_long else spec.scores).items():
+    for model, stacked in (named if spec.design.is_long else spec.scores).items():
         kinds.setdefault(astuple(plain.scoring(model)), []).append(stacked)
     usual = plain.scorings[0]
     value = make(usual)

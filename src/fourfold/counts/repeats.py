@@ -20,8 +20,5 @@ def _counted(sample: Sample) -> Sample | None:
     # The share of lone rows in a peek estimates the share of all rows that are like none in it (Good-Turing).
     if rows.gather_every(rows.height // _PEEKED_ROWS).is_unique().sum() > 0.05 * _PEEKED_ROWS:
         return None
-    keys = rows.columns if sample.groups > 1 else ["label", "score"]
-    counted = sample.collect(rows.lazy().group_by(keys).agg(count=pl.len().cast(pl.Int64)))
-    counted = counted if sample.groups > 1 else counted.with_columns(group=pl.lit(0, pl.UInt32))
     # Sums of floats depend on the order, which a group_by does not fix.
-    return sample.with_rows(counted.sort(keys))
+    return sample.with_rows(sample.merged(["score"]).rows.sort(rows.columns))

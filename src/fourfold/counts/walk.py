@@ -83,6 +83,9 @@ class Walk:
 
 def _ends_of_steps(falls: Mask, label: Mask, ends_of_groups: Indices, merges: bool) -> tuple[Indices, Indices]:
     """The last row of each step, and the positives up to there. Tied rows cross a threshold together."""
+    if not len(label):
+        # Groups can be empty, as those with all their labels are in a completed sample.
+        return np.zeros(0, np.intp), np.zeros(0, np.intp)
     is_last, ends_group = np.append(falls, True), np.zeros(len(label), bool)
     ends_group[ends_of_groups] = True
     if merges:

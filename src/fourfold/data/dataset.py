@@ -10,14 +10,15 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.data.dropped import Dropped
-from fourfold.data.folds import as_one_row, require_known_rows
+from fourfold.data.folds import as_one_row
 from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups, segment_names
 from fourfold.data.rows import NONE_LEFT, Rows, checked, validated
 from fourfold.data.sample import LABEL, OVERALL, Mask, Memo, Sample
 from fourfold.data.suspicions import Suspicion, selective_dropping, suspicions
-from fourfold.data.weights import at_prevalence, has_light_rows, rescaled
+from fourfold.data.weights import at_prevalence, rescaled
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
+from fourfold.inputs.design import Design, Feature
 from fourfold.inputs.limits import CLASS_ROWS, MODELS, SEGMENTS
 from fourfold.inputs.models import require_model
 from fourfold.inputs.scoring import Scoring
@@ -44,8 +45,14 @@ class Dataset:
     given: Rows | None = None
     # Whether results give the `by` columns the user's names, or keep the internal ones.
     names_keys: bool = True
-    # Whether only the ratios of the weights matter to what is computed; None until a table says.
-    may_rescale: bool | None = None
+    # Whether results have their notes in words, or still as data for another part of fourfold to read.
+    words_notes: bool = True
+    # Which models the table can serve, if not all.
+    suits: Callable[[Scoring], bool] | None = None
+    # Whether the table wants the averages over classes, beside the classes themselves.
+    averages_classes: bool = False
+    # Only the ratios of the weights within each group of these columns matter to the table. None if their size does.
+    weights_within: Sequence[str] | None = None
     # With `missing="estimate"`: whether samples also hold the rows without a label, and what is then done to each.
     keeps_unlabelled: bool = False
     prepare: Callable[[Sample], Sample] | None = None
@@ -54,6 +61,10 @@ class Dataset:
     @classmethod
     def of(cls, spec: Spec, source: Source, given: Rows | None = None) -> Self:
         return cls(spec, source, spec.by, {OVERALL: [], **spec.slices}, given=given)
+
+    @property
+    def design(self) -> Design:
+        return self.spec.design
 
     def view(self, *, slices: Sequence[str] = (), by: Sequence[str] | None = None, overall: bool = True) -> Self:
         """With only these slices, and pooled over any `by` column that is left out."""
@@ -64,39 +75,41 @@ class Dataset:
 
     def in_folds(self) -> Self:
         """With each fold of a cross-validation as a group of its own."""
-        return replace(self, by=[*self.by, *(key for key in self.spec.folds if key not in self.by)])
+        return replace(self, by=[*self.by, *(key for key in self.design.folds if key not in self.by)])
 
     def with_unlabelled(self) -> Self:
         """With the rows whose label is to be estimated, and is null. Any other view holds labelled rows alone."""
-        return replace(self, keeps_unlabelled=self.spec.estimates_labels)
+        return replace(self, keeps_unlabelled=self.design.estimates_labels)
 
     def without_labels(self) -> Self:
         """With every row that has a score, for what needs no label."""
-        if self.spec.prevalence is not None:
+        if self.design.prevalence is not None:
             # The weights come from the labels.
             return self
+        spec = self.spec.without_labels()
         if self.given is None:
-            return replace(self, spec=self.spec.without_labels(), memo=self.memo.recall("without labels", Memo))
+            return replace(self, spec=spec, memo=self.memo.recall("without labels", Memo))
         rows = self.given.with_unlabelled or self.given
         table, dropped = (each.with_columns(label=pl.repeat(False, pl.len())) for each in (rows.table, rows.dropped))
-        return replace(self, spec=self.spec.without_labels(), given=Rows(table, rows.kept, dropped), memo=Memo())
+        return replace(self, spec=spec, given=Rows(table, rows.kept, dropped), memo=Memo())
 
     def of_class(self, name: str) -> Self:
         by = [key for key in self.by if key != "class"]
-        return replace(self, spec=self.spec.of_class(name), by=by, memo=Memo(suspicions=self.suspicions()))
+        given = self.given and self.given.where(pl.col("class") == name)
+        return replace(self, spec=self.spec.of_class(name), by=by, given=given, memo=Memo(suspicions=self.suspicions()))
 
     @property
     def pools_repeats(self) -> bool:
         """Whether a group holds the same row several times, once from each repeat of a cross-validation."""
-        return any(key not in self.by for key in self.spec.folds[:-1])
+        return any(key not in self.by for key in self.design.folds[:-1])
 
     def reading(self, columns: object) -> Self:
         """With further columns of the user's table at hand."""
         return self._from(self.source.reading(columns))
 
-    def held(self, columns: object = ()) -> Self:
+    def in_memory(self, columns: object = ()) -> Self:
         """In memory, with those further columns, so that many tables cost one scan."""
-        return self._from(self.source.held([columns, [each.expr for each in self.inputs.values()]]))
+        return self._from(self.source.in_memory([columns, [each.expr for each in self.inputs.values()]]))
 
     def _from(self, source: Source) -> Self:
         return self if source is self.source else replace(self, source=source, memo=Memo())
@@ -115,8 +128,9 @@ class Dataset:
         return {internal: self.spec.inputs[internal].name for internal in self.by}
 
     def selected(self, inputs: Mapping[str, Field]) -> pl.LazyFrame:
-        classes, frame = self.spec.classes, self.source.frame
-        if classes is None:
+        classes, frame = self.design.classes, self.source.frame
+        # A tally was stacked when it was made.
+        if classes is None or self.design.is_tally:
             return frame.lazy().select(each.expr.alias(internal) for internal, each in inputs.items())
         if isinstance(frame, pl.DataFrame):
             CLASS_ROWS.enforce(frame.height * classes.copies)
@@ -152,7 +166,7 @@ class Dataset:
 
     @property
     def _leaves_out_unlabelled(self) -> bool:
-        return self.spec.estimates_labels and not self.keeps_unlabelled
+        return self.design.estimates_labels and not self.keeps_unlabelled
 
     @property
     def _derived(self) -> Memo:
@@ -180,7 +194,7 @@ class Dataset:
         """The model may be one that lost all its rows."""
 
         def rivals() -> Iterator[Dropped]:
-            shares_rows = not self.spec.is_long or "row id" in self.spec.inputs
+            shares_rows = not self.design.is_long or "row id" in self.spec.inputs
             others = (self.dropped_from(each, name) for each in self._own_tables if shares_rows and each != model)
             return filter(None, others)
 
@@ -188,7 +202,7 @@ class Dataset:
             spec, kept, rows = self.spec, self._own_tables.get(model), self.dropped
             if "model" in rows.columns:
                 rows = rows.filter(as_text("model", rows.schema["model"]) == model)
-            rows = rows.rename({"score 0" if spec.is_long else spec.scores[model]: "score"}, strict=False)
+            rows = rows.rename({"score 0" if spec.design.is_long else spec.scores[model]: "score"}, strict=False)
             scoring = replace(spec, threshold=None).scoring(model)
             return Dropped(rows.clear() if kept is None else kept, rows, spec, scoring, self.by, name, rivals)
 
@@ -232,8 +246,8 @@ class Dataset:
     def _tables_with_extras(self) -> dict[str, pl.DataFrame]:
         rows = self.rows
         # Selected beside a column, a constant is spread over the rows.
-        name = "label" if self.spec.has_labels else "score 0"
-        anchor = {} if self.spec.is_tally else {name: self.spec.inputs[name]}
+        name = "label" if self.design.has_labels else "score 0"
+        anchor = {} if self.design.is_tally else {name: self.spec.inputs[name]}
         more = self.selected(anchor | dict(self.extras)).collect().select(list(self.extras))
         more = validated(more, self.spec, self.extras)
         return _by_model(rows.table.hstack(more if rows.kept is None else more.filter(rows.kept)), self.spec)
@@ -249,15 +263,17 @@ class Dataset:
     def rivals(self, model: str) -> list[str]:
         """The other models, if it is known that their scores are for the same rows."""
         tables, spec = self.tables, self.spec
-        keys = tables[model].select(spec.row_keys) if spec.is_long and "row id" in spec.inputs else None
+        keys = tables[model].select(spec.row_keys) if spec.design.is_long and "row id" in spec.inputs else None
         return [
             name
             for name, rows in tables.items()
-            if name != model and (not spec.is_long or (keys is not None and keys.equals(rows.select(spec.row_keys))))
+            if name != model
+            and (not spec.design.is_long or (keys is not None and keys.equals(rows.select(spec.row_keys))))
         ]
 
     def samples(self) -> Iterator[Sample]:
-        return (self.sample(model, name) for model in self.tables for name in self.slices)
+        models = [model for model, scoring in self.scorings.items() if not self.suits or self.suits(scoring)]
+        return (self.sample(model, name) for model in models for name in self.slices)
 
     def sample(self, model: str, name: str = OVERALL) -> Sample:
         spec, rows = self.spec, self.tables[model]
@@ -267,16 +283,20 @@ class Dataset:
             own = self._grouped(rows, model, name, spec.by)
             cuts = own.per_row(chosen_thresholds(chosen, own, replace(self, by=spec.by).by_names))
             rows = own.rows.with_columns(threshold=cuts)
-        if spec.prevalence is not None and (folds := [key for key in spec.folds if key in self.by]):
-            rows = at_prevalence(rows, spec.prevalence, [*spec.by, *folds])
+        if spec.design.prevalence is not None and (folds := [key for key in spec.design.folds if key in self.by]):
+            rows = at_prevalence(rows, spec.design.prevalence, [*spec.by, *folds])
         if self.pools_repeats:
-            require_known_rows(spec)
-            rows = rows.with_columns(self.memo.recall(("repeats", model), lambda: as_one_row(rows, spec)))
+            spec.design.require(Feature.POOLED_REPEATS)
+            rows = rows.with_columns(self._derived.recall(("repeats", model), lambda: as_one_row(rows, spec)))
         sample = self._grouped(rows, model, name, self.by)
-        if spec.prevalence is not None and name == OVERALL and set(self.by) <= {*spec.by, *spec.folds}:
+        if spec.design.prevalence is not None and name == OVERALL and set(self.by) <= {*spec.by, *spec.design.folds}:
             sample = replace(sample, has_fixed_classes=True)
         sample = replace(sample, dropped=self.dropped_from(model, name))
         return self.prepare(sample) if self.prepare else sample
+
+    def needs_rescaling(self, rows: Rows) -> bool:
+        """Whether some weights are so light that their squares could underflow, and may be made heavier."""
+        return self.weights_within is not None and rows.has_light_weights
 
     def _grouped(self, rows: pl.DataFrame, model: str, name: str, by: Sequence[str]) -> Sample:
         crossed = self.spec.slices.get(name, [])
@@ -297,9 +317,8 @@ class Dataset:
         is_kept = not crossed or rows.height * len(self.spec.slices) * len(self._tables) <= _KEPT_ROWS
         memo = self._derived.recall(("sample", model, name, *by), Memo) if is_kept else Memo()
         rows, scoring = rows.with_columns(group=numbers), self.spec.scoring(model)
-        if self.may_rescale and self.memo.recall("is light", lambda: has_light_rows(self.rows.table)):
-            # Gaps add segments up, so those of one `by` group keep their proportions.
-            rows, memo = rescaled(rows, list(by)), Memo()
+        if self.needs_rescaling(self.rows):
+            rows, memo = rescaled(rows, [key for key in by if key in (self.weights_within or ())]), Memo()
         return Sample(rows, keys.height, scoring, model, name, keys, memo, shared if is_regrouped else None)
 
 
@@ -312,12 +331,12 @@ def _labelled(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
     tables = _split_by_model(rows, spec)
-    if spec.prevalence is not None:
-        return {model: at_prevalence(own, spec.prevalence, spec.by) for model, own in tables.items()}
-    if not (spec.classes and spec.classes.picks):
+    if spec.design.prevalence is not None:
+        return {model: at_prevalence(own, spec.design.prevalence, spec.by) for model, own in tables.items()}
+    if not (spec.design.classes and spec.design.classes.picks):
         return tables
     # As a threshold for each row, the choice of a class needs nothing that a binary decision does not.
-    choices = {model: choice_of("score 0" if spec.is_long else spec.scores[model]) for model in tables}
+    choices = {model: choice_of("score 0" if spec.design.is_long else spec.scores[model]) for model in tables}
     cuts = {model: pl.when(choice).then(-math.inf).otherwise(math.inf) for model, choice in choices.items()}
     return {model: own.with_columns(threshold=cuts[model]).drop({*choices.values()}) for model, own in tables.items()}
 

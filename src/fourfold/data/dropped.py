@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 import scipy
 
+from fourfold import tuning
 from fourfold.cached import cached_property
 from fourfold.data.groups import distinct_names, number_groups, segment_names
 from fourfold.data.sample import LABEL, SCORE, Mask, Memo, floats
@@ -23,9 +24,6 @@ CAUSES: tuple[Cause, ...] = ("score", "label")
 # A scoring with one threshold for all rows, and whether the rows that it flags are meant or the others.
 Side: TypeAlias = tuple[Scoring, bool]
 
-# A dependence counts if chance would show it less often than this in a `by` group, and if it moves a share of the
-# kept rows by this many standard errors. An interval that is off by less still covers about 93%.
-_SIGNIFICANCE, _NOTABLE_SHIFT = 0.001, 0.5
 _ROWS, _IS_DROPPED, _STEP = pl.col("rows"), pl.col("is dropped"), pl.col("step")
 
 
@@ -97,7 +95,7 @@ class Dropped:
     def _affected(self, cause: Cause, side: Side | None) -> pl.DataFrame:
         spec, step = self._spec, score_step(self._scoring) if cause == "score" else LABEL.cast(pl.Float64)
         # The folds of a cross-validation are one sample.
-        wholes = [key for key in self._by if key not in spec.folds]
+        wholes = [key for key in self._by if key not in spec.design.folds]
         keys = [*wholes, *self._crossed, *["cluster"] * ("cluster" in self._kept.columns)]
         among = side[0].flagged(SCORE) == side[1] if side else pl.lit(True)
         kept, dropped = (_counted(rows).filter(among, step.is_not_null()) for rows in (self._kept, self._dropped))
@@ -110,7 +108,7 @@ class Dropped:
         cells = pl.concat(parts, how="vertical_relaxed").collect()
         separate = [key for key in wholes if key != "class"]
         # Classes that exclude one another lose the same rows, so what one of them shows holds for all.
-        shown = separate if spec.classes and not spec.classes.is_multilabel else wholes
+        shown = separate if spec.design.classes and not spec.design.classes.is_multilabel else wholes
         found = (
             _dependent(cells, wholes, separate).with_columns(segment=pl.lit(None, pl.String)).select(*shown, "segment")
         )
@@ -144,11 +142,11 @@ def _dependent(cells: pl.DataFrame, keys: Sequence[str], family: Sequence[str]) 
     splits = splits.with_columns(
         evidence=scipy.special.kl_div(seen, expected).sum(axis=0), share=share, rate=rate, tests=pl.len().over(family)
     )
-    best = splits.filter(shift > _NOTABLE_SHIFT).sort("evidence", "step").unique(keys, keep="last")
+    best = splits.filter(shift > tuning.NOTABLE_BIAS).sort("evidence", "step").unique(keys, keep="last")
     if "cluster" in cells.columns:
         best = _allowing_for_clusters(cells, best, keys)
     # Chernoff's bound on either tail.
-    return best.filter(2 * (-pl.col("evidence")).exp() * pl.col("tests") < _SIGNIFICANCE)
+    return best.filter(2 * (-pl.col("evidence")).exp() * pl.col("tests") < tuning.DROPPING_SIGNIFICANCE)
 
 
 def _allowing_for_clusters(cells: pl.DataFrame, best: pl.DataFrame, keys: Sequence[str]) -> pl.DataFrame:

@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from fourfold.data.groups import families, segment_names
-from fourfold.data.sample import GROUP, Floats, Mask, Sample, summed
+from fourfold.data.sample import GROUP, Floats, Mask, Sample, sum_by_index
 from fourfold.errors import listing
 
 
@@ -18,7 +18,7 @@ class Families:
         self.count, self.keys = len(self.firsts), sample.keys[self.firsts].drop(over)
 
     def sums(self, of_groups: Floats | Mask) -> Floats:
-        return summed(self.of_group, of_groups, self.count)
+        return sum_by_index(self.of_group, of_groups, self.count)
 
     def named(self, chosen: Mask) -> tuple[Mask, NDArray[np.object_]]:
         """Which families hold any of these groups, and for each of those a list of their names."""

@@ -2,22 +2,12 @@
 
 import polars as pl
 
-from fourfold.errors import refusal
 from fourfold.inputs.spec import Spec
-
-
-def require_known_rows(spec: Spec) -> None:
-    if "row id" not in spec.inputs:
-        raise refusal(
-            "This pools the folds, and with repeats it must know which rows are the same. Name them with {`row_id=`}."
-        )
-    if "count" in spec.inputs:
-        raise refusal("This pools the repeats of {`fold`} by row, so a row cannot have a {`frequency`}.")
 
 
 def as_one_row(rows: pl.DataFrame, spec: Spec) -> list[pl.Series]:
     """Each repeat of a row counts for a part of it. They share their label, so together they are a cluster."""
-    part = 1 / pl.struct(spec.folds[:-1]).n_unique().over(*spec.own_by, "row id")
+    part = 1 / pl.struct(spec.design.folds[:-1]).n_unique().over(*spec.own_by, "row id")
     mass = part * pl.col("mass") if "mass" in rows.columns else part
     return rows.select(
         count=part, mass=mass, cluster="cluster" if "cluster" in rows.columns else "row id"

@@ -6,6 +6,8 @@ from typing import cast
 
 import polars as pl
 
+from fourfold.cached import cached_property
+from fourfold.data.weights import LIGHT
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.models import PROBABILITIES
@@ -32,6 +34,18 @@ class Rows:
     # Of a tally, which cannot be read again: the same, but with the rows that lack only a label.
     with_unlabelled: "Rows | None" = None
 
+    @cached_property
+    def has_light_weights(self) -> bool:
+        return "mass" in self.table.columns and bool((self.table["mass"] < LIGHT).any())
+
+    def where(self, holds: pl.Expr) -> "Rows":
+        chosen = self.table.select(holds).to_series()
+        kept = chosen if self.kept is None else self.kept.clone().scatter(self.kept.arg_true(), chosen)
+        others = self.with_unlabelled and self.with_unlabelled.where(holds)
+        return Rows(
+            self.table.filter(chosen), kept, self.dropped.filter(holds) if self.dropped.width else self.dropped, others
+        )
+
     def __post_init__(self) -> None:
         if self.table.is_empty() and not self.with_unlabelled:
             raise InputError(NONE_LEFT)
@@ -42,10 +56,10 @@ def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> 
     if selected.is_empty():
         raise InputError(NO_ROWS)
     rows, dropped = validated(selected, spec, inputs), pl.DataFrame()
-    if spec.copies > 1:
-        rows = rows.with_columns(unit=pl.int_range(pl.len(), dtype=pl.UInt32) // spec.copies)
+    if spec.design.copies > 1:
+        rows = rows.with_columns(unit=pl.int_range(pl.len(), dtype=pl.UInt32) // spec.design.copies)
     kept = [rows[name].ne_missing(0) for name in ("weight", "count") if name in inputs and rows[name].min() == 0]
-    if spec.missing != "raise" and (is_missing := selected.select(incomplete(spec)).to_series()).any():
+    if spec.design.missing != "raise" and (is_missing := selected.select(incomplete(spec)).to_series()).any():
         dropped = rows.filter(is_missing, *kept).drop("weight", strict=False).fill_nan(None)
         dropped = dropped.with_columns(pl.col("count").fill_null(1).cast(pl.Int64)) if "count" in inputs else dropped
         kept.append(~is_missing)
@@ -62,21 +76,30 @@ def incomplete(spec: Spec) -> pl.Expr:
     """The rows that are dropped: those that lack a value, and their partners in other models."""
     lacks = pl.any_horizontal(role.is_missing(pl.col(name)) for name, role in spec.needed(spec.inputs).items())
     return (
-        lacks.any().over(*spec.row_keys, *["class"] * bool(spec.classes))
-        if "row id" in spec.inputs and spec.is_long
+        lacks.any().over(*spec.row_keys, *["class"] * bool(spec.design.classes))
+        if "row id" in spec.inputs and spec.design.is_long
         else lacks
     )
 
 
+def validate_types(selected: pl.LazyFrame, spec: Spec, inputs: Mapping[str, Field]) -> None:
+    """For a scan, whose values are checked inside its plan."""
+    _validate(selected.collect_schema().to_frame(), _roles(inputs), spec.positive)
+
+
+def _roles(inputs: Mapping[str, Field]) -> dict[str, Role]:
+    return {name: each.role for name, each in inputs.items() if each.role}
+
+
 def validated(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> pl.DataFrame:
-    roles = {name: each.role for name, each in inputs.items() if each.role}
-    if spec.copies > 1:
+    roles = _roles(inputs)
+    if spec.design.copies > 1:
         # Errors count the user's rows, so those come first. What differs between their copies is checked after.
-        _validate(selected.gather_every(spec.copies), roles, spec.positive)
+        _validate(selected.gather_every(spec.design.copies), roles, spec.positive)
     varying = {name: role for name, role in roles.items() if role.argument in ("label", "score")}
-    _validate(selected, varying if spec.copies > 1 else roles, spec.positive)
+    _validate(selected, varying if spec.design.copies > 1 else roles, spec.positive)
     values = {name: role.value(pl.col(name)) for name, role in roles.items()}
-    if spec.missing != "raise" and "label" in roles and roles["label"].dtype.is_float():
+    if spec.design.missing != "raise" and "label" in roles and roles["label"].dtype.is_float():
         values["label"] = pl.when(pl.col("label").is_not_nan()).then(values["label"])
     rows = _with_changed(selected, values)
     return _with_changed(rows, {name: _inside(rows, name, role, spec) for name, role in roles.items()})
@@ -89,11 +112,10 @@ def _with_changed(rows: pl.DataFrame, values: Mapping[str, pl.Expr]) -> pl.DataF
 
 
 def _validate(rows: pl.DataFrame, roles: Mapping[str, Role], positive: object) -> None:
-    """The schema judges any column that a glance leaves in doubt. Loading pandera outlasts most jobs."""
-    if doubtful := {name: role for name, role in roles.items() if not role.is_plainly_sound(rows[name])}:
-        from fourfold.inputs.schema import validate
+    # Loading pandera takes as long as loading Polars, and `compute` and the expressions do without it.
+    from fourfold.inputs.schema import validate
 
-        validate(rows, doubtful, positive)
+    validate(rows, roles, positive)
 
 
 def _inside(rows: pl.DataFrame, name: str, role: Role, spec: Spec) -> pl.Expr:

@@ -141,6 +141,11 @@ class Sample(Grouped):
         return self.mass * self.mass / self.count if self.has("count") else self.mass * self.mass
 
     @property
+    def amounts(self) -> dict[str, pl.Expr]:
+        """The columns that rows need in order to stand for more rows than they do, or fewer."""
+        return {"count": self.count} | ({"mass": self.mass, "square": self.square} if self.is_weighted else {})
+
+    @property
     def usual_weight(self) -> pl.Expr:
         """For third moments. A tally keeps no cubes of weights, so rows that it could merge count as equally heavy."""
         return (
@@ -163,12 +168,18 @@ class Sample(Grouped):
     def squared(self, term: pl.Expr) -> pl.Expr:
         return term if self.is_plain else term * self.square
 
-    def merged(self, keys: Sequence[str]) -> Self:
-        """With the rows that agree in their group, label, cluster and these columns as one."""
-        amounts = {"count": self.count, "mass": self.mass, "square": self.square}
+    def merged(self, keys: Sequence[str] = (), **kept: pl.Expr) -> Self:
+        """With the rows that agree in their group, label, cluster and these columns as one. `kept` are aggregates."""
         keys = list(dict.fromkeys(["group", "label", *["cluster"] * self.has("cluster"), *keys]))
-        cells = self.rows.lazy().group_by(keys).agg(**{name: each.sum() for name, each in amounts.items()})
-        return self.with_rows(self.collect(cells))
+        sums = {name: each.sum() for name, each in self.amounts.items()}
+        sums |= {} if self.has("count") else {"count": pl.len().cast(pl.Int64)}
+        # A key that never varies would only slow the query.
+        varying = keys[self.groups == 1 :]
+        cells = self.collect(self.rows.lazy().group_by(varying).agg(**sums, **kept))
+        return self.with_rows(cells if self.groups > 1 else cells.with_columns(group=pl.lit(0, pl.UInt32)))
+
+    def with_columns(self, *columns: pl.Expr, **named: pl.Expr | pl.Series) -> Self:
+        return self.with_rows(self.rows.with_columns(*columns, **named))
 
     def with_rows(self, rows: pl.DataFrame, groups: int | None = None) -> Self:
         groups = self.groups if groups is None else groups
@@ -194,9 +205,14 @@ def floats(values: pl.Series) -> Floats:
     return np.asarray(values.to_numpy(), dtype=np.float64)
 
 
-def summed(index: NDArray[Any], values: NDArray[Any] | None, size: int) -> Floats:
+def sum_by_index(index: NDArray[Any], values: NDArray[Any] | None, size: int) -> Floats:
     """The sum of the values at each of `size` indices; without values, how often each occurs."""
     return np.asarray(np.bincount(index, values, size), np.float64)
+
+
+def undefined_with(values: Floats, *others: Floats) -> Floats:
+    """The values, but NaN wherever one of the others is."""
+    return np.where(np.isfinite(sum(others)), values, np.nan)
 
 
 def nullable(values: Floats) -> pl.Series:

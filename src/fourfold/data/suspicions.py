@@ -10,20 +10,17 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
+from fourfold import tuning
 from fourfold.data.dropped import CAUSES, Dropped
-from fourfold.data.sample import LABEL, SCORE, Floats, Mask, Sample, floats
+from fourfold.data.pairs import ClassScores, auc_of_pairs
+from fourfold.data.sample import LABEL, SCORE, Floats, Sample, floats
 from fourfold.errors import Message, say
 from fourfold.inputs.rules import ArrayName, Positive, spelled
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import Spec
 
-# A sound rule can be right on a few rows, so a decision needs more of them to look like the label.
-_FEWEST_ROWS, _FEWEST_DECISIONS = 6, 30
 # A few rows are enough to refute a claim about every row.
 _PEEKED_ROWS = 4_000
-# Chance reaches this many standard errors, on one side, once in 2,000 samples.
-_CLEARLY = 3.3
-_BACKWARDS_AUC, _NOTABLE_SHORTFALL = 0.45, 0.02
 _READ = pl.selectors.by_name("label", "score", "count", "mass", "square", "cluster", require_all=False)
 _NEGATIVE = re.compile(r"-[0-9]+")
 _MISPAIRED = say('Check that each class has its own scores. If they are distances, pass {direction="lower"}.')
@@ -38,18 +35,23 @@ class Suspicion:
 
 
 def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspicion]:
-    for model, rows in tables.items() if spec.has_labels else ():
-        scoring, column = spec.scoring(model), spec.inputs["score 0" if spec.is_long else spec.scores[model]].name
+    for model, rows in tables.items() if spec.design.has_labels else ():
+        scoring, column = (
+            spec.scoring(model),
+            spec.inputs["score 0" if spec.design.is_long else spec.scores[model]].name,
+        )
         scored = Sample(rows, 1, scoring)
         whole = scored.with_rows(rows.select(_READ).drop_nulls("label")) if scored.lacks_labels else scored
         if whole.rows.is_empty():
             continue
         peek = whole.with_rows(whole.rows.head(_PEEKED_ROWS))
         yield from _ignored_classes(spec, model, scored)
-        if _is_a_code(peek) and _is_a_code(whole) and _parts_the_classes(whole, spec.copies):
+        if _is_a_code(peek) and _is_a_code(whole) and _parts_the_classes(whole, spec.design.copies):
             fix = say("Check that {`score`} names the predictions, and that they were made without the label.")
             yield Suspicion("label", model, say("The score {!r} equals the label in every row.", model), fix)
-        elif not spec.classes and _is_over_half(peek) and _is_over_half(scored) and _has_too_few_positives(whole):
+        elif (
+            not spec.design.classes and _is_over_half(peek) and _is_over_half(scored) and _has_too_few_positives(whole)
+        ):
             yield Suspicion(
                 "confidence",
                 model,
@@ -62,7 +64,7 @@ def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspi
                 "backwards",
                 model,
                 claim,
-                _MISPAIRED if spec.classes else _turned_round(column, scoring, len(tables) > 1),
+                _MISPAIRED if spec.design.classes else _turned_round(column, scoring, len(tables) > 1),
             )
     # With `cluster`, the user has said which rows belong together.
     if "row id" in spec.inputs and "cluster" not in spec.inputs:
@@ -74,7 +76,7 @@ def selective_dropping(model: str, dropped: Dropped, spec: Spec) -> Suspicion | 
     if not causes:
         return None
     claim = say("Which rows were dropped depends on the {}, so the results of {!r} are biased.", causes[0], model)
-    if causes[0] == "score" and spec.missing == "drop" and spec.has_labels:
+    if causes[0] == "score" and spec.design.missing == "drop" and spec.design.has_labels:
         fix = say('If they lack a label, pass {missing="estimate"}. If they lack another value, fill it in.')
     else:
         fix = say("Fill in what they lack. For a missing score, give the one that the system would then act on.")
@@ -83,7 +85,11 @@ def selective_dropping(model: str, dropped: Dropped, spec: Spec) -> Suspicion | 
 
 def _ignored_classes(spec: Spec, model: str, sample: Sample) -> Iterator[Suspicion]:
     """PyTorch and Hugging Face mark the rows to ignore with a negative label, which no model predicts."""
-    names = spec.classes.names if spec.classes and sample.scoring.is_decision and "0" in spec.classes.names else ()
+    names = (
+        spec.design.classes.names
+        if spec.design.classes and sample.scoring.is_decision and "0" in spec.design.classes.names
+        else ()
+    )
     for name in filter(_NEGATIVE.fullmatch, names):
         if (own := sample.rows.filter(pl.col("class") == name)).height and not own["score"].max():
             claim = say("The label {} is never predicted by {!r}, and counts as a class.", name, model)
@@ -116,7 +122,7 @@ def _is_a_code(sample: Sample) -> bool:
 
 
 def _parts_the_classes(sample: Sample, copies: int) -> bool:
-    fewest = _FEWEST_DECISIONS if sample.scoring.is_decision else _FEWEST_ROWS
+    fewest = tuning.FEWEST_MATCHING_DECISIONS if sample.scoring.is_decision else tuning.FEWEST_MATCHING_SCORES
     return bool(sample.rows.select(sample.count.sum() >= fewest * copies).item()) and _area(sample) > 0.999
 
 
@@ -129,9 +135,9 @@ def _has_too_few_positives(sample: Sample) -> bool:
     """Where positives are common, or only flagged rows were kept, sound scores are all high too."""
     (lowest, highest), mass, size = _ends(sample), _mass(sample), _independent_rows(sample, pl.lit(True))
     observed, predicted = (np.average(each, weights=mass) for each in (floats(sample.rows["label"]), lowest))
-    margin = _NOTABLE_SHORTFALL + _CLEARLY * math.sqrt(max(predicted * (1 - predicted), 0) / size)
+    margin = tuning.NOTABLE_SHORTFALL + tuning.CLEAR_DEVIATE * math.sqrt(max(predicted * (1 - predicted), 0) / size)
     is_short = 0 < observed <= max(0.5, predicted - margin)
-    return bool(size >= _FEWEST_ROWS and lowest.min() < highest.max() and is_short)
+    return bool(size >= tuning.FEWEST_MATCHING_SCORES and lowest.min() < highest.max() and is_short)
 
 
 def _mass(sample: Sample) -> Floats:
@@ -149,25 +155,17 @@ def _independent_rows(sample: Sample, among: pl.Expr) -> float:
 
 
 def _area(sample: Sample) -> float:
-    """The AUC, or NaN with one class. Rows whose ranges of scores overlap count as tied."""
+    """The AUC, or NaN with one class."""
     label, mass, (lowest, highest) = sample.rows["label"].to_numpy(), _mass(sample), _ends(sample)
-    if not (mass[label].any() and mass[~label].any()):
-        return math.nan
-
-    def share_above(upper: Mask) -> float:
-        order = highest[~upper].argsort()
-        reach = np.append(0, mass[~upper][order].cumsum())
-        beaten = reach[highest[~upper][order].searchsorted(lowest[upper])]
-        return float(np.average(beaten / reach[-1], weights=mass[upper]))
-
-    return (1 + share_above(label) - share_above(~label)) / 2
+    area = auc_of_pairs(*(ClassScores(lowest[own], highest[own], mass[own]) for own in (label, ~label)))
+    return math.nan if area is None else area
 
 
 def _is_clearly_backwards(sample: Sample) -> bool:
-    if not (area := _area(sample)) < _BACKWARDS_AUC:
+    if not (area := _area(sample)) < tuning.BACKWARDS_AUC:
         return False
     positives, negatives = (_independent_rows(sample, of_class) for of_class in (LABEL, ~LABEL))
-    return area < 0.5 - _CLEARLY * math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
+    return area < 0.5 - tuning.CLEAR_DEVIATE * math.sqrt((positives + negatives + 1) / (12 * positives * negatives))
 
 
 def _from_confidence(column: str, positive: Positive | None) -> Message:
@@ -194,13 +192,13 @@ def _turned_round(column: str, scoring: Scoring, is_one_of_several: bool) -> Mes
 
 def _recurring_id(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspicion]:
     # Models that lie side by side share their ids.
-    for model, rows in islice(tables.items(), None if spec.is_long else 1):
+    for model, rows in islice(tables.items(), None if spec.design.is_long else 1):
         # Rows that a lazy plan has merged no longer have ids.
         if "row id" not in rows.columns:
             return
         # A row is held out once in each repeat.
-        once = rows.filter(pl.col("unit").is_first_distinct()) if spec.copies > 1 else rows
-        ids = once.select(*spec.own_by, *spec.folds[:-1], "row id")
+        once = rows.filter(pl.col("unit").is_first_distinct()) if spec.design.copies > 1 else rows
+        ids = once.select(*spec.own_by, *spec.design.folds[:-1], "row id")
         if repeats := ids.height - ids.n_unique():
             name, example = spec.inputs["row id"].name, ids.filter(ids.is_duplicated())["row id"][0]
             claim = say("An id recurs in {:,} of the rows, such as {!r} in {!r}.", repeats, example, name)

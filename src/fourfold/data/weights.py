@@ -9,6 +9,8 @@ from fourfold.data.sample import LABEL
 from fourfold.errors import refusal
 
 LIGHT = 1e-30
+# A sum of squared weights under this has lost its digits.
+UNDERFLOW = 1e-300
 
 
 def at_prevalence(rows: pl.DataFrame, prevalence: float, keys: Sequence[str]) -> pl.DataFrame:
@@ -27,10 +29,6 @@ def at_prevalence(rows: pl.DataFrame, prevalence: float, keys: Sequence[str]) ->
     return rows.with_columns(mass=mass * factor, **squares).drop("one")
 
 
-def has_light_rows(rows: pl.DataFrame) -> bool:
-    return "mass" in rows.columns and bool((rows["mass"] < LIGHT).any())
-
-
 def rescaled(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """With the heaviest row of each light group near 1. A power of two changes no ratio."""
     mass = pl.col("mass")
@@ -39,7 +37,7 @@ def rescaled(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     scaled = {"mass": mass * factor}
     if "square" in rows.columns:
         # Where a tally's squares have underflowed, the rows of a cell count as equally heavy.
-        kept = pl.col("square") > 1e-300
+        kept = pl.col("square") > UNDERFLOW
         scaled["square"] = (
             pl.when(kept).then(pl.col("square") * factor * factor).otherwise((mass * factor) ** 2 / pl.col("count"))
         )

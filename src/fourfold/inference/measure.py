@@ -1,68 +1,65 @@
-"""From metrics to estimates, each with a standard error from its influence or from resamples."""
+"""From metrics to estimates: which estimator serves a metric, and which form its interval has."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import TypeVar
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from functools import cache
+from operator import itemgetter
+from typing import Any
 
 from fourfold.counts.moments import Moments
 from fourfold.data.sample import Sample
-from fourfold.errors import Message, say
-from fourfold.inference.bootstrap import bootstrap
-from fourfold.inference.estimate import Estimate, MetricEstimate, Spread
-from fourfold.inference.kinds import estimate_of
-from fourfold.inputs.limits import RESAMPLES
-from fourfold.inputs.options import choice, whole
-from fourfold.metrics.declaration import Metric
-
-AnyEstimate = TypeVar("AnyEstimate", bound=Estimate)
-_USE_THE_BOOTSTRAP = say('{interval="bootstrap"}')
-
-
-@dataclass(frozen=True)
-class Method:
-    """Which metrics get their standard error from resampling: all, those without an analytic one, or none."""
-
-    draws: int = 0
-    seed: int = 0
-    prefers_analytic: bool = True
-    # How the user can ask for resampling.
-    remedy: Message = _USE_THE_BOOTSTRAP
-
-    @classmethod
-    def of(cls, interval: object, resamples: int, seed: int) -> "Method":
-        prefers_analytic = choice("interval", interval, ("analytic", "bootstrap")) == "analytic"
-        RESAMPLES.enforce(whole("resamples", resamples, 20))
-        return cls(resamples, whole("seed", seed, 0), prefers_analytic)
-
-    def resamples(self, has_influence: bool) -> bool:
-        return self.draws > 0 and not (self.prefers_analytic and has_influence)
+from fourfold.inference.core.estimate import Estimate, Resampling
+from fourfold.inference.core.interval import Inference, IntervalForm
+from fourfold.inference.core.methods import Method, infer
+from fourfold.inference.estimators.base import Estimator
+from fourfold.inference.estimators.calibration import CalibrationEstimator, SkillEstimator
+from fourfold.inference.estimators.counts import CountEstimator
+from fourfold.inference.estimators.means import LossEstimator, PriceEstimator
+from fourfold.inference.estimators.ranking import RankingEstimator, ValuedTopEstimator
+from fourfold.inference.forms.calibration import CalibrationForm, SkillForm
+from fourfold.inference.forms.counts import CountForm
+from fourfold.inference.forms.fixed import with_fixed_classes
+from fourfold.inference.forms.means import LossForm, PriceForm
+from fourfold.inference.forms.ranking import ConstrainedForm, RankingForm, ValuedTopForm
+from fourfold.metrics.declaration import Metric, definition_of, price_columns, value_column
 
 
-ANALYTIC = Method()
-ANALYTIC_OR_BOOTSTRAP = Method(1000)
+def _kind_of(metric: Metric[...]) -> tuple[type[Estimator], Callable[[Any], IntervalForm]]:
+    definition = definition_of(metric)
+    if definition.family == "threshold":
+        return (PriceEstimator, PriceForm) if price_columns(metric) else (CountEstimator, CountForm)
+    if definition.family == "loss":
+        return LossEstimator, LossForm
+    if definition.family == "calibration":
+        return (SkillEstimator, SkillForm) if definition.skill_in else (CalibrationEstimator, CalibrationForm)
+    if definition.constrained_by:
+        return RankingEstimator, ConstrainedForm
+    return (ValuedTopEstimator, ValuedTopForm) if value_column(metric) else (RankingEstimator, RankingForm)
 
 
-def estimates_of(moments: Moments, metrics: Sequence[Metric[...]]) -> list[MetricEstimate]:
-    """Make them all before asking any for a number, so that their sums share one pass."""
-    return [estimate_of(metric, moments) for metric in metrics]
+def estimators_of(moments: Moments, metrics: Sequence[Metric[...]]) -> list[Estimator]:
+    return [_kind_of(metric)[0](metric, moments) for metric in metrics]
 
 
-def measure(sample: Sample, metrics: Sequence[Metric[...]], method: Method, order: int = 2) -> list[MetricEstimate]:
-    return with_errors(estimates_of(Moments(sample, order), metrics), method)
+def estimate_of(estimator: Estimator) -> Estimate:
+    estimate = Estimate(
+        estimator.moments,
+        estimator.value,
+        estimator.range,
+        _kind_of(estimator.metric)[1](estimator),
+        cache(estimator.notes),
+        no_skill=lambda: estimator.no_skill,
+        influence=estimator.influence() if estimator.definition.has_influence else None,
+        support=estimator.support(),
+        resampling=Resampling([estimator], itemgetter(0)),
+        estimator=estimator,
+        pooling_error=estimator.pooling_error,
+    )
+    return with_fixed_classes(estimate) if estimator.sample.has_fixed_classes else estimate
 
 
-def with_errors(estimates: Sequence[AnyEstimate], method: Method) -> list[AnyEstimate]:
-    resampled = [each for each in estimates if method.resamples(each.has_influence)]
-    spreads = iter(bootstrap(resampled, method.draws, method.seed))
-    excuse = say("No analytic interval; use {remedy}.", remedy=method.remedy).otherwise(page="No analytic interval.")
+def estimates_of(moments: Moments, metrics: Sequence[Metric[...]]) -> list[Estimate]:
+    return list(map(estimate_of, estimators_of(moments, metrics)))
 
-    def measured(estimate: AnyEstimate) -> AnyEstimate:
-        if method.resamples(estimate.has_influence):
-            return estimate.with_spread(next(spreads))
-        if estimate.has_influence:
-            return estimate
-        return estimate.with_spread(Spread(np.full(estimate.sample.groups, np.nan), excuse=excuse))
 
-    return [measured(each) for each in estimates]
+def measure(sample: Sample, metrics: Sequence[Metric[...]], method: Method, order: int = 2) -> list[Inference]:
+    return infer(estimates_of(Moments(sample, order), metrics), method)

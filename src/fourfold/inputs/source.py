@@ -69,7 +69,7 @@ class Source:
         columns = {each.name: _copied(each) if each.name in used else each for each in self.frame}
         return replace(self, frame=pl.DataFrame(columns))
 
-    def held(self, columns: object) -> Self:
+    def in_memory(self, columns: object) -> Self:
         """In memory. A scan is read once, for these columns alone."""
         if isinstance(self.frame, pl.DataFrame):
             return self.reading(columns)

@@ -6,11 +6,12 @@ from typing import Any, Self, TypeAlias, cast
 
 import polars as pl
 
-from fourfold.errors import PYTHON, Message, Wording, listing, refusal, suggestion
+from fourfold.errors import PYTHON, Wording, listing, refusal, suggestion
 from fourfold.inputs import rules
 from fourfold.inputs.bands import with_frequency
 from fourfold.inputs.classes import has_classes, resolved_classes
 from fourfold.inputs.columns import Column, Field, expanded, find, find_key
+from fourfold.inputs.design import Design, Feature
 from fourfold.inputs.models import (
     CROSS,
     Scales,
@@ -21,9 +22,9 @@ from fourfold.inputs.models import (
     scale_of,
     score_inputs,
 )
-from fourfold.inputs.options import MissingOrEstimate, choice, flag, number
+from fourfold.inputs.options import choice, flag, number
 from fourfold.inputs.scoring import Direction, Scale, Scoring, Value
-from fourfold.inputs.stacking import Stacking, choice_of
+from fourfold.inputs.stacking import choice_of
 
 Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
 Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
@@ -45,19 +46,9 @@ class Spec:
     direction: Direction
     inclusive: bool
     threshold: Any
-    missing: MissingOrEstimate
     positive: rules.Positive | None
     level: float
-    # The columns that name a fold of cross-validation. All but the last name its repeat.
-    folds: Sequence[str] = ()
-    classes: Stacking | None = None
-    # Without labels every row is a negative inside, which no metric that is allowed can tell.
-    has_labels: bool = True
-    # If the classes were sampled apart, the share of positives that each `by` group is weighted to.
-    prevalence: float | None = None
-    # The rows come from tallies, which pooled their scores to `digits` if at all.
-    is_tally: bool = False
-    digits: int | None = None
+    design: Design
     # Who reads the notes in the tables.
     wording: Wording = PYTHON
 
@@ -66,11 +57,7 @@ class Spec:
         """As `resolve`, but for classes too, whose names may have to be read from the rows."""
         if not has_classes(given["score"]):
             return cls.resolve(rows.collect_schema(), given)
-        if given["label"] is None or given["missing"] == "estimate" or given.get("prevalence") is not None:
-            raise refusal(
-                '{`ff.classes`} needs {`label`}, and cannot be used with {missing="estimate"} or {`prevalence`}. '
-                "Evaluate one class's score against the rest."
-            )
+        _design(given).require(Feature.CLASSES)
         classes, arguments = resolved_classes(rows, given)
         spec = cls.resolve(rows.collect_schema(), {**given, **arguments})
         if "class" in (spec.name(key) for key in spec.by):
@@ -79,13 +66,18 @@ class Spec:
         if classes.picks:
             derived |= {choice_of(key): Field("", spec.inputs[key].expr, pl.Boolean()) for key in spec.scores.values()}
             spec = replace(spec, threshold=pl.col("threshold"))
-        return replace(spec, inputs={**spec.inputs, **derived}, by=["class", *spec.by], classes=classes)
+        return replace(
+            spec,
+            inputs={**spec.inputs, **derived},
+            by=["class", *spec.by],
+            design=replace(spec.design, classes=classes),
+        )
 
     @classmethod
     def resolve(cls, schema: pl.Schema, given: Mapping[str, Any]) -> Self:
         """`given` holds the arguments of `evaluate`."""
-        drop = choice("missing", given["missing"], ("raise", "drop", "estimate")) != "raise"
-        threshold, positive, is_long = given["threshold"], rules.plain(given["positive"]), given["model"] is not None
+        design, threshold, positive = _design(given), given["threshold"], rules.plain(given["positive"])
+        drop, is_long = design.missing != "raise", design.is_long
         named, others = named_scores(schema, given["score"]), {"label": _no_label(drop)}
         for argument, internal in ({"label": "label"} | _INTERNAL_NAMES).items():
             if given[argument] is not None:
@@ -108,46 +100,30 @@ class Spec:
         keys, slices = slice_inputs(schema, given["slices"], "slices", others)
         level = number("level", given.get("level", 0.95), 0, 1)
         direction = choice("direction", given["direction"], ("higher", "lower"))
-        options = scale, direction, flag("inclusive", given["inclusive"]), threshold, given["missing"]
-        spec = cls(inputs | by | keys, scores, list(by), slices, *options, positive, level, list(folds))
-        prevalence = None if given.get("prevalence") is None else number("prevalence", given["prevalence"], 0, 1)
-        spec = replace(spec, has_labels=given["label"] is not None, prevalence=prevalence)
+        options = scale, direction, flag("inclusive", given["inclusive"]), threshold, positive, level
+        design = replace(design, folds=list(folds)).checked()
+        spec = cls(inputs | by | keys, scores, list(by), slices, *options, design)
         _check_threshold(spec)
-        _check_labels(spec)
         return spec
 
     @property
     def label(self) -> rules.LabelRole:
         return cast(rules.LabelRole, self.inputs["label"].role)
 
-    @property
-    def estimates_labels(self) -> bool:
-        return self.missing == "estimate"
-
-    def require_labels(self, purpose: str) -> None:
-        if not self.has_labels:
-            raise refusal("{} needs the true classes. Name their column in {`label`}.", purpose)
-
-    def require_known_labels(self, purpose: str | Message) -> None:
-        if self.estimates_labels:
-            template = (
-                '{} cannot allow for estimated labels. Leave it out, or use the labelled rows with {missing="drop"}.'
-            )
-            raise refusal(template, purpose)
-
     def without_labels(self) -> Self:
         """So that the rows which lack one count too."""
-        inputs = {**self.inputs, "label": _no_label(self.missing != "raise")}
-        return replace(self, inputs=inputs, has_labels=False, missing="raise" if self.missing == "raise" else "drop")
+        drops = self.design.missing != "raise"
+        design = replace(self.design, has_labels=False, missing="drop" if drops else "raise")
+        label = _no_label(drops)
+        if design.classes:
+            # Every row is then of the first class.
+            label = replace(label, expr=pl.struct(choice=pl.repeat(0, pl.len(), dtype=pl.UInt32)))
+        return replace(self, inputs={**self.inputs, "label": label}, design=design)
 
     def needed(self, inputs: Mapping[str, Field]) -> dict[str, rules.Role]:
         """The roles that a row is dropped for lacking."""
         roles = {name: each.role for name, each in inputs.items() if each.role and each.role.may_be_missing}
-        return {name: role for name, role in roles.items() if not (name == "label" and self.estimates_labels)}
-
-    @property
-    def is_long(self) -> bool:
-        return "model" in self.inputs
+        return {name: role for name, role in roles.items() if not (name == "label" and self.design.estimates_labels)}
 
     @property
     def is_reversed(self) -> bool:
@@ -160,7 +136,7 @@ class Spec:
 
     def name(self, internal: str) -> str | None:
         """What the user calls a column, if they gave it."""
-        is_given = internal in self.inputs and (self.has_labels or internal != "label")
+        is_given = internal in self.inputs and (self.design.has_labels or internal != "label")
         return self.inputs[internal].name if is_given else None
 
     @property
@@ -171,20 +147,16 @@ class Spec:
     @property
     def row_keys(self) -> list[str]:
         """What names one row of one model, or its copies for the classes."""
-        return [*self.own_by, *self.folds, "row id"]
-
-    @property
-    def copies(self) -> int:
-        """How many rows inside stand for one of the user's."""
-        return self.classes.copies if self.classes else 1
+        return [*self.own_by, *self.design.folds, "row id"]
 
     def of_class(self, name: str) -> Self:
         """One class against the rest, as a binary problem."""
-        assert self.classes
+        assert self.design.classes
         threshold = self.threshold
         if isinstance(threshold, pl.DataFrame | pl.LazyFrame) and "class" in threshold.collect_schema():
             threshold = threshold.filter(pl.col("class").cast(pl.String) == name)
-        return replace(self, by=self.own_by, classes=replace(self.classes, only=name), threshold=threshold)
+        design = replace(self.design, classes=replace(self.design.classes, only=name))
+        return replace(self, by=self.own_by, design=design, threshold=threshold)
 
     def over(self, name: object, purpose: str) -> str:
         """The internal name of the `by` column to sum up; without a `name`, of the only one."""
@@ -198,13 +170,9 @@ class Spec:
         return known[name] if isinstance(name, str) else next(iter(known.values()))
 
     @property
-    def is_weighted(self) -> bool:
-        return "weight" in self.inputs or self.prevalence is not None
-
-    @property
     def scorings(self) -> list[Scoring]:
         """Each way of scoring that occurs, as far as is known before reading rows."""
-        if not self.is_long:
+        if not self.design.is_long:
             return [self.scoring(model) for model in self.scores]
         scales = ["probability", *self.scale.values()] if isinstance(self.scale, Mapping) else [self.scale]
         return [replace(self, scale=scale).scoring(None) for scale in dict.fromkeys(scales)]
@@ -213,15 +181,11 @@ class Spec:
         """A column of thresholds, which all models share, in the units inside."""
         return Scoring.of("raw", pl.Float64(), True, self.direction).oriented(threshold)
 
-    def require_rows(self, purpose: str | Message) -> None:
-        if self.is_tally:
-            raise refusal("{} needs the rows, which a tally does not keep. Evaluate the rows.", purpose)
-
     def scoring(self, model: str | None) -> Scoring:
         """How to read one model's scores; with no `model`, what can be said of every model of long data."""
-        dtype = self.inputs["score 0" if self.is_long else self.scores[str(model)]].dtype
+        dtype = self.inputs["score 0" if self.design.is_long else self.scores[str(model)]].dtype
         scoring = Scoring.of(scale_of(self.scale, model), dtype, self.inclusive, self.direction)
-        scoring = replace(scoring, has_labels=self.has_labels)
+        scoring = replace(scoring, has_labels=self.design.has_labels)
         if isinstance(self.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame):
             return scoring.at(pl.col("threshold"))
         if not isinstance(self.threshold, Mapping):
@@ -235,13 +199,17 @@ def _no_label(drop: bool) -> Field:
     return Field("label", pl.lit(False), pl.Boolean(), rules.role_of("label", "label", pl.Boolean(), drop))
 
 
-def _check_labels(spec: Spec) -> None:
-    if spec.prevalence is not None and (spec.estimates_labels or not spec.has_labels):
-        raise refusal('{`prevalence`} weights rows by class, so it needs {`label`}, and not {missing="estimate"}.')
-    if spec.estimates_labels and not spec.has_labels:
-        raise refusal('{missing="estimate"} learns from the rows that have a label. Name their column in {`label`}.')
-    if spec.estimates_labels and spec.folds:
-        raise refusal('{missing="estimate"} cannot be used with {`fold`}. Leave that out to pool the rows.')
+def _design(given: Mapping[str, Any]) -> Design:
+    """As far as the arguments of `evaluate` show it, without the table."""
+    return Design(
+        missing=choice("missing", given["missing"], ("raise", "drop", "estimate")),
+        has_labels=given["label"] is not None,
+        prevalence=None if given["prevalence"] is None else number("prevalence", given["prevalence"], 0, 1),
+        has_weights=given["weight"] is not None,
+        has_frequencies=given["frequency"] is not None,
+        has_row_ids=given["row_id"] is not None,
+        is_long=given["model"] is not None,
+    )
 
 
 def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = "raw") -> Field:
@@ -306,8 +274,8 @@ def _check_threshold(spec: Spec) -> None:
             raise refusal("In a frame given as {`threshold`}, 'feasible' must be Boolean, not {}.", given["feasible"])
     elif isinstance(threshold, Mapping):
         for name, value in threshold.items():
-            model = name if spec.is_long else require_model(name, "threshold", list(spec.scores))
+            model = name if spec.design.is_long else require_model(name, "threshold", list(spec.scores))
             Scoring.of(scale_of(spec.scale, model), pl.Float64()).checked(value)
     elif not isinstance(threshold, str | pl.Expr):
-        for model in [None] if spec.is_long else spec.scores:
+        for model in [None] if spec.design.is_long else spec.scores:
             spec.scoring(model)

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 Typed = tuple[pl.Expr, pl.DataType]
+WIDE_INTEGER = pl.Int128()
 ONE_EMPTY_ROW = pl.DataFrame(height=1)
 
 

@@ -62,8 +62,6 @@ _SHARED_DEFAULTS = {
     "direction": "higher",
     "value": None,
 }
-# Formulas could have these options before metrics did. A formula's own takes the place of the shared one.
-_YIELDING = {"direction", "value"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +150,9 @@ class Metric(Generic[P]):
         given = list(inspect.signature(definition.formula).parameters.values())[1:]
         own = [each.replace(kind=each.KEYWORD_ONLY) for each in given if each.kind is not each.VAR_KEYWORD]
         self._own = {each.name: each.default for each in own}
-        if taken := [name for name in self._own if name in {"label", "score", *_SHARED_DEFAULTS} - _YIELDING]:
+        if taken := [name for name in self._own if name in {"label", "score", *_SHARED_DEFAULTS}]:
             raise InputError(f"A formula cannot have an option named {taken[0]!r}, as metrics already do. Rename it.")
-        self._shared = [name for name in _SHARED_DEFAULTS if name in _options_for(definition) and name not in self._own]
+        self._shared = [name for name in _SHARED_DEFAULTS if name in _options_for(definition)]
         parameter = inspect.Parameter
         self.__signature__ = inspect.Signature(
             [parameter(name, parameter.POSITIONAL_OR_KEYWORD) for name in ("label", "score")]
@@ -383,3 +381,8 @@ def obstacle(metric: Metric[...], scoring: Scoring) -> Message | None:
     if needs == "decision" and not scoring.can_flag and metric._options.get("threshold") is None:
         return say('{} needs a threshold, and {scale="raw"} has no default. Pass {`threshold=`}.', metric.name)
     return None
+
+
+def reads_columns(metric: Metric[...]) -> bool:
+    """Whether it reads a further column such as a price, which may say more of a row's class than its score does."""
+    return bool(column_options(metric).keys() - {"threshold"})

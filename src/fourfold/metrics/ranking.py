@@ -12,6 +12,7 @@ import polars as pl
 
 from fourfold.counts.order import sorted_values
 from fourfold.counts.steps import Steps
+from fourfold.data.pairs import ClassScores, auc_of_pairs
 from fourfold.data.sample import Floats
 from fourfold.inputs.options import flag, number
 from fourfold.metrics.declaration import Options, TopOptions
@@ -50,10 +51,7 @@ def _by_class(label: pl.Series, score: pl.Series) -> tuple[Floats, Floats]:
 
 
 def _auc_by_search(label: pl.Series, score: pl.Series) -> float | None:
-    positives, negatives = _by_class(label, score)
-    below, at_most = negatives.searchsorted(positives, "left"), negatives.searchsorted(positives, "right")
-    pairs = len(positives) * len(negatives)
-    return (int(below.sum()) + int(at_most.sum())) / (2 * pairs) if pairs else None
+    return auc_of_pairs(*(ClassScores(scores, scores) for scores in _by_class(label, score)))
 
 
 @declare_ranking(

@@ -8,7 +8,7 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.data.groups import number_groups
-from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats, summed
+from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, floats, sum_by_index
 from fourfold.metrics.spline import TERMS, position, spline_of
 
 
@@ -54,7 +54,7 @@ class Smooth:
         return self.column(self.sample.mass)
 
     def total(self, values: Floats | float) -> Floats:
-        return summed(self.group, self._mass * values, self.sample.groups)
+        return sum_by_index(self.group, self._mass * values, self.sample.groups)
 
     def mean(self, values: Floats) -> Floats:
         with np.errstate(invalid="ignore"):

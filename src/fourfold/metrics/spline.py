@@ -1,23 +1,20 @@
 """The chance of a positive at each score: logistic regression on a natural spline, fitted for all groups at once."""
 
 from dataclasses import dataclass, replace
-from itertools import combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 import scipy
 
+from fourfold import tuning
 from fourfold.counts.steps import THRESHOLD, steps
-from fourfold.data.sample import SCORE, Floats, Indices, Mask, Sample, floats, summed
+from fourfold.data.sample import SCORE, Floats, Indices, Mask, Sample, floats, sum_by_index
 from fourfold.inputs.scoring import Scoring
+from fourfold.metrics.regression import inverse_of, maximum_likelihood
 
 TERMS = 4
-# Three knots for fewer rows than this, else four.
-_MANY_ROWS = 400
 _MOST_STEPS = 40
-# Where the likelihood has no maximum, each knot gets this much of a row of either class.
-_PRIOR_ROWS = 0.25
 
 
 def position(scoring: Scoring, score: pl.Expr) -> pl.Expr:
@@ -72,7 +69,7 @@ class Spline:
     @property
     def inverse(self) -> Floats:
         """Of the information; zero for the spare terms. A row's influence is `inverse @ basis * (label - chance)`."""
-        return _inverse(self.information)
+        return inverse_of(self.information)
 
 
 def spline_of(sample: Sample) -> Spline:
@@ -96,7 +93,7 @@ def fit_to(sample: Sample, bends: bool = True) -> Spline:
 
 
 def usual_knots(rows: Floats) -> Indices:
-    return np.where(rows < _MANY_ROWS, TERMS - 1, TERMS)
+    return np.where(rows < tuning.ROWS_FOR_FOUR_KNOTS, TERMS - 1, TERMS)
 
 
 def fitted(
@@ -187,59 +184,20 @@ def _terms(x: Any, frame: Any, inner: Any, used: Any) -> list[Any]:
 def _with_prior(points: Points, knots: Floats, chosen: Mask) -> Points:
     """The chosen groups' points, and some of a row of either class at each of their distinct knots."""
     group, at = np.nonzero(chosen[:, None] & (np.diff(knots, prepend=-np.inf) > 0))
-    prior = np.full(len(group), _PRIOR_ROWS)
+    prior = np.full(len(group), tuning.PRIOR_ROWS)
     added, kept = (group, knots[group, at], prior, prior), chosen[points.group]
     return Points(*(np.append(own[kept], more) for own, more in zip(points, added, strict=True)))
 
 
 def _maximum(spline: Spline, points: Points) -> tuple[Floats, Floats, Mask]:
-    """Newton's method from the constant model. A step that lowers the likelihood is halved."""
-    groups, terms = spline.knots.shape
-    group, basis, positive = points.group, spline.basis(points.x, points.group), points.positive
-    mass = positive + points.negative
-    coefficients, step = np.zeros((2, groups, terms))
-    hits, trials = np.bincount(group, positive, groups), np.bincount(group, mass, groups)
-    coefficients[:, 0] = scipy.special.logit((hits + 0.5) / (trials + 1))
-    information, best, is_found = np.zeros((groups, terms, terms)), np.full(groups, -np.inf), np.zeros(groups, bool)
-    used = 1 + (np.diff(spline.knots) > 0).sum(axis=1)
-
-    def total(values: Floats) -> Floats:
-        return np.array([values.sum()]) if groups == 1 else summed(group, values, groups)
-
-    for _ in range(_MOST_STEPS):
-        tried = coefficients + step
-        logit = tried[0] @ basis if groups == 1 else np.einsum("tn,nt->n", basis, tried[group])
-        likelihood, chance = total(positive * logit - mass * np.logaddexp(0, logit)), scipy.special.expit(logit)
-        is_better = ~is_found & (likelihood >= best - 1e-12 * np.abs(likelihood))
-        coefficients[is_better], best[is_better] = tried[is_better], likelihood[is_better]
-        information[is_better] = products(basis, mass * chance * (1 - chance), group, groups)[is_better]
-        residual = positive - mass * chance
-        slope = np.column_stack([total(term * residual) for term in basis])[is_better]
-        step /= 2
-        step[is_better] = np.einsum("gij,gj->gi", _inverse(information[is_better]), slope)
-        is_found |= is_better & (np.abs(step) <= 1e-9 * (1 + np.abs(coefficients))).all(axis=1)
-        if is_found.all():
-            break
-        if not (is_open := ~is_found[group]).all():
-            group, basis, positive, mass = group[is_open], basis[:, is_open], positive[is_open], mass[is_open]
+    """From the constant model."""
+    groups, mass, start = len(spline.knots), points.positive + points.negative, np.zeros_like(spline.knots)
+    hits, trials = (sum_by_index(points.group, each, groups) for each in (points.positive, mass))
+    start[:, 0] = scipy.special.logit((hits + 0.5) / (trials + 1))
+    basis = spline.basis(points.x, points.group)
+    coefficients, information, is_found = maximum_likelihood(
+        points.group, basis, points.positive, mass, start, _MOST_STEPS
+    )
     # On the way to a maximum at infinity, the information in some direction dies out.
-    is_found &= (np.linalg.eigvalsh(information) > 1e-11).sum(axis=1) >= used
-    return coefficients, information, is_found
-
-
-def products(basis: Floats, amount: Floats, group: Indices, groups: int) -> Floats:
-    """For each group, the sum of `amount` times the product of each two terms."""
-    weighted = basis * amount
-    if groups == 1:
-        return (weighted @ basis.T)[None]
-    sums = np.empty((groups, len(basis), len(basis)))
-    for one, other in combinations_with_replacement(range(len(basis)), 2):
-        sums[:, one, other] = sums[:, other, one] = np.bincount(group, weighted[one] * basis[other], groups)
-    return sums
-
-
-def _inverse(information: Floats) -> Floats:
-    size = np.sqrt(np.einsum("gii->gi", information))
-    scale = np.divide(1, size, out=np.zeros_like(size), where=size > 0)
-    both = scale[:, :, None] * scale[:, None, :]
-    return np.asarray(np.linalg.pinv(information * both, rcond=1e-13, hermitian=True) * both)
+    used = 1 + (np.diff(spline.knots) > 0).sum(axis=1)
+    return coefficients, information, is_found & ((np.linalg.eigvalsh(information) > 1e-11).sum(axis=1) >= used)

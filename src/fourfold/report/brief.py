@@ -16,7 +16,7 @@ from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
 from fourfold.errors import InputError, Message, Wording
-from fourfold.inference.doubts import IS_UNTRUSTED, UNTRUSTED
+from fourfold.inference.notes import IS_UNTRUSTED, has_kind
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.stacking import AVERAGES, MACRO, WHOLE
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, Metrics
@@ -64,7 +64,7 @@ class Brief:
         against: Mapping[str, str] | None = None,
         bounded: Sequence[Metric[...]] = (),
     ) -> None:
-        classes = data.spec.classes
+        classes = data.design.classes
         # With classes, the page has one brief for their averages, and one for the class in `focus` against the rest.
         self.has_classes, self.focus = "class" in data.by, classes.only if classes else None
         self.data, self.overall = data, data.view(by=[])
@@ -113,7 +113,7 @@ class Brief:
 
     def _usual_metrics(self, bounded: Sequence[Metric[...]]) -> list[Metric[...]]:
         """The defaults, and those that rules bound. An audit speaks of the false positive rate."""
-        usual = chosen_metrics(self.data, None, _OF_CLASSES if self.data.spec.classes else DEFAULTS)
+        usual = chosen_metrics(self.data, None, _OF_CLASSES if self.data.design.classes else DEFAULTS)
         usual = [BUILT_IN["fpr"] if self.against and each.name == "specificity" else each for each in usual]
         return list({each.name: each for each in (*usual, *bounded) if each.name not in (*COUNTS, *FACTS)}.values())
 
@@ -125,8 +125,8 @@ class Brief:
     @property
     def has_chosen_labels(self) -> bool:
         """Whether so many rows lack a label that rates among the others may only show which got one."""
-        is_partial = self.data.spec.has_labels and (self.estimates["labelled"] < 0.9 * self.estimates["rows"]).any()
-        return is_partial or (self.data.spec.has_labels and self.share_dropped >= MANY_DROPPED)
+        is_partial = self.data.design.has_labels and (self.estimates["labelled"] < 0.9 * self.estimates["rows"]).any()
+        return is_partial or (self.data.design.has_labels and self.share_dropped >= MANY_DROPPED)
 
     def overlapped(self, *jobs: Callable[[], Any]) -> list[Any]:
         """With many rows, much of a table's work runs on one core outside Python's lock. With few, little does."""
@@ -223,7 +223,7 @@ class Brief:
 
     def judged(self, row: Row, p: float | None) -> str:
         """Whether a difference is for the better, given its adjusted p-value."""
-        if p is None or p >= self.alpha or not row["difference"] or UNTRUSTED in (row["note"] or ""):
+        if p is None or p >= self.alpha or not row["difference"] or has_kind(row["note"], "doubtful", "biased"):
             return ""
         if (sign := self.sign(row["metric"])) and not row.get("follows_base_rate"):
             return "better" if row["difference"] * sign > 0 else "worse"
@@ -232,10 +232,10 @@ class Brief:
 
 @np.errstate(all="ignore")
 def _why_uncounted(data: Dataset) -> str:
-    if not data.spec.has_labels:
+    if not data.design.has_labels:
         return "There are no labels."
     try:
-        if data.spec.estimates_labels:
+        if data.design.estimates_labels:
             list(completed(data).samples())
     except InputError:
         return "Many rows score where no labelled row does, so the positives among them cannot be estimated."
@@ -243,8 +243,8 @@ def _why_uncounted(data: Dataset) -> str:
 
 
 def _bins(data: Dataset) -> tuple[pl.DataFrame, str]:
-    bins = frames.held(calibration_table, data, 10, "uniform")
+    bins = frames.collected(calibration_table, data, 10, "uniform")
     # With rare events, bins of equal width would put nearly all rows in the first.
     if bins.select((pl.col("rows") > 0.9 * pl.col("rows").sum().over("model")).any()).item():
-        return frames.held(calibration_table, data, 10, "quantile"), "quantile"
+        return frames.collected(calibration_table, data, 10, "quantile"), "quantile"
     return bins, "uniform"

@@ -10,7 +10,7 @@ from fourfold.charts import frames
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
 from fourfold.data.periods import periods
-from fourfold.inference.denominators import is_rate_or_loss
+from fourfold.inference.estimators.denominators import is_rate_or_loss
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.report.brief import Brief, listening, trusted
@@ -81,7 +81,7 @@ class History:
         return self._changes_in(metrics)
 
     def _changes_in(self, metrics: Sequence[Metric[...]]) -> pl.DataFrame:
-        table = frames.held(changes_table, self.data, metrics, self.name, self.risk)
+        table = frames.collected(changes_table, self.data, metrics, self.name, self.risk)
         if self.brief.has_classes:
             table = table.join(self.brief.estimates, on=["model", "class", "metric"], how="semi", maintain_order="left")
         return self._placed(table, "since")
@@ -91,7 +91,9 @@ class History:
         """Of the score and the sliced columns, against the first period."""
         spec = self.data.spec
         fields = {spec.inputs[key].name: spec.inputs[key].expr for keys in spec.slices.values() for key in keys}
-        table = frames.held(drift_table, self._renamed, [] if spec.is_tally else list(fields.values()), None, 10)
+        table = frames.collected(
+            drift_table, self._renamed, [] if spec.design.is_tally else list(fields.values()), None, 10
+        )
         if self.brief.has_classes:
             # The class whose score has moved most speaks for them all.
             table = table.filter(
@@ -158,7 +160,7 @@ class History:
             return None
         data = self._renamed.view(slices=self.brief.data.sliced)
         before = pl.col(self.column).is_in(values.gather(list(calm)).implode())
-        parts = self._placed(frames.held(explain_table, data, metric, before).filter(model=model), self.column)
+        parts = self._placed(frames.collected(explain_table, data, metric, before).filter(model=model), self.column)
         sums = parts.filter(pl.col("place").is_in(list(spell))).group_by("slice", "segment", maintain_order=True)
         shares = sums.agg(pl.sum("mix", "within")).with_columns(
             pl.col("mix", "within") / (pl.col("mix") + pl.col("within")).sum().over("slice")

@@ -88,8 +88,8 @@ def briefed(
     if (reference, baseline) != (None, None):
         require_pairs(data, reference)
     named = _named_segments(data, against)
-    data = data.held([list(column_options(metric).values()) for metric in (*chosen, *bounded)])
-    if data.spec.estimates_labels and not data.rows.table["label"].count():
+    data = data.in_memory([list(column_options(metric).values()) for metric in (*chosen, *bounded)])
+    if data.design.estimates_labels and not data.rows.table["label"].count():
         return briefed(data.without_labels(), metrics, rules, reference, against, baseline, min_rows)
     DRAWN_MODELS.enforce(len(data.models))
     data = replace(data, spec=replace(data.spec, wording=Wording("page")))
@@ -111,7 +111,7 @@ def _named_segments(data: Dataset, against: object) -> dict[str, str]:
 
 
 def _named_class(data: Dataset, focus: object) -> str | None:
-    classes = data.spec.classes
+    classes = data.design.classes
     if focus is not None and classes is None:
         raise refusal("{`focus`} names one of several classes, and needs {`ff.classes`} as the score.")
     if focus is not None and classes and class_text(focus) not in classes.names:

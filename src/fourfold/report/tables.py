@@ -1,6 +1,5 @@
 """Frames arranged into the rows and cells that the templates print."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from string import ascii_letters
@@ -8,8 +7,9 @@ from typing import Any
 
 import polars as pl
 
+from fourfold.inference.notes import Listed, texts
+
 Row = dict[str, Any]
-_SENTENCE_END = re.compile(r"(?<=\.) (?=[A-Z])")
 
 
 def indexed(table: pl.DataFrame, *keys: str) -> dict[tuple[Any, ...], Row]:
@@ -37,21 +37,25 @@ class Digest:
 
 @dataclass
 class Notes:
-    """The page's footnotes. Each sentence is lettered when first met, and printed once, below that section."""
+    """The page's footnotes. Each note is lettered when first met, and printed once, below that section."""
 
     letters: dict[str, str] = field(default_factory=dict)
     printed: int = 0
 
-    def mark(self, note: str | None) -> str:
-        sentences = _SENTENCE_END.split(note) if note else []
+    def mark(self, notes: Listed) -> str:
+        sentences = texts(notes)
         for sentence in sentences:
             if sentence not in self.letters and len(self.letters) < len(ascii_letters):
                 self.letters[sentence] = ascii_letters[len(self.letters)]
         return ",".join(dict.fromkeys(self.letters.get(sentence, "*") for sentence in sentences))
 
-    def after(self, text: object, note: str | None) -> str:
+    @staticmethod
+    def worded(notes: Listed) -> str:
+        return " ".join(texts(notes))
+
+    def after(self, text: object, notes: Listed) -> str:
         """For plain text, which has no superscripts."""
-        return f"{text} ({self.mark(note)})" if note else str(text)
+        return f"{text} ({self.mark(notes)})" if texts(notes) else str(text)
 
     def lines(self) -> list[str]:
         return [f"({letter}) {note[:400]}" for note, letter in self.unprinted()]

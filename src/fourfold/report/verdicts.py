@@ -13,7 +13,7 @@ VERDICTS = ("fail", "undecided", "pass", "skipped")
 
 def judged(data: Dataset, rules: Rules, reference: str | None, baseline: str | None, min_rows: int) -> pl.DataFrame:
     """The checks, with each one's `place`, the `measure` that it bounds, and its `rank` from the worst."""
-    checks = frames.held(check_table, data, rules, False, reference, baseline, min_rows)
+    checks = frames.collected(check_table, data, rules, False, reference, baseline, min_rows)
     terms = pl.DataFrame(
         [
             (

@@ -4,29 +4,31 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.groups import as_text
+from fourfold.data.families import Families
+from fourfold.data.groups import as_text, segment_names
 from fourfold.data.sample import GROUP, Sample
+from fourfold.errors import listing, say
+from fourfold.inference.notes import Note, joined, remark
+from fourfold.tables.columns import Columns
 
 Result: TypeAlias = tuple[Sample, pl.DataFrame]
-# The columns that say what one of a group's rows is about.
-_SUBJECTS = ("class", "metric", "rule", "criterion", "column", "reference", "actual", "predicted")
-_VALUES = {"rows": 0, "positives": 0, "labelled": 0, "groups": 0, "verdict": "undecided", "feasible": False}
-# A table with one of these columns lists what was found, which for most groups is nothing.
-_FINDINGS = {"finding", "since"}
 
 
-def with_absent_groups(data: Dataset, results: Iterable[Result], columns: Sequence[str]) -> Iterable[Result]:
-    """`columns` are the table's, with the internal names for the `by` columns."""
+def with_absent_groups(
+    data: Dataset, results: Iterable[Result], by: Sequence[str], columns: Columns
+) -> Iterable[Result]:
+    """`by` holds the internal names of the table's `by` columns."""
     # A chart cannot draw a curve of nulls.
     is_drawn = not data.names_keys and "note" not in columns
-    if data.dropped.is_empty() or _FINDINGS & set(columns) or is_drawn:
+    if data.dropped.is_empty() or is_drawn:
         return results
     found = list(results)
     every = sorted([*found, *_of_absent_models(data, found)], key=lambda each: _place_of_model(data, each[0].model))
-    return (_with_absent(data, *each, columns) for each in every)
+    return (_with_absent(data, *each, by, columns) for each in every)
 
 
 def _note(lost: int, has_rows: bool) -> str | None:
@@ -54,10 +56,10 @@ def _of_absent_models(data: Dataset, found: Sequence[Result]) -> Iterator[Result
                 yield replace(sample, model=model), result
 
 
-def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, columns: Sequence[str]) -> Result:
+def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, by: Sequence[str], columns: Columns) -> Result:
     dropped, keys = data.dropped_from(sample.model, sample.slice), sample.keys
     assert dropped
-    every, shown = dropped.groups, [key for key in keys.columns if key in columns]
+    every, shown = dropped.groups, [key for key in keys.columns if key in by or key in columns]
     if "class" in keys.columns and ("class" in result.columns or "class" not in shown):
         # An average over the classes goes by the keys of the first, and counts the rows of the class that lost most.
         others = [key for key in every.columns if key not in ("class", "has rows", "lost")]
@@ -67,6 +69,7 @@ def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, columns: S
     totals = pl.any("has rows"), pl.sum("lost"), pl.exclude("has rows", "lost").first()
     every = every.group_by(shown, maintain_order=True).agg(totals)
     every = every.with_columns(note=pl.Series(map(_note, every["lost"], every["has rows"]), dtype=pl.String))
+    every = every.with_columns(note=remark(pl.col("note").is_not_null(), pl.col("note")))
     absent = every.filter(~pl.col("has rows"))
     if "note" in columns:
         own = (
@@ -74,9 +77,9 @@ def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, columns: S
             if shown
             else every[[0] * keys.height]
         )
-        both = pl.concat_str("note", pl.lit(own["note"]).gather(GROUP), separator=" ", ignore_nulls=True)
-        result = result.with_columns(note=pl.when(both != "").then(both))
-    subjects = result.select(name for name in _SUBJECTS if name in columns and result.schema.get(name) == pl.String)
+        result = result.with_columns(note=joined(pl.col("note"), pl.lit(own["note"]).gather(GROUP)))
+    names = [*["class"] * ("class" in by), *(name for name, kind in columns.items() if kind.is_subject)]
+    subjects = result.select(name for name in names if result.schema.get(name) == pl.String)
     if sample.model not in data.models:
         keys, result = keys.clear(), result.clear()
     elif shown:
@@ -84,7 +87,7 @@ def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, columns: S
     if absent.is_empty():
         return sample, result
 
-    values = {name: pl.lit(value) for name, value in _VALUES.items()}
+    values = {name: pl.lit(kind.if_absent) for name, kind in columns.items() if kind.if_absent is not None}
     added = absent.with_row_index("group", keys.height).select("group", "note", **values)
     if subjects.width and subjects.height:
         added = added.join(subjects.unique(maintain_order=True), how="cross", maintain_order="left_right")
@@ -94,7 +97,19 @@ def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, columns: S
         order, nulls_last=True, maintain_order=True
     )
     rows = pl.concat(
-        [result, added.select("group", pl.selectors.by_name(columns, require_all=False))], how="diagonal_relaxed"
+        [result, added.select("group", pl.selectors.by_name(*by, *columns, require_all=False))], how="diagonal_relaxed"
     )
     rows = rows.with_columns(group=pl.lit(all_keys["was"].arg_sort()).gather(GROUP)).sort("group", maintain_order=True)
     return replace(sample, keys=all_keys.select(keys.columns), groups=all_keys.height), rows
+
+
+def emptied(families: Families, template: str, named_only: bool = False) -> Note:
+    """For each family, names the `groups` that lost all their rows; with `named_only`, not those of a missing key."""
+    if families.sample.dropped is None:
+        return Note(False, None)
+    lost, keys = families.sample.dropped.groups.filter(~pl.col("has rows")), families.keys.columns
+    lost = lost.drop_nulls(families.over) if named_only else lost
+    lists = lost.group_by(keys).agg(names=segment_names(lost, families.over))
+    found = families.keys.join(lists, keys, "left", nulls_equal=True, maintain_order="left")["names"]
+    names = np.array([listing(each or ()) for each in found.to_list()], dtype=object)
+    return Note(found.is_not_null().to_numpy(), say(template, groups=names), "omitted")

@@ -1,24 +1,51 @@
-"""Which results are biased by the rows that were dropped."""
+"""Which results are biased by the rows that were dropped, or rest on labels that were filled in."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from fourfold.counts.cells import IS_FLAGGED
-from fourfold.data.dropped import Cause, Side
-from fourfold.data.sample import Mask, Sample
-from fourfold.inference.formulas import as_share
+from fourfold.data.dropped import CAUSES, Cause, Side
+from fourfold.data.sample import GROUP, Mask, Sample
+from fourfold.errors import PYTHON
+from fourfold.inference.estimators.formulas import as_share
+from fourfold.inference.notes import NOTES, Kind, Note, bias, has_note, joined, listed
 from fourfold.metrics.declaration import Metric, column_options, definition_of, scoring_for
+from fourfold.tables.completed import ESTIMATED, is_estimated
 
 
-def dropped_by(cause: Cause) -> str:
-    return f"which rows were dropped depends on the {cause}"
+def dropping_biases(samples: Sequence[Sample], keys: pl.DataFrame, metrics: Sequence[Metric[...] | None]) -> list[Note]:
+    """For the groups that `keys` names. None stands for a result that reads every row."""
+    return [
+        bias(
+            np.any([lost_by(cause, sample, keys, metric) for sample in samples for metric in metrics], axis=0),
+            f"which rows were dropped depends on the {cause}",
+        )
+        for cause in CAUSES
+    ]
 
 
-def lost_by(cause: Cause, sample: Sample, keys: pl.DataFrame, metric: Metric[...]) -> Mask:
+def with_mode_notes(
+    sample: Sample, result: pl.DataFrame, metrics: Sequence[Metric[...]]
+) -> tuple[Sample, pl.DataFrame]:
+    """For a table that does not get its notes from `measured`. What it has said itself is not said again."""
+    notes: dict[Kind, list[Note]] = {
+        "estimated": [Note(is_estimated(sample), ESTIMATED, "estimated")],
+        "biased": dropping_biases([sample], sample.keys, [*metrics] if metrics else [None]),
+    }
+    result = result if "note" in result.columns else result.with_columns(note=pl.lit(None, NOTES))
+    for kind, own in notes.items():
+        added = pl.lit(listed([own], sample.keys.height, PYTHON)).gather(GROUP)
+        result = result.with_columns(note=joined(pl.col("note"), pl.when(~has_note(kind)).then(added)))
+    return sample, result
+
+
+def lost_by(cause: Cause, sample: Sample, keys: pl.DataFrame, metric: Metric[...] | None) -> Mask:
     """The groups that lost rows which this metric reads, and not at random."""
     if sample.dropped is None:
         return np.zeros(keys.height, dtype=bool)
-    return sample.dropped.depends_on(cause, keys, _side_read(metric, sample))
+    return sample.dropped.depends_on(cause, keys, None if metric is None else _side_read(metric, sample))
 
 
 def _side_read(metric: Metric[...], sample: Sample) -> Side | None:

@@ -14,21 +14,22 @@ from fourfold.data.groups import families
 from fourfold.data.periods import periods
 from fourfold.data.sample import OVERALL, Floats, Indices, Mask, Sample, floats
 from fourfold.errors import InputError, listing, say
-from fourfold.inference.denominators import denominator
-from fourfold.inference.doubts import any_of
-from fourfold.inference.estimate import Estimate, MetricEstimate
-from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP
-from fourfold.inference.shifts import USUAL, Series, described, first_shifts, with_further
-from fourfold.inference.testing import benjamini_hochberg
+from fourfold.inference.core.distributions import two_sided
+from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.methods import ANALYTIC_OR_BOOTSTRAP
+from fourfold.inference.core.testing import benjamini_hochberg
+from fourfold.inference.estimators.denominators import denominator
+from fourfold.inference.notes import any_applies
+from fourfold.inference.studies.shifts import USUAL, Series, described, first_shifts, with_further
 from fourfold.inputs.limits import Limit
 from fourfold.inputs.options import number
 from fourfold.metrics.declaration import Metric, definition_of
+from fourfold.tables.columns import SUBJECT, ColumnKind, numbers, types_of
 from fourfold.tables.measured import Entry, Measured, measured
-from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import chosen_metrics, summed, usable, with_options
+from fourfold.tables.requests import chosen_metrics, reduction_for, usable
+from fourfold.tables.table import Frame, Results, Table, run
 
-_NUMBERS = typed("before", "after", "difference", "lower", "upper", "p_adjusted")
+_NUMBERS = numbers("before", "after", "difference", "lower", "upper", "p_adjusted")
 _CLUSTERED_PERIODS = Limit("periods with clusters", 4_000, say("Use longer periods, from {`ff.bands`}."))
 
 
@@ -52,8 +53,9 @@ class _Course:
 def changes_table(data: Dataset, listed: object, over: str | None, fdr: float) -> Frame:
     time, metrics = data.spec.over(over, "changes"), chosen_metrics(data, listed)
     number("fdr", fdr, 0, 1)
-    columns = {"metric": pl.String(), "since": data.spec.inputs[time].dtype, **_NUMBERS}
-    inside = pl.Schema({"group": pl.UInt32(), "at": pl.UInt32(), "class": pl.String(), **columns})
+    columns = {"metric": SUBJECT, "since": ColumnKind(data.spec.inputs[time].dtype), **_NUMBERS}
+    types = types_of(columns)
+    inside = pl.Schema({"group": pl.UInt32(), "at": pl.UInt32(), "class": pl.String(), **types})
 
     def compute(data: Dataset) -> Results:
         for model, scoring in data.scorings.items():
@@ -62,13 +64,23 @@ def changes_table(data: Dataset, listed: object, over: str | None, fdr: float) -
             batches = [each for sample in samples for each in measured(data, sample, own, ANALYTIC_OR_BOOTSTRAP)]
             courses = [course for batch in batches for course in _courses(data, batch, time)]
             _tell_of_gaps(data, model, time, own, [each for each in courses if each.sample.slice == OVERALL])
-            found = list(_found(courses, fdr, deviate((1 - data.spec.level) / 2)))
+            found = list(_found(courses, fdr, two_sided(data.spec.level)))
             for batch in batches:
                 rows = pl.DataFrame([row for course, row in found if course.sample is batch.sample], inside)
                 yield batch.sample, rows.with_columns(since=batch.sample.keys[time].gather(rows["at"]))
 
-    whole = with_options(data, metrics).with_unlabelled()
-    return table(whole, columns, compute, summed(metrics, ANALYTIC_OR_BOOTSTRAP, 2), over=time)
+    table = Table(
+        columns=columns,
+        labels="estimated",
+        folds="pooled",
+        classes="averaged",
+        needs=reduction_for(metrics, ANALYTIC_OR_BOOTSTRAP, 2),
+        compute=compute,
+        metrics=metrics,
+        over=time,
+        lists_findings=True,
+    )
+    return run(table, data)
 
 
 def _courses(data: Dataset, batch: Measured, time: str) -> Iterator[_Course]:
@@ -79,7 +91,9 @@ def _courses(data: Dataset, batch: Measured, time: str) -> Iterator[_Course]:
     placed = sample.each_group().with_columns(**keys, place=order.places(sample.keys[time])).drop_nulls()
     lines = placed.sort("line", "place").group_by("family", "line", maintain_order=True).agg("group")
     known = [
-        (entry, _Periods(entry.estimate, any_of(batch.biases(entry)))) for entry in batch.entries if entry.estimate
+        (entry, _Periods(entry.inference, any_applies(batch.biases(entry), sample.groups)))
+        for entry in batch.entries
+        if entry.inference
     ]
     for family, _, members in lines.iter_rows():
         for entry, each in known:
@@ -114,17 +128,18 @@ def _tell_of_gaps(
 class _Periods:
     """What a series needs of an estimate, for all its groups."""
 
-    def __init__(self, estimate: Estimate, is_untrusted: Mask) -> None:
-        self.estimate, self.bounds = estimate, np.insert(estimate.bounds(USUAL), 1, estimate.value, axis=0)
+    def __init__(self, inference: Inference, is_biased: Mask) -> None:
+        self.estimate = estimate = inference.estimate
+        self.bounds = np.insert(inference.bounds(USUAL), 1, estimate.value, axis=0)
         # Estimated from other periods' labels, a broken model would seem to have recovered.
-        is_own = ~estimate.is_borrowed & ~is_untrusted
+        is_own = ~estimate.noted("borrowed") & ~is_biased
         self.is_usable = np.isfinite(self.bounds).all(axis=0) & (self.bounds[0] < self.bounds[2]) & is_own
-        self.totals = _cluster_totals(estimate) if estimate.sample.has("cluster") else None
-        if (divisor := denominator(estimate)) is not None:
+        self.totals = _cluster_totals(inference) if estimate.sample.has("cluster") else None
+        if (divisor := denominator(estimate.estimator)) is not None:
             self.weight, self.is_biased = divisor, False
-        elif isinstance(estimate, MetricEstimate):
+        elif estimate.estimator:
             self.weight = 1 / (1 / np.add(estimate.moments.effective_classes, 0.5)).sum(axis=0)
-            self.is_biased = not estimate.definition.counts_pairs
+            self.is_biased = not estimate.estimator.definition.counts_pairs
         else:
             self.weight, self.is_biased = estimate.sample.per_group(estimate.sample.mass.sum()), True
 
@@ -133,15 +148,13 @@ class _Periods:
         return Series.of(self.bounds[:, groups], self.estimate.range, self.weight[groups], self.is_biased, correlation)
 
 
-def _cluster_totals(estimate: Estimate) -> "scipy.sparse.csr_array":
+def _cluster_totals(inference: Inference) -> "scipy.sparse.csr_array":
     """A row for each group, a column for each cluster. Without an influence, a cluster's size stands in for it."""
-    if estimate.has_influence:
-        totals = estimate.cluster_totals
-    else:
-        totals = estimate.sample.rows.group_by("group", "cluster").agg(total=estimate.sample.mass.sum())
+    sample, known = inference.sample, inference.spread.totals
+    totals = known.table if known else sample.rows.group_by("group", "cluster").agg(total=sample.mass.sum())
     cluster = totals["cluster"].rank("dense").to_numpy()
     values = np.nan_to_num(floats(totals["total"]))
-    shape = estimate.sample.groups, int(cluster.max()) + 1
+    shape = sample.groups, int(cluster.max()) + 1
     return scipy.sparse.csr_array((values, (totals["group"].to_numpy(), cluster)), shape=shape)
 
 

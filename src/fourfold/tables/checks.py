@@ -6,13 +6,14 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, refusal
+from fourfold.inference.notes import WORDED, joined, remark
 from fourfold.inputs.models import key_text, require_model
 from fourfold.inputs.options import flag, whole
 from fourfold.metrics.catalog import FACTS, Rule, parse_rules
 from fourfold.tables.drift import drift_table
-from fourfold.tables.gate import VERDICT_COLUMNS, Gate
-from fourfold.tables.plan import Frame
+from fourfold.tables.gate import VERDICT_COLUMNS, Gate, verdict_of
 from fourfold.tables.requests import require_usable
+from fourfold.tables.table import Frame
 
 
 def check_table(
@@ -31,9 +32,9 @@ def check_table(
     require_usable(data, [rule.metric for rule in rules])
     if None not in (reference, baseline) and key_text(reference) != key_text(baseline):
         raise refusal("{`reference`} and {`baseline`} name different models. Give only one of them.")
-    if baseline is not None and not data.spec.is_long:
+    if baseline is not None and not data.design.is_long:
         require_model(baseline, "baseline", list(data.spec.scores))
-    if data.spec.is_long and reference is None and baseline is None and any(rule.kind == "change" for rule in rules):
+    if data.design.is_long and reference is None and baseline is None and any(rule.kind == "change" for rule in rules):
         raise refusal("In long data no model comes first. Name the one that change() starts from with {`baseline=`}.")
     gate = Gate(
         rules,
@@ -53,9 +54,10 @@ def _like(given: Frame, result: pl.LazyFrame) -> Frame:
 
 def _drift_checks(data: Dataset, gate: Gate) -> Frame:
     """The score's drift from the first period. It has no interval, but noise alone must not fail a confident rule."""
-    drifts, rules = drift_table(data, (), None, 10), [rule for rule in gate.rules if rule.kind == "psi"]
-    keys, found = drifts.collect_schema().names()[: drifts.collect_schema().names().index("column")], drifts.lazy()
-    small, psi = pl.lit(False), pl.col("psi")
+    rules = [rule for rule in gate.rules if rule.kind == "psi"]
+    drifts = drift_table(replace(data, words_notes=False), (), None, 10)
+    names = drifts.collect_schema().names()
+    keys, found, small = names[: names.index("column")], drifts.lazy(), pl.lit(False)
     if gate.min_rows or gate.has_baseline:
         counting = replace(gate, rules=[Rule(FACTS["rows"], ">=", 0, "rows")], baseline=None, bounds_changes=False)
         sizes = counting.table(data).lazy().select(*keys, size="estimate")
@@ -63,25 +65,23 @@ def _drift_checks(data: Dataset, gate: Gate) -> Frame:
         small = pl.col("size").fill_null(0) < gate.min_rows
     if gate.has_baseline:
         found = found.remove(model=pl.first("model") if gate.baseline is None else key_text(gate.baseline))
-    is_noise = pl.col("p_value") > 1 - data.spec.level
-    notes = [
-        pl.when(small).then(pl.lit(f"Skipped: under {gate.min_rows:,} rows.")),
-        pl.format("Noise floor {}.", pl.col("noise_floor").round_sig_figs(2)),
-        pl.col("note"),
-    ]
-    judged = (
-        found.with_row_index("place of group").with_columns(
-            rule=pl.lit(str(rule)),
-            estimate=psi,
-            lower=pl.lit(None, pl.Float64),
-            upper=pl.lit(None, pl.Float64),
-            verdict=pl.when(small)
-            .then(pl.lit("skipped"))
-            .when(psi.is_null() | (gate.confident & is_noise & (psi > rule.bound)))
-            .then(pl.lit("undecided"))
-            .otherwise(pl.when(rule.holds(psi)).then(pl.lit("pass")).otherwise(pl.lit("fail"))),
-            note=pl.concat_str(notes, separator=" ", ignore_nulls=True),
-        )
-        for rule in rules
+    floor, nothing = pl.col("noise_floor").round_sig_figs(2), pl.lit(None, pl.Float64)
+    skipped = remark(small, pl.lit(f"Skipped: under {gate.min_rows:,} rows."))
+    notes = joined(skipped, remark(floor.is_not_null(), pl.format("Noise floor {}.", floor)), pl.col("note"))
+    found = found.with_row_index("place of group").with_columns(
+        pl.lit(0.0).alias("pooling error"), estimate="psi", lower=nothing, upper=nothing, note=notes
     )
-    return _like(drifts, pl.concat(judged).sort("place of group", maintain_order=True).select(*keys, *VERDICT_COLUMNS))
+    is_noise = gate.confident & (pl.col("p_value") > 1 - data.spec.level)
+
+    def judged(rule: Rule) -> pl.LazyFrame:
+        verdict = (
+            pl.when(small)
+            .then(pl.lit("skipped"))
+            .when(is_noise & (pl.col("psi") > rule.bound))
+            .then(pl.lit("undecided"))
+            .otherwise(verdict_of(rule, confident=False))
+        )
+        return found.with_columns(rule=pl.lit(str(rule)), verdict=verdict)
+
+    checks = pl.concat(map(judged, rules)).sort("place of group", maintain_order=True).select(*keys, *VERDICT_COLUMNS)
+    return _like(drifts, checks.with_columns(WORDED) if data.words_notes else checks)

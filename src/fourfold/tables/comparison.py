@@ -10,18 +10,24 @@ import polars as pl
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Floats, Sample
 from fourfold.errors import InputError, refusal
-from fourfold.inference.combination import Combination
-from fourfold.inference.folds import FoldMean
-from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import Method
+from fourfold.inference.core.distributions import two_sided
+from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.methods import Method
+from fourfold.inputs.design import Feature
 from fourfold.inputs.models import require_model
 from fourfold.metrics.catalog import DEFAULTS
+from fourfold.tables.columns import NOTE, SUBJECT, numbers
 from fourfold.tables.estimates import interval_of, require_method
 from fourfold.tables.measured import measured
-from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import chosen_metrics, is_resampled, usable, with_options
+from fourfold.tables.requests import chosen_metrics, is_resampled, usable
+from fourfold.tables.table import Frame, Results, Table, run
 
-_COLUMNS = typed("reference", "metric", "difference", "lower", "upper", "std_error", "p_value", "note")
+_COLUMNS = {
+    "reference": SUBJECT,
+    "metric": SUBJECT,
+    **numbers("difference", "lower", "upper", "std_error", "p_value"),
+    "note": NOTE,
+}
 _DEFAULTS = [name for name in DEFAULTS if name != "prevalence"]
 
 
@@ -32,22 +38,31 @@ def compare_table(data: Dataset, listed: object, reference: str | None, method: 
     require_method(data, method)
 
     def compute(data: Dataset) -> Results:
-        describe = partial(difference_of, deviate((1 - data.spec.level) / 2))
+        describe = partial(difference_of, two_sided(data.spec.level))
         for sample, base in paired_samples(data, reference):
             own = usable(metrics, sample.scoring, base.scoring) if listed is None else metrics
             # Two models with no metric in common get rows that say so.
             for each in measured(data, sample, own or metrics, method, base):
-                yield each.sample, each.table(data, describe, reference=base.model)
+                yield each.table(data, describe, reference=base.model)
 
-    separable = not (is_resampled(metrics, method) or data.spec.is_long)
-    return table(with_options(data.in_folds().with_unlabelled(), metrics), _COLUMNS, compute, separable=separable)
+    table = Table(
+        columns=_COLUMNS,
+        labels="estimated",
+        folds="mean",
+        classes="averaged",
+        needs=None,
+        compute=compute,
+        metrics=metrics,
+        is_separable=not (is_resampled(metrics, method) or data.design.is_long),
+    )
+    return run(table, data)
 
 
 def require_pairs(data: Dataset, reference: str | None) -> None:
-    data.spec.require_rows("A paired comparison")
-    if not data.spec.is_long:
+    data.design.require(Feature.PAIRING, "A paired comparison")
+    if not data.design.is_long:
         _reference_among(list(data.spec.scores), reference)
-    elif "row id" not in data.spec.inputs:
+    elif not data.design.has_row_ids:
         raise refusal("To compare models in long data, say which rows belong together with {`row_id=`}.")
 
 
@@ -61,7 +76,7 @@ def _reference_among(models: list[str], reference: str | None) -> str:
 
 def paired_samples(data: Dataset, reference: str | None) -> Iterator[tuple[Sample, Sample]]:
     name = _reference_among(data.models, reference)
-    if data.spec.is_long:
+    if data.design.is_long:
         _require_same_rows(data, name)
     bases = {each: data.sample(name, each) for each in data.slices}
     return ((data.sample(model, each), base) for model in data.models if model != name for each, base in bases.items())
@@ -73,7 +88,7 @@ def _units(rows: pl.DataFrame) -> pl.Expr:
 
 
 def _require_same_rows(data: Dataset, reference: str) -> None:
-    keys, rows = [*data.spec.row_keys, *["class"] * bool(data.spec.classes)], data.tables
+    keys, rows = [*data.spec.row_keys, *["class"] * bool(data.design.classes)], data.tables
     identifier = data.spec.name("row id")
     for model, own in rows.items():
         if repeats := own.filter(~pl.struct(keys).is_first_distinct()).select(_units(own)).item():
@@ -104,6 +119,6 @@ def _require_same_rows(data: Dataset, reference: str) -> None:
                 )
 
 
-def difference_of(z: Floats, difference: Combination | FoldMean) -> dict[str, Any]:
+def difference_of(z: Floats, difference: Inference) -> dict[str, Any]:
     found = {"difference": difference.value, "p_value": difference.p_value(z), **interval_of(difference, z)}
-    return found | {"std_error": np.where(difference.is_trivial, 0, found["std_error"])}
+    return found | {"std_error": np.where(difference.estimate.where_trivial(), 0, found["std_error"])}

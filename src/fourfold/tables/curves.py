@@ -12,12 +12,13 @@ from fourfold.counts.reduction import Reduction
 from fourfold.counts.steps import EVERY_SCORE, THRESHOLD, Steps, running_counts, steps, sweep
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Sample, defined, floats, nullable
-from fourfold.errors import InputError, refusal
-from fourfold.inference.counted import valued_amounts
-from fourfold.inference.intervals import Bounds, deviate
-from fourfold.inference.means import price_terms
-from fourfold.inference.pointwise import bounds_at
-from fourfold.inference.swept import Envelope
+from fourfold.errors import InputError, refusal, say
+from fourfold.inference.core.distributions import Bounds, two_sided
+from fourfold.inference.estimators.counts import valued_amounts
+from fourfold.inference.estimators.means import price_terms
+from fourfold.inference.forms.envelope import Envelope
+from fourfold.inference.studies.pointwise import bounds_at
+from fourfold.inputs.design import Feature
 from fourfold.inputs.limits import TABLE_ROWS, THRESHOLDS, Limit
 from fourfold.inputs.options import flag, several
 from fourfold.inputs.scoring import Scoring
@@ -35,15 +36,20 @@ from fourfold.metrics.families import Counts, count_value, declare_threshold
 from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import check_k, check_share, in_top, roc_auc
 from fourfold.metrics.threshold import fpr, net_benefit, tpr
-from fourfold.tables.plan import Frame, Results, count_columns, table, typed
-from fourfold.tables.requests import by_cluster, require_free_names, require_usable, with_options
+from fourfold.tables.columns import FOUR_COUNTS, ColumnKind, Columns, numbers
+from fourfold.tables.requests import by_cluster, require_free_names, require_usable
+from fourfold.tables.table import Frame, Results, Table, run
 
 # For one model, the thresholds to sweep; None for all that make a difference.
 Cuts: TypeAlias = Callable[[Scoring], list[float] | None]
 PERCENTS = [percent / 100 for percent in range(1, 100)]
-_BAND = typed("lower", "upper")
+_BAND = numbers("lower", "upper")
 _BANDED_THRESHOLDS = Limit("thresholds for a band", 1_000, "Ask for fewer.")
-_TOP_K_COLUMNS = typed("k", "threshold", "tp", "precision", "recall", "lift")
+_TOP_K_COLUMNS = {
+    **numbers("k", "threshold"),
+    "tp": ColumnKind(pl.Float64(), adds_weights=True),
+    **numbers("precision", "recall", "lift"),
+}
 
 
 def require_sweepable(data: Dataset, metrics: Sequence[Metric[...]], purpose: str) -> None:
@@ -60,11 +66,6 @@ def require_sweepable(data: Dataset, metrics: Sequence[Metric[...]], purpose: st
 def ranked_samples(data: Dataset) -> Iterator[Sample]:
     """Hard decisions have no curve, and are left out beside models that do."""
     return (sample for sample in data.samples() if not sample.scoring.is_decision)
-
-
-def probable_samples(data: Dataset) -> Iterator[Sample]:
-    """Likewise, beside models that give probabilities, those that do not."""
-    return (sample for sample in data.samples() if sample.scoring.has_probabilities)
 
 
 def swept(
@@ -122,16 +123,18 @@ def within_limit(samples: Iterable[Sample], rows_each: Callable[[Sample], int]) 
 
 def _curve(
     data: Dataset,
-    columns: Mapping[str, pl.DataType],
+    columns: Columns,
     metrics: Sequence[Metric[...]],
     cuts: Cuts,
-    samples: Callable[[Dataset], Iterable[Sample]] = ranked_samples,
+    requires: Metric[...] = roc_auc,
     band: Callable[[Sample, pl.DataFrame], Bounds] | None = None,
 ) -> Frame:
     require_free_names(data, metrics, [*columns, *CELLS])
+    if band:
+        data.design.require(Feature.BANDS, say("{interval=True}"))
 
     def compute(data: Dataset) -> Results:
-        for sample in within_limit(samples(data), lambda sample: len(cuts(sample.scoring) or ())):
+        for sample in within_limit(data.samples(), lambda sample: len(cuts(sample.scoring) or ())):
             curve = sample.collect(swept(sample, metrics, cuts(sample.scoring)))
             bounds = zip(_BAND, map(nullable, band(sample, curve)), strict=True) if band else ()
             yield sample, curve.with_columns(**dict(bounds))
@@ -142,19 +145,29 @@ def _curve(
         kept = moments.reduction | (EVERY_SCORE if listed is None else at_cuts(blank.scoring, listed))
         return kept | by_cluster(blank) if band else kept
 
-    schema = dict(columns) | {metric.name: pl.Float64() for metric in metrics} | dict(_BAND if band else {})
-    return table(with_options(data, metrics), schema, compute, needs, separable=True)
+    table = Table(
+        columns={**columns, **numbers(*(each.name for each in metrics)), **(_BAND if band else {})},
+        labels="filled",
+        folds="pooled",
+        classes="each",
+        needs=needs,
+        requires=requires,
+        compute=compute,
+        metrics=metrics,
+        is_separable=True,
+    )
+    return run(table, data)
 
 
 def sweep_table(data: Dataset, thresholds: object, listed: object) -> Frame:
     metrics = resolve_all(listed)
     require_sweepable(data, metrics, "A sweep")
-    return _curve(data, count_columns(data.spec.is_weighted), metrics, _given(data, thresholds))
+    return _curve(data, FOUR_COUNTS, metrics, _given(data, thresholds))
 
 
 def curve_table(data: Dataset, *names: str) -> Frame:
     require_sweepable(data, [], "A curve")
-    return _curve(data, {"threshold": pl.Float64()}, resolve_all(list(names)), _given(data, None))
+    return _curve(data, numbers("threshold"), resolve_all(list(names)), _given(data, None))
 
 
 def roc_table(data: Dataset, interval: bool) -> Frame:
@@ -165,12 +178,12 @@ def roc_table(data: Dataset, interval: bool) -> Frame:
     def band(sample: Sample, curve: pl.DataFrame) -> Bounds:
         return roc_band(sample, curve, data.spec.level)
 
-    return _curve(data, typed("threshold"), [fpr, tpr], _given(data, None), band=band)
+    return _curve(data, numbers("threshold"), [fpr, tpr], _given(data, None), band=band)
 
 
 def roc_band(sample: Sample, curve: pl.DataFrame, level: float) -> Bounds:
     """For each row of `group, fpr, tpr`, bounds on the true recall at that false positive rate."""
-    z, recall = deviate((1 - level) / 2), floats(curve["tpr"])
+    z, recall = two_sided(level), floats(curve["tpr"])
     lower, upper = Envelope.of(sample).recall_at(curve["group"].to_numpy(), floats(curve["fpr"]), z)
     return np.minimum(lower, recall), np.maximum(upper, recall)
 
@@ -185,9 +198,9 @@ def decision_table(
         _BANDED_THRESHOLDS.enforce(len(cuts(data.spec.scorings[0]) or ()))
 
     def band(sample: Sample, _: pl.DataFrame) -> Bounds:
-        return bounds_at(sample, net_benefit, cuts(sample.scoring) or [], deviate((1 - data.spec.level) / 2))
+        return bounds_at(sample, net_benefit, cuts(sample.scoring) or [], two_sided(data.spec.level))
 
-    return _curve(data, typed("threshold"), [net_benefit, flag_all], cuts, probable_samples, band if interval else None)
+    return _curve(data, numbers("threshold"), [net_benefit, flag_all], cuts, brier, band if interval else None)
 
 
 @declare_threshold(best=None, needs="priced decision")
@@ -203,12 +216,21 @@ def top_k_table(data: Dataset, k: object, share: object = None) -> Frame:
     name, given, check = ("k", k, check_k) if share is None else ("share", share, check_share)
     depths = pl.DataFrame({name: [check(name, depth) for depth in several(name, given, THRESHOLDS)]})
     if share is None:
-        warn_of_fraction(min(depths["k"]), data.spec.is_weighted, data.spec.wording)
+        warn_of_fraction(min(depths["k"]), data.design.is_weighted, data.spec.wording)
 
     def compute(data: Dataset) -> Results:
         return ((sample, _top(sample, depths)) for sample in within_limit(ranked_samples(data), lambda _: len(depths)))
 
-    return table(data, _TOP_K_COLUMNS, compute, separable=True)
+    table = Table(
+        columns=_TOP_K_COLUMNS,
+        labels="filled",
+        folds="pooled",
+        classes="each",
+        needs=None,
+        compute=compute,
+        is_separable=True,
+    )
+    return run(table, data)
 
 
 def _top(sample: Sample, depths: pl.DataFrame) -> pl.DataFrame:

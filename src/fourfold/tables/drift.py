@@ -10,32 +10,33 @@ import scipy
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import families
-from fourfold.data.sample import GROUP, Floats, Indices, Mask, Memo, Sample, floats, nullable
-from fourfold.data.weights import has_light_rows, rescaled
+from fourfold.data.sample import GROUP, Floats, Indices, Mask, Sample, floats, nullable
 from fourfold.errors import refusal
-from fourfold.inference.notes import Note
-from fourfold.inference.stability import Histograms, Stability
-from fourfold.inference.testing import benjamini_hochberg
+from fourfold.inference.core.testing import benjamini_hochberg
+from fourfold.inference.notes import Note, undefined
+from fourfold.inference.studies.stability import Histograms, Stability
 from fourfold.inputs.columns import entries
+from fourfold.inputs.design import Feature
 from fourfold.inputs.limits import Limit
 from fourfold.inputs.options import whole
 from fourfold.inputs.spec import slice_inputs
-from fourfold.tables.plan import Frame, Results, table, typed
+from fourfold.tables.columns import NOTE, SUBJECT, numbers
 from fourfold.tables.reference import Reference, in_order, over_family
 from fourfold.tables.requests import per_group
+from fourfold.tables.table import Frame, Results, Table, run
 
 SCORE_COLUMN = "(score)"
-_COLUMNS = {"column": pl.String(), **typed("psi", "noise_floor", "p_value", "p_adjusted", "note")}
+_COLUMNS = {"column": SUBJECT, **numbers("psi", "noise_floor", "p_value", "p_adjusted"), "note": NOTE}
 _BINS = Limit("bins for drift", 100, "Ask for fewer: more bins only raise the noise floor.")
 
 
 def drift_table(data: Dataset, columns: object, chosen: pl.Expr | None, bins: int) -> Frame:
     _BINS.enforce(whole("bins", bins, 2))
-    data, reference = _without_label(data).reading(columns), Reference(data, chosen)
+    data, reference = data.reading(columns), Reference(data, chosen)
     schema = data.source.frame.collect_schema()
     for name in entries(columns):
         if isinstance(name, str) and name not in schema:
-            data.spec.require_rows(f"The drift of {name!r}")
+            data.design.require(Feature.OTHER_COLUMNS, f"The drift of {name!r}")
     inputs, listed = slice_inputs(schema, columns, "columns", data.spec.inputs)
     if any(len(crossed) > 1 for crossed in listed.values()):
         raise refusal('{`columns`} lists single columns, as in ["amount", "country"].')
@@ -51,32 +52,26 @@ def drift_table(data: Dataset, columns: object, chosen: pl.Expr | None, bins: in
                 yield sample, each.with_columns(p_adjusted=adjusted.slice(start, each.height))
                 start += each.height
 
-    return in_order(table(replace(data, extras=inputs, may_rescale=False), _COLUMNS, compute), data)
-
-
-def _without_label(data: Dataset) -> Dataset:
-    """So that the rows which lack one count too. A stated prevalence weighs each row by its label, and so needs it."""
-    if data.spec.prevalence is not None:
-        return data
-    data = data.without_labels()
-    if not data.spec.classes:
-        return data
-    # Among several classes, every row is then of the first.
-    first = replace(data.spec.inputs["label"], expr=pl.struct(choice=pl.repeat(0, pl.len(), dtype=pl.UInt32)))
-    return replace(data, spec=replace(data.spec, inputs={**data.spec.inputs, "label": first}), memo=Memo())
+    table = Table(
+        columns=_COLUMNS,
+        labels="unused",
+        folds="pooled",
+        classes="each",
+        needs=None,
+        compute=compute,
+        adds_groups=True,
+    )
+    return in_order(run(table, replace(data, extras=inputs)), data)
 
 
 def _drifts(data: Dataset, sample: Sample, names: Mapping[str, str], reference: Reference, bins: int) -> pl.DataFrame:
     is_held, notes = reference.among(data, sample)
-    if has_light_rows(sample.rows):
-        # All by one factor, which keeps the periods of a reference in proportion.
-        sample = sample.with_rows(rescaled(sample.rows, []))
     groups = _Groups(sample, families(sample, data.spec.own_by), is_held)
     rows = []
     for column, name in names.items():
         row = groups.drift(*_binned(sample.rows[column], groups, bins))
-        pooled = (sample.is_pooled and column == "score", "Approximate: nearby scores were pooled.")
-        weighted = (data.spec.prevalence is not None, "Rows are weighted by label, for the stated prevalence.")
+        pooled = Note(sample.is_pooled and column == "score", "Approximate: nearby scores were pooled.")
+        weighted = Note(data.design.prevalence is not None, "Rows are weighted by label, for the stated prevalence.")
         rows.append({"column": name, **row, "note": [*row["note"], pooled, weighted, *notes]})
     return per_group(data, sample.groups, rows).filter(~pl.lit(pl.Series(is_held)).gather(GROUP))
 
@@ -104,10 +99,10 @@ class _Groups:
             floor, p = np.fmax([floor, p], self._clustered(found, bin_of_row))
             is_single = self.sample.per_group(pl.col("cluster").n_unique()) < 2
             floor, p = np.where(is_single, np.nan, [floor, p])
-            notes = [*notes, (is_single, "No test: there is only one cluster.")]
+            notes = [*notes, Note(is_single, "No test: there is only one cluster.")]
         notes = [
-            (np.isnan(psi), "The reference has no rows of this segment."),
-            (found.has_empty_bin & ~np.isnan(psi), "A bin that is empty on one side counts as half a row."),
+            undefined(np.isnan(psi), "The reference has no rows of this segment."),
+            Note(found.has_empty_bin & ~np.isnan(psi), "A bin that is empty on one side counts as half a row."),
             *notes,
         ]
         return {"psi": psi, "noise_floor": floor, "p_value": p, "note": notes}
@@ -145,7 +140,7 @@ def _binned(values: pl.Series, groups: _Groups, bins: int) -> tuple[Indices, lis
     common = sizes.sort("mass", "value", descending=[True, False]).head(_BINS.most).with_row_index("bin", 1)
     found = values.to_frame("value").join(common, on="value", how="left", maintain_order="left")
     numbers = found.select(pl.col("bin").fill_null(pl.col("value").is_not_null() * (common.height + 1)))
-    rare = (sizes.height > common.height, f"All but the {_BINS.most} commonest values share one bin.")
+    rare = Note(sizes.height > common.height, f"All but the {_BINS.most} commonest values share one bin.")
     return numbers.to_series().to_numpy().astype(np.intp), [rare]
 
 

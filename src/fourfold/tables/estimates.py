@@ -9,23 +9,28 @@ import polars as pl
 from fourfold.counts.cells import at_threshold, cell_sums, flagged, threshold_value
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import LABEL, Floats
-from fourfold.errors import refusal, say
-from fourfold.inference.estimate import Estimate
-from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import Method
+from fourfold.errors import say
+from fourfold.inference.core.distributions import two_sided
+from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.methods import Method
+from fourfold.inputs.design import Feature
 from fourfold.metrics.threshold import accuracy
+from fourfold.tables.columns import FOUR_COUNTS, NOTE, SIZE, SUBJECT, numbers
 from fourfold.tables.measured import measured
-from fourfold.tables.plan import Frame, Results, count_columns, table, typed
 from fourfold.tables.requests import (
     chosen_metrics,
     is_resampled,
-    require_usable,
-    summed,
+    reduction_for,
     usable,
-    with_options,
 )
+from fourfold.tables.table import Frame, Results, Table, run
 
-_COLUMNS = "metric", "estimate", "lower", "upper", "std_error", "no_skill", "rows", "positives"
+_COLUMNS = {
+    "metric": SUBJECT,
+    **numbers("estimate", "lower", "upper", "std_error", "no_skill"),
+    "rows": SIZE,
+    "positives": SIZE,
+}
 
 
 def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame:
@@ -33,56 +38,59 @@ def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame
     require_method(data, method)
 
     def compute(data: Dataset) -> Results:
-        describe = partial(described, deviate((1 - data.spec.level) / 2) if method else None)
+        describe = partial(described, two_sided(data.spec.level) if method else None)
         for sample in data.samples():
-            own = usable(metrics, sample.scoring) if listed is None else metrics
-            for each in measured(data, sample, own, method) if own else ():
-                yield each.sample, each.table(data, describe, **each.sizes())
+            for each in measured(data, sample, usable(metrics, sample.scoring) if listed is None else metrics, method):
+                yield each.table(data, describe, **each.sizes())
 
-    needs, is_drawn = summed(metrics, method, 2 if method else 1), is_resampled(metrics, method)
-    columns = typed(*_COLUMNS, *["labelled"] * data.spec.estimates_labels, "note")
-    return table(
-        with_options(data.in_folds().with_unlabelled(), metrics), columns, compute, needs, separable=not is_drawn
+    table = Table(
+        columns=_COLUMNS | ({"labelled": SIZE} if data.design.estimates_labels else {}) | {"note": NOTE},
+        labels="estimated",
+        folds="mean",
+        classes="averaged",
+        needs=reduction_for(metrics, method, 2 if method else 1),
+        compute=compute,
+        metrics=metrics,
+        is_separable=not is_resampled(metrics, method),
     )
+    return run(table, data)
 
 
 def require_method(data: Dataset, method: Method | None) -> None:
     if method and not method.prefers_analytic:
-        data.spec.require_known_labels(say('{interval="bootstrap"}'))
-    if data.spec.folds and method and not method.prefers_analytic:
-        raise refusal(
-            'With {`fold`}, the interval comes from the spread of the folds. Leave out {interval="bootstrap"}.'
-        )
+        data.design.require(Feature.BOOTSTRAP, say('{interval="bootstrap"}'))
 
 
-def described(z: Floats | None, estimate: Estimate) -> dict[str, Any]:
-    found = {"estimate": estimate.value, "no_skill": estimate.no_skill, "pooling error": estimate.pooling_error()}
-    return found | ({"note": estimate.notes()} if z is None else interval_of(estimate, z))
+def described(z: Floats | None, inference: Inference) -> dict[str, Any]:
+    estimate = inference.estimate
+    found = {"estimate": estimate.value, "no_skill": estimate.no_skill and estimate.no_skill()}
+    return found | ({"note": estimate.notes()} if z is None else interval_of(inference, z))
 
 
-def interval_of(estimate: Estimate, z: Floats) -> dict[str, Any]:
-    lower, upper = estimate.bounds(z)
-    error = np.where((estimate.error > 0) & ~np.isnan(lower), estimate.error, np.nan)
-    return {
-        "lower": lower,
-        "upper": upper,
-        "std_error": error,
-        "is doubtful": estimate.is_doubtful,
-        "is borrowed": estimate.is_borrowed & ~np.isnan(estimate.value),
-        "note": estimate.notes() + estimate.interval_notes(lower),
-    }
+def interval_of(inference: Inference, z: Floats) -> dict[str, Any]:
+    (lower, upper), error = inference.bounds(z), inference.spread.error
+    error = np.where((error > 0) & ~np.isnan(lower), error, np.nan)
+    return {"lower": lower, "upper": upper, "std_error": error, "note": inference.notes(lower)}
 
 
 def confusion_table(data: Dataset) -> Frame:
-    require_usable(data, [accuracy.alias("The confusion table")])
 
     def compute(data: Dataset) -> Results:
         for sample in data.samples():
-            if (scoring := sample.scoring).can_flag:
-                has_none = scoring.is_decision or (data.spec.classes and data.spec.classes.picks)
-                threshold = pl.lit(None, pl.Float64) if has_none else threshold_value(scoring, sample)
-                sums = cell_sums(LABEL, flagged(sample, scoring), sample.weighted) | {"threshold": threshold}
-                yield sample, sample.reduce(sample.rows, sums).with_row_index("group")
+            scoring = sample.scoring
+            has_none = scoring.is_decision or (data.design.classes and data.design.classes.picks)
+            threshold = pl.lit(None, pl.Float64) if has_none else threshold_value(scoring, sample)
+            sums = cell_sums(LABEL, flagged(sample, scoring), sample.weighted) | {"threshold": threshold}
+            yield sample, sample.reduce(sample.rows, sums).with_row_index("group")
 
-    columns = count_columns(data.spec.is_weighted)
-    return table(data, columns, compute, lambda blank: at_threshold(blank, blank.scoring), separable=True)
+    table = Table(
+        columns=FOUR_COUNTS,
+        labels="filled",
+        folds="pooled",
+        classes="each",
+        needs=lambda blank: at_threshold(blank, blank.scoring),
+        requires=accuracy.alias("The confusion table"),
+        compute=compute,
+        is_separable=True,
+    )
+    return run(table, data)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 import polars as pl
@@ -11,42 +11,38 @@ import polars as pl
 from fourfold.counts.order import by_group, rows_of
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import families, number_groups
-from fourfold.data.sample import Floats, Indices, Mask, Sample, floats, nullable
+from fourfold.data.sample import GROUP, Floats, Indices, Mask, Sample, floats, nullable
 from fourfold.errors import InputError, refusal, suggestion
-from fourfold.inference.classes import every_class
-from fourfold.inference.combination import Combination, Elsewhere
-from fourfold.inference.estimate import Estimate, MetricEstimate
-from fourfold.inference.highest import Highest
-from fourfold.inference.intervals import Bounds, deviate
-from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, measure, with_errors
-from fourfold.inference.notes import Note
-from fourfold.inference.rest import RestMoments, rest_of
-from fourfold.inference.rest_of_pairs import RestOfPairs
-from fourfold.inference.testing import benjamini_hochberg
-from fourfold.inference.unlabelled.measure import Labelling, examined, for_estimating
-from fourfold.inference.unlabelled.spliced import with_known_errors
+from fourfold.inference.combining.classes import every_class, in_every_class
+from fourfold.inference.combining.contrast import contrast
+from fourfold.inference.combining.highest import Highest
+from fourfold.inference.core.distributions import Bounds, two_sided
+from fourfold.inference.core.gathered import at_groups, in_order
+from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.methods import ANALYTIC_OR_BOOTSTRAP, infer
+from fourfold.inference.core.testing import benjamini_hochberg
+from fourfold.inference.estimators.rest import RestMoments, rest_of
+from fourfold.inference.estimators.rest_of_pairs import RestOfPairs
+from fourfold.inference.labels.measure import Labelling, examined, for_estimating
+from fourfold.inference.measure import estimate_of, measure
+from fourfold.inference.notes import Note, only
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.models import CROSS, MISSING_KEY, key_text
 from fourfold.inputs.options import choice
 from fourfold.inputs.stacking import Stacking
 from fourfold.metrics.declaration import Metric, attainable
-from fourfold.tables.measured import Measured, unfinished
-from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, summed, usable, with_options
+from fourfold.tables.columns import NOTE, NUMBER, SUBJECT, numbers
+from fourfold.tables.measured import Measured, point_estimates
+from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, reduction_for, usable
+from fourfold.tables.table import Frame, Results, Table, run
 
-_COLUMNS = typed(
-    "metric",
-    "estimate",
-    "reference",
-    "reference_estimate",
-    "difference",
-    "lower",
-    "upper",
-    "ratio",
-    "p_value",
-    "p_adjusted",
-    "note",
-)
+_COLUMNS = {
+    "metric": SUBJECT,
+    "estimate": NUMBER,
+    "reference": SUBJECT,
+    **numbers("reference_estimate", "difference", "lower", "upper", "ratio", "p_value", "p_adjusted"),
+    "note": NOTE,
+}
 # Segments that are estimated from one curve would look more alike than they are.
 _BORROWED = "No gap: one side has too few labels of its own, and is estimated from those of other groups."
 _CLASS = pl.selectors.by_name("class", require_all=False)
@@ -54,9 +50,9 @@ _CLASS = pl.selectors.by_name("class", require_all=False)
 _READ = ~pl.selectors.string() | pl.selectors.by_name("cluster", require_all=False)
 _STACKED_ROWS, _METHOD = 1_000_000, ANALYTIC_OR_BOOTSTRAP
 # For each estimate the one that it is set against, in batches, each with the groups that it serves.
-References: TypeAlias = Iterator[tuple[list[Elsewhere], Mask]]
+References: TypeAlias = Iterator[tuple[list[Inference], Mask]]
 # From the positions of some rows, their new groups and the number of those: the same estimates on those rows.
-Again: TypeAlias = Callable[[Indices, Indices, int], Sequence[Estimate]]
+Again: TypeAlias = Callable[[Indices, Indices, int], Sequence[Inference]]
 
 
 def require_slices(data: Dataset, purpose: str) -> None:
@@ -75,9 +71,9 @@ def is_unknown(segments: Iterable[str]) -> Mask:
     return np.array([MISSING_KEY in segment.split(CROSS) for segment in segments], dtype=bool)
 
 
-def gaps_table(data: Dataset, listed: object, reference: object, contrast: object = "difference") -> Frame:
+def gaps_table(data: Dataset, listed: object, reference: object, bounded: object = "difference") -> Frame:
     require_slices(data, "gaps")
-    as_ratio = choice("contrast", contrast, ("difference", "ratio")) == "ratio"
+    as_ratio = choice("contrast", bounded, ("difference", "ratio")) == "ratio"
     to_highest = isinstance(reference, str) and reference == "highest"
     if not (reference is None or to_highest or isinstance(reference, Mapping)):
         template = (
@@ -107,10 +103,17 @@ def gaps_table(data: Dataset, listed: object, reference: object, contrast: objec
                 for kind in zip(*(gaps(data, each, own) for each in samples), strict=True):
                     yield from _adjusted(kind)
 
-    needs, is_drawn = summed(metrics, ANALYTIC_OR_BOOTSTRAP, 3), is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
-    return table(
-        with_options(data.with_unlabelled(), metrics), _COLUMNS, compute, needs, separable=not (is_drawn or named)
+    table = Table(
+        columns=_COLUMNS,
+        labels="estimated",
+        folds="pooled",
+        classes="averaged",
+        needs=reduction_for(metrics, _METHOD, 3),
+        compute=compute,
+        metrics=metrics,
+        is_separable=not (is_resampled(metrics, _METHOD) or named),
     )
+    return run(table, data)
 
 
 def _adjusted(found: Sequence[tuple[Sample, pl.DataFrame]]) -> Results:
@@ -127,65 +130,60 @@ def _adjusted(found: Sequence[tuple[Sample, pl.DataFrame]]) -> Results:
 def _contrasted(
     data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], labelling: Labelling | None
 ) -> Iterator[Measured]:
-    for found in unfinished(data.spec, sample, metrics, [sample.scoring], 3, labelling):
-        yield replace(found, across=["segment"]).with_estimates(with_known_errors(found.estimates, _METHOD))
+    for found in point_estimates(data, sample, metrics, 3, labelling):
+        yield replace(found, across=["segment"]).inferred(_METHOD)
 
 
 def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None, as_ratio: bool) -> Results:
     sample, labelling = examined(data, sample)
 
-    def averages(positions: Indices, groups: Indices, count: int) -> list[Estimate]:
-        assert data.spec.classes
-        copied = _copied_units(sample, data.spec.classes, positions, groups, count)
-        return with_errors(unfinished(data.spec, copied, metrics, [sample.scoring], 3)[1].estimates, _METHOD)
+    parts = for_estimating(sample, usable(metrics, sample.scoring)) if labelling else sample
+    parts = parts.with_rows(parts.rows.with_columns(part="group")) if labelling else parts
 
-    def estimated(parts: Sample, positions: Indices, groups: Indices, count: int) -> list[Estimate]:
-        assert labelling
-        copied, theirs = labelling.of_unions(_copied(parts, positions, groups, count), sample.slice)
-        return next(_contrasted(data, copied, metrics, theirs)).estimates
+    def again(kind: int, found: Measured, positions: Indices, groups: Indices, count: int) -> list[Inference]:
+        """The `kind` is 0 for the classes' own estimates, and 1 for their averages."""
+        if kind and data.design.classes:
+            sources = found.sample.rows["group"].to_numpy()[positions]
+            copied = _copied_classes(parts, data.design.classes, sources, groups, count)
+        else:
+            copied = _copied(parts, positions, groups, count)
+        copied, theirs = labelling.of_unions(copied, sample.groups, sample.slice) if labelling else (copied, None)
+        return point_estimates(data, copied, metrics, 3, theirs)[kind].inferred(_METHOD).inferences
 
-    z = deviate((1 - data.spec.level) / 2)
-    for found in _contrasted(data, sample, metrics, labelling):
-        own, family = found.estimates, families(found.sample)
+    z, name = two_sided(data.spec.level), "(rest)" if named is None else named
+    for kind, found in enumerate(_contrasted(data, sample, metrics, labelling)):
+        own, family = found.inferences, families(found.sample)
         if named is not None:
             references = _the_named(found.sample, own, family, named)
+        elif kind:
+            references = _stacked(
+                found.sample, own, family, partial(again, kind, found), family >= 0, data.design.copies
+            )
         elif labelling:
-            merged = for_estimating(sample, usable(metrics, sample.scoring))
-            parts = merged.with_rows(merged.rows.with_columns(part="group"))
-            references = _stacked(parts, own, family, partial(estimated, parts), family >= 0)
-        elif found.sample is sample:
-            references = the_rest(cast(list[MetricEstimate], own), family)
+            references = _stacked(parts, own, family, partial(again, kind, found), family >= 0)
         else:
-            references = _stacked(found.sample, own, family, averages, family >= 0, data.spec.copies)
+            references = the_rest(own, family)
         tables = []
         for others, covered in references:
-            rows = found.with_estimates([a - b for a, b in zip(own, others, strict=True)]).rows(
-                partial(_row, z, as_ratio)
-            )
-            table = per_group(data, len(family), [{"p_value": np.nan * family} | row for row in rows])
+            rows = found.with_inferences(list(map(contrast, own, others))).rows(partial(_row, z, as_ratio))
+            table = per_group(data, len(family), [{"p_value": np.full(len(family), np.nan)} | row for row in rows])
             tables.append(table.filter(covered.repeat(len(rows))))
-        yield (
-            found.sample,
-            pl.concat(tables)
-            .sort("group", maintain_order=True)
-            .with_columns(reference=pl.lit("(rest)" if named is None else named)),
-        )
+        yield found.sample, pl.concat(tables).sort("group", maintain_order=True).with_columns(reference=pl.lit(name))
 
 
-def _the_named(sample: Sample, own: Sequence[Estimate], family: Indices, named: str) -> References:
+def _the_named(sample: Sample, own: Sequence[Inference], family: Indices, named: str) -> References:
     shown = (sample.keys["segment"] != named).to_numpy()
     if shown.all():
         segments = sample.keys["segment"].unique(maintain_order=True)
         raise InputError(f"The slice {sample.slice!r} has no segment {named!r}. {suggestion(named, segments)}")
     of_family = np.full(family.max() + 1, -1)
     of_family[family[~shown]] = np.flatnonzero(~shown)
-    yield [Elsewhere(each, of_family[family]) for each in own], shown
+    yield [at_groups(each, of_family[family], each) for each in own], shown
 
 
 def _gaps_to_highest(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], as_ratio: bool) -> Results:
-    def row(of: Sample, own: Estimate) -> dict[str, Any]:
-        is_comparable = ~is_unknown(of.keys["segment"]) & ~own.is_borrowed
-        highest, z = Highest(own, families(of), is_comparable), deviate((1 - data.spec.level) / 2)
+    def row(of: Sample, own: Inference) -> dict[str, Any]:
+        highest, z = Highest(own, families(of), ~is_unknown(of.keys["segment"])), two_sided(data.spec.level)
         found = _row(z, as_ratio, highest.against(highest.partner, as_ratio=False), highest.bounds(z, as_ratio))
         return found | {
             "reference": name_of_highest(of, highest),
@@ -207,12 +205,12 @@ def name_of_highest(sample: Sample, highest: Highest) -> pl.Series:
 
 
 def above_the_highest(difference: Floats) -> Note:
-    return difference > 1e-12, "Above the reference: a missing value is never taken for the highest."
+    return Note(difference > 1e-12, "Above the reference: a missing value is never taken for the highest.")
 
 
-def _row(z: Floats, as_ratio: bool, gap: Combination, bounds: Bounds | None = None) -> dict[str, Any]:
-    own, reference = gap.parts
-    ratio = own / reference
+def _row(z: Floats, as_ratio: bool, gap: Inference, bounds: Bounds | None = None) -> dict[str, Any]:
+    own, reference = gap.spread.parts
+    ratio = contrast(own, reference, as_ratio=True)
     shown = ratio if as_ratio else gap
     lower, upper = bounds or shown.bounds(z)
     contrasts = {
@@ -222,65 +220,74 @@ def _row(z: Floats, as_ratio: bool, gap: Combination, bounds: Bounds | None = No
         "ratio": ratio.value,
         "p_value": gap.p_value(z),
     }
-    is_borrowed, notes = gap.is_borrowed & ~np.isnan(gap.value), shown.notes() + shown.interval_notes(lower)
+    is_borrowed = gap.estimate.noted("borrowed") & ~np.isnan(gap.value)
     return {
         "estimate": own.value,
         "reference_estimate": reference.value,
         **{name: np.where(is_borrowed, np.nan, each) for name, each in contrasts.items()},
-        "note": [(is_borrowed, _BORROWED), *((where & ~is_borrowed, text) for where, text in notes)],
+        "note": [Note(is_borrowed, _BORROWED, "borrowed"), *only(shown.notes(lower), ~is_borrowed)],
     }
 
 
-def the_rest(own: Sequence[MetricEstimate], family: Indices) -> References:
-    """For each estimate, that of the other groups in each group's family. They come in batches of groups."""
-    sample, moments = own[0].sample, RestMoments(own[0].moments, family)
-    rests = [rest_of(each, moments) for each in own]
+def the_rest(own: Sequence[Inference], family: Indices) -> References:
+    """For each metric of one sample, that of the other groups in each group's family. They come in batches."""
+    estimators = [each.estimate.estimator for each in own if each.estimate.estimator]
+    sample, moments = own[0].sample, RestMoments(own[0].estimate.moments, family)
+    rests = [rest_of(each, moments) for each in estimators]
     is_subtracted = any(rests) and (sample.has("cluster") or any(isinstance(each, RestOfPairs) for each in rests))
     is_dwarfed = moments.is_dwarfed if is_subtracted else family < 0
 
-    def again(anew: Sequence[MetricEstimate], positions: Indices, groups: Indices, count: int) -> Sequence[Estimate]:
-        return measure(_copied(sample, positions, groups, count), [each.metric for each in anew], _METHOD, order=3)
+    def again(anew: Sequence[int], positions: Indices, groups: Indices, count: int) -> Sequence[Inference]:
+        metrics = [estimators[place].metric for place in anew]
+        return measure(_copied(sample, positions, groups, count), metrics, _METHOD, order=3)
 
     for wanted, known in ((~is_dwarfed, rests), (is_dwarfed, [None] * len(own))):
-        anew = [each for each, rest in zip(own, known, strict=True) if rest is None]
-        batches = _stacked(sample, anew, family, partial(again, anew), wanted) if anew else [([], wanted)]
-        for stacked, covered in batches if wanted.any() else ():
+        if not wanted.any():
+            continue
+        anew = [place for place, rest in enumerate(known) if rest is None]
+        chosen = [own[place] for place in anew]
+        found = [infer([estimate_of(rest)])[0] if rest else None for rest in known]
+        for stacked, covered in (
+            _stacked(sample, chosen, family, partial(again, anew), wanted) if anew else [([], wanted)]
+        ):
             by_rows = iter(stacked)
-            yield [Elsewhere(rest, np.arange(len(family))) if rest else next(by_rows) for rest in known], covered
+            yield [each or next(by_rows) for each in found], covered
 
 
 def _stacked(
-    sample: Sample, own: Sequence[Estimate], family: Indices, again: Again, wanted: Mask, copies: int = 1
+    sample: Sample, own: Sequence[Inference], family: Indices, again: Again, wanted: Mask, copies: int = 1
 ) -> References:
     """Measure the rest anew for each `wanted` group, a bounded number of rows at a time."""
     group = sample.rows["group"].to_numpy()
-    in_order, borders = by_group(family[group].astype(np.uint32), int(family.max()) + 1, rows_of, np.intp)
+    by_family, borders = by_group(family[group].astype(np.uint32), int(family.max()) + 1, rows_of, np.intp)
     sizes = np.diff(borders)[family] * wanted
     GAP_ROWS.enforce(copies * int(sizes.sum()))
     batch = np.cumsum(copies * sizes) // _STACKED_ROWS
     for covered in (wanted & (batch == number) for number in np.unique(batch[wanted])):
         size, targets = sizes[covered], np.flatnonzero(covered)
         partner = np.arange(len(targets)).repeat(size)
-        positions = in_order[np.arange(len(partner)) + (borders[family[covered]] - size.cumsum() + size)[partner]]
+        positions = by_family[np.arange(len(partner)) + (borders[family[covered]] - size.cumsum() + size)[partner]]
         is_other = group[positions] != targets[partner]
         if not is_other.any() or not own:
-            yield [Elsewhere(each, np.full(len(family), -1)) for each in own], covered
+            yield [at_groups(each, np.full(len(family), -1), each) for each in own], covered
             continue
         rests = again(positions[is_other], partner[is_other], len(targets))
-        yield [Elsewhere(each, np.where(covered, np.cumsum(covered) - 1, -1)) for each in rests], covered
+        yield [at_groups(rest, in_order(covered), each) for rest, each in zip(rests, own, strict=True)], covered
 
 
 def _copied(sample: Sample, positions: Indices, groups: Indices, count: int) -> Sample:
     """The rows at these positions, in these `count` groups."""
-    return sample.with_rows(sample.rows.select(_READ)[positions].with_columns(group=groups.astype(np.uint32)), count)
+    rows = sample.rows.select(_READ)[positions].with_columns(group=groups.astype(np.uint32))
+    return replace(sample.with_rows(rows, count), keys=pl.DataFrame({"segment": np.arange(count)}))
 
 
-def _copied_units(sample: Sample, classes: Stacking, positions: Indices, groups: Indices, count: int) -> Sample:
-    """Likewise with classes, where a position is that of one of the user's rows, and each class has `count` groups."""
-    sizes = sample.rows["unit"].rle().struct["len"].to_numpy().astype(np.intp)
-    unit = np.arange(len(positions)).repeat(sizes[positions])
-    rows = np.arange(len(unit)) + (sizes.cumsum()[positions] - sizes[positions].cumsum())[unit]
+def _copied_classes(sample: Sample, classes: Stacking, sources: Indices, groups: Indices, count: int) -> Sample:
+    """With classes: the rows of each of these `sources`, which number the groups within a class, in its new group."""
+    pairs = pl.DataFrame({"source": sources.astype(np.uint32), "target": groups.astype(np.uint32)}).unique()
+    own = in_every_class(sample, classes)
+    rows = own.rows.select(_READ).with_columns(source=GROUP % (own.groups // len(classes.names)))
+    rows = pairs.sort("target", "source").join(rows, "source", maintain_order="left_right")
+    rows = rows.with_columns(group=pl.col("class").to_physical().cast(pl.UInt32) * count + pl.col("target"))
+    rows = rows.with_columns(unit=pl.struct("target", "unit").rle_id()) if sample.has("unit") else rows
     keys = every_class(classes, pl.DataFrame({"segment": np.arange(count)}))
-    numbers = sample.rows["class"].to_physical().to_numpy()[rows].astype(np.intp) * count + groups[unit]
-    copied = _copied(sample, rows, numbers, keys.height)
-    return replace(copied, rows=copied.rows.with_columns(unit=unit), keys=keys)
+    return replace(sample.with_rows(rows.drop("source", "target"), keys.height), keys=keys)

@@ -9,36 +9,34 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.dataset import Dataset
-from fourfold.data.folds import require_known_rows
 from fourfold.data.groups import families
 from fourfold.data.sample import OVERALL, Floats, Sample
 from fourfold.errors import say
-from fourfold.inference.estimate import Estimate
-from fourfold.inference.highest import Highest
-from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import ANALYTIC, ANALYTIC_OR_BOOTSTRAP, Method
-from fourfold.inference.notes import Note
+from fourfold.inference.combining.highest import Highest
+from fourfold.inference.core.distributions import two_sided
+from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.methods import ANALYTIC, ANALYTIC_OR_BOOTSTRAP, Method
+from fourfold.inference.notes import Note, any_applies, has_note, of_kind, only, undefined
+from fourfold.inputs.design import Feature
 from fourfold.metrics.catalog import COUNTS, Rule
 from fourfold.metrics.declaration import definition_of
-from fourfold.tables.comparison import difference_of, paired_samples, require_pairs
-from fourfold.tables.estimates import described
+from fourfold.tables.columns import NOTE, SUBJECT, ColumnKind, numbers
+from fourfold.tables.comparison import paired_samples, require_pairs
+from fourfold.tables.estimates import interval_of
 from fourfold.tables.gaps import above_the_highest, is_unknown, name_of_highest, require_ratios, require_slices
 from fourfold.tables.measured import Measured, measured
-from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import is_resampled, per_group, summed, with_options
+from fourfold.tables.requests import is_resampled, per_group, reduction_for
+from fourfold.tables.table import Frame, Results, Table, run
 
-VERDICT_COLUMNS = typed("rule", "estimate", "lower", "upper", "verdict", "note")
+VERDICT_COLUMNS = {
+    "rule": SUBJECT,
+    **numbers("estimate", "lower", "upper"),
+    "verdict": ColumnKind(pl.String(), if_absent="undecided"),
+    "note": NOTE,
+}
 # `check` has no `interval`; it resamples when a verdict depends on the interval.
 _ON_ESTIMATES = replace(ANALYTIC, remedy=say("{confident=True}"))
-_UNMEASURED: dict[str, Any] = {
-    "estimate": None,
-    "lower": None,
-    "upper": None,
-    "pooling error": 0.0,
-    "is doubtful": False,
-    "is biased": False,
-    "is borrowed": False,
-}
+_UNMEASURED: dict[str, Any] = {"estimate": None, "lower": None, "upper": None, "pooling error": 0.0}
 _BORROWED = "The rule can fail but not pass, since it rests on a group with too few labels of its own."
 _SIZES, _TO_HIGHEST = ("rows", "positives"), ("ratio", "gap")
 # The classes' own groups, and then their averages: for each entry, its columns.
@@ -71,17 +69,24 @@ class Gate:
             require_ratios(rule.metric for rule in to_highest if rule.kind == "ratio")
         pools_repeats = data.pools_repeats and any(map(_pools_folds, self.rules))
         if pools_repeats:
-            require_known_rows(data.spec)
+            data.design.require(Feature.POOLED_REPEATS)
 
         def compute(data: Dataset) -> Results:
             pairs = paired_samples(data, self.baseline) if self.has_baseline else ((s, None) for s in data.samples())
             return (found for sample, base in pairs for found in self._judged(data, sample, base))
 
-        needs_rows = self.has_baseline or pools_repeats
-        needs = None if needs_rows else summed(metrics, self.method, 2)
-        couples = is_resampled(metrics, self.method) or (self.has_baseline and data.spec.is_long)
-        data = with_options(data.in_folds().with_unlabelled(), metrics)
-        return table(data, VERDICT_COLUMNS, compute, needs, separable=not couples)
+        couples = is_resampled(metrics, self.method) or (self.has_baseline and data.design.is_long)
+        table = Table(
+            columns=VERDICT_COLUMNS,
+            labels="estimated",
+            folds="mean",
+            classes="averaged",
+            needs=None if self.has_baseline or pools_repeats else reduction_for(metrics, self.method, 2),
+            compute=compute,
+            metrics=metrics,
+            is_separable=not couples,
+        )
+        return run(table, data)
 
     def _judged(self, data: Dataset, sample: Sample, base: Sample | None) -> Results:
         kinds = [
@@ -91,18 +96,18 @@ class Gate:
         tables: dict[int, tuple[Sample, list[dict[str, Any]]]] = {}
         for kind, is_pooled in dict.fromkeys(kinds):
             places = [place for place, each in enumerate(kinds) if each == (kind, is_pooled)]
-            view = _pooled(data, sample, base) if is_pooled and data.spec.folds else (data, sample, base)
+            view = _pooled(data, sample, base) if is_pooled and data.design.folds else (data, sample, base)
             for part, (found, rows) in enumerate(self._stated(*view, kind, places)):
                 size = found.sizes()["rows"] if self.min_rows else np.zeros(found.sample.groups)
                 is_small = size < self.min_rows
                 skipped = say("Skipped: {rows:,.0f} rows, under {least:,}.", rows=size, least=self.min_rows)
                 for entry, row in zip(found.entries, rows, strict=True):
-                    place, notes = places[entry.place], [(is_small, skipped), *row.get("note", [])]
-                    notes.append((row.get("is borrowed", False), _BORROWED))
+                    place, notes = places[entry.place], [Note(is_small, skipped), *row.get("note", [])]
+                    notes.append(Note(any_applies(of_kind(notes, "borrowed"), len(size)), _BORROWED))
                     own = {"rule": str(self.rules[place]), "place": place, "is small": is_small, "note": notes}
                     tables.setdefault(part, (found.sample, []))[1].append(_UNMEASURED | row | own)
         verdicts = (
-            pl.when(place=place).then(_verdict(rule, self.confident and rule.kind not in _SIZES))
+            pl.when(place=place).then(verdict_of(rule, self.confident and rule.kind not in _SIZES))
             for place, rule in enumerate(self.rules)
         )
         verdict = pl.when("is small").then(pl.lit("skipped")).otherwise(pl.coalesce(verdicts))
@@ -111,45 +116,51 @@ class Gate:
             yield keys, per_group(data, keys.groups, in_order).with_columns(verdict=verdict)
 
     def _stated(self, data: Dataset, sample: Sample, base: Sample | None, kind: str, places: list[int]) -> Stated:
-        metrics, z = [self.rules[place].metric for place in places], deviate((1 - data.spec.level) / 2)
+        metrics, z = [self.rules[place].metric for place in places], two_sided(data.spec.level)
         if kind in _SIZES:
             found = next(measured(data, sample, metrics, None))
             yield found, [{"estimate": found.sizes()[kind]} for _ in places]
         elif kind not in _TO_HIGHEST:
             for found in measured(data, sample, metrics, self.method, base if kind == "change" else None):
-                rows = found.rows(partial(difference_of if kind == "change" else described, z))
-                yield found, [{"estimate": row.get("difference")} | row for row in rows]
+                yield found, found.rows(partial(_value, z))
         elif sample.slice != OVERALL:
             for found in measured(data, sample, metrics, self.method):
-                yield (
-                    found,
-                    replace(found, across=["segment"]).rows(partial(self._to_highest, found, z, kind == "ratio")),
-                )
+                describe = partial(self._to_highest, found, z, kind == "ratio")
+                yield found, replace(found, across=["segment"]).rows(describe)
 
-    def _to_highest(self, found: Measured, z: Floats, as_ratio: bool, own: Estimate) -> dict[str, Any]:
+    def _to_highest(self, found: Measured, z: Floats, as_ratio: bool, own: Inference) -> dict[str, Any]:
         sample, family, is_large = found.sample, families(found.sample), found.sizes()["rows"] >= self.min_rows
-        highest = Highest(own, family, is_large & ~is_unknown(sample.keys["segment"]) & ~own.is_borrowed)
+        highest = Highest(own, family, is_large & ~is_unknown(sample.keys["segment"]))
         contrast, bounds = highest.against(highest.partner, as_ratio), highest.bounds(z, as_ratio)
         is_alone = highest.is_highest & (np.bincount(family, is_large & ~np.isnan(own.value))[family] < 2)
         estimate, lower, upper = np.where(is_alone, np.nan, [contrast.value, *bounds])
         names, off = np.array(name_of_highest(sample, highest).to_list(), object), np.zeros(family.max() + 1)
-        np.maximum.at(off, family, own.pooling_error())
-        notes: list[Note] = [
-            (is_alone, "Undefined: there is no other segment to compare it with."),
-            (highest.is_highest & ~is_alone, "The highest."),
-            (~highest.is_highest & (highest.partner >= 0), say("Against {name!r}.", name=names)),
+        np.maximum.at(off, family, _pooling_error(own))
+        notes = [
+            undefined(is_alone, "Undefined: there is no other segment to compare it with."),
+            Note(highest.is_highest & ~is_alone, "The highest."),
+            Note(~highest.is_highest & (highest.partner >= 0), say("Against {name!r}.", name=names)),
             above_the_highest(np.where(is_large, estimate - as_ratio, 0)),
-            *contrast.notes(),
-            *((where & ~is_alone, text) for where, text in contrast.interval_notes(lower)),
+            *contrast.estimate.notes(),
+            *only(contrast.estimate.form.notes(contrast, lower), ~is_alone),
+            # A segment that is estimated from the others' labels may in truth be the highest.
+            Note(np.bincount(family, own.estimate.noted("borrowed") & is_large)[family] > 0, None, "borrowed"),
         ]
         shown = (estimate, lower, upper) if as_ratio else (0 - estimate, 0 - upper, 0 - lower)
+        pooling_error = np.nan_to_num(2 * off[family] / (contrast.spread.parts[1].value if as_ratio else 1))
         return dict(zip(("estimate", "lower", "upper"), shown, strict=True)) | {
-            "pooling error": np.nan_to_num(2 * off[family] / (contrast.parts[1].value if as_ratio else 1)),
-            "is doubtful": contrast.is_doubtful,
-            # A segment that is estimated from the others' labels may in truth be the highest.
-            "is borrowed": np.bincount(family, own.is_borrowed & is_large)[family] > 0,
+            "pooling error": pooling_error,
             "note": notes,
         }
+
+
+def _value(z: Floats, inference: Inference) -> dict[str, Any]:
+    return {"estimate": inference.value, "pooling error": _pooling_error(inference), **interval_of(inference, z)}
+
+
+def _pooling_error(inference: Inference) -> Floats:
+    known = inference.estimate.pooling_error
+    return known() if known else np.zeros_like(inference.value)
 
 
 def _pools_folds(rule: Rule) -> bool:
@@ -158,20 +169,21 @@ def _pools_folds(rule: Rule) -> bool:
 
 
 def _pooled(data: Dataset, sample: Sample, base: Sample | None) -> tuple[Dataset, Sample, Sample | None]:
-    pooled = replace(data, by=[key for key in data.by if key not in data.spec.folds])
+    pooled = replace(data, by=[key for key in data.by if key not in data.design.folds])
     return pooled, pooled.sample(sample.model, sample.slice), base and pooled.sample(base.model, base.slice)
 
 
-def _verdict(rule: Rule, confident: bool) -> pl.Expr:
+def verdict_of(rule: Rule, confident: bool) -> pl.Expr:
+    """From the columns `estimate`, `lower`, `upper` and `pooling error`, and from the kinds of the notes."""
     lower, upper = (pl.col("lower"), pl.col("upper")) if confident else (pl.col("estimate"), pl.col("estimate"))
     lower, upper = lower - pl.col("pooling error"), upper + pl.col("pooling error")
     # One bound can decide alone, as where the other is infinite.
     worst, best = (lower, upper) if rule.is_floor else (upper, lower)
     return (
-        pl.when(pl.col("is biased") | (pl.col("is doubtful") & confident))
+        pl.when(has_note("biased") | (has_note("doubtful") & confident))
         .then(pl.lit("undecided"))
         # Other groups' labels cannot show that the model works in this one.
-        .when(rule.holds(worst) & ~pl.col("is borrowed"))
+        .when(rule.holds(worst) & ~has_note("borrowed"))
         .then(pl.lit("pass"))
         .when(~rule.holds(best))
         .then(pl.lit("fail"))

@@ -6,32 +6,45 @@ from fourfold.counts.cells import at_threshold, flagged
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import GROUP, LABEL, Sample
 from fourfold.errors import refusal
+from fourfold.inputs.design import Feature
 from fourfold.inputs.limits import TABLE_ROWS
 from fourfold.metrics.threshold import accuracy
-from fourfold.tables.plan import Frame, Results, count_columns, table
-from fourfold.tables.requests import require_usable
+from fourfold.tables.columns import COUNT, SUBJECT
+from fourfold.tables.table import Frame, Results, Table, run
 
 _BINARY = ("positive", "negative")
 
 
 def matrix_table(data: Dataset) -> Frame:
     spec, has_classes = data.spec, "class" in data.by
-    if has_classes and spec.classes and not spec.classes.picks:
-        why = "a row can have several classes" if spec.classes.is_multilabel else "a threshold can flag several classes"
+    if has_classes and spec.design.classes and not spec.design.classes.picks:
+        why = (
+            "a row can have several classes"
+            if spec.design.classes.is_multilabel
+            else "a threshold can flag several classes"
+        )
         raise refusal("There is no one predicted class, as {}. Ask for each class's four counts.", why)
-    require_usable(data, [accuracy.alias("The confusion matrix")])
-    names = pl.Series(spec.classes.names if spec.classes and has_classes else _BINARY)
+    if has_classes:
+        data.design.require(Feature.CLASS_MATRIX, "The confusion matrix of several classes")
+    names = pl.Series(spec.design.classes.names if spec.design.classes and has_classes else _BINARY)
 
     def compute(data: Dataset) -> Results:
-        samples = [sample for sample in data.samples() if sample.scoring.can_flag]
+        samples = list(data.samples())
         copies = len(names) if has_classes else 1
         TABLE_ROWS.enforce(sum(sample.groups // copies for sample in samples) * len(names) ** 2)
         return ((sample, _cells(_pairs(sample, copies), sample.groups // copies, names)) for sample in samples)
 
-    count = pl.Float64() if data.pools_repeats else count_columns(spec.is_weighted)["tp"]
-    columns = {"actual": pl.String(), "predicted": pl.String(), "count": count}
-    needs = None if has_classes else lambda blank: at_threshold(blank, blank.scoring)
-    return table(data, columns, compute, needs, separable=True, over="class")
+    table = Table(
+        columns={"actual": SUBJECT, "predicted": SUBJECT, "count": COUNT},
+        labels="filled",
+        folds="pooled",
+        classes="together",
+        needs=None if has_classes else lambda blank: at_threshold(blank, blank.scoring),
+        requires=accuracy.alias("The confusion matrix"),
+        compute=compute,
+        is_separable=True,
+    )
+    return run(table, data)
 
 
 def _pairs(sample: Sample, copies: int) -> pl.DataFrame:

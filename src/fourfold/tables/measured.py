@@ -10,32 +10,34 @@ import polars as pl
 from fourfold.counts.moments import Moments
 from fourfold.counts.repeats import without_repeats
 from fourfold.data.dataset import Dataset
-from fourfold.data.dropped import CAUSES, Cause
-from fourfold.data.groups import segment_names
-from fourfold.data.sample import LABEL, Mask, Sample
-from fourfold.errors import Message, listing, say
-from fourfold.inference.classes import Averages, kinds_of_average, why_no_average
-from fourfold.inference.doubts import Doubt, any_of, bias_notes
-from fourfold.inference.estimate import Estimate
-from fourfold.inference.folds import FoldMean, Folds
-from fourfold.inference.measure import Method, estimates_of
-from fourfold.inference.notes import Note
-from fourfold.inference.unlabelled.measure import Labelling, estimates_with_unlabelled, examined, for_estimating
-from fourfold.inference.unlabelled.spliced import with_known_errors
+from fourfold.data.sample import LABEL, Sample
+from fourfold.errors import Message
+from fourfold.inference.combining.classes import Averages, kinds_of_average, why_no_average
+from fourfold.inference.combining.difference import difference
+from fourfold.inference.combining.folds import Folds, fold_mean
+from fourfold.inference.core.estimate import Estimate
+from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.methods import Method, infer
+from fourfold.inference.labels.measure import Labelling, examined, for_estimating
+from fourfold.inference.measure import estimates_of
+from fourfold.inference.notes import Note, of_kind, undefined
 from fourfold.inputs.scoring import Scoring
-from fourfold.inputs.spec import Spec
 from fourfold.metrics.declaration import Metric, column_options, definition_of, obstacle
-from fourfold.tables.biased import dropped_by, lost_by
+from fourfold.tables.absent import emptied
+from fourfold.tables.biased import dropping_biases
 from fourfold.tables.requests import per_group
+
+# From an estimate and its uncertainty, a table's columns for it. See `per_group`.
+Describe = Callable[[Inference], Mapping[str, Any]]
 
 
 @dataclass(frozen=True)
 class Entry:
-    """A row for each group: the metric at `place` in the list, and its estimate or else the reason for having none."""
+    """A row for each group: the metric at `place` in the list, and its inference or else the reason for having none."""
 
     place: int
     metric: Metric[...]
-    estimate: Estimate | None
+    inference: Inference | None
     excuse: Message | None = None
     # Which average over the classes it is, if any.
     average: str | None = None
@@ -43,6 +45,10 @@ class Entry:
     @property
     def names(self) -> dict[str, Any]:
         return {"metric": self.metric.name} | ({"class": self.average} if self.average else {})
+
+    @property
+    def excused(self) -> dict[str, Any]:
+        return self.names | {"note": [undefined(True, self.excuse)]}
 
 
 @dataclass(frozen=True)
@@ -53,106 +59,126 @@ class Measured:
     entries: Sequence[Entry]
     sizes: Callable[[], Mapping[str, Any]]
     # The samples whose dropped rows can bias the estimates, and the keys that each estimate compares or sums up.
-    sources: Sequence[Sample] = ()
+    sources: Sequence[Sample]
     across: Sequence[str] = ()
     # What holds for all its estimates.
     remarks: Sequence[Note] = ()
 
     @property
+    def inferences(self) -> list[Inference]:
+        return [entry.inference for entry in self.entries if entry.inference]
+
+    @property
     def estimates(self) -> list[Estimate]:
-        return [entry.estimate for entry in self.entries if entry.estimate]
+        return [each.estimate for each in self.inferences]
 
-    def with_estimates(self, estimates: Sequence[Estimate]) -> Self:
-        left = iter(estimates)
-        return replace(self, entries=[replace(each, estimate=each.estimate and next(left)) for each in self.entries])
+    def with_inferences(self, inferences: Sequence[Inference]) -> Self:
+        left = iter(inferences)
+        return replace(self, entries=[replace(each, inference=each.inference and next(left)) for each in self.entries])
 
-    def rows(self, describe: Callable[[Any], Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """For `per_group`. `describe` gives an estimate's columns."""
-        return [
-            entry.names
-            | (self._noted(entry, describe(entry.estimate)) if entry.estimate else {"note": [(True, entry.excuse)]})
-            for entry in self.entries
-        ]
+    def inferred(self, method: Method | None) -> Self:
+        return self.with_inferences(infer(self.estimates, method))
 
-    def _noted(self, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
-        biases = self.biases(entry)
-        notes = [*row.get("note", []), *self.remarks, *bias_notes(biases)]
-        return {**row, "note": notes, "is biased": np.broadcast_to(any_of(biases), self.sample.groups)}
+    def rows(self, describe: Describe) -> list[dict[str, Any]]:
+        """For `per_group`."""
+        return [self.row(each, describe(each.inference)) if each.inference else each.excused for each in self.entries]
 
-    def biases(self, entry: Entry) -> list[Doubt]:
-        dropped = [(self._depends_on(cause, entry), dropped_by(cause)) for cause in CAUSES]
-        return [*dropped, *(entry.estimate.biases() if entry.estimate else ())]
+    def row(self, entry: Entry, columns: Mapping[str, Any]) -> dict[str, Any]:
+        notes = [*self._dropping_biases(entry), *columns.get("note", ()), *self.remarks]
+        return {**entry.names, **columns, "note": notes}
 
-    def _depends_on(self, cause: Cause, entry: Entry) -> Mask:
+    def biases(self, entry: Entry) -> list[Note]:
+        own = of_kind(entry.inference.estimate.notes(), "biased") if entry.inference else []
+        return [*self._dropping_biases(entry), *own]
+
+    def _dropping_biases(self, entry: Entry) -> list[Note]:
+        if not any(each.dropped for each in self.sources):
+            return []
         keys = self.sample.keys.drop(*self.across, *["class"] * bool(entry.average))
-        return np.asarray(np.any([lost_by(cause, each, keys, entry.metric) for each in self.sources], axis=0))
+        return dropping_biases(self.sources, keys, [entry.metric])
 
-    def table(self, data: Dataset, describe: Callable[[Any], Mapping[str, Any]], **same: Any) -> pl.DataFrame:
-        return per_group(data, self.sample.groups, [row | same for row in self.rows(describe)])
+    def table(self, data: Dataset, describe: Describe, **same: Any) -> tuple[Sample, pl.DataFrame]:
+        """One of a table's `Results`, with these further columns in every row."""
+        return self.sample, per_group(data, self.sample.groups, [row | same for row in self.rows(describe)])
 
 
 def measured(
     data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], method: Method | None, base: Sample | None = None
 ) -> Iterator[Measured]:
-    """With a `base`, each estimate is the difference from that model's. Without a `method`, none has an error."""
-    spec = data.spec
-    folds = [key for key in spec.folds if key in sample.keys.columns]
+    """The groups' own estimates, and then their averages over the classes if the table wants those.
+
+    With a `base`, each is the difference from that model's. Without a `method`, none has an error.
+    """
+    if not metrics:
+        return
+    folds = [key for key in data.design.folds if key in sample.keys.columns]
     sample, labelling = examined(data, sample)
-    if base is None and not (spec.classes or sample.lacks_labels or any(column_options(metric) for metric in metrics)):
+    if base is None and not (data.design.classes or labelling or any(map(column_options, metrics))):
         sample = without_repeats(sample)
-    scorings = [each.scoring for each in (sample, base) if each]
-    order = 2 if method and not folds else 1
-    found = unfinished(spec, sample, metrics, scorings, order, labelling)
+    scorings, order = [each.scoring for each in (sample, base) if each], 2 if method and not folds else 1
+    found = point_estimates(data, sample, metrics, order, labelling, scorings)
     if base:
         base, theirs = examined(data, base)
-        pairs = zip(found, unfinished(spec, base, metrics, scorings, order, theirs), strict=True)
-        found = [
-            replace(a, sources=[sample, base]).with_estimates(list(map(_minus, a.estimates, b.estimates)))
-            for a, b in pairs
-        ]
+        pairs = zip(found, point_estimates(data, base, metrics, order, theirs, scorings), strict=True)
+        found = [_difference(model, reference) for model, reference in pairs]
     for each in found:
-        if folds:
-            yield _over_folds(each, Folds(each.sample, folds))
-        else:
-            yield each.with_estimates(with_known_errors(each.estimates, method)) if method else each
+        yield _over_folds(each, Folds(each.sample, folds)) if folds else each.inferred(method)
 
 
-def _minus(model: Estimate, reference: Estimate) -> Estimate:
-    return model - reference
+def _difference(model: Measured, reference: Measured) -> Measured:
+    differences = infer(list(map(difference, model.estimates, reference.estimates)), None)
+    return replace(model.with_inferences(differences), sources=[*model.sources, *reference.sources])
 
 
-def unfinished(
-    spec: Spec,
+def point_estimates(
+    data: Dataset,
     sample: Sample,
     metrics: Sequence[Metric[...]],
-    scorings: Sequence[Scoring],
     order: int,
     labelling: Labelling | None = None,
+    paired: Sequence[Scoring] = (),
 ) -> list[Measured]:
-    """The groups' own estimates, as yet without errors; and with classes, also their averages."""
+    """As `measured`, but as yet without errors. A metric must suit the scores of all the `paired` models."""
+    design, scorings = data.design, paired or [sample.scoring]
     excuses = [next(filter(None, (obstacle(metric, each) for each in scorings)), None) for metric in metrics]
     usable = [metric for metric, excuse in zip(metrics, excuses, strict=True) if not excuse]
     # Two models are paired row by row, so their rows must stay as they are.
-    moments = Moments(for_estimating(sample, usable) if sample.lacks_labels and len(scorings) == 1 else sample, order)
-    if spec.estimates_labels:
+    moments = Moments(for_estimating(sample, usable) if labelling and len(scorings) == 1 else sample, order)
+    if design.estimates_labels:
         moments.request({"labelled": moments.sample.counted(LABEL.is_not_null()).sum()})
-    made: Iterator[Any] = iter(
-        estimates_with_unlabelled(sample, moments, usable, labelling) if labelling else estimates_of(moments, usable)
+    made = iter(
+        infer(labelling.estimates(sample, moments, usable) if labelling else estimates_of(moments, usable), None)
     )
-    sizes = ["rows", *["positives"] * spec.has_labels, *["labelled"] * spec.estimates_labels]
-    own = [None if excuse else next(made) for excuse in excuses]
-    entries = list(map(Entry, range(len(metrics)), metrics, own, excuses))
-    found = [Measured(sample, entries, lambda: {name: moments.sums[name] for name in sizes}, [sample])]
-    if not spec.classes or "class" not in sample.keys.columns:
-        return found
-    averages, averaged = Averages(moments, spec.classes), []
-    for entry, estimate in zip(entries, own, strict=True):
-        for kind in kinds_of_average(spec.classes, entry.metric):
-            excuse = entry.excuse or why_no_average(spec.classes, entry.metric, kind)
-            average = averages.of(estimate, kind) if estimate and not excuse else None
-            averaged.append(replace(entry, estimate=average, excuse=excuse, average=kind))
-    once = averages.copies.moments
-    return [*found, Measured(once.sample, averaged, lambda: {"rows": once.sums["rows"]}, [sample])]
+    entries = [
+        Entry(place, metric, None if excuse else next(made), excuse)
+        for place, (metric, excuse) in enumerate(zip(metrics, excuses, strict=True))
+    ]
+    sizes = ["rows", *["positives"] * design.has_labels, *["labelled"] * design.estimates_labels]
+    found = Measured(sample, entries, lambda: {name: moments.sums[name] for name in sizes}, [sample])
+    if not (data.averages_classes and design.classes and "class" in sample.keys.columns):
+        return [found]
+    averages = Averages(moments, design.classes, labelling.completed if labelling else estimates_of)
+    averaged = [
+        _averaged(data, averages, entry, kind)
+        for entry in entries
+        for kind in kinds_of_average(design.classes, entry.metric)
+    ]
+    units = averages.units.moments
+    if design.estimates_labels:
+        units.request({"labelled": units.sample.counted(pl.col("has label")).sum()})
+    sizes_of_units = [name for name in sizes if name != "positives"]
+    return [
+        found,
+        Measured(units.sample, averaged, lambda: {name: units.sums[name] for name in sizes_of_units}, [sample]),
+    ]
+
+
+def _averaged(data: Dataset, averages: Averages, entry: Entry, kind: str) -> Entry:
+    excuse = entry.excuse or why_no_average(data.design, entry.metric, kind)
+    if excuse or not entry.inference:
+        return replace(entry, inference=None, excuse=excuse, average=kind)
+    (found,) = infer([averages.of(entry.metric, entry.inference.estimate, kind)], None)
+    return replace(entry, inference=found, average=kind)
 
 
 def _over_folds(of_folds: Measured, folds: Folds) -> Measured:
@@ -160,18 +186,9 @@ def _over_folds(of_folds: Measured, folds: Folds) -> Measured:
         return {name: np.rint(folds.sums(size) / folds.repeats) for name, size in of_folds.sizes().items()}
 
     means = [
-        FoldMean(entry.estimate, folds, definition_of(entry.metric).needs != "label")
+        fold_mean(entry.inference.estimate, folds, definition_of(entry.metric).needs != "label")
         for entry in of_folds.entries
-        if entry.estimate
+        if entry.inference
     ]
-    return replace(of_folds, sample=folds.moments.sample, sizes=sizes, remarks=_lost_folds(folds)).with_estimates(means)
-
-
-def _lost_folds(folds: Folds) -> list[Note]:
-    if folds.sample.dropped is None:
-        return []
-    lost, keys = folds.sample.dropped.groups.filter(~pl.col("has rows")).drop_nulls(folds.over), folds.keys.columns
-    lists = lost.group_by(keys).agg(names=segment_names(lost, folds.over))
-    found = folds.keys.join(lists, keys, "left", nulls_equal=True, maintain_order="left")["names"]
-    names = np.array([listing(each or ()) for each in found.to_list()], dtype=object)
-    return [(found.is_not_null().to_numpy(), say("Left out, with no rows left: fold {folds}.", folds=names))]
+    lost = emptied(folds, "Left out, with no rows left: fold {groups}.", named_only=True)
+    return replace(of_folds, sample=folds.moments.sample, sizes=sizes, remarks=[lost]).with_inferences(means)

@@ -1,137 +1,40 @@
-"""From what a table computes for each sample to the table itself: now for a frame, or as a Polars plan for a scan."""
+"""A table of a scan, as a Polars plan: the engine checks and reduces the rows, and Python finishes what is left."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
 from operator import or_
 from typing import TypeAlias, cast
 
-import numpy as np
 import polars as pl
 
-from fourfold.counts.cells import CELLS, at_cuts
+from fourfold.counts.cells import at_cuts
 from fourfold.counts.reduction import DROPPED, KEPT, Reduction, Screen
 from fourfold.data.dataset import Dataset
 from fourfold.data.dropped import score_step
-from fourfold.data.folds import require_known_rows
-from fourfold.data.groups import assemble
-from fourfold.data.rows import NO_ROWS, NONE_LEFT, Rows, checked, incomplete
+from fourfold.data.rows import NO_ROWS, NONE_LEFT, Rows, checked, incomplete, validate_types
 from fourfold.data.sample import SCORE, Memo, Sample
-from fourfold.data.weights import has_light_rows
-from fourfold.errors import InputError, message_of, refusal, say
+from fourfold.errors import InputError, message_of
 from fourfold.inputs.limits import CLASS_ROWS
 from fourfold.inputs.unstable import edges_reached
-from fourfold.tables.absent import with_absent_groups
-from fourfold.tables.completed import completed
 
-Frame: TypeAlias = pl.DataFrame | pl.LazyFrame
-Results: TypeAlias = Iterable[tuple[Sample, pl.DataFrame]]
 # From a sample without rows, what must be kept of the real ones; None if that is all of them.
 Needs: TypeAlias = Callable[[Sample], Reduction | None]
-_TEXTS = (
-    "metric",
-    "note",
-    "reference",
-    "slice",
-    "segment",
-    "finding",
-    "criterion",
-    "lowest",
-    "highest",
-    "rule",
-    "verdict",
-    "actual",
-)
-_TYPES = dict.fromkeys(_TEXTS, pl.String) | {
-    "rows": pl.Int64,
-    "positives": pl.Int64,
-    "labelled": pl.Int64,
-    "groups": pl.Int64,
-    "feasible": pl.Boolean,
-}
 
 
-def typed(*names: str) -> pl.Schema:
-    """The type of a column follows from its name, in every table."""
-    return pl.Schema({name: _TYPES.get(name, pl.Float64) for name in names})
-
-
-def count_columns(weighted: bool) -> pl.Schema:
-    return pl.Schema({"threshold": pl.Float64, **dict.fromkeys(CELLS, pl.Float64 if weighted else pl.Int64)})
-
-
-def table(
+def planned(
     data: Dataset,
-    columns: Mapping[str, pl.DataType],
-    compute: Callable[[Dataset], Results],
-    needs: Needs | None = None,
-    *,
-    slice_keys: Sequence[str] = ("slice", "segment"),
-    separable: bool = False,
-    over: str | None = None,
-) -> Frame:
-    """Put the keys before what `compute` gives. It is `separable` if no `by` group's result depends on another's.
-
-    A summary `over` one `by` column lacks that key, and may give as its `group` any of those that it sums up.
-    """
-    by = {
-        key: name if data.names_keys else key
-        for key, name in data.by_names.items()
-        if key not in (over, *data.spec.folds)
-    }
-    if data.pools_repeats:
-        require_known_rows(data.spec)
-        needs, columns = None, _with_partial_rows(columns)
-    if data.spec.prevalence is not None:
-        # A row's weight is not known until all have been counted.
-        needs = None
-    if data.spec.estimates_labels:
-        # Every group may need the curve of all the labelled rows.
-        needs, separable = None, False
-    if data.spec.estimates_labels and {"threshold", "count"} & set(columns):
-        if "lower" in columns:
-            data.spec.require_known_labels(say("{interval=True}"))
-        data, columns = completed(data), _with_partial_rows(columns)
-    after = dict.fromkeys(slice_keys if data.sliced else (), pl.String()) | dict(columns)
-    for name in by.values():
-        if name == "model" or name in after:
-            template = "The {`by`} column {name!r} has the name of a column of the result. Rename it: {fix}."
-            raise refusal(template, name=name, fix=f"by=pl.col({name!r}).alias({name + '_group'!r})")
-    types = {name: data.spec.inputs[internal].dtype for internal, name in by.items()}
-    schema = pl.Schema({"model": pl.String(), **types, **after})
-    data = replace(data, may_rescale=data.may_rescale is not False and "tp" not in columns)
-
-    def finish(data: Dataset) -> pl.DataFrame:
-        # NaN is how the statistics say "undefined"; it becomes null, with a note.
-        with np.errstate(all="ignore"):
-            found = assemble(with_absent_groups(data, compute(data), [*by, *after]), schema, by)
-        # As an Enum, the class has put the rows in order.
-        return found.cast({"class": pl.String}) if "class" in by else found
-
-    if isinstance(data.source.frame, pl.DataFrame):
-        return finish(data)
-    shown = pl.Schema({**schema, "class": pl.String()}) if "class" in by else schema
-    # An average needs every class, so no filter on the class may reach the rows.
-    filtered = {key: name for key, name in by.items() if key != "class"}
-    return _planned(data, needs and _reduction(data, needs), finish, shown, filtered, bool(filtered) and separable)
-
-
-def _with_partial_rows(columns: Mapping[str, pl.DataType]) -> dict[str, pl.DataType]:
-    return {**columns, **{name: pl.Float64() for name in (*CELLS, "flagged", "count") if name in columns}}
-
-
-def _planned(
-    data: Dataset,
-    kept: Reduction | None,
+    needs: Needs | None,
     finish: Callable[[Dataset], pl.DataFrame],
     schema: pl.Schema,
     by: Mapping[str, str],
-    by_group: bool,
+    is_separable: bool,
 ) -> pl.LazyFrame:
-    """Polars reads and reduces the rows, and Python finishes what is left.
-
-    That step hands on all but the `by` columns inside a struct. So a filter on those, and no other, can pass below it.
-    """
+    """`finish` hands on all but the `by` columns inside a struct. So a filter on those alone can pass below it."""
+    validate_types(data.selected(data.inputs), data.spec, data.inputs)
+    # An average needs every class, so no filter on the class may reach the rows.
+    by = {key: name for key, name in by.items() if key != "class"}
+    kept, by_group = needs and _reduction(data, needs), bool(by) and is_separable
     screen = Screen(data.spec, data.inputs)
     inner = {name: dtype for name, dtype in schema.items() if name not in by.values()}
     packed = pl.Schema({internal: schema[name] for internal, name in by.items()} | {"result": pl.Struct(inner)})
@@ -141,10 +44,10 @@ def _planned(
 
     def read(rows: pl.DataFrame) -> Rows:
         if kept is None:
-            CLASS_ROWS.enforce(rows.height if data.spec.classes else 0)
+            CLASS_ROWS.enforce(rows.height if data.design.classes else 0)
             return checked(rows, data.spec, data.inputs)
         reduced = _as_rows(screen, rows)
-        if not (data.may_rescale and has_light_rows(reduced.table)):
+        if not data.needs_rescaling(reduced):
             return reduced
         # The plan's sums may have underflowed, so these groups are read again, row by row.
         every = data.selected(data.inputs)
@@ -188,7 +91,7 @@ def _reduction(data: Dataset, needs: Needs) -> Reduction | None:
     if None in wanted:
         return None
     found = [each for each in wanted if each]
-    if spec.missing != "raise":
+    if spec.design.missing != "raise":
         # Enough to test whether rows were dropped at random.
         steps = {f"step of {each.scale} {each.dtype}": score_step(each) for each in spec.scorings}
         found.append(Reduction(keys=steps | {name: pl.col(name) for name in inputs if name == "cluster"}))
@@ -205,14 +108,16 @@ def _reduction(data: Dataset, needs: Needs) -> Reduction | None:
         # A metric may read the evaluation's threshold either way.
         inside = [spec.oriented(cut) for cut in cuts]
         found += [at_cuts(scoring.at(None, way), inside) for scoring in spec.scorings for way in (True, False)]
-    return reduce(or_, found)
+    kept = reduce(or_, found)
+    # A prevalence reweights the reduced rows. That cannot reach inside their sums of other terms.
+    return None if spec.design.prevalence is not None and kept.sums else kept
 
 
 def _reduced(data: Dataset, screen: Screen, kept: Reduction) -> pl.LazyFrame:
     import narwhals as nw
 
     rows = data.selected(data.inputs)
-    if "row id" in data.inputs and data.spec.is_long and data.spec.missing == "drop":
+    if "row id" in data.inputs and data.design.is_long and data.design.missing == "drop":
         rows = rows.with_columns(pl.when(~incomplete(data.spec)).then("row id").alias("row id"))
     rows = screen.applied(nw.from_native(rows)).to_native()
     keys = {**kept.keys, **({"score": SCORE} if kept.cuts is None else {"cell": edges_reached(SCORE, kept.cuts)})}

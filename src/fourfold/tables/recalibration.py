@@ -9,7 +9,8 @@ from fourfold.counts.steps import steps
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import LABEL, SCORE, Floats, Sample, floats
 from fourfold.errors import listing, refusal
-from fourfold.inference.isotonic import isotonic_blocks
+from fourfold.inference.studies.isotonic import isotonic_blocks
+from fourfold.inputs.design import Feature
 from fourfold.inputs.models import require_model
 from fourfold.inputs.options import choice
 from fourfold.inputs.rules import PROBABILITY
@@ -21,10 +22,8 @@ from fourfold.metrics.spline import fit_to, is_certain, position, spline_of
 
 def recalibrating(data: Dataset, method: object, model: object) -> pl.Expr:
     fit = _METHODS[str(choice("method", method, tuple(_METHODS)))]
-    data.spec.require_labels("A recalibration")
-    if data.spec.classes:
-        raise refusal("A recalibration maps one score. Evaluate one class against the rest, with its own column.")
-    data = data.held().view(by=[])
+    data.design.require(Feature.RECALIBRATION, "A recalibration")
+    data = data.in_memory().view(by=[])
     if model is None and len(data.models) > 1:
         raise refusal(
             "There are several models: {}. Name the one to recalibrate with {`model=`}.", listing(data.models)
@@ -32,8 +31,8 @@ def recalibrating(data: Dataset, method: object, model: object) -> pl.Expr:
     sample = data.sample(data.models[0] if model is None else require_model(model, "model", data.models))
     if sample.rows["label"].n_unique() < 2:
         raise refusal("A recalibration needs rows of both classes, but {!r} has only one.", data.spec.name("label"))
-    field = data.spec.inputs["score 0" if data.spec.is_long else data.spec.scores[sample.model]]
-    score = (pl.col(field.name) if data.spec.is_tally else field.expr).cast(pl.Float64)
+    field = data.spec.inputs["score 0" if data.design.is_long else data.spec.scores[sample.model]]
+    score = (pl.col(field.name) if data.design.is_tally else field.expr).cast(pl.Float64)
     is_valid = ~PROBABILITY.offends(score) if sample.scoring.scale == "probability" else score.is_finite()
     with np.errstate(all="ignore"):
         chance = fit(sample, sample.scoring.inside(score))

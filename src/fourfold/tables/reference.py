@@ -13,7 +13,7 @@ from fourfold.data.periods import Periods, periods
 from fourfold.data.sample import Floats, Indices, Mask, Sample
 from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inference.notes import Note
-from fourfold.tables.plan import Frame
+from fourfold.tables.table import Frame
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class Reference:
             held = every.head(1)
             if len(names) > 1 or not orders[0].is_ordered:
                 first = ", ".join(f"{name} {held[internal][0]}" for internal, name in names.items())
-                notes.append((True, say("Against the first group, {}. Choose with {`reference=`}.", first)))
+                notes.append(Note(True, say("Against the first group, {}. Choose with {`reference=`}.", first)))
         if held.height in (0, every.height):
             first = "There is only one {`by`} group, and so nothing to set against it."
             chosen = "{`reference`} holds for {} {`by`} group. It must pick some, and leave others to set against them."

@@ -10,30 +10,35 @@ from fourfold.counts.bins import bin_of, expected, in_bins, probability_edges, q
 from fourfold.counts.moments import Moments
 from fourfold.counts.steps import step_of_each_row, steps
 from fourfold.data.dataset import Dataset
-from fourfold.data.dropped import CAUSES
 from fourfold.data.groups import number_groups
 from fourfold.data.sample import LABEL, SCORE, Sample, nullable
 from fourfold.errors import refusal
-from fourfold.inference.doubts import bias_notes
-from fourfold.inference.intervals import deviate
-from fourfold.inference.isotonic import isotonic_blocks
-from fourfold.inference.measure import ANALYTIC, estimates_of, measure
+from fourfold.inference.core.distributions import two_sided
+from fourfold.inference.core.methods import ANALYTIC
+from fourfold.inference.measure import estimators_of, measure
+from fourfold.inference.notes import Note
+from fourfold.inference.studies.isotonic import isotonic_blocks
 from fourfold.inputs.options import choice, count_or_edges
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.loss import brier, log_loss
 from fourfold.metrics.threshold import prevalence
-from fourfold.tables.biased import dropped_by, lost_by
-from fourfold.tables.completed import ESTIMATED, IS_ESTIMATED, completed
-from fourfold.tables.curves import probable_samples
-from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import by_cluster, per_group, require_usable
+from fourfold.tables.columns import NOTE, SIZE, SUBJECT, numbers
+from fourfold.tables.requests import by_cluster, per_group
+from fourfold.tables.table import Frame, Results, Table, run
 
-_CALIBRATION_COLUMNS = typed("bin_lower", "bin_upper", "rows", "predicted", "observed", "lower", "upper")
-_DECOMPOSITION_COLUMNS = typed("metric", "estimate", "miscalibration", "discrimination", "uncertainty", "note")
+_CALIBRATION_COLUMNS = {
+    **numbers("bin_lower", "bin_upper"),
+    "rows": SIZE,
+    **numbers("predicted", "observed", "lower", "upper"),
+}
+_DECOMPOSITION_COLUMNS = {
+    "metric": SUBJECT,
+    **numbers("estimate", "miscalibration", "discrimination", "uncertainty"),
+    "note": NOTE,
+}
 
 
 def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
-    require_usable(data, [brier.alias("Calibration")])
     choice("strategy", strategy, ("uniform", "quantile", "isotonic"))
     asked = count_or_edges(bins, 0, 1)
     if strategy != "uniform" and not isinstance(asked, int):
@@ -41,7 +46,7 @@ def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
     edges = probability_edges(asked)
 
     def compute(data: Dataset) -> Results:
-        for sample in probable_samples(data):
+        for sample in data.samples():
             if strategy == "uniform":
                 yield sample, _between_edges(sample, edges, data.spec.level)
             elif strategy == "quantile":
@@ -49,8 +54,17 @@ def calibration_table(data: Dataset, bins: object, strategy: object) -> Frame:
             else:
                 yield sample, _from_starts(sample, isotonic_blocks(steps(sample).rows), data.spec.level)
 
-    needs = (lambda blank: in_bins(blank, edges) | by_cluster(blank)) if strategy == "uniform" else None
-    return table(data, _CALIBRATION_COLUMNS, compute, needs, separable=True)
+    table = Table(
+        columns=_CALIBRATION_COLUMNS,
+        labels="labelled",
+        folds="pooled",
+        classes="each",
+        needs=(lambda blank: in_bins(blank, edges) | by_cluster(blank)) if strategy == "uniform" else None,
+        requires=brier.alias("Calibration"),
+        compute=compute,
+        is_separable=True,
+    )
+    return run(table, data)
 
 
 def _between_edges(sample: Sample, edges: list[float], level: float) -> pl.DataFrame:
@@ -74,11 +88,11 @@ def observed_rates(sample: Sample, level: float) -> pl.DataFrame:
     numbers, keys = number_groups(sample.rows, ["group", "bin"])
     binned = sample.with_rows(sample.rows.with_columns(group=numbers), keys.height)
     (observed,) = measure(replace(binned, scoring=replace(binned.scoring, threshold=None)), [prevalence], ANALYTIC)
-    lower, upper = observed.bounds(deviate((1 - level) / 2))
+    lower, upper = observed.bounds(two_sided(level))
     predicted = expected(binned).sum() / binned.mass.sum()
     summary = binned.reduce(binned.rows, {"predicted": predicted, "lowest": SCORE.min(), "highest": SCORE.max()})
     return keys.hstack(summary).with_columns(
-        rows=observed.moments.sums["rows"],
+        rows=observed.estimate.moments.sums["rows"],
         observed=observed.value,
         lower=nullable(lower),
         upper=nullable(upper),
@@ -86,23 +100,32 @@ def observed_rates(sample: Sample, level: float) -> pl.DataFrame:
 
 
 def decomposition_table(data: Dataset) -> Frame:
-    require_usable(data, [brier.alias("The decomposition")])
 
     def compute(data: Dataset) -> Results:
-        for sample in probable_samples(data):
+        for sample in data.samples():
             yield sample, per_group(data, sample.groups, _decomposed(sample))
 
-    return table(completed(data), _DECOMPOSITION_COLUMNS, compute, separable=True)
+    table = Table(
+        columns=_DECOMPOSITION_COLUMNS,
+        labels="filled",
+        folds="pooled",
+        classes="each",
+        needs=None,
+        requires=brier.alias("The decomposition"),
+        compute=compute,
+        is_separable=True,
+    )
+    return run(table, data)
 
 
 def _decomposed(sample: Sample) -> list[dict[str, Any]]:
     """Dimitriadis, Gneiting and Jordan (2021): compare each loss with that of the isotonic fit and of a constant."""
-    losses = estimates_of(Moments(sample, 1), [brier, log_loss])
+    losses = estimators_of(Moments(sample, 1), [brier, log_loss])
     blocks = isotonic_blocks(steps(sample).rows).select("group", "pos", "neg", score="rate")
     rows = blocks.unpivot(["pos", "neg"], index=["group", "score"], variable_name="label", value_name="mass")
     fitted = Sample(rows.with_columns(LABEL == "pos"), sample.groups, Scoring.of("probability", pl.Float64()))
     tables = []
-    for loss, best in zip(losses, estimates_of(Moments(fitted, 1), [brier, log_loss]), strict=True):
+    for loss, best in zip(losses, estimators_of(Moments(fitted, 1), [brier, log_loss]), strict=True):
         uncertainty = loss.no_skill
         terms = {
             "estimate": loss.value,
@@ -110,9 +133,6 @@ def _decomposed(sample: Sample) -> list[dict[str, Any]]:
             "discrimination": np.maximum(uncertainty - best.value, 0),
             "uncertainty": uncertainty,
         }
-        approximate = (sample.is_pooled, "The split is approximate: nearby scores were pooled.")
-        estimated = (sample.has(IS_ESTIMATED) and sample.per_group(pl.col(IS_ESTIMATED).any()) > 0, ESTIMATED)
-        biases = [(lost_by(cause, sample, sample.keys, loss.metric), dropped_by(cause)) for cause in CAUSES]
-        notes = [*loss.notes(), approximate, estimated, *bias_notes(biases)]
+        notes = [*loss.notes(), Note(sample.is_pooled, "The split is approximate: nearby scores were pooled.")]
         tables.append({"metric": loss.metric.name, **terms, "note": notes})
     return tables

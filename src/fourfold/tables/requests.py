@@ -13,9 +13,11 @@ from fourfold.counts.reduction import Reduction
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import Floats, Mask, Sample, nullable
 from fourfold.errors import InputError, refusal
-from fourfold.inference.measure import Method, estimates_of
-from fourfold.inference.notes import sentences
+from fourfold.inference.core.methods import Method
+from fourfold.inference.measure import estimators_of
+from fourfold.inference.notes import listed
 from fourfold.inputs.columns import reads_as_pattern
+from fourfold.inputs.design import Feature
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import option_input
 from fourfold.metrics.catalog import BUILT_IN, DEFAULTS, resolve_all
@@ -32,17 +34,17 @@ from fourfold.metrics.declaration import (
 from fourfold.tables.plan import Needs
 
 
-def chosen_metrics(data: Dataset, listed: object, defaults: Sequence[str] = DEFAULTS) -> list[Metric[...]]:
-    """The metrics listed, each of which must suit some model; or else the defaults that do."""
-    if listed is None:
-        defaults = defaults if data.spec.has_labels else ["flag_rate"]
+def chosen_metrics(data: Dataset, asked: object, defaults: Sequence[str] = DEFAULTS) -> list[Metric[...]]:
+    """The metrics asked for, each of which must suit some model; or else the defaults that do."""
+    if asked is None:
+        defaults = defaults if data.design.has_labels else ["flag_rate"]
         usable = [
             BUILT_IN[name]
             for name in defaults
             if any(not obstacle(BUILT_IN[name], each) for each in data.spec.scorings)
         ]
         return usable or chosen_metrics(data, defaults)
-    metrics = resolve_all(listed)
+    metrics = resolve_all(asked)
     if not metrics:
         raise refusal("{`metrics`} is empty. List at least one, or leave it out for the defaults.")
     require_usable(data, metrics)
@@ -64,25 +66,24 @@ def with_options(data: Dataset, metrics: Iterable[Metric[...]]) -> Dataset:
     """With the further columns that options such as a price name."""
     metrics = list(metrics)
     for metric in metrics:
-        warn_of_fraction(depth_of(metric), data.spec.is_weighted, data.spec.wording)
-    data = replace(data, may_rescale=False) if any(map(_may_count_weight, metrics)) else data
+        warn_of_fraction(depth_of(metric), data.design.is_weighted, data.spec.wording)
     wanted = [pair for metric in metrics for pair in column_options(metric).items()]
     for option, _ in wanted:
-        data.spec.require_rows(f"A column as the option `{option}`")
+        data.design.require(Feature.OTHER_COLUMNS, f"A column as the option `{option}`")
     data = data.reading([column for _, column in wanted])
     schema = data.source.frame.collect_schema() if wanted else pl.Schema()
     inputs = {option_column(*pair): option_input(schema, *pair, data.spec.common_scale) for pair in wanted}
     return replace(data, extras={**data.extras, **inputs}) if inputs else data
 
 
-def _may_count_weight(metric: Metric[...]) -> bool:
+def may_count_weight(metric: Metric[...]) -> bool:
     """Whether its value could change when all weights are scaled."""
     definition = definition_of(metric)
     is_built_in = any(definition is definition_of(each) for each in BUILT_IN.values())
     return depth_of(metric) is not None or (definition.family == "threshold" and not is_built_in)
 
 
-def summed(metrics: Sequence[Metric[...]], method: Method | None, order: int) -> Needs:
+def reduction_for(metrics: Sequence[Metric[...]], method: Method | None, order: int) -> Needs:
     """What these metrics need of the rows, if that is only Cells and Moments."""
 
     def needs(blank: Sample) -> Reduction | None:
@@ -90,7 +91,7 @@ def summed(metrics: Sequence[Metric[...]], method: Method | None, order: int) ->
         is_summed = all(definition_of(each).family in ("threshold", "loss") for each in metrics)
         if blank.has("class") or is_resampled(metrics, method) or not is_summed:
             return None
-        estimates_of(moments := Moments(blank, order), usable(metrics, blank.scoring))
+        estimators_of(moments := Moments(blank, order), usable(metrics, blank.scoring))
         return moments.reduction | by_cluster(blank) if method else moments.reduction
 
     return needs
@@ -116,7 +117,7 @@ def require_free_names(data: Dataset, metrics: Iterable[Metric[...]], taken: Ite
 def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> pl.DataFrame:
     """Each group's version of these rows, side by side. A value is one for all groups, or an array; NaN is null.
 
-    A `note` is a list of notes. A column that a row leaves out is null there.
+    A `note` is a list of `Note`s. A column that a row leaves out is null there.
     """
 
     group = np.arange(groups, dtype=np.uint32)
@@ -124,8 +125,7 @@ def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> 
     def column(name: str) -> pl.Series:
         values = [row.get(name) for row in rows]
         if name == "note":
-            texts = np.column_stack([sentences(notes or [], groups, data.spec.wording) for notes in values])
-            return pl.Series(texts.ravel().tolist(), dtype=pl.String)
+            return listed([notes or () for notes in values], groups, data.spec.wording)
         kinds = {each.dtype.kind if isinstance(each, np.ndarray) else type(each) for each in values}
         if kinds - {NoneType} == {"f"}:
             filled = [np.full(groups, np.nan) if each is None else each for each in values]
@@ -146,15 +146,3 @@ def per_group(data: Dataset, groups: int, rows: Sequence[Mapping[str, Any]]) -> 
 
 def _is_floats(value: object) -> TypeGuard[Floats]:
     return isinstance(value, np.ndarray) and value.dtype.kind == "f"
-
-
-def for_each(
-    metrics: Sequence[Metric[...]], rows: Iterable[Mapping[str, Any]], *scorings: Scoring
-) -> list[dict[str, Any]]:
-    """A row for each metric: those given for the usable ones, and for the others a note that says why not."""
-    given = iter(rows)
-    obstacles = [next(filter(None, (obstacle(metric, each) for each in scorings)), None) for metric in metrics]
-    return [
-        {"metric": metric.name, **({"note": [(True, reason)]} if reason else next(given))}
-        for metric, reason in zip(metrics, obstacles, strict=True)
-    ]

@@ -1,10 +1,12 @@
 """Rules as an assertion, for a test suite."""
 
+from dataclasses import replace
+
 import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import OVERALL
-from fourfold.inference.doubts import IS_UNTRUSTED
+from fourfold.inference.notes import IS_UNTRUSTED, WORDED
 from fourfold.metrics.catalog import parse_rules
 from fourfold.tables.checks import check_table
 
@@ -15,14 +17,17 @@ def require_rules(
     data: Dataset, rules: object, confident: bool, reference: str | None, baseline: str | None, min_rows: int
 ) -> pl.DataFrame:
     __tracebackhide__ = True
-    checks = check_table(data, rules, confident, reference, baseline, min_rows).lazy().collect()
+    checks = (
+        check_table(replace(data, words_notes=False), rules, confident, reference, baseline, min_rows).lazy().collect()
+    )
     verdict = pl.col("verdict")
     # A rule that was skipped everywhere has not been met anywhere.
     broken = checks.filter(verdict.is_in(["fail", "undecided"]) | (verdict == "skipped").all().over("model", "rule"))
     if broken.is_empty():
-        return checks
+        return checks.with_columns(WORDED)
     keys = checks.columns[: checks.columns.index("rule")]
-    lines = [_line(row, keys) for row in worst_first(broken, rules).head(_MOST_LISTED).iter_rows(named=True)]
+    worst = worst_first(broken, rules).head(_MOST_LISTED).with_columns(WORDED)
+    lines = [_line(row, keys) for row in worst.iter_rows(named=True)]
     lines += [f"... and {broken.height - _MOST_LISTED:,} more."] * (broken.height > _MOST_LISTED)
     raise AssertionError("\n  ".join([f"{broken.height:,} of {checks.height:,} checks did not pass:", *lines]))
 

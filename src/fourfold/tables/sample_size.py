@@ -1,38 +1,40 @@
 """How large a sample like this one must be for intervals of a given width."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from fourfold import tuning
 from fourfold.counts.moments import Moments
 from fourfold.data.dataset import Dataset
-from fourfold.data.dropped import CAUSES
-from fourfold.data.sample import Floats, Memo, Sample
+from fourfold.data.sample import Floats, Memo, Sample, undefined_with
 from fourfold.errors import refusal, say
-from fourfold.inference.clusters import freedom_among
-from fourfold.inference.estimate import MetricEstimate
-from fourfold.inference.intervals import critical, deviate
-from fourfold.inference.measure import ANALYTIC_OR_BOOTSTRAP, estimates_of, measure
-from fourfold.inference.notes import Note, first_that_applies
+from fourfold.inference.combining.classes import in_every_class
+from fourfold.inference.core.clusters import class_sizes, freedom_among
+from fourfold.inference.core.distributions import critical, two_sided
+from fourfold.inference.core.estimate import Estimate
+from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.methods import ANALYTIC_OR_BOOTSTRAP, infer
+from fourfold.inference.core.spread import spread_of
+from fourfold.inference.notes import Note, first_that_applies, only
+from fourfold.inputs.design import Feature
 from fourfold.inputs.options import number
 from fourfold.metrics.declaration import attainable, definition_of, depth_of
-from fourfold.tables.biased import dropped_by, lost_by
-from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import chosen_metrics, for_each, is_resampled, per_group, usable, with_options
+from fourfold.tables.columns import NOTE, SIZE, SUBJECT
+from fourfold.tables.measured import Entry, Measured, point_estimates
+from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, usable
+from fourfold.tables.table import Frame, Results, Table, run
 
-_COLUMNS = typed("metric", "rows", "positives", "note")
+_COLUMNS = {"metric": SUBJECT, "rows": SIZE, "positives": SIZE, "note": NOTE}
 _MOST_STEPS, _TOLERANCE = 12, 0.002
-# No interval is planned on fewer of a class than the first. With fewer than the second now, the answer is rough.
-_FEWEST, _ROUGH = 5, 50
 _MOST_ROWS = 1e15
+_METHOD = ANALYTIC_OR_BOOTSTRAP
 
 
 def sample_size_table(data: Dataset, listed: object, width: float) -> Frame:
-    data.spec.require_labels("sample_size")
-    data.spec.require_known_labels("sample_size")
-    if data.spec.folds:
-        raise refusal("sample_size plans one sample for one fitted model. Leave out {`fold`} to pool the rows.")
+    data.design.require(Feature.SAMPLE_SIZE, "sample_size")
     metrics, width = chosen_metrics(data, listed), number("width", width, low=0)
     for metric in metrics:
         low, high = attainable(metric)
@@ -46,69 +48,99 @@ def sample_size_table(data: Dataset, listed: object, width: float) -> Frame:
 
     def compute(data: Dataset) -> Results:
         for sample in data.samples():
-            if own := usable(metrics, sample.scoring) if listed is None else metrics:
-                estimates = measure(sample, usable(own, sample.scoring), ANALYTIC_OR_BOOTSTRAP)
-                rows = (_needed(each, width, deviate((1 - data.spec.level) / 2)) for each in estimates)
-                yield sample, per_group(data, sample.groups, for_each(own, rows, sample.scoring))
+            own = usable(metrics, sample.scoring) if listed is None else metrics
+            for found in (each.inferred(_METHOD) for each in point_estimates(data, sample, own, 2) if own):
+                rows = [_row(data, found, entry, width) for entry in found.entries]
+                yield found.sample, per_group(data, found.sample.groups, rows)
 
-    separable = not is_resampled(metrics, ANALYTIC_OR_BOOTSTRAP)
-    return table(with_options(data, metrics), _COLUMNS, compute, separable=separable)
+    table = Table(
+        columns=_COLUMNS,
+        labels="estimated",
+        folds="pooled",
+        classes="averaged",
+        needs=None,
+        compute=compute,
+        metrics=metrics,
+        is_separable=not is_resampled(metrics, _METHOD),
+    )
+    return run(table, data)
 
 
-def _needed(estimate: MetricEstimate, width: float, z: Floats) -> dict[str, Any]:
-    moments, sample = estimate.moments, estimate.sample
-    rows, positives = moments.sums["rows"], moments.sums["positives"]
-    rarer = np.minimum(positives, rows - positives)
-    least = _FEWEST / np.where(rarer > 0, rarer, rows)
-    factor = _factor(_Larger(estimate, z), width, least, _MOST_ROWS / rows) + 0 * estimate.value
+def _row(data: Dataset, found: Measured, entry: Entry, width: float) -> dict[str, Any]:
+    if (inference := entry.inference) is None:
+        return entry.excused
+    (sample,), estimate = found.sources, inference.estimate
+    sample = in_every_class(sample, data.design.classes) if entry.average and data.design.classes else sample
+    moments, rows = Moments(sample, 2) if entry.average else estimate.moments, found.sizes()["rows"]
+
+    def of_classes(values: Floats) -> Floats:
+        """An average needs enough rows of every class."""
+        return values.reshape(-1, len(rows))
+
+    def estimate_on(sample: Sample) -> Estimate:
+        entries = point_estimates(data, sample, [entry.metric], 2)[bool(entry.average)].entries
+        return next(each.inference.estimate for each in entries if each.inference and each.average == entry.average)
+
+    positives, negatives = map(of_classes, moments.by_class("count"))
+    rarer = np.minimum(positives, negatives)
+    least = tuning.FEWEST_ROWS / np.where(rarer > 0, rarer, rows).min(axis=0)
+    larger = _Larger(sample, inference, estimate_on, two_sided(data.spec.level))
+    factor = undefined_with(_factor(larger, width, least, _MOST_ROWS / rows), estimate.value)
     needed, is_known = np.ceil(rows * factor * (1 - 1e-12)), ~np.isnan(factor)
-    biases = [(lost_by(cause, sample, sample.keys, estimate.metric), dropped_by(cause)) for cause in CAUSES]
-    cautions: list[Note] = [
-        *((where, f"This cannot be trusted: {why}.") for where, why in (*biases, *estimate.doubts())),
-        (estimate.error == 0, "Rough: it takes the metric to stay as it is here, where it shows no variation."),
-        (estimate.class_sizes().min(axis=0) < _ROUGH, "Rough: this sample is small for judging the metric's spread."),
-    ]
-    notes: list[Note] = [
-        *((where & np.isnan(estimate.value), text) for where, text in estimate.notes()),
-        (~is_known & ~np.isnan(estimate.value), "No size was found at which the interval is that narrow."),
-        (factor <= least, f"Fewer would be that narrow, but an interval needs {_FEWEST} rows of each class."),
-        (
-            is_known & sample.has("cluster"),
-            say("In {n:,.0f} clusters like these.", n=np.ceil(moments.clusters * factor)),
+    is_small = of_classes(class_sizes(moments).min(axis=0)).min(axis=0) < tuning.ROUGH_CLASS
+    cautions = [
+        *found.biases(entry),
+        *inference.doubts(),
+        Note(
+            inference.spread.error == 0,
+            "Rough: it takes the metric to stay as it is here, where it shows no variation.",
         ),
+        Note(is_small, "Rough: this sample is small for judging the metric's spread."),
+    ]
+    clusters = say("In {n:,.0f} clusters like these.", n=np.ceil(estimate.moments.clusters * factor))
+    notes = [
+        *only(estimate.notes(), np.isnan(estimate.value)),
+        Note(~is_known & ~np.isnan(estimate.value), "No size was found at which the interval is that narrow."),
+        Note(
+            factor <= least,
+            f"Fewer would be that narrow, but an interval needs {tuning.FEWEST_ROWS} rows of each class.",
+        ),
+        Note(is_known & sample.has("cluster"), clusters),
         *first_that_applies(is_known, cautions),
     ]
-    return {"rows": needed, "positives": np.round(needed * positives / rows), "note": notes}
+    of_positives = None if entry.average else np.round(needed * positives[0] / rows)
+    return entry.names | {"rows": needed, "positives": of_positives, "note": notes}
 
 
 class _Larger:
     """The width of the metric's own interval if each row stood for some number of rows, which need not be whole."""
 
-    def __init__(self, estimate: MetricEstimate, z: Floats) -> None:
-        sample, self._z, self._informants = estimate.sample, z, estimate.informants
+    def __init__(
+        self, sample: Sample, inference: Inference, estimate_on: Callable[[Sample], Estimate], z: Floats
+    ) -> None:
         self._sample = replace(sample, rows=sample.rows.drop("cluster", strict=False), memo=Memo(), shared=Memo())
-        self._estimate, self._effect = estimate, np.ones(sample.groups)
+        self._estimate_on, self._z, self._clusters = estimate_on, z, inference.spread.clusters
+        self._spread, self._design_effect = inference.spread, np.ones_like(inference.value)
         if sample.has("cluster"):
             # More rows in the same clusters would add little. More clusters are worth so many independent rows.
-            (self._estimate,) = measure(self._sample, [estimate.metric], ANALYTIC_OR_BOOTSTRAP)
-            self._effect = np.where(self._estimate.error > 0, (estimate.error / self._estimate.error) ** 2, np.nan)
+            self._spread = infer([estimate_on(self._sample)], _METHOD)[0].spread
+            error = self._spread.error
+            self._design_effect = np.where(error > 0, (inference.spread.error / error) ** 2, np.nan)
 
     def width(self, factor: Floats) -> Floats:
-        times = np.nan_to_num(factor / self._effect, nan=1, posinf=1)
-        (larger,) = estimates_of(Moments(self._repeated(times), 2), [self._estimate.metric])
-        if spread := self._estimate.spread:
-            larger = larger.with_spread(replace(spread, error=spread.error / np.sqrt(times), bias=spread.bias / times))
-        leverage = np.fmin(self._informants.leverage / factor, 0.5)
-        z = critical(self._z, freedom_among(self._informants.count * factor)) / np.sqrt(1 - leverage)
-        lower, upper = larger.bounds(z)
-        return np.asarray(upper - lower + 0 / self._effect)
+        times = np.nan_to_num(factor / self._design_effect, nan=1, posinf=1)
+        estimate = self._estimate_on(self._repeated(times))
+        if resampled := self._spread.resampled:
+            resampled = replace(resampled, error=resampled.error / np.sqrt(times), bias=resampled.bias / times)
+        leverage = np.fmin(self._clusters.leverage / factor, tuning.MOST_LEVERAGE)
+        z = critical(self._z, freedom_among(self._clusters.count * factor)) / np.sqrt(1 - leverage)
+        lower, upper = Inference(estimate, spread_of(estimate, resampled)).bounds(z)
+        return undefined_with(upper - lower, self._design_effect)
 
     def _repeated(self, times: Floats) -> Sample:
-        sample = self._sample
-        amounts = {"count": sample.count} | (
-            {"mass": sample.mass, "square": sample.square} if sample.is_weighted else {}
-        )
-        rows = sample.rows.with_columns(**{name: each * sample.per_row(times) for name, each in amounts.items()})
+        # The groups of an average recur for each class.
+        sample, of_row = self._sample, self._sample.per_row(np.resize(times, self._sample.groups))
+        rows = sample.rows.with_columns(**{name: each * of_row for name, each in sample.amounts.items()})
         return replace(sample, rows=rows, memo=Memo())
 
 

@@ -4,40 +4,52 @@ import numpy as np
 import polars as pl
 import scipy
 
-from fourfold.counts.moments import Moments
+from fourfold import tuning
 from fourfold.counts.steps import EVERY_SCORE
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import SCORE, Floats, Sample, floats, nullable
-from fourfold.inference.calibrated import CalibrationEstimate
-from fourfold.inference.intervals import critical, deviate
+from fourfold.data.sample import SCORE, Floats, Sample, floats, nullable, undefined_with
+from fourfold.inference.core.distributions import two_sided
+from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.methods import ANALYTIC
+from fourfold.inference.measure import measure
 from fourfold.metrics.calibration import ici
 from fourfold.metrics.smooth import Smooth
 from fourfold.metrics.spline import is_certain, spline_of
-from fourfold.tables.curves import probable_samples, within_limit
-from fourfold.tables.plan import Frame, Results, table, typed
+from fourfold.tables.columns import numbers
+from fourfold.tables.curves import within_limit
 from fourfold.tables.reliability import observed_rates
-from fourfold.tables.requests import by_cluster, require_usable
+from fourfold.tables.requests import by_cluster
+from fourfold.tables.table import Frame, Results, Table, run
 
-_COLUMNS = typed("predicted", "observed", "lower", "upper")
+_COLUMNS = numbers("predicted", "observed", "lower", "upper")
 _STEPS = 50
 
 
 def calibration_curve_table(data: Dataset) -> Frame:
-    require_usable(data, [ici.alias("A calibration curve")])
 
     def compute(data: Dataset) -> Results:
-        samples = within_limit(probable_samples(data), lambda _: 2 * _STEPS)
+        samples = within_limit(data.samples(), lambda _: 2 * _STEPS)
         return ((sample, smooth_curve(sample, data.spec.level)) for sample in samples)
 
-    return table(data, _COLUMNS, compute, lambda blank: EVERY_SCORE | by_cluster(blank), separable=True)
+    table = Table(
+        columns=_COLUMNS,
+        labels="labelled",
+        folds="pooled",
+        classes="each",
+        needs=lambda blank: EVERY_SCORE | by_cluster(blank),
+        requires=ici.alias("A calibration curve"),
+        compute=compute,
+        is_separable=True,
+    )
+    return run(table, data)
 
 
 def smooth_curve(sample: Sample, level: float) -> pl.DataFrame:
-    points, spline, estimate = _points(sample), spline_of(sample), CalibrationEstimate(ici, Moments(sample, 2))
+    points, spline, (inference,) = _points(sample), spline_of(sample), measure(sample, [ici], ANALYTIC)
     group, x = points["group"].to_numpy().astype(np.intp), scipy.special.logit(floats(points["predicted"]))
     # With one class, only the prior would shape the curve.
-    logit = spline.logit(x, group) + 0 * estimate.value[group]
-    factor = np.where(estimate.is_doubtful, np.nan, _factor(estimate, deviate((1 - level) / 2)))
+    logit = undefined_with(spline.logit(x, group), inference.value[group])
+    factor = np.where(inference.is_doubtful, np.nan, _factor(inference, two_sided(level)))
     reach = factor[group] * Smooth.of(sample).logit_error(spline.basis(x, group), group)
     curves = {"observed": logit, "lower": logit - reach, "upper": logit + reach}
     curve = points.with_columns(**{name: nullable(scipy.special.expit(each)) for name, each in curves.items()})
@@ -48,12 +60,14 @@ def smooth_curve(sample: Sample, level: float) -> pl.DataFrame:
     return pl.concat([curve, ends.select(curve.columns)]).sort("group", "predicted")
 
 
-def _factor(estimate: CalibrationEstimate, z: Floats) -> Floats:
+def _factor(inference: Inference, z: Floats) -> Floats:
     """A sandwich is itself uncertain, and too small where a few clusters make up the fit."""
-    sample = estimate.sample
+    sample = inference.sample
     if not (sample.is_weighted or sample.has("cluster")):
         return np.broadcast_to(z, sample.groups)
-    return np.asarray(critical(z, estimate.freedom) / np.sqrt(1 - np.fmin(estimate.informants.leverage, 0.5)))
+    return np.asarray(
+        inference.critical(z) / np.sqrt(1 - np.fmin(inference.spread.clusters.leverage, tuning.MOST_LEVERAGE))
+    )
 
 
 def _points(sample: Sample) -> pl.DataFrame:

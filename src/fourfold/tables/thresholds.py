@@ -10,15 +10,17 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.dropped import CAUSES
 from fourfold.data.sample import Mask, Sample
 from fourfold.errors import InputError, refusal, say
-from fourfold.inference.certify import candidates, certified
-from fourfold.inference.swept import weight_amounts
+from fourfold.inference.forms.envelope import weight_amounts
+from fourfold.inference.studies.certify import candidates, certified
+from fourfold.inputs.design import Feature
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, Rule, parse_rules, resolve
 from fourfold.metrics.declaration import Metric, column_options, definition_of, identity, value_column
-from fourfold.tables.completed import IS_UNEARNED, group_names
+from fourfold.tables.columns import COUNT, FOUR_COUNTS, NUMBER, ColumnKind
+from fourfold.tables.completed import group_names, is_unearned
 from fourfold.tables.curves import ranked_samples, require_sweepable, swept
-from fourfold.tables.plan import Frame, Results, count_columns, table
-from fourfold.tables.requests import require_free_names, with_options
+from fourfold.tables.requests import require_free_names
+from fourfold.tables.table import Frame, Results, Table, run
 
 _UNEARNED = (
     "No threshold of {!r} can be shown to keep the rules in {}, where the labels are borrowed from other groups or "
@@ -48,23 +50,29 @@ def choose_threshold_table(
             "it on other data with `check` and {confident=True}."
         )
     if confident:
-        data.spec.require_known_labels(say("{confident=True}"))
-    counts = count_columns(data.spec.is_weighted)
-    named = {metric.name: counts["tp"] if metric.name == "flagged" else pl.Float64() for metric in metrics}
-    columns = {"feasible": pl.Boolean(), **counts} | {
-        name: dtype for name, dtype in named.items() if name not in counts
-    }
+        data.design.require(Feature.CONFIDENT_THRESHOLD, say("{confident=True}"))
+    named = {each.name: COUNT if each.name == "flagged" else NUMBER for each in metrics if each.name not in FOUR_COUNTS}
     goal = pl.col(goals[0].name).cast(pl.Float64) * (1 if minimize is None else -1) if goals else None
 
     def compute(data: Dataset) -> Results:
         for sample in ranked_samples(data):
             allowed = _allowed(sample, metrics, rules, 1 - data.spec.level if confident and rules else None)
-            if (is_unearned := _cannot_pass(sample, rules)).any():
-                data.spec.wording.warn(say(_UNEARNED, sample.model, group_names(data, sample, is_unearned)))
-                allowed = allowed.remove(sample.per_row(pl.Series(is_unearned)))
+            if (cannot_pass := _cannot_pass(sample, rules)).any():
+                data.spec.wording.warn(say(_UNEARNED, sample.model, group_names(data, sample, cannot_pass)))
+                allowed = allowed.remove(sample.per_row(pl.Series(cannot_pass)))
             yield sample, _best(sample, allowed, _implied_goal(sample, metrics, rules) if goal is None else goal)
 
-    return table(with_options(data, metrics), columns, compute, separable=True)
+    table = Table(
+        columns={"feasible": ColumnKind(pl.Boolean(), if_absent=False), **FOUR_COUNTS, **named},
+        labels="filled",
+        folds="pooled",
+        classes="each",
+        needs=None,
+        compute=compute,
+        metrics=metrics,
+        is_separable=True,
+    )
+    return run(table, data)
 
 
 def _cannot_pass(sample: Sample, rules: Sequence[Rule]) -> Mask:
@@ -72,8 +80,8 @@ def _cannot_pass(sample: Sample, rules: Sequence[Rule]) -> Mask:
     found = np.zeros(sample.groups, dtype=bool)
     if rules and sample.dropped:
         found |= np.any([sample.dropped.depends_on(cause, sample.keys) for cause in CAUSES], axis=0)
-    if sample.has(IS_UNEARNED) and any(definition_of(rule.metric).reads_label for rule in rules):
-        found |= sample.per_group(pl.col(IS_UNEARNED).any()) > 0
+    if any(definition_of(rule.metric).reads_label for rule in rules):
+        found |= is_unearned(sample)
     return found
 
 

@@ -16,12 +16,14 @@ from fourfold.data.dataset import Dataset
 from fourfold.data.groups import number_groups
 from fourfold.data.sample import GROUP, Floats, Mask, Sample, floats
 from fourfold.errors import Message, listing, refusal, say
-from fourfold.inference.combination import Elsewhere
-from fourfold.inference.intervals import deviate
-from fourfold.inference.measure import ANALYTIC, estimates_of, measure
-from fourfold.inference.residuals import Residuals, score_tests
-from fourfold.inference.testing import benjamini_hochberg
-from fourfold.inference.unlabelled.measure import reads_columns
+from fourfold.inference.combining.contrast import contrast
+from fourfold.inference.core.distributions import deviate
+from fourfold.inference.core.gathered import at_groups
+from fourfold.inference.core.methods import ANALYTIC
+from fourfold.inference.core.testing import benjamini_hochberg
+from fourfold.inference.measure import estimates_of, measure
+from fourfold.inference.studies.residuals import Residuals, score_tests
+from fourfold.inputs.design import Feature
 from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_SLICES
 from fourfold.inputs.models import CROSS
 from fourfold.inputs.options import number, whole
@@ -29,17 +31,25 @@ from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import slice_inputs
 from fourfold.metrics.calibration import observed_expected
 from fourfold.metrics.catalog import resolve
-from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better
+from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better, reads_columns
 from fourfold.metrics.ranking import roc_auc
 from fourfold.metrics.threshold import error_rate
 from fourfold.tables.biased import lost_by
 from fourfold.tables.coding import Levels, coded, most_levels
+from fourfold.tables.columns import SIZE, SUBJECT, TEXT, numbers, types_of
 from fourfold.tables.completed import filled
 from fourfold.tables.gaps import the_rest
-from fourfold.tables.plan import Frame, Results, table, typed
-from fourfold.tables.requests import require_usable, usable, with_options
+from fourfold.tables.requests import require_usable, usable
+from fourfold.tables.table import Frame, Results, Table, run
 
-_COLUMNS = typed("slice", "segment", "rows", "finding", "metric", "estimate", "reference_estimate", "p_adjusted")
+_COLUMNS = {
+    "slice": TEXT,
+    "segment": TEXT,
+    "rows": SIZE,
+    "finding": TEXT,
+    "metric": SUBJECT,
+    **numbers("estimate", "reference_estimate", "p_adjusted"),
+}
 _SELECTIVE = (
     "weak_slices can test {} on the labelled rows alone, and which rows of {!r} have a label depends on the score. "
     "Leave {`metric`} out to search a score for miscalibration and poor ranking, or name the columns in {`slices`} "
@@ -71,7 +81,7 @@ def weak_slices_table(
     tell: Callable[[Message], None] | None = None,
 ) -> Frame:
     """The table has no column for notes. What was passed over goes to `tell`, or else into a warning."""
-    data.spec.require_labels("weak_slices")
+    data.design.require(Feature.SEARCH, "weak_slices")
     told: set[str] = set()
 
     def tell_once(note: Message) -> None:
@@ -107,11 +117,22 @@ def weak_slices_table(
                 for part, groups, levels in coded(sample, own.names, own.min_rows, own.tell)
                 for finding in _findings(part, own, levels)
             ]
-            rows = pl.DataFrame(found, schema={"group": pl.UInt32, **_COLUMNS})
+            rows = pl.DataFrame(found, schema={"group": pl.UInt32(), **types_of(_COLUMNS)})
             yield sample, rows.sort("group", maintain_order=True).fill_nan(None)
 
-    data = with_options(replace(data, extras=inputs), needed).with_unlabelled()
-    return table(data, _COLUMNS, compute, slice_keys=[], separable=True)
+    table = Table(
+        columns=_COLUMNS,
+        labels="estimated",
+        folds="pooled",
+        classes="each",
+        needs=None,
+        compute=compute,
+        metrics=needed,
+        is_separable=True,
+        slice_keys=[],
+        lists_findings=True,
+    )
+    return run(table, replace(data, extras=inputs))
 
 
 def _has_selective_labels(data: Dataset, whole: Sample, metric: Metric[...]) -> bool:
@@ -237,16 +258,16 @@ def _metric_tests(sample: Sample, metric: Metric[...], columns: Sequence[str]) -
     family = keys["group"].to_numpy().astype(np.intp)
     # A threshold or a loss is set against the other rows. For a ranking metric, and with clusters, all rows of the
     # group stand in for those, which errs towards silence.
-    if own.is_additive and not sample.has("cluster"):
+    if own.estimate.estimator and own.estimate.estimator.is_additive and not sample.has("cluster"):
         (((others,), _),) = the_rest([own], family)
     else:
-        others = Elsewhere(measure(sample, [metric], ANALYTIC, 3)[0], family)
-    contrast = own - others
-    shortfall = -contrast.value if higher_is_better(metric) else contrast.value
+        others = at_groups(measure(sample, [metric], ANALYTIC, 3)[0], family, own)
+    gap = contrast(own, others)
+    shortfall = -gap.value if higher_is_better(metric) else gap.value
     # Only one direction is reported, yet the p-value stays two-sided: far tails are only approximate.
-    p = np.where(shortfall <= 0, 1, contrast.p_value(deviate(0.025)))
-    rows = own.moments.sums["rows"]
-    found = {"p": p, "z": shortfall * np.sqrt(rows), "is_doubtful": contrast.is_doubtful}
+    p = np.where(shortfall <= 0, 1, gap.p_value(deviate(0.025)))
+    rows = own.estimate.moments.sums["rows"]
+    found = {"p": p, "z": shortfall * np.sqrt(rows), "is_doubtful": gap.is_doubtful}
     return keys.with_columns(rows=rows.astype(np.int64), finding=pl.lit("worse"), **found)
 
 

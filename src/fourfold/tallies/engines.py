@@ -1,6 +1,6 @@
 """Reach a table where it lives: in Polars, DuckDB or Spark."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib import import_module
 from typing import Any, TypeAlias, cast
@@ -8,23 +8,32 @@ from typing import Any, TypeAlias, cast
 import narwhals as nw
 import polars as pl
 
-from fourfold.errors import InputError
+from fourfold.data.dataset import Dataset
+from fourfold.data.rows import validate_types
+from fourfold.errors import InputError, refusal
+from fourfold.inputs.classes import has_classes
 from fourfold.inputs.columns import Field, flattened
 from fourfold.inputs.scores import indexes, is_unreadable, rating_values
 from fourfold.inputs.source import Source, used_names
-from fourfold.inputs.spec import Spec
+from fourfold.inputs.spec import COLUMN_ARGUMENTS, Spec
 
 Remote: TypeAlias = nw.LazyFrame[Any]
-# The columns that a spec names, under their internal names, still inside the engine.
-Select: TypeAlias = Callable[[Spec], Remote]
 
 
-def engine_of(data: Any, columns: Mapping[str, object]) -> tuple[pl.Schema, Select]:
+def selected(data: Any, given: Mapping[str, Any]) -> tuple[Spec, Remote]:
+    """The arguments of `tally`, resolved; and their columns under the internal names, still inside the engine."""
+    columns = {name: given[name] for name in COLUMN_ARGUMENTS}
     is_spark = nw.dependencies.is_pyspark_dataframe(data) or nw.dependencies.is_pyspark_connect_dataframe(data)
     if not (is_spark or nw.dependencies.is_duckdb_relation(data)):
-        rows = Source.of(data, columns).frame.lazy()
-        return rows.collect_schema(), lambda spec: nw.from_native(
-            rows.select(**{name: field.expr for name, field in spec.inputs.items()})
+        source = Source.of(data, columns)
+        spec = Spec.of(source.frame.lazy(), given)
+        rows = Dataset.of(spec, Source(source.frame.lazy())).selected(spec.inputs)
+        validate_types(rows, spec, spec.inputs)
+        return spec, nw.from_native(rows)
+    if has_classes(given["score"]):
+        raise refusal(
+            "Only Polars can tally {`ff.classes`}. From DuckDB pass relation.pl(lazy=True); from Spark, write the rows "
+            "as Parquet and pass pl.scan_parquet(path)."
         )
     for argument, value in columns.items():
         if any(isinstance(each, pl.Expr) and not pl.selectors.is_selector(each) for each in flattened(value)):
@@ -36,17 +45,15 @@ def engine_of(data: Any, columns: Mapping[str, object]) -> tuple[pl.Schema, Sele
     used = set(used_names(columns, names))
     schema = pl.Schema({name: _type_of(frame, f"c{n}") if name in used else pl.Object for n, name in enumerate(names)})
 
-    def select(spec: Spec) -> Remote:
-        read = {
-            internal: nw.col(f"c{names.index(field.name)}") if spec.name(internal) is not None else nw.lit(False)
-            for internal, field in spec.inputs.items()
-        }
-        for internal in spec.scores.values():
-            score = replace(spec.inputs[internal], dtype=schema[spec.inputs[internal].name])
-            read[internal] = _as_numbers(frame, read[internal], score, indexes(read["label"], spec.label.dtype), spec)
-        return cast(Remote, frame.select(**read))
-
-    return schema, select
+    spec = Spec.resolve(schema, given)
+    read = {
+        internal: nw.col(f"c{names.index(field.name)}") if spec.name(internal) is not None else nw.lit(False)
+        for internal, field in spec.inputs.items()
+    }
+    for internal in spec.scores.values():
+        score = replace(spec.inputs[internal], dtype=schema[spec.inputs[internal].name])
+        read[internal] = _as_numbers(frame, read[internal], score, indexes(read["label"], spec.label.dtype), spec)
+    return spec, cast(Remote, frame.select(**read))
 
 
 def _by_position_in_spark(data: Any) -> Any:

@@ -5,22 +5,22 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.errors import refusal
-from fourfold.inputs.classes import has_classes
-from fourfold.inputs.columns import Column
+from fourfold.errors import say
+from fourfold.inputs.columns import Classes, Column
+from fourfold.inputs.design import Design, Feature
 from fourfold.inputs.limits import DIGITS
 from fourfold.inputs.models import Scales, Scores
 from fourfold.inputs.options import MissingOrEstimate, whole
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Direction
-from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec
+from fourfold.inputs.spec import Slices
 
 
 def tally(
     data: Any,
     *,
-    label: Column | None = None,
-    score: Scores,
+    label: Column | Mapping[Any, Column] | None = None,
+    score: Scores | Classes | Mapping[str, Classes],
     by: Column | Sequence[Column] = (),
     slices: Slices = (),
     positive: Positive | None = None,
@@ -29,12 +29,14 @@ def tally(
     inclusive: bool = True,
     weight: Column | None = None,
     frequency: Column | None = None,
-    cluster: None = None,
+    cluster: Column | None = None,
     model: Column | None = None,
     row_id: None = None,
     missing: MissingOrEstimate = "raise",
     digits: int | None = None,
     direction: Direction = "higher",
+    fold: Column | Sequence[Column] = (),
+    prevalence: float | None = None,
 ) -> pl.DataFrame:
     """Reduce rows to a small frame, inside the engine that holds them: Polars, DuckDB or Spark.
 
@@ -46,17 +48,16 @@ def tally(
     >>> ff.from_tally([monday, tuesday]).metrics("roc_auc")["estimate"].item()
     0.75
     """
-    given = dict(locals()) | {"fold": None}
-    if has_classes(score):
-        raise refusal("A tally cannot hold {`ff.classes`}. Tally one class against the rest, or evaluate the rows.")
+    given = dict(locals())
     from fourfold.tallies.cells import tally_of
-    from fourfold.tallies.engines import engine_of
+    from fourfold.tallies.engines import selected
 
-    for argument in ("cluster", "row_id", "threshold"):
+    for argument in ("row_id", "threshold"):
         if isinstance(given[argument], str | pl.Expr | pl.DataFrame | pl.LazyFrame):
-            raise refusal("A column as {:option} needs the rows, which a tally lacks. Use ff.evaluate.", argument)
+            Design(is_tally=True).require(Feature.OTHER_COLUMNS, say("A column as {:option}", argument))
     if digits is not None:
         DIGITS.enforce(digits := whole("digits", digits, 1))
-    schema, select = engine_of(data, {name: given[name] for name in COLUMN_ARGUMENTS})
-    spec = Spec.resolve(schema, given)
-    return tally_of(select(spec), spec, digits)
+    spec, rows = selected(data, given)
+    if isinstance(spec.threshold, pl.DataFrame):
+        Design(is_tally=True).require(Feature.OTHER_COLUMNS, say("A {`threshold`} for each class"))
+    return tally_of(rows, spec, digits)

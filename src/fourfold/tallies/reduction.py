@@ -12,6 +12,7 @@ from fourfold.counts.reduction import Screen, per_model
 from fourfold.inputs.models import PROBABILITIES
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import Spec
+from fourfold.inputs.stacking import choice_of
 from fourfold.metrics.declaration import definition_of
 from fourfold.metrics.families import Prediction
 from fourfold.metrics.loss import brier, hinge_loss, log_loss
@@ -31,17 +32,23 @@ def reduced(selected: Remote, spec: Spec, digits: int | None) -> pl.DataFrame:
         own = per_model(spec, lambda scoring: nw.col("score 0") if scoring.scale == "probability" else nw.lit(0.5))
         selected = selected.with_columns(own.cast(nw.Float64).alias(PROBABILITIES))
     rows = screen.applied(selected)
+    apart = ["cluster"] * ("cluster" in spec.inputs)
+    if picks := bool(spec.design.classes and spec.design.classes.picks):
+        rows, apart = rows.with_columns(picked=_picked(spec)), [*apart, "picked"]
     if digits is None:
-        cells = screen.added(rows, ["score"], [], [])
+        cells = screen.added(rows, [*apart, "score"], [], [])
     else:
-        mass, is_plain = "mass" if spec.is_weighted else "count", not {"weight", "count"} & set(spec.inputs)
+        mass, is_plain = "mass" if spec.design.has_weights else "count", not {"weight", "count"} & set(spec.inputs)
         # Every sum slows the query, and that of a probability's hinge loss follows from the others.
         is_linear = all(scoring.scale == "probability" for scoring in spec.scorings)
         names = {name for scoring in spec.scorings for name in _terms(scoring)} - {hinge_loss.name * is_linear}
-        keys = {"cell": per_model(spec, partial(_grid, digits=digits)), "flagged": _flagged(spec)}
+        keys = {
+            "cell": per_model(spec, partial(_grid, digits=digits)),
+            "flagged": nw.col("picked") if picks else _flagged(spec),
+        }
         terms = {name: per_model(spec, partial(_term, name)) for name in sorted(names)}
         terms = terms if is_plain else {name: term * nw.col(mass) for name, term in terms.items()}
-        cells = screen.added(rows.with_columns(**keys, **terms), list(keys), list(terms), ["score"])
+        cells = screen.added(rows.with_columns(**keys, **terms), [*apart, *keys], list(terms), ["score"])
         if is_linear:
             margin = nw.col("probability") * (2 * nw.col("positive").cast(nw.Float64) - 1)
             cells = cells.with_columns((nw.col(mass) - margin).clip(0.0).alias(hinge_loss.name))
@@ -79,14 +86,22 @@ def _grid(scoring: Scoring, digits: int) -> nw.Expr:
     return (side * rank).cast(nw.Int64)
 
 
+def _picked(spec: Spec) -> nw.Expr:
+    """Whether the row's own model gives it to this class."""
+    columns = list(spec.scores.values())
+    if len(columns) == 1:
+        return nw.col(choice_of(columns[0]))
+    return nw.coalesce(nw.when(nw.col("model") == column).then(nw.col(choice_of(column))) for column in columns)
+
+
 def _flagged(spec: Spec) -> nw.Expr:
     def under(scoring: Scoring) -> Any:
         return scoring.flagged(cast(Any, _SCORE)) if scoring.can_flag else nw.lit(False)
 
     if not isinstance(spec.threshold, Mapping):
         return per_model(spec, lambda scoring: under(scoring.at(spec.threshold)))
-    if not spec.is_long and len(spec.scores) == 1:
+    if not spec.design.is_long and len(spec.scores) == 1:
         return cast(nw.Expr, under(spec.scorings[0]))
-    models = {name: name for name in spec.threshold} if spec.is_long else spec.scores
+    models = {name: name for name in spec.threshold} if spec.design.is_long else spec.scores
     by_model = ((nw.col("model").cast(nw.String) == key) & under(spec.scoring(name)) for name, key in models.items())
     return nw.any_horizontal(by_model, ignore_nulls=True)

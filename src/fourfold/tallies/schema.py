@@ -13,6 +13,7 @@ from fourfold.inputs.limits import DIGITS
 from fourfold.inputs.models import scale_of
 from fourfold.inputs.options import is_number
 from fourfold.inputs.scoring import Scale
+from fourfold.inputs.stacking import AVERAGES
 
 SCORE_TYPES = {"Boolean": pl.Boolean(), "Float16": pl.Float16(), "Float32": pl.Float32(), "Float64": pl.Float64()}
 # Sums of floats that are equal on paper may differ by this share.
@@ -49,9 +50,22 @@ def damaged_settings(settings: Mapping[str, Any]) -> list[str]:
         "missing": lambda value: value in ("raise", "drop", "estimate"),
         "digits": lambda value: value in (None, *range(1, DIGITS.most + 1)),
         "direction": lambda value: value in ("higher", "lower"),
+        "fold": are_keys,
+        "cluster": lambda value: value is None or are_keys([value]),
+        "prevalence": lambda value: value is None or (is_number(value) and 0 < value < 1),
+        "classes": lambda value: value is None or (_are_classes(value) and are_keys(["class"])),
     }
-    given = {"direction": "higher", **settings}
+    given = {"direction": "higher", "fold": [], "cluster": None, "prevalence": None, "classes": None, **settings}
     return [name for name, test in tests.items() if name not in given or not test(given[name])]
+
+
+def _are_classes(value: object) -> bool:
+    if not (isinstance(value, dict) and isinstance(names := value.get("names"), list)):
+        return False
+    are_distinct = all(isinstance(name, str) for name in names) and len({*names, *AVERAGES}) == len(names) + len(
+        AVERAGES
+    )
+    return are_distinct and len(names) > 1 and all(isinstance(value.get(key), bool) for key in ("multilabel", "picks"))
 
 
 def require_sound(cells: pl.DataFrame, settings: Mapping[str, Any]) -> None:
@@ -100,6 +114,9 @@ def _rules(cells: pl.DataFrame, settings: Mapping[str, Any]) -> list[tuple[pl.Ex
         (low.is_finite() & high.is_finite() & (low <= high), "it has a score that is missing or not finite"),
         ((scale != "probability") | ((low >= 0) & (high <= 1)), "it has a probability outside [0, 1]"),
     ]
+    if classes := settings.get("classes"):
+        of_all.append((pl.col("key:class").is_in(classes["names"]), "it has a class that its settings do not name"))
+        of_kept.append((pl.col("flagged").is_not_null() | (not classes["picks"]), "it has a row without 'flagged'"))
     if settings["digits"] is not None:
         fault, most = "its column {!r} has a sum that is missing or impossible", weight * (1 + _ROUNDING)
         of_kept += [

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from fourfold.errors import InputError
+from fourfold.inputs.unstable import WIDE_INTEGER
 
 # A column that holds 1.0 in every row.
 ONES = "fourfold:ones"
@@ -96,7 +97,7 @@ class _Translator:
         dtype = self.dtype(sql)
         if dtype.is_float():
             return f"NULLIF({sql}, CAST('NaN' AS DOUBLE))"
-        return f"CAST({sql} AS BIGINT)" if dtype == pl.Int128 else sql
+        return f"CAST({sql} AS BIGINT)" if dtype == WIDE_INTEGER else sql
 
     def listed(self, opening: str, closing: str) -> list[str]:
         self.take(opening)
@@ -120,7 +121,7 @@ class _Translator:
         are_whole = all(dtype.is_integer() or dtype == pl.Boolean for dtype in dtypes)
         if operator == "//" and not are_whole:
             raise DialectError("uses // on fractions, where databases differ. Write FLOOR(a / b) or a / b.")
-        is_widened = are_whole and operator in ("+", "-", "*") and dtypes[0] != pl.Int128
+        is_widened = are_whole and operator in ("+", "-", "*") and dtypes[0] != WIDE_INTEGER
         return f"{_wide(left) if is_widened else left} {operator} {right}"
 
     def signed(self) -> str:

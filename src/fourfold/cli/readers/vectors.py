@@ -5,7 +5,7 @@ import polars as pl
 from fourfold.cli.advice import define, sql_name
 from fourfold.cli.readers.columns import LINE, Cells, as_text, is_missing, slot
 from fourfold.errors import InputError
-from fourfold.inputs.scores import PAIR_ROUNDING, is_spark_vector, likely_entry
+from fourfold.inputs.scores import is_spark_vector, is_unreadable, likely_entry
 
 
 def as_vector(cells: Cells, name: str) -> pl.Expr | None:
@@ -33,12 +33,11 @@ def with_numbers_for_vectors(cells: Cells, name: str, classes: set[str] | None =
     if (vector := as_vector(cells, name)) is None:
         return cells
     length = vector.list.len()
-    if not cells.first(length != 1):
-        return cells.with_column(name, vector.list.first())
-    entry = int(positive) if classes is not None and {positive, *classes} <= {"0", "1"} else None
-    row = cells.first(length != 1 if entry is None else (length != 2) | ((vector.list.sum() - 1).abs() > PAIR_ROUNDING))
-    if row is None:
-        return cells.with_column(name, vector.list.get(entry or 0))
+    fits = classes is not None and {positive, *classes} <= {"0", "1"}
+    # In a file, vectors of both lengths point to a damaged cell.
+    is_mixed = length != length.drop_nulls().first()
+    if (row := cells.first(is_unreadable(length, vector.list.sum(), pl.lit(fits)) | is_mixed)) is None:
+        return cells.with_column(name, vector.list.first() if positive == "0" else vector.list.last())
     opening = f"{cells.place(row[LINE])}: {name!r} holds {str(row[slot(name)])[:60]!r}, which is"
     if classes is None:
         fix = define(name, f"{sql_name(name)}[2]")

@@ -60,7 +60,7 @@ class Calibration(Section):
 
     @cached_property
     def _strict_bins(self) -> pl.DataFrame:
-        return frames.held(calibration_table, self.brief.strictly(self.brief.overall, 20), 10, self.brief.strategy)
+        return frames.collected(calibration_table, self.brief.strictly(self.brief.overall, 20), 10, self.brief.strategy)
 
     def answer(self, model: str) -> Iterator[Answer]:
         brief, subject = self.brief, self.brief.subject(model)

@@ -83,7 +83,7 @@ class Centres(Section):
         groups = counted(pooled["groups"], "group")
         evidence = f"Pooled over {groups}, its {metric} is {figure(pooled)}. For a new {name}, expect {new.interval}."
         each = study.each.filter(model=model, metric=brief.lead)
-        judged = trusted(each).filter((pl.col("labelled") > 0) | (not brief.data.spec.has_labels))["segment"]
+        judged = trusted(each).filter((pl.col("labelled") > 0) | (not brief.data.design.has_labels))["segment"]
         left_out = [visible(centre) for centre in each["segment"] if centre not in judged]
         evidence += f" There are too few labels or cases to judge {listing(left_out, 4)}." * bool(left_out)
         mean = pl.lit(pooled["estimate"])

@@ -30,7 +30,7 @@ class Classes(Section):
         return brief.has_classes
 
     def __init__(self, brief: Brief) -> None:
-        classes = brief.data.spec.classes
+        classes = brief.data.design.classes
         assert classes
         self.brief, self.names, self.most = brief, classes.names, _MOST_LISTED
         self.averages = brief.by_class.filter(_IS_AVERAGE)
@@ -43,7 +43,7 @@ class Classes(Section):
         self.found = (
             frames.estimates(strictly, [BUILT_IN["recall"]]).filter(~_IS_AVERAGE) if brief.can("recall") else None
         )
-        self.cells = matrix.with_shares(frames.held(matrix_table, brief.overall)) if classes.picks else None
+        self.cells = matrix.with_shares(frames.collected(matrix_table, brief.overall)) if classes.picks else None
 
     def shrink(self) -> bool:
         self.most, before = max(self.most // 2, _FEWEST_LISTED), self.most

@@ -32,7 +32,7 @@ class Explorer(Section):
 
     def __init__(self, brief: Brief) -> None:
         self.brief, self.is_counted = brief, not brief.uncounted
-        data = brief.overall if self.is_counted or not brief.data.spec.has_labels else brief.overall.without_labels()
+        data = brief.overall if self.is_counted or not brief.data.design.has_labels else brief.overall.without_labels()
         self.explained = _RATES if self.is_counted else _RATES[:1]
         rates, stops = [BUILT_IN[name] for name in (*_RATES, "fpr")], []
         decided = [model for model, scoring in data.scorings.items() if scoring.is_decision]

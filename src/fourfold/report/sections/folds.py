@@ -19,7 +19,7 @@ class Folds(Section):
 
     @staticmethod
     def applies(brief: Brief) -> bool:
-        return bool(brief.data.spec.folds)
+        return bool(brief.data.design.folds)
 
     def __init__(self, brief: Brief) -> None:
         self.brief = brief

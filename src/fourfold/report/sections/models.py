@@ -7,7 +7,7 @@ import polars as pl
 from fourfold.charts import frames
 from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
-from fourfold.inference.measure import ANALYTIC
+from fourfold.inference.core.methods import ANALYTIC
 from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.report.brief import Brief, trusted
 from fourfold.report.findings import TOO_FEW, Answer, Verdict
@@ -27,7 +27,7 @@ class Models(Section):
     @staticmethod
     def applies(brief: Brief) -> bool:
         spec = brief.data.spec
-        is_paired = not spec.is_tally and (not spec.is_long or "row id" in spec.inputs)
+        is_paired = not spec.design.is_tally and (not spec.design.is_long or "row id" in spec.inputs)
         return is_paired and len(brief.models) > 1 and bool(_differing(brief))
 
     def __init__(self, brief: Brief) -> None:
@@ -51,7 +51,7 @@ class Models(Section):
         return self._compared(list(shared.values()), self.base) if shared else table
 
     def _compared(self, metrics: list[Metric[...]], reference: str | None) -> pl.DataFrame:
-        return self.brief.headline(frames.held(compare_table, self.brief.overall, metrics, reference, ANALYTIC))
+        return self.brief.headline(frames.collected(compare_table, self.brief.overall, metrics, reference, ANALYTIC))
 
     def _duel(self, table: pl.DataFrame) -> Row | None:
         """One model's difference from the base, in the first metric with a better direction that both have."""
@@ -66,7 +66,9 @@ class Models(Section):
     def _evidence(self, row: Row, opening: str) -> str:
         text = f"{opening} {self.brief.in_sentence(row['metric'])} is {figure(row, 'difference', signed=True)}."
         if not row["is_trusted"]:
-            return f"{text} {TOO_FEW if row['lower'] is not None else row['note'] or 'It has no interval.'}"
+            return (
+                f"{text} {TOO_FEW if row['lower'] is not None else Notes.worded(row['note']) or 'It has no interval.'}"
+            )
         if not self._is_clear(row) and not row["lower"] <= 0 <= row["upper"]:
             return f"{text} That could be chance, once {counted(self.tests, 'comparison')} are allowed for."
         return text

@@ -29,7 +29,7 @@ class Ranking(Section):
         # A share that holds only a few rows says nothing, and the rarer the positives the lower the shares that matter.
         least = max(10 / min(brief.estimates["rows"]), min(0.01, min(brief.curves["pr"]["no_skill"]) / 10))
         shares = [share for share in _TOP_SHARES if share >= least][:_MOST_SHARES] or _TOP_SHARES[-1:]
-        table = frames.held(top_k_table, data, None, shares)
+        table = frames.collected(top_k_table, data, None, shares)
         self.top = table.with_columns(share=pl.Series(list(shares) * table["model"].n_unique()))
         self.areas = brief.measured("roc_auc")
 

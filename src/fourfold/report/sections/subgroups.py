@@ -73,18 +73,18 @@ class Subgroups(Section):
         self.gaps = self._gaps(data)
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
         self.ranked = {name: self._by_priority(name) for name in self.slices}
-        self.fairness = frames.held(fairness_table, data, frames.FEWEST_ROWS) if brief.can("flag_rate") else None
-        is_audit = brief.can("flag_rate") and (brief.against or not data.spec.has_labels)
+        self.fairness = frames.collected(fairness_table, data, frames.FEWEST_ROWS) if brief.can("flag_rate") else None
+        is_audit = brief.can("flag_rate") and (brief.against or not data.design.has_labels)
         audited = data.view(
             slices=[name for name in brief.against if name in self.slices] or self.slices, overall=False
         )
-        self.ratios = frames.held(gaps_table, audited, ["flag_rate"], "highest", "ratio") if is_audit else None
+        self.ratios = frames.collected(gaps_table, audited, ["flag_rate"], "highest", "ratio") if is_audit else None
         self.further = self._further(_MOST_CELLS // (len(brief.models) * (len(brief.metrics) + 1)))
         series = sum(min(len(segments), self.most) for segments in self.ranked.values()) * len(brief.models)
         kinds = ("roc", "pr") if brief.can("roc_auc") and not brief.uncounted else ()
         self.curves = outlines.curves(listening(data)[0], kinds, max(20, min(120, _CURVE_COLUMNS // series)))
         if brief.can("brier"):
-            self.curves["calibration"] = frames.held(calibration_table, data, 10, brief.strategy)
+            self.curves["calibration"] = frames.collected(calibration_table, data, 10, brief.strategy)
 
     def _gaps(self, data: Dataset) -> pl.DataFrame | None:
         """Every gap that can be tested, with `is_small` and the `harm` that its interval vouches for."""
@@ -102,23 +102,23 @@ class Subgroups(Section):
             definition = definition_of(metric)
             is_subtracted = definition.counts_pairs and "cluster" not in data.spec.inputs
             # Pooling could pass for a gap in ranking. And a bootstrap takes too long to do unasked.
-            if (data.spec.digits and definition.family == "ranking") or not definition.has_influence:
+            if (data.design.digits and definition.family == "ranking") or not definition.has_influence:
                 return False
             is_subtracted |= definition.family in ("threshold", "loss")
-            return can_stack or (is_subtracted and not data.spec.estimates_labels)
+            return can_stack or (is_subtracted and not data.design.estimates_labels)
 
         affordable = list(filter(is_affordable, metrics))
         self.untested = [brief.in_sentence(metric.name) for metric in metrics if metric not in affordable]
         if not affordable:
             return None
         sizes = self.estimates.select(*keys, "is_small").unique(keys)
-        gaps = frames.held(gaps_table, data, affordable, brief.against).join(
+        gaps = frames.collected(gaps_table, data, affordable, brief.against).join(
             sizes, on=keys, how="left", maintain_order="left"
         )
         # The harm that the data vouch for: the end of the interval that is kindest to the model.
         sign = pl.col("metric").replace_strict({m.name: brief.sign(m.name) for m in affordable}, return_dtype=pl.Int64)
         harm = pl.min_horizontal(-sign * pl.col("lower"), -sign * pl.col("upper"))
-        if not data.spec.has_labels:
+        if not data.design.has_labels:
             harm = pl.max_horizontal("lower", -pl.col("upper"))
         base_rates = gaps.filter(metric="prevalence").select(
             *keys, base_rate="estimate", other_base_rate="reference_estimate", base_p="p_value"
@@ -193,7 +193,7 @@ class Subgroups(Section):
         if row["metric"] != "observed_expected":
             what = f"its {self.brief.in_sentence(row['metric'])} is {here}"
         more = f" It is wrong in {counted(len(rows) - 1, 'other segment')} too." * (len(rows) > 1)
-        rows_seen = counted(row["rows"], "labelled row" if self.brief.data.spec.estimates_labels else "row")
+        rows_seen = counted(row["rows"], "labelled row" if self.brief.data.design.estimates_labels else "row")
         evidence = f"On these {rows_seen} {what}, against {elsewhere} elsewhere.{more}"
         claim = f"{self.brief.subject(model)} {'does ' * is_decision}{row['finding']} where {self.brief.place(row)}."
         return Answer(model, "off", claim, evidence, _lost(row), anchor="weak-slices")
@@ -220,7 +220,7 @@ class Subgroups(Section):
         if row["follows_base_rate"]:
             rates = f"{percent(row['base_rate'], 0)} against {percent(row['other_base_rate'], 0)}"
             evidence += f" The share of positives differs too, {rates}, which by itself can open such a gap."
-        elif not brief.data.spec.has_labels:
+        elif not brief.data.design.has_labels:
             is_fault, evidence = False, f"{evidence} Without labels, a difference in base rate cannot be ruled out."
         verdict: Verdict = "off" if is_fault and not row["follows_base_rate"] else "noted"
         size = _lost(row) if row["metric"] == "roc_auc" else min(abs(row["difference"]), 1)
@@ -228,7 +228,7 @@ class Subgroups(Section):
 
     def _nothing_found(self, model: str) -> Answer:
         subject, own = self.brief.subject(model), self.estimates.filter(model=model).unique(["slice", "segment"])
-        if not self.brief.data.spec.has_labels:
+        if not self.brief.data.design.has_labels:
             return Answer(model, "noted", f"{subject} shows no clear gap in flag rate between segments.")
         if not self.brief.has_both_classes:
             return Answer(model, "moot", f"{subject} cannot be judged by segment with one class.")
@@ -364,13 +364,15 @@ def _lost(row: Row) -> float:
 
 def _weak_slices(data: Dataset) -> tuple[pl.DataFrame | None, str | None]:
     fields = (data.spec.inputs[key] for crossed in data.slices.values() for key in crossed)
-    columns = {field.name: field.name if data.spec.is_tally else field.expr for field in fields}
+    columns = {field.name: field.name if data.design.is_tally else field.expr for field in fields}
     try:
         found = []
         # By default, hard decisions are searched by their error rate, which also finds rows that are merely hard.
         for metric in dict.fromkeys("youden_j" if each.is_decision else None for each in data.scorings.values()):
             own = [model for model, each in data.scorings.items() if each.is_decision == (metric is not None)]
-            table = frames.held(weak_slices_table, data, list(columns.values()), metric, 2, 50, 1 - data.spec.level)
+            table = frames.collected(
+                weak_slices_table, data, list(columns.values()), metric, 2, 50, 1 - data.spec.level
+            )
             found.append(table.filter(pl.col("model").is_in(own)))
         return pl.concat(found), None
     except InputError as refusal:

@@ -7,6 +7,7 @@ import polars as pl
 
 from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
+from fourfold.inference.notes import has_kind
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.stacking import WHOLE
 from fourfold.report.brief import MANY_DROPPED, Brief
@@ -29,7 +30,7 @@ class Summary(Section):
     def flagged_when(self) -> tuple[str, str]:
         """The rule, and a remark on it."""
         data = self.brief.data
-        if data.spec.classes and data.spec.classes.picks:
+        if data.design.classes and data.design.classes.picks:
             return "highest score", "among the classes"
         rules = {model: _rule(scoring) for model, scoring in data.scorings.items()}
         if len(set(rules.values())) > 1:
@@ -39,7 +40,7 @@ class Summary(Section):
 
     def averaging(self) -> str:
         """How the headline metrics sum up classes and folds."""
-        brief, said = self.brief, ["Each is the mean over folds."] * bool(self.brief.data.spec.folds)
+        brief, said = self.brief, ["Each is the mean over folds."] * bool(self.brief.data.design.folds)
         if brief.has_classes:
             whole = brief.estimates.filter(pl.col("class") == WHOLE)["metric"].unique(maintain_order=True)
             others = f"; {', '.join(map(brief.in_sentence, whole))}: of all classes at once" * bool(len(whole))
@@ -82,7 +83,7 @@ class Summary(Section):
 
     def _lacking_labels(self) -> Iterator[Answer]:
         data = self.brief.data
-        if not data.spec.has_labels:
+        if not data.design.has_labels:
             claim = "Without labels, nothing here shows whether the predictions are right."
             yield Answer(None, "unsure", claim, "The page tells what is flagged, and where that differs or moves.", 1)
         elif (share := self.brief.share_dropped) >= MANY_DROPPED:
@@ -97,7 +98,7 @@ class Summary(Section):
             more = f" That is the worst of {counted(failed.height, 'failed check')}." * (failed.height > 1)
             base = visible(self.brief.reference or self.brief.models[0])
             what = f"Its difference from {base}" if row["measure"].startswith("change(") else "It"
-            is_estimated = (row["note"] or "").startswith("Estimated")
+            is_estimated = has_kind(row["note"], "estimated", "borrowed")
             evidence = f"{what} is {'estimated at ' * is_estimated}{self.value(row)}.{more}"
             yield Answer(model, "off", claim, evidence, 1 / (row["rank"] + 1), "rule", "rules")
 
@@ -144,21 +145,21 @@ def preamble(brief: Brief) -> Iterator[str]:
     spec, dropped = brief.data.spec, brief.data.dropped_count
     rule, remark = Summary(brief).flagged_when()
     facts = [f"Rows: {span(brief.estimates['rows'])}"]
-    if spec.classes:
-        facts.append(f"classes: {len(spec.classes.names):,}")
-    elif spec.has_labels:
-        facts += [f"labelled: {span(brief.estimates['labelled'])}"] * spec.estimates_labels
+    if spec.design.classes:
+        facts.append(f"classes: {len(spec.design.classes.names):,}")
+    elif spec.design.has_labels:
+        facts += [f"labelled: {span(brief.estimates['labelled'])}"] * spec.design.estimates_labels
         facts.append(f"positives: {span(brief.estimates['positives'])}")
     facts += [f"flagged when: {rule}" + f" ({remark})" * bool(remark)]
     facts += [f"{role}: {visible(name)}" for role in ("weight", "cluster") if (name := spec.name(role))]
-    facts += [f"weighted to a prevalence of {percent(spec.prevalence)}"] * (spec.prevalence is not None)
+    facts += [f"weighted to a prevalence of {percent(spec.design.prevalence)}"] * (spec.design.prevalence is not None)
     yield "; ".join(facts + [f"rows dropped for missing values: {dropped:,}"] * bool(dropped)) + "."
     if averaging := Summary(brief).averaging():
         yield averaging
     if brief.estimates["is_estimated"].any():
         yield f"Partly estimated. {ASSUMPTION}"
-    if spec.digits:
-        yield f"These results are approximate: the tally pooled scores to {counted(spec.digits, 'digit')}."
+    if spec.design.digits:
+        yield f"These results are approximate: the tally pooled scores to {counted(spec.design.digits, 'digit')}."
     if brief.verdicts is not None:
         yield f"{Summary(brief).banner(brief.verdicts)[1]}."
 

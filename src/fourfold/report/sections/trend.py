@@ -67,13 +67,13 @@ class Trend(Section):
     def _context(self, history: History) -> dict[str, pl.DataFrame]:
         """What needs no label, and so is known at once. Each is a table of estimates, by the heading of its chart."""
         brief, column = self.brief, history.column
-        data = history.data if history.data.spec.missing == "raise" else history.data.without_labels()
+        data = history.data if history.data.design.missing == "raise" else history.data.without_labels()
         sizes = brief.headline(frames.sizes(data)).with_columns(lower=None, upper=None, estimate=pl.col("rows"))
         found = {"Rows": sizes}
         known = self.every[column].group_by("model", column).agg(known=pl.first("labelled"))
         shares = sizes.join(known, on=["model", column], how="left", nulls_equal=True, maintain_order="left")
         shares = shares.with_columns(estimate=pl.col("known").fill_null(0) / pl.col("rows"))
-        if brief.data.spec.has_labels and (shares["estimate"] < 1).any():
+        if brief.data.design.has_labels and (shares["estimate"] < 1).any():
             found["Share labelled"] = shares
         if brief.can("flag_rate") and not brief.has_classes and "flag_rate" not in brief.featured:
             found["Flag rate"] = frames.estimates(data, [BUILT_IN["flag_rate"]])
@@ -177,7 +177,7 @@ class Trend(Section):
         for name in (*brief.judging[:1], "prevalence", "flag_rate"):
             for other in history.spells(model, name, brief.sign(name))[:1] if name in brief.names else ():
                 claim = f"{subject} saw a change in {self._when(history, other.first)}: {self._move(other)}."
-                is_alarm = not brief.data.spec.has_labels
+                is_alarm = not brief.data.design.has_labels
                 evidence = self._course(history, other)
                 evidence += " Precision, losses and most other metrics move with it." * (name == "prevalence")
                 yield Answer(model, "off" if is_alarm else "noted", claim, evidence, other.size, "change")
@@ -252,10 +252,10 @@ class Trend(Section):
     def _steady(self, history: History, model: str) -> Answer:
         brief, along = self.brief, visible(history.name)
         own = self.every[history.column].filter(model=model, metric=brief.lead).drop_nulls(history.column)
-        known = trusted(own).filter((pl.col("labelled") > 0) | (not brief.data.spec.has_labels))
+        known = trusted(own).filter((pl.col("labelled") > 0) | (not brief.data.design.has_labels))
         is_narrow = (known["upper"] - known["lower"] < _NARROW).sum() >= _ENOUGH_PERIODS
         evidence = f"{label_of(brief.named[brief.lead])} could be tested in {known.height} of {own.height} periods."
-        if not brief.data.spec.has_labels:
+        if not brief.data.design.has_labels:
             claim = f"{brief.subject(model)} shows no notable drift along {along}."
             return Answer(model, "noted", claim, "Without labels, that cannot show that it still works.")
         if known.height < 2 or not brief.judging:

@@ -1,0 +1,1 @@
+"""Estimates made from other estimates: differences, contrasts, and means over classes or folds."""

@@ -1,0 +1,1 @@
+"""What every estimate shares: its value and influence, its spread under a design, and its interval."""

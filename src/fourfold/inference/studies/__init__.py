@@ -1,0 +1,1 @@
+"""Methods that serve one table each, such as meta-analysis and change points."""
