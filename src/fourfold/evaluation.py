@@ -47,7 +47,7 @@ FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
 Tally: TypeAlias = pl.DataFrame | pl.LazyFrame | str | PathLike[str]
 Labels: TypeAlias = Column | Mapping[Any, Column]
 ClassScores: TypeAlias = Classes | Mapping[str, Classes]
-Interval: TypeAlias = Literal["analytic", "bootstrap"] | None
+Interval: TypeAlias = Literal["analytic", "bootstrap", "textbook"] | None
 
 
 class ArrowStream(Protocol):
@@ -84,14 +84,16 @@ class Evaluation(Generic[FrameT]):
     ) -> FrameT:
         """`metric, estimate, lower, upper, std_error, no_skill, rows, positives, note`.
 
-        With `missing="estimate"`, also `labelled`.
+        With `missing="estimate"`, also `labelled`. `interval="textbook"` gives the published method, for a paper.
 
         >>> ev = ff.evaluate({"y": [0, 0, 1, 1], "p": [0.1, 0.4, 0.35, 0.8]}, label="y", score="p")
         >>> ev.metrics(["roc_auc", "recall"]).select("metric", "estimate").rows()
         [('roc_auc', 0.75), ('recall', 0.5)]
         """
-        asked = Method.of(choice("interval", interval, ("analytic", "bootstrap", None)) or "analytic", resamples, seed)
-        method = ANALYTIC if asked.prefers_analytic else asked
+        asked = Method.of(
+            choice("interval", interval, ("analytic", "bootstrap", "textbook", None)) or "analytic", resamples, seed
+        )
+        method = ANALYTIC if interval == "analytic" else asked
         return cast(FrameT, metrics_table(self._data, metrics, method if interval else None))
 
     def confusion(self) -> FrameT:
@@ -102,13 +104,15 @@ class Evaluation(Generic[FrameT]):
         """`actual, predicted, count` for every pair of classes. Two classes are named `positive` and `negative`."""
         return cast(FrameT, matrix_table(self._data))
 
-    def pool(self, metrics: Metrics | None = None, *, over: str) -> FrameT:
+    def pool(
+        self, metrics: Metrics | None = None, *, over: str, interval: Literal["analytic", "textbook"] = "analytic"
+    ) -> FrameT:
         """A random-effects summary of the groups of one `by` column, such as hospitals.
 
         `metric, estimate, lower, upper, prediction_lower, prediction_upper, tau, i_squared, groups, note`.
-        The prediction interval is for a new group's true value.
+        The prediction interval is for a new group's true value. `interval="textbook"` equals R's metafor.
         """
-        return cast(FrameT, pool_table(self._data, metrics, over))
+        return cast(FrameT, pool_table(self._data, metrics, over, interval))
 
     def sweep(
         self,
@@ -201,7 +205,7 @@ class Evaluation(Generic[FrameT]):
         metrics: Metrics | None = None,
         *,
         reference: str | None = None,
-        interval: Literal["analytic", "bootstrap"] = "analytic",
+        interval: Literal["analytic", "bootstrap", "textbook"] = "analytic",
         resamples: int = 1000,
         seed: int = 0,
     ) -> FrameT:

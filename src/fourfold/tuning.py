@@ -73,6 +73,8 @@ SKEW_FACTOR = 3
 FURTHER_ROWS = 4
 # With many disagreements, this share is left of what Tango's constrained estimate adds to the variance.
 LEAST_TANGO_SHARE = 0.25
+# The continuity correction fades with this power of how far all disagreements favour one model.
+ONE_SIDED_POWER = 2
 # With fewer rows than this in a cell that an odds ratio divides by, a difference in it is all but unknown.
 NEAR_A_POLE = 5
 
@@ -120,6 +122,10 @@ DROPPING_SIGNIFICANCE = 0.001
 # A bias counts from this many standard errors. An interval that is off by less still covers about 93%.
 NOTABLE_BIAS = 0.5
 
+# Centres. On the logit or the log, their standard deviation has a half-t prior with this scale (after Röver and
+# others, 2021), and these degrees of freedom. Convention.
+PRIOR_TAU, PRIOR_TAU_FREEDOM = 0.5, 4
+
 # Lasting shifts.
 
 # How the false alarms are shared between a step, a slide, and a spell that ended. Convention.
@@ -130,11 +136,10 @@ SHORTEST_SPELL, MOST_SPELL_ENDS = 2, 60
 MOST_SHIFTS_AT_ONCE, GROSS_SCATTER = 5, 4
 # Under this p-value, those replace a likelier finding of fewer shifts. Convention.
 SURE_SHIFTS = 0.001
-# Three periods cannot show how much periods vary. On the arcsine scale they vary by at most this. Simulation.
+# What periods vary beyond their sampling noise is taken to correlate this much with the period before. Convention.
+AUTOCORRELATION = 0.5
+# Two or three periods cannot show how much periods vary. On the arcsine scale they vary by at most this. Simulation.
 MOST_PERIOD_VARIATION = 0.06
-
-# Sample sizes. With fewer rows of a class than this, the answer is called rough. Convention.
-ROUGH_CLASS = 50
 
 # Warnings that the task was misread. All are conventions.
 

@@ -47,10 +47,13 @@ def test_the_interval_is_newcombe_s_where_periods_agree():
     assert (row["since"], row["lower"], row["upper"]) == close((3, *expected), 1e-3)
 
 
-def test_two_periods_get_the_likelihood_ratio_test():
-    p = stats.chi2_contingency([[800, 200], [740, 260]], lambda_="log-likelihood").pvalue
+def test_two_periods_are_taken_to_vary_by_the_most_that_is_usual():
+    statistic = stats.chi2_contingency([[800, 200], [500, 500]], lambda_="log-likelihood").statistic
+    # On the arcsine scale, sampling gives a period a variance of 1 / 4n, and periods vary by 0.06 more.
+    p = stats.chi2.sf(statistic / (1 + 4 * 1000 * 0.06**2), 1)
     # A quarter of the false alarms is kept for slides and spells.
-    assert recalls([800, 740])["p_adjusted"].item() == close(p / 0.75, 0.03)
+    assert recalls([800, 500])["p_adjusted"].item() == close(p / 0.75, 0.03)
+    assert recalls([800, 740]).is_empty()
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`pool`, against R's metafor 4.8 on the data of its own examples.
+"""`pool`. Its textbook method is tested against R's metafor 4.8, on the data of metafor's own examples.
 
 Each expectation is from `predict(rma(..., test="adhoc"), pi.type="Riley")`, with tau and I² / 100 from the fit.
 """
@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from scipy import special, stats
 
 import fourfold as ff
 from tests.several.many import FIRST, NAMES, animals
@@ -34,24 +35,32 @@ def studies(tp, fn, fp=(), tn=()):
 
 
 def pooled(evaluation, metric):
-    return list(evaluation.pool(metric, over="study").select(COLUMNS).row(0))
+    return list(evaluation.pool(metric, over="study", interval="textbook").select(COLUMNS).row(0))
 
 
 def test_small_studies_of_which_two_are_all_hits():
-    """The counts themselves put the mean higher, near 0.80, so the intervals reach further than metafor's."""
     known = [0.7574792951, 0.6481290698, 0.8411744722, 0.4303560209, 0.9281236028, 0.6038110455, 0.56559603]
-    estimate, lower, upper, lowest, highest, tau, i_squared = known
-    row = studies(PRITZ[0], np.subtract(PRITZ[1], PRITZ[0])).pool("recall", over="study").row(0, named=True)
-    same = [row[name] for name in ("estimate", "lower", "prediction_lower", "tau", "i_squared")]
-    assert same == close([estimate, lower, lowest, tau, i_squared], 1e-6)
-    assert upper < row["upper"] < highest < row["prediction_upper"]
-    assert "were widened" in row["note"]
+    assert pooled(studies(PRITZ[0], np.subtract(PRITZ[1], PRITZ[0])), "recall") == close(known, 1e-6)
+
+
+def test_by_default_a_rate_is_fitted_to_the_counts():
+    """The reference integrates the binomial-normal likelihood by Gauss-Hermite quadrature, on a grid."""
+    (hits, trials), (nodes, weights) = np.array(PRITZ)[:, :, None], np.polynomial.hermite_e.hermegauss(30)
+    means, taus = np.linspace(0.2, 2.6, 121), np.linspace(0.3, 1.3, 21)
+    rates = special.expit(means[:, None, None, None] + taus[:, None, None] * nodes)
+    likelihood = (stats.binom.pmf(hits, trials, rates) @ weights).prod(axis=2)
+    likeliest = (likelihood.sum(axis=0) * stats.t.pdf(taus / 0.5, 4)).argmax()
+    mean = means[likelihood[:, likeliest].argmax()]
+    found = studies(PRITZ[0], np.subtract(PRITZ[1], PRITZ[0])).pool("recall", over="study")
+    assert found["estimate"].item() == pytest.approx(special.expit(mean), abs=0.005)
 
 
 @pytest.mark.parametrize(("misses", "lower"), [(0, 0.984), (1, 0.983)])
-def test_hardly_any_misses_keep_metafor_s_lower_bound(misses, lower):
-    row = studies([100 - misses, *[100] * 7], [misses, *[0] * 7]).pool("recall", over="study").row(0, named=True)
-    assert round(row["lower"], 3) == lower
+def test_hardly_any_misses(misses, lower):
+    ev = studies([100 - misses, *[100] * 7], [misses, *[0] * 7])
+    assert round(pooled(ev, "recall")[1], 3) == lower
+    row = ev.pool("recall", over="study").row(0, named=True)
+    assert 0.97 < row["lower"] < stats.binomtest(800 - misses, 800).proportion_ci().low
     assert row["upper"] > 0.999
 
 

@@ -52,6 +52,10 @@ class Design:
         return positives >= 25 and self.weight_sigma < 2 and self.price_sigma < 2
 
     @property
+    def has_bands(self):
+        return not self.price_sigma
+
+    @property
     def can_lack_clusters(self):
         """A sample can have one cluster of positives, from which no method could get a variance."""
         return self.label_by_cluster and 0 < self.clusters * self.prevalence <= 5

@@ -9,6 +9,9 @@ from fourfold.metrics.declaration import definition_of
 WARNING = "cannot be trusted"
 # The most that a share of the samples may be.
 LIMITS = {"missed": 0.07, "too high": 0.04, "too low": 0.04, "rejected": 0.065}
+# Where the textbook method covers this share, ours may be so many times as wide, and lose so much of its power.
+TEXTBOOK_COVERS, WIDEST, MOST_POWER_LOST = 0.935, 1.15, 0.05
+WITH_A_TEXTBOOK = ("metrics", "compare", "compare, unequal")
 # The share of the samples that each table gets: the slower, the fewer.
 TABLES = {
     "metrics": 1,
@@ -30,7 +33,7 @@ _BANDS = {"roc": (0.02, 0.1, 0.5), "decision": (0.5, 1.5), "calibration": (0.3, 
 
 def metrics_in(design, table):
     if table == "bands":
-        return [f"{curve} at {at}" for curve, places in _BANDS.items() for at in places if not design.price_sigma]
+        return [f"{curve} at {at}" for curve, places in _BANDS.items() for at in places if design.has_bands]
     analytic = [name for name, metric in design.metrics.items() if definition_of(metric).has_influence]
     # These have an interval of their own, and are resampled only to be compared.
     constrained = [name for name, metric in design.metrics.items() if definition_of(metric).constrained_by]
@@ -41,11 +44,11 @@ def metrics_in(design, table):
     return [name for name in analytic if name != "prevalence" or not table.startswith("compare")]
 
 
-def measured(design, table, names, samples, seed=0):
-    """For each metric: `samples`, `warned`, `absent`, `width`, each rate in LIMITS, and each as `silently ...`."""
+def measured(design, table, names, samples, seed=0, is_textbook=False):
+    """For each metric: `samples`, `warned`, `absent`, `width`, `power`, and each rate in LIMITS, also as `silently`."""
     most = _ROWS_AT_ONCE // design.rows
     batches = (design.draw(min(most, samples - start), seed, start) for start in range(0, samples, most))
-    found = pl.concat(_table(design, table, names, rows) for rows in batches)
+    found = pl.concat(_table(design, table, names, rows, is_textbook) for rows in batches)
     if design.can_lack_clusters:
         found = found.filter(pl.col("lower").is_not_null())
     if table in ("metrics", "bootstrap"):
@@ -59,8 +62,9 @@ def measured(design, table, names, samples, seed=0):
     return _rates(found, dict.fromkeys(names, 0.0), is_null=True)
 
 
-def _table(design, table, names, rows):
+def _table(design, table, names, rows, is_textbook):
     method = {"interval": "bootstrap", "resamples": _RESAMPLES} if "bootstrap" in table else {}
+    method |= {"interval": "textbook"} if is_textbook else {}
 
     def evaluation(score, **more):
         return ff.evaluate(rows, score=score, by="sample", **design.settings, **more)
@@ -118,5 +122,17 @@ def _rates(table, truth, is_null):
             warned=warned.mean(),
             absent=is_absent.mean(),
             width=(upper - lower).median(),
+            power=(pl.when(true > 0).then(lower > 0).otherwise(upper < 0) & (true != 0)).fill_null(False).mean(),
         )
     )
+
+
+def beside_the_textbook(design, table, cells, samples):
+    """The cells of the first round, with the textbook method's figures on the same samples."""
+    names = [name for name in cells["metric"] if definition_of(design.metrics[name]).has_influence]
+    own, theirs = cells.filter(pl.col("metric").is_in(names)), measured(design, table, names, samples, is_textbook=True)
+    both = own.join(theirs, "metric", suffix=" of textbook", maintain_order="left")
+    lost = pl.col("power of textbook") - pl.col("power") if table == "compare, unequal" else pl.lit(0.0)
+    ratio, covers = pl.col("width") / pl.col("width of textbook"), 1 - pl.col("missed of textbook")
+    is_blunt = (covers >= TEXTBOOK_COVERS) & ((ratio > WIDEST) | (lost > MOST_POWER_LOST))
+    return both.select("metric", textbook_covers=covers, times_as_wide=ratio, power_lost=lost, is_blunt=is_blunt)

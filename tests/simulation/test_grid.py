@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 from tests.simulation.designs import DESIGNS, HARDEST
-from tests.simulation.grid import LIMITS, TABLES, measured, metrics_in
+from tests.simulation.grid import LIMITS, TABLES, WITH_A_TEXTBOOK, beside_the_textbook, measured, metrics_in
 
 # The samples of each round, for a design of up to 300 rows, and by how many standard errors a cell must exceed a limit
 # to go on to the next round or, after the last, to fail.
@@ -42,11 +42,14 @@ def results(request):
 def judged(design, table, rounds):
     """Each metric's last rates, and whether it `fails`."""
     names, settled, limits = metrics_in(design, table), [], dict(LIMITS)
+    sharpness = None
     if design.must_cover(table):
         limits["warned"] = _MOST_WARNED_WITH_FEW_CLUSTERS if design.can_lack_clusters else _MOST_WARNED
     for seed, (samples, margin) in enumerate(rounds):
         size = round(samples * TABLES[table] * min(1, math.sqrt(300 / design.rows)))
         cells = measured(design, table, names, size, seed)
+        if seed == 0 and table in WITH_A_TEXTBOOK:
+            sharpness = beside_the_textbook(design, table, cells, size)
         if not design.must_cover(table):
             cells = cells.with_columns(pl.col(f"silently {rate}").alias(rate) for rate in LIMITS)
         errors = {rate: (limit * (1 - limit) / pl.col("samples")).sqrt() for rate, limit in limits.items()}
@@ -55,7 +58,8 @@ def judged(design, table, rounds):
         settled.append(cells)
         if not (names := cells.filter("fails")["metric"].to_list()):
             break
-    return pl.concat(settled).unique("metric", keep="last", maintain_order=True).with_columns(table=pl.lit(table))
+    last = pl.concat(settled).unique("metric", keep="last", maintain_order=True).with_columns(table=pl.lit(table))
+    return last if sharpness is None else last.join(sharpness, "metric", "left", maintain_order="left")
 
 
 def test_each_side_holds_or_a_note_says_why_not(request, results, design):

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from fourfold.cached import cached_property
+from fourfold.data.chosen import chosen_thresholds
 from fourfold.data.dropped import Dropped
 from fourfold.data.folds import as_one_row
-from fourfold.data.groups import as_text, chosen_thresholds, distinct_names, number_groups, segment_names
+from fourfold.data.groups import as_text, distinct_names, number_groups, segment_names
 from fourfold.data.rows import NONE_LEFT, Rows, checked, validated
 from fourfold.data.sample import LABEL, OVERALL, Mask, Memo, Sample
 from fourfold.data.suspicions import Suspicion, selective_dropping, suspicions
@@ -281,8 +282,7 @@ class Dataset:
             chosen = self.memo.recall("chosen", spec.threshold.lazy().collect)
             # Also in a pooled view, each row keeps the threshold of its own group.
             own = self._grouped(rows, model, name, spec.by)
-            cuts = own.per_row(chosen_thresholds(chosen, own, replace(self, by=spec.by).by_names))
-            rows = own.rows.with_columns(threshold=cuts)
+            rows = own.rows.with_columns(chosen_thresholds(chosen, own, replace(self, by=spec.by).by_names))
         if spec.design.prevalence is not None and (folds := [key for key in spec.design.folds if key in self.by]):
             rows = at_prevalence(rows, spec.design.prevalence, [*spec.by, *folds])
         if self.pools_repeats:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.data.sample import Indices, Sample, collect, unsigned_zero
-from fourfold.errors import InputError, refusal
+from fourfold.errors import InputError
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.unstable import ONE_EMPTY_ROW
 
@@ -126,38 +126,3 @@ def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, 
 def _whole(column: str, given: pl.DataType, dtype: pl.DataType) -> pl.Expr:
     """Rows that are counted in parts, as the repeats of a cross-validation are, may fall just short of a whole one."""
     return pl.col(column).round() if dtype.is_integer() and given.is_float() else pl.col(column)
-
-
-def chosen_thresholds(chosen: pl.DataFrame, sample: Sample, by: Mapping[str, str]) -> pl.Series:
-    """Look up each group's threshold in a frame from `choose_threshold`."""
-    names = {"model": "model"} | {internal: name for internal, name in by.items() if name in chosen.columns}
-    if "slice" in chosen.columns:
-        names |= {key: key for key in ("slice", "segment") if key in chosen.columns and key not in by.values()}
-    keys = list(names)
-    wanted = sample.keys.with_columns(model=pl.lit(sample.model), slice=pl.lit(sample.slice)).select(keys)
-    offered = pl.DataFrame({key: chosen[name] for key, name in names.items()})
-    # A frame that went through a file has lost its types. A cast could round one key into another; text cannot.
-    retyped = [key for key in keys if wanted.schema[key] != offered.schema[key]]
-    wanted, offered = (
-        each.with_columns(as_text(key, each.schema[key]) for key in retyped) for each in (wanted, offered)
-    )
-    usable = pl.col("feasible") if "feasible" in chosen.columns else pl.lit(True)
-    threshold = pl.when(usable).then(pl.col("threshold").cast(pl.Float64).fill_nan(None))
-    offered = offered.hstack(chosen.select(threshold=threshold)).with_columns(is_listed=True)
-    found = wanted.join(offered, on=keys, how="left", nulls_equal=True, maintain_order="left")
-    if found.height > wanted.height:
-        raise refusal(
-            "The frame given as {`threshold`} has several rows for one key. Evaluate with the same {`by`} "
-            "columns, or filter it to one row for each."
-        )
-    scoring, lacking = sample.scoring, found.filter(pl.col("threshold").is_null())
-    # A hard decision needs no threshold, and choose_threshold gives it none.
-    if lacking.height and not scoring.is_decision:
-        key = ", ".join(f"{name}={lacking[key][0]!r}" for key, name in names.items())
-        if lacking["is_listed"][0]:
-            raise refusal("The frame given as {`threshold`} has no feasible threshold for {}. Relax the rules.", key)
-        raise refusal("The frame given as {`threshold`} has no row for {}. Add one, or filter out those rows.", key)
-    finite = found["threshold"].filter(found["threshold"].is_finite())
-    for extreme in (finite.min(), finite.max()) if len(finite) else ():
-        scoring.checked(extreme)
-    return scoring.rounded(scoring.oriented(found["threshold"]))

@@ -14,33 +14,47 @@ from fourfold.metrics.declaration import LossOptions
 from fourfold.metrics.families import UNBOUNDED, declare_calibration, row_loss
 from fourfold.metrics.logistic import recalibrate
 from fourfold.metrics.loss import brier
+from fourfold.metrics.noise import Noise
 from fourfold.metrics.smooth import Smooth
 from fourfold.metrics.spline import is_certain, spline_of
 
 
-def _over_bins(sample: Sample, bins: Bins, amount: pl.Expr, of_bin: pl.Expr) -> Floats:
-    """Sum `amount` in each bin, apply `of_bin` to that sum, and average over all the group's rows."""
-    binned = sample.rows.lazy().group_by("group", bin_of(sample, probability_edges(bins)).alias("bin"))
-    sums = binned.agg(amount=amount.sum(), mass=sample.mass.sum())
-    return sample.per_group(of_bin.sum() / pl.col("mass").sum(), sums)
+def _in_bins(sample: Sample, bins: Bins) -> pl.LazyFrame:
+    residual = sample.weighted(LABEL - sample.probability)
+    return sample.rows.lazy().with_columns(
+        bin=bin_of(sample, probability_edges(bins)), residual=residual, size=sample.mass
+    )
 
 
-def _noise_floor(sample: Sample, bins: Bins) -> Floats:
-    """The ECE that a perfectly calibrated model scores by chance on this many rows."""
-    variance = sample.squared(sample.probability * (1 - sample.probability))
-    return _over_bins(sample, bins, variance, (2 / math.pi * pl.col("amount")).sqrt())
+def _binned_noise(sample: Sample, bins: Bins) -> Noise:
+    rows, keys = _in_bins(sample, bins), ["group", "bin"]
+    rows = rows.with_columns(variance=sample.squared(sample.probability * (1 - sample.probability)))
+    residual, size, variance = pl.col("residual"), pl.col("size"), pl.sum("variance")
+    if sample.has("cluster"):
+        rows = rows.group_by(*keys, "cluster").agg(residual.sum(), size.sum(), variance)
+        # A cluster's rows may err together.
+        share = size / size.sum()
+        between = ((residual - share * residual.sum()) ** 2).sum() / (1 - (share**2).sum())
+        variance = pl.max_horizontal(variance, between.fill_nan(0))
+    sums = (
+        rows.group_by(keys)
+        .agg(size.sum(), gap=residual.sum() / size.sum(), error=variance.sqrt() / size.sum())
+        .collect()
+    )
+    return Noise(sample.groups, sums["group"].to_numpy().astype(np.intp), *map(floats, sums["size", "gap", "error"]))
 
 
 @declare_calibration(
     best=0,
     bounds=(0, 1),
-    noise_floor=_noise_floor,
+    noise=_binned_noise,
     checks={"bins": lambda _, bins: probability_edges(bins)},
     no_skill=lambda prevalence, **_: np.zeros_like(prevalence),
 )
 def ece(sample: Sample, *, bins: Bins = 10, **_: Unpack[LossOptions]) -> Floats:
     """Expected calibration error: mean gap between predicted and observed rate, over `bins` weighted by size."""
-    return _over_bins(sample, bins, sample.weighted(LABEL - sample.probability), pl.col("amount").abs())
+    sums = _in_bins(sample, bins).group_by("group", "bin").agg(pl.sum("residual", "size"))
+    return sample.per_group(pl.col("residual").abs().sum() / pl.sum("size"), sums)
 
 
 def _smooth_gaps(sample: Sample) -> tuple[Smooth, Floats]:
@@ -54,9 +68,9 @@ def _ici_influence(sample: Sample) -> Floats:
     return np.asarray((own + smooth.influence(np.sign(gap))) / smooth.total(1)[smooth.group])
 
 
-def _ici_floor(sample: Sample) -> Floats:
-    smooth = Smooth.of(sample)
-    return math.sqrt(2 / math.pi) * smooth.mean(smooth.noise())
+def _smooth_noise(sample: Sample) -> Noise:
+    smooth, gap = _smooth_gaps(sample)
+    return Noise(sample.groups, smooth.group, smooth.column(sample.mass), gap, smooth.noise())
 
 
 def _certain_rows(sample: Sample) -> list[tuple[Mask, Message]]:
@@ -78,7 +92,7 @@ def _of_smooth_curve(sample: Sample) -> list[tuple[Mask, Message]]:
     best=0,
     bounds=(0, 1),
     influence=_ici_influence,
-    noise_floor=_ici_floor,
+    noise=_smooth_noise,
     no_skill=np.zeros_like,
     remarks=_of_smooth_curve,
 )

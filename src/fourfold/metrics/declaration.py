@@ -114,8 +114,10 @@ class Definition:
     is_maximum: bool = False
     # From the labels and scores of one unweighted group: the same value, without building the steps.
     shortcut: Callable[[pl.Series, pl.Series], float | None] | None = None
-    # From a sample and the options: how far noise alone lifts the estimate.
-    noise_floor: Callable[..., Any] | None = None
+    # Whether `influence` also takes `removed`, the weight of a negative that the jackknife leaves out.
+    has_jackknife: bool = False
+    # From a sample and the options: the `Noise` that lifts the estimate.
+    noise: Callable[..., Any] | None = None
 
     @property
     def has_influence(self) -> bool:

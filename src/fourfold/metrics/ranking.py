@@ -80,15 +80,19 @@ def gini(s: Steps, **_: Unpack[Options]) -> pl.Expr:
     return (2 * _auc(s) - 1).clip(-1, 1)
 
 
-def _precision_influence(s: Steps, estimate: pl.Expr) -> Influence:
+def _precision_influence(s: Steps, estimate: pl.Expr, removed: pl.Expr | None = None) -> Influence:
+    """With the weight `removed`, a negative's is the effect of taking that much away, as in the jackknife."""
     flagged = s.tp + s.fp
-    precision = s.tp / flagged
+    precision, left = s.tp / flagged, flagged if removed is None else s.tp + (s.fp - removed).clip(0)
 
     def from_here_down(change: pl.Expr) -> pl.Expr:
-        return s.within_group((s.pos * change / flagged).cum_sum(reverse=True))
+        return s.within_group(change.cum_sum(reverse=True))
 
-    of_positives = precision - estimate + from_here_down(1 - precision)
-    return of_positives / s.positives, -from_here_down(precision) / s.positives
+    of_positives = precision - estimate + from_here_down(s.pos * (1 - precision) / flagged)
+    if_removed = s.pos * precision / left
+    return of_positives / s.positives, -from_here_down(
+        if_removed if removed is None else if_removed.fill_nan(0)
+    ) / s.positives
 
 
 def _precision_by_search(label: pl.Series, score: pl.Series) -> float | None:
@@ -99,6 +103,7 @@ def _precision_by_search(label: pl.Series, score: pl.Series) -> float | None:
 
 @declare_ranking(
     influence=_precision_influence,
+    has_jackknife=True,
     shortcut=_precision_by_search,
     no_skill=lambda prevalence: np.where(prevalence > 0, prevalence, np.nan),
 )

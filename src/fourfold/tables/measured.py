@@ -18,6 +18,7 @@ from fourfold.inference.combining.folds import Folds, fold_mean
 from fourfold.inference.core.estimate import Estimate
 from fourfold.inference.core.interval import Inference
 from fourfold.inference.core.methods import Method, infer
+from fourfold.inference.forms.textbook import textbook
 from fourfold.inference.labels.measure import Labelling, examined, for_estimating
 from fourfold.inference.measure import estimates_of
 from fourfold.inference.notes import Note, of_kind, undefined
@@ -122,7 +123,8 @@ def measured(
         pairs = zip(found, point_estimates(data, base, metrics, order, theirs, scorings), strict=True)
         found = [_difference(model, reference) for model, reference in pairs]
     for each in found:
-        yield _over_folds(each, Folds(each.sample, folds)) if folds else each.inferred(method)
+        done = _over_folds(each, Folds(each.sample, folds)) if folds else each.inferred(method)
+        yield done.with_inferences(list(map(textbook, done.inferences))) if method and method.is_textbook else done
 
 
 def _difference(model: Measured, reference: Measured) -> Measured:

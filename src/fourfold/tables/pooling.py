@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from fourfold import tuning
 from fourfold.data.dataset import Dataset
 from fourfold.data.families import Families
 from fourfold.data.sample import Floats, Mask, undefined_with
@@ -17,6 +16,7 @@ from fourfold.inference.core.methods import ANALYTIC_OR_BOOTSTRAP
 from fourfold.inference.notes import Kind, Note, doubt
 from fourfold.inference.studies.centres import RandomEffects
 from fourfold.inference.studies.precision import as_trials, linked
+from fourfold.inputs.options import choice
 from fourfold.metrics.declaration import Metric, attainable, definition_of
 from fourfold.tables.absent import emptied
 from fourfold.tables.columns import NOTE, SIZE, SUBJECT, numbers
@@ -28,7 +28,8 @@ _ENDS = ("lower", "upper", "prediction_lower", "prediction_upper")
 _COLUMNS = {"metric": SUBJECT, **numbers("estimate", *_ENDS, "tau", "i_squared"), "groups": SIZE, "note": NOTE}
 
 
-def pool_table(data: Dataset, listed: object, over: object) -> Frame:
+def pool_table(data: Dataset, listed: object, over: object, interval: object = "analytic") -> Frame:
+    is_textbook = choice("interval", interval, ("analytic", "textbook")) == "textbook"
     key, metrics = data.spec.over(over, "pool"), chosen_metrics(data, listed)
     z = two_sided(data.spec.level)
 
@@ -37,7 +38,7 @@ def pool_table(data: Dataset, listed: object, over: object) -> Frame:
             own = usable(metrics, sample.scoring) if listed is None else metrics
             for each in measured(data, sample, own, ANALYTIC_OR_BOOTSTRAP):
                 centres = Families(each.sample, [key])
-                rows = [_row(each, entry, centres, z) for entry in each.entries]
+                rows = [_row(each, entry, centres, z, is_textbook) for entry in each.entries]
                 found = per_group(data, centres.count, rows)
                 yield each.sample, found.with_columns(group=pl.Series(centres.firsts).gather(found["group"]))
 
@@ -55,10 +56,10 @@ def pool_table(data: Dataset, listed: object, over: object) -> Frame:
     return run(table, data)
 
 
-def _row(found: Measured, entry: Entry, centres: Families, z: Floats) -> dict[str, Any]:
+def _row(found: Measured, entry: Entry, centres: Families, z: Floats, is_textbook: bool) -> dict[str, Any]:
     if entry.inference is None:
         return entry.excused
-    row = _pooled(centres, _is_counted(entry.metric), z, entry.inference)
+    row = _pooled(centres, _is_counted(entry.metric), is_textbook, z, entry.inference)
     biases = [each.moved(lambda where: centres.sums(where) > 0, found.sample.groups) for each in found.biases(entry)]
     return entry.names | row | {"note": [*row["note"], *biases]}
 
@@ -69,23 +70,17 @@ def _is_counted(metric: Metric[...]) -> bool:
     return definition.divisor is not None or (definition.family == "threshold" and attainable(metric) == (0, 1))
 
 
-def _pooled(centres: Families, is_counted: bool, z: Floats, inference: Inference) -> dict[str, Any]:
+def _pooled(centres: Families, is_counted: bool, is_textbook: bool, z: Floats, inference: Inference) -> dict[str, Any]:
     estimate, (values, variances) = inference.estimate, linked(inference)
     link, is_borrowed = Link(*estimate.range), estimate.noted("borrowed")
     is_unnamed = centres.sample.keys[centres.over[0]].is_null().to_numpy()
     values = np.where(is_unnamed | is_borrowed, np.nan, values)
-    fit = RandomEffects.fitted(values, variances, centres)
-    (lower, upper), is_pulled = fit.bounds(z), np.zeros(centres.count, dtype=bool)
-    if is_counted:
+    fit = RandomEffects.fitted(values, variances, centres, link)
+    if is_counted and not is_textbook:
         hits, trials = as_trials(inference)
-        exact = fit.of_counts(hits, undefined_with(trials, values), link.is_logit, centres)
-        pull, (least, most) = (exact.mean - fit.mean) / fit.error, exact.bounds(z)
-        is_pulled = np.abs(pull) > tuning.NOTABLE_BIAS
-        lower, upper = (
-            np.where(pull < -tuning.NOTABLE_BIAS, np.fmin(lower, least), lower),
-            np.where(pull > tuning.NOTABLE_BIAS, np.fmax(upper, most), upper),
-        )
-    bounds = dict(zip(_ENDS, link.back(np.array([lower[0], upper[0], lower[1], upper[1]])), strict=True))
+        fit = fit.of_counts(hits, undefined_with(trials, values), link.is_logit, centres)
+    ends = *fit.bounds(z), *(fit.plug_in_prediction(z) if is_textbook else fit.prediction(z))
+    bounds = dict(zip(_ENDS, map(link.back, ends), strict=True))
     is_undefined = np.isnan(estimate.value) & ~is_unnamed
     is_unused = np.isnan(values) & ~is_undefined & ~is_unnamed
 
@@ -101,7 +96,6 @@ def _pooled(centres: Families, is_counted: bool, z: Floats, inference: Inference
         naming(is_undefined, "Left out, undefined: {groups}."),
         naming(is_unused & ~is_borrowed, "Left out, without a standard error: {groups}."),
         naming(is_unnamed, "Left out: the rows that name no group."),
-        Note(is_pulled, "Groups with few hits or misses bias the estimate, so the intervals were widened on one side."),
         Note(fit.groups == 1, "No interval: it needs two groups."),
         Note(fit.groups == 2, "No prediction interval: it needs three groups."),
         doubt((fit.groups > 1) & centres.share_a_cluster(), "a cluster lies in several groups"),

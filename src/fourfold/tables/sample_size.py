@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from fourfold import tuning
 from fourfold.counts.moments import Moments
@@ -41,7 +42,7 @@ def sample_size_table(data: Dataset, listed: object, width: float) -> Frame:
         if width >= high - low:
             template = "Any interval of {} is narrower than {:g}. {`width`} is upper minus lower; 5 points are 0.05."
             raise refusal(template, metric.name, width)
-        if definition_of(metric).noise_floor:
+        if definition_of(metric).noise:
             raise refusal("Noise lifts {} more in a smaller sample. Plan for calibration_slope instead.", metric.name)
         if depth_of(metric) is not None:
             raise refusal("In a larger sample, {} would be another metric. Give `share` in place of `k`.", metric.name)
@@ -87,7 +88,14 @@ def _row(data: Dataset, found: Measured, entry: Entry, width: float) -> dict[str
     larger = _Larger(sample, inference, estimate_on, two_sided(data.spec.level))
     factor = undefined_with(_factor(larger, width, least, _MOST_ROWS / rows), estimate.value)
     needed, is_known = np.ceil(rows * factor * (1 - 1e-12)), ~np.isnan(factor)
-    is_small = of_classes(class_sizes(moments).min(axis=0)).min(axis=0) < tuning.ROUGH_CLASS
+    least_rows, most_rows = (
+        np.round(needed * np.exp(side * two_sided(data.spec.level) * _variation(inference))) for side in (-1, 1)
+    )
+    likely = say(
+        "The spread is itself estimated, so the true need lies between about {low:,.0f} and {high:,.0f}.",
+        low=least_rows,
+        high=most_rows,
+    )
     cautions = [
         *found.biases(entry),
         *inference.doubts(),
@@ -95,7 +103,7 @@ def _row(data: Dataset, found: Measured, entry: Entry, width: float) -> dict[str
             inference.spread.error == 0,
             "Rough: it takes the metric to stay as it is here, where it shows no variation.",
         ),
-        Note(is_small, "Rough: this sample is small for judging the metric's spread."),
+        Note(~np.isnan(least_rows), likely),
     ]
     clusters = say("In {n:,.0f} clusters like these.", n=np.ceil(estimate.moments.clusters * factor))
     notes = [
@@ -110,6 +118,24 @@ def _row(data: Dataset, found: Measured, entry: Entry, width: float) -> dict[str
     ]
     of_positives = None if entry.average else np.round(needed * positives[0] / rows)
     return entry.names | {"rows": needed, "positives": of_positives, "note": notes}
+
+
+def _variation(inference: Inference) -> Floats:
+    """The standard error of the logarithm of its variance, to which the need is proportional."""
+    estimate, totals = inference.estimate, inference.spread.totals
+    if totals:
+        return inference.sample.per_group(
+            (pl.col("total") ** 4).sum().sqrt() / (pl.col("total") ** 2).sum(), totals.table
+        )
+    if not estimate.influence:
+        # As for a mean of normal values in the smaller class, whose size varies too.
+        return np.asarray(
+            np.sqrt(3 / np.where((sizes := class_sizes(estimate.moments)) > 0, sizes, np.inf).min(axis=0))
+        )
+    sample, square = estimate.influence.sample, pl.col("influence") ** 2
+    rows = sample.rows.with_columns(influence=estimate.influence.of_rows(False), usual=sample.usual_weight)
+    fourth = sample.squared(square**2) * pl.col("usual") ** 2
+    return sample.per_group(fourth.sum().sqrt() / sample.squared(square).sum(), rows)
 
 
 class _Larger:

@@ -27,7 +27,7 @@ def metrics(
     *files: Files,
     flags: Flags = NO_FLAGS,
     metric: Metrics = (),
-    interval: Annotated[Literal["analytic", "bootstrap", "none"], INTERVAL] = "analytic",
+    interval: Annotated[Literal["analytic", "bootstrap", "textbook", "none"], INTERVAL] = "analytic",
     resamples: Resamples = None,
     seed: Seed = None,
     format: Format = "table",
@@ -45,7 +45,7 @@ def compare(
     flags: Flags = NO_FLAGS,
     metric: Metrics = (),
     reference: Annotated[str | None, option("MODEL", "The model to subtract. Default: the first.")] = None,
-    interval: Annotated[Literal["analytic", "bootstrap"], INTERVAL] = "analytic",
+    interval: Annotated[Literal["analytic", "bootstrap", "textbook"], INTERVAL] = "analytic",
     resamples: Resamples = None,
     seed: Seed = None,
     format: Format = "table",
@@ -94,10 +94,17 @@ def pool(
     flags: Flags = NO_FLAGS,
     over: Annotated[str, option("COLUMN", "The column that names the centres.")],
     metric: Metrics = (),
+    interval: Annotated[Literal["analytic", "textbook"], INTERVAL] = "analytic",
     format: Format = "table",
 ) -> None:
     """Sum up several centres, and say what to expect at the next."""
-    show(lambda ev: ev.pool(metric or None, over=over), files, with_by(files, flags, over), format, metric)
+    show(
+        lambda ev: ev.pool(metric or None, over=over, interval=interval),
+        files,
+        with_by(files, flags, over),
+        format,
+        metric,
+    )
 
 
 @app.command(group=MEASURING, sort_key=6, help_epilogue=example("sample-size", "--score p --metric recall --width 0.1"))

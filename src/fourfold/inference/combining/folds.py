@@ -54,7 +54,7 @@ def fold_mean(of_folds: Estimate, folds: Folds, is_about_the_model: bool) -> Inf
         folds.moments,
         value,
         of_folds.range,
-        _FoldForm(folds, is_about_the_model),
+        _FoldForm(folds, used, is_about_the_model),
         cache(lambda: [*_notes(of_folds, folds, np.isnan(value)), Note(is_trivial, SAME_MODELS)]),
         no_skill=no_skill and (lambda: mean(no_skill())),
         is_trivial=lambda: is_trivial,
@@ -86,8 +86,11 @@ def _notes(of_folds: Estimate, folds: Folds, is_undefined: Mask) -> Iterator[Not
 
 
 class _FoldForm(IntervalForm):
-    def __init__(self, folds: Folds, is_about_the_model: bool) -> None:
-        self._folds, self._is_about_the_model = folds, is_about_the_model
+    def __init__(self, folds: Folds, used: Floats, is_about_the_model: bool) -> None:
+        self._folds, self._used, self._is_about_the_model = folds, used, is_about_the_model
+
+    def textbook_freedom(self, _: Inference, /) -> Floats:
+        return self._used - 1
 
     def bounds(self, of: Inference, z: Floats) -> Bounds:
         reach, (low, high) = np.where(of.estimate.where_trivial(), 0, of.reach(z)), of.estimate.range

@@ -115,6 +115,10 @@ class IntervalForm:
         """Where the interval just reaches the value of no difference, which is zero."""
         return inverted_p(of, z, 0.0)
 
+    def textbook_freedom(self, of: Inference, /) -> Floats:
+        """The degrees of freedom of the published method: infinite for independent rows."""
+        return of.estimate.moments.clusters - 1
+
     # What contrasts ask of their sides.
 
     def paired(self, _difference: Estimate, _model: Estimate, _reference: Estimate, /) -> Estimate | None:

@@ -26,12 +26,14 @@ class Method:
     prefers_analytic: bool = True
     # How the user can ask for resampling.
     remedy: Message = _USE_THE_BOOTSTRAP
+    # Whether intervals take their published form, in place of the usual one.
+    is_textbook: bool = False
 
     @classmethod
     def of(cls, interval: object, resamples: int, seed: int) -> "Method":
-        prefers_analytic = choice("interval", interval, ("analytic", "bootstrap")) == "analytic"
+        choice("interval", interval, ("analytic", "bootstrap", "textbook"))
         RESAMPLES.enforce(whole("resamples", resamples, 20))
-        return cls(resamples, whole("seed", seed, 0), prefers_analytic)
+        return cls(resamples, whole("seed", seed, 0), interval != "bootstrap", is_textbook=interval == "textbook")
 
     def resamples(self, has_influence: bool) -> bool:
         return self.draws > 0 and not (self.prefers_analytic and has_influence)

@@ -8,10 +8,11 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
+from fourfold.data.chosen import CHOSE_THRESHOLD
 from fourfold.data.sample import LABEL, SCORE, Floats, Sample
 from fourfold.inference.core.estimate import Influence, Support, finite
-from fourfold.inference.notes import Note, first_that_applies, only, undefined
-from fourfold.metrics.declaration import Metric, attainable, definition_of, own_options
+from fourfold.inference.notes import Note, doubt, first_that_applies, only, undefined
+from fourfold.metrics.declaration import Metric, attainable, definition_of, own_options, shared_options
 
 
 class Estimator(ABC):
@@ -55,7 +56,16 @@ class Estimator(ABC):
     def notes(self) -> list[Note]:
         is_undefined = np.isnan(self.value)
         causes = [*self.why_undefined(), undefined(True, "Undefined for these counts.")] if is_undefined.any() else []
-        return first_that_applies(is_undefined, causes) + only(self.caveats(), ~is_undefined)
+        return first_that_applies(is_undefined, causes) + only([*self.caveats(), *self._optimism()], ~is_undefined)
+
+    def _optimism(self) -> list[Note]:
+        uses_it = (
+            self.definition.family == "threshold" and self.definition.needs != "label" and self.definition.reads_label
+        )
+        if not (uses_it and self.sample.has(CHOSE_THRESHOLD) and shared_options(self.metric).get("threshold") is None):
+            return []
+        is_tuned = self.sample.per_group(pl.col(CHOSE_THRESHOLD).any()) > 0
+        return [doubt(is_tuned, "the threshold was chosen on these rows, which flatters the estimate")]
 
     def why_undefined(self) -> list[Note]:
         """Possible causes, the likeliest first."""

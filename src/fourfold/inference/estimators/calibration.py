@@ -13,6 +13,7 @@ from fourfold.inference.estimators.base import Estimator
 from fourfold.inference.estimators.means import LossEstimator
 from fourfold.inference.notes import Note, undefined
 from fourfold.metrics.declaration import Metric
+from fourfold.metrics.noise import Noise
 from fourfold.metrics.spline import is_certain
 
 
@@ -33,12 +34,12 @@ class CalibrationEstimator(Estimator):
         return [*super().why_undefined(), undefined(np.minimum(*fitted) == 0, too_certain), undefined(True, no_fit)]
 
     @cached_property
-    def noise_floor(self) -> Floats | None:
-        declared = self.definition.noise_floor
+    def noise(self) -> Noise | None:
+        declared = self.definition.noise
         return declared(self.sample, **self.options) if declared else None
 
     def row_freedom(self, usual: Floats, /) -> Floats:
-        is_a_fit = self.definition.has_influence and not (self.definition.divisor or self.definition.noise_floor)
+        is_a_fit = self.definition.has_influence and not (self.definition.divisor or self.definition.noise)
         return np.minimum(usual, self._freedom_of_fit) if is_a_fit else usual
 
     @cached_property
@@ -55,9 +56,9 @@ class CalibrationEstimator(Estimator):
 
     def caveats(self) -> list[Note]:
         own = [Note(*each) for each in self.definition.remarks(self.sample)] if self.definition.remarks else []
-        if self.noise_floor is not None:
+        if self.noise:
             template = "Noise floor {floor:.2g}: a perfectly calibrated model scores about that."
-            own.insert(0, Note(True, say(template, floor=self.noise_floor)))
+            own.insert(0, Note(True, say(template, floor=self.noise.floor)))
         return own + super().caveats()
 
 

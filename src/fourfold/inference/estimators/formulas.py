@@ -88,3 +88,12 @@ def undefined_when_empty(metric: Metric[...]) -> dict[str, Mask]:
     emptied = np.column_stack([_PROBES[:, 0] * ~cells for cells in _EMPTY.values()])
     values = evaluated(metric, emptied, np.full(len(_EMPTY), _PROBE_THRESHOLDS[0]))
     return {cause: cells for (cause, cells), value in zip(_EMPTY.items(), values, strict=True) if np.isnan(value)}
+
+
+@lru_cache(maxsize=256)
+def is_rate(metric: Metric[...]) -> bool:
+    """Whether it equals its share, and is no other function of it."""
+    if not (share := as_share(metric)):
+        return False
+    rates = _PROBES[share.hits].sum(axis=0) / _PROBES[share.hits | share.misses].sum(axis=0)
+    return bool(np.allclose(evaluated(metric, _PROBES, _PROBE_THRESHOLDS), rates))

@@ -62,9 +62,9 @@ class RankingEstimator(Estimator):
         )
         return self.sample.each_group().with_columns(**one_tie)
 
-    def _step_influence(self, is_corrected: bool) -> pl.LazyFrame:
+    def _step_influence(self, is_corrected: bool, **more: pl.Expr) -> pl.LazyFrame:
         assert self.definition.influence is not None
-        pair = self.definition.influence(self.steps, self.sample.per_row(self.value), **self.options)
+        pair = self.definition.influence(self.steps, self.sample.per_row(self.value), **self.options, **more)
         # DeLong's variance divides by one less than the size of each class.
         factors = (self.sample.per_row(np.sqrt(size / (size - 1))) for size in self.moments.effective_classes)
         of_positive, of_negative = (
@@ -76,8 +76,13 @@ class RankingEstimator(Estimator):
     def influence(self) -> Influence:
         return replace(super().influence(), variance=self.variance)
 
-    def influence_of_rows(self, is_corrected: bool, /) -> Floats:
-        by_step = self._step_influence(is_corrected).select("of_negative", "of_positive").collect().to_numpy(order="c")
+    def influence_of_rows(self, is_corrected: bool, /, **more: pl.Expr) -> Floats:
+        by_step = (
+            self._step_influence(is_corrected, **more)
+            .select("of_negative", "of_positive")
+            .collect()
+            .to_numpy(order="c")
+        )
         return np.asarray(by_step.take(2 * self.step_of_row + self.sample.rows["label"].to_numpy()), np.float64)
 
     def variance(self, is_corrected: bool = True) -> Floats:

@@ -44,10 +44,9 @@ class CalibrationForm(WidenedForm):
     def limits(self, of: Inference, z: Floats) -> Bounds:
         if self._divisor:
             return self._of_events(of, super().limits(of, z), self._divisor(of.sample), z)
-        if (floor := self.estimator.noise_floor) is None:
+        if not (noise := self.estimator.noise):
             return super().limits(of, z)
-        # Noise lifts the estimate, by at most about the floor.
-        return np.maximum(of.value - floor - of.reach(z), 0), np.minimum(of.value + of.reach(z), 1)
+        return np.maximum(of.value - noise.lift(of.critical(z)) - of.reach(z), 0), np.minimum(of.value + of.reach(z), 1)
 
     def _of_events(self, of: Inference, bounds: Bounds, divisor: Floats, z: Floats) -> Bounds:
         """No narrower than Poisson bounds for as many events as would give this error (Fay and Feuer)."""

@@ -119,8 +119,8 @@ class _WithMisplacedRow(IntervalForm):
         bounds, ends = self._usual.limits(of, z), self._usual.ends(of.estimate)
         lower, upper = self._misplaced.widened(bounds, of.value, of.spread.adjusted_error, of.critical(z), ends)
         # A sample without such rows also shows too little of the noise.
-        floor = self._estimator.noise_floor if isinstance(self._estimator, CalibrationEstimator) else None
-        return lower if floor is None else np.maximum(lower - floor / 2, 0), upper
+        noise = self._estimator.noise if isinstance(self._estimator, CalibrationEstimator) else None
+        return np.maximum(lower - noise.floor / 2, 0) if noise else lower, upper
 
     @cached_property
     def _disputed(self) -> Floats:

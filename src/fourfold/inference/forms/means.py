@@ -8,6 +8,7 @@ import numpy as np
 from fourfold import tuning
 from fourfold.data.sample import Floats
 from fourfold.inference.core.clusters import class_sizes
+from fourfold.inference.core.distributions import Bounds, binomial
 from fourfold.inference.core.estimate import Estimate
 from fourfold.inference.core.interval import Inference
 from fourfold.inference.estimators.means import LossEstimator, MeanEstimator, PriceEstimator
@@ -66,6 +67,16 @@ class LossForm(MeanForm):
         # And a row of middling loss matters only if it can be a heavy one.
         is_harmless[1:] |= self.moments.effective_rows > self.moments.total("count") * (1 - 1e-9)
         return np.where(is_harmless, estimator.value, estimator.probed)
+
+    def limits(self, of: Inference, z: Floats) -> Bounds:
+        bounds, (low, high) = super().limits(of, z), of.estimate.range
+        if math.isinf(high - low) or not (is_flat := of.spread.error == 0).any():
+            return bounds
+        # Without variation to go by, a bounded loss still varies no more than a share of independent trials does.
+        trials, share = np.minimum(self.moments.effective_rows, self.moments.clusters), (of.value - low) / (high - low)
+        as_trials = low + (high - low) * np.array(binomial(trials * share, trials * (1 - share), z))
+        lower, upper = np.where(is_flat, as_trials, bounds)
+        return lower, upper
 
     def paired_allowance(self) -> Floats:
         """Models differ on a hard row by more, the further both are from scoring every row at the prevalence."""

@@ -50,8 +50,10 @@ class Discordance:
         (total, balance, share), moved = self._disagreements, self.step * offset
         variance = total / 2 + np.sqrt(np.maximum(total**2 / 4 + share * moved * (moved + balance * total), 0))
         variance -= (self.difference + offset) ** 2 / self.rows
-        # Five rows against none are not significant by the sign test, and would be without this continuity correction.
-        correction = self.step * np.maximum(-np.sign(offset) * balance, 0) ** 2
+        # Five rows against none are not significant by the sign test, and would be without a continuity correction.
+        # It would cost much power elsewhere, so it applies only where nearly all disagreements favour one model.
+        one_row = np.fmin(self.step, total / np.abs(self.difference))
+        correction = one_row * np.maximum(-np.sign(offset) * balance, 0) ** tuning.ONE_SIDED_POWER
         distance = np.maximum(np.abs(offset) - np.minimum(correction, np.abs(self.difference)), 0)
         return np.asarray(distance / np.sqrt(np.maximum(variance, 0)))
 
@@ -74,20 +76,29 @@ class PairedForm(IntervalForm):
     def __init__(self, model: Estimate, reference: Estimate) -> None:
         self.sides = model, reference
 
-    def _widened_error(self, of: Inference, error: Floats, difference: Floats) -> Floats:
-        """With the variance of rows that the sample may lack. Where many rows make up the error, it is unchanged."""
-        allowance = sum(side.form.paired_allowance() for side in self.sides)
+    def _unseen_variance(self, of: Inference) -> Floats:
+        """That of rows which the sample may lack. The models differ on those as much as on the rows that were seen."""
+        allowance = np.asarray(sum(side.form.paired_allowance() for side in self.sides))
+        if not allowance.any():
+            return allowance
+        apart = sum(np.nan_to_num(side.spread.adjusted_error**2) for side in sides_of(of, self.sides))
+        # Where the allowance outweighs what the rows show of each model, they cannot show how alike the two are.
+        unknown = allowance**2 / (apart + allowance)
+        return np.asarray(allowance * np.fmin((of.spread.adjusted_error**2 + unknown) / (apart + unknown), 1))
+
+    def _widened_error(self, of: Inference, beyond: Floats | float = 0.0) -> Floats:
+        """Where many rows make up the error, it is unchanged. A bound on the far side of zero gives `beyond`."""
+        error, (low, high) = of.spread.adjusted_error, self.sides[0].range
         # Near an end of the range, variance grows with the distance from it, and on a log scale with its square.
         # So a true difference beyond this one has more than it shows.
-        low, high = self.sides[0].range
         room = np.maximum(*(np.minimum(side.value - low, high - side.value) for side in self.sides))
-        beyond = np.maximum(2 * difference + error / 2 if math.isinf(high) else difference, 0)
-        skew = tuning.SKEW_FACTOR * error**3 * beyond / room**2
-        excess = np.fmax(allowance + np.nan_to_num(skew, posinf=0) - tuning.NEGLIGIBLE_ALLOWANCE * error**2, 0)
+        skew = tuning.SKEW_FACTOR * error**3 * beyond * (1 + math.isinf(high)) / room**2
+        unseen = of.memo.recall("unseen", lambda: self._unseen_variance(of))
+        excess = np.fmax(unseen + np.nan_to_num(skew, posinf=0) - tuning.NEGLIGIBLE_ALLOWANCE * error**2, 0)
         return np.asarray(np.sqrt(error**2 * unseen_inflation(of.estimate.moments) + excess))
 
     def _discordance(self, of: Inference) -> Discordance:
-        estimate, error, (low, high) = of.estimate, of.spread.adjusted_error, self.sides[0].range
+        estimate, error, (low, high) = of.estimate, self._widened_error(of), self.sides[0].range
         mine, theirs = (side.form.flips() for side in self.sides)
         flips = np.zeros((2, len(error))) if mine is None or theirs is None else np.fmax(mine, theirs)
         largest = np.fmax(*flips)
@@ -95,18 +106,14 @@ class PairedForm(IntervalForm):
         # Another sample could have a few more rows of the class that matters, unless the range leaves no room.
         rows = np.nansum(np.multiply(estimate.moments.effective_classes, (flips / largest) ** 2), axis=0)
         rows = np.where(step > 0, np.minimum(rows + tuning.FURTHER_ROWS, (high - low) / step), np.inf)
-        # DeLong's test and the paired t-test hold their level as they are. With weights or a chosen cut, neither does.
-        if of.sample.is_weighted or not estimate.influence:
-            error = self._widened_error(of, error, np.abs(of.value))
         return Discordance(of.value, error, finite(step), rows)
 
     def limits(self, of: Inference, z: Floats) -> Bounds:
         discordance, factor = of.memo.recall(Discordance, lambda: self._discordance(of)), of.critical(z)
-        widened = self._widened_error(of, of.spread.adjusted_error, SIDES * of.value)
+        widened = self._widened_error(of, np.maximum(SIDES * of.value, 0))
         allowance = factor * np.sqrt(np.maximum(widened**2 - discordance.error**2, 0))
-        # A bound that excludes zero is the test's own, so that the two agree.
-        reach = discordance.reaches(factor)
-        down, up = np.where(reach < -SIDES * of.value, reach, np.hypot(reach, allowance))
+        # The bound on the side of zero gets no allowance here, so it is the test's own, and the two agree.
+        down, up = np.hypot(discordance.reaches(factor), allowance)
         return of.value - down, of.value + up
 
     def p_value(self, of: Inference, _: Floats, /) -> Floats:

@@ -1,5 +1,7 @@
 """Intervals for the ranking metrics."""
 
+from dataclasses import replace
+from functools import cache, partial
 from itertools import chain
 
 import numpy as np
@@ -8,10 +10,11 @@ import scipy
 
 from fourfold import tuning
 from fourfold.cached import cached_property
-from fourfold.data.sample import Floats, undefined_with
+from fourfold.data.sample import LABEL, Floats, undefined_with
 from fourfold.inference.core.clusters import class_sizes
 from fourfold.inference.core.distributions import Bounds, binomial, clopper_pearson, critical, deviate, simultaneous
 from fourfold.inference.core.doubts import heavy_weights
+from fourfold.inference.core.estimate import Estimate, Influence
 from fourfold.inference.core.interval import Inference
 from fourfold.inference.estimators.ranking import RankingEstimator, ValuedTopEstimator
 from fourfold.inference.forms.envelope import Envelope
@@ -47,7 +50,25 @@ class RankingForm(WidenedForm):
         return self._unseen
 
     def paired_allowance(self) -> Floats:
-        return np.asarray(sum(np.nan_to_num(row.variance) for row in self._unseen))
+        # The jackknife allows for a heavy false alarm already.
+        rows = self._unseen[:1] if self.definition.has_jackknife else self._unseen
+        return np.asarray(sum(np.nan_to_num(row.variance) for row in rows))
+
+    def paired(self, usual: Estimate, _: Estimate, reference: Estimate, /) -> Estimate | None:
+        """A down-sampled negative near the top moves a precision far more than the slope at its weight suggests."""
+        if not (self.definition.has_jackknife and usual.influence and usual.support and usual.sample.is_weighted):
+            return None
+        assert isinstance(reference.estimator, RankingEstimator)
+        removed = usual.sample.per_row(np.nan_to_num(excess_of_negatives(self.moments)))
+        mine, theirs = (
+            partial(each.influence_of_rows, removed=removed) for each in (self.estimator, reference.estimator)
+        )
+        influence = replace(usual.influence, of_rows=cache(lambda corrected: mine(corrected) - theirs(corrected)))
+        return replace(
+            usual,
+            influence=influence,
+            support=replace(usual.support, fit_freedom=partial(_freedom_of_negatives, influence)),
+        )
 
     def limits(self, of: Inference, z: Floats) -> Bounds:
         lower, upper = super().limits(of, z)
@@ -107,6 +128,15 @@ class RankingForm(WidenedForm):
             binomial(positives * each, positives * (1 - each), z)[side] for side, each in enumerate((worst, best))
         )
         return np.minimum(bounds[0], lower), np.maximum(bounds[1], upper)
+
+
+def _freedom_of_negatives(influence: Influence) -> Floats:
+    """Satterthwaite's, since a few heavy negatives can make up most of the variance."""
+    sample, square = influence.sample, pl.col("influence") ** 2
+    rows = sample.rows.with_columns(influence=influence.of_rows(not sample.has("cluster")))
+    fourth = (sample.squared(square) ** 2 / sample.count * ~LABEL).sum()
+    found = sample.per_group(2 * sample.squared(square).sum() ** 2 / fourth, rows)
+    return np.where(np.isnan(found), np.inf, found)
 
 
 class ConstrainedForm(RankingForm):

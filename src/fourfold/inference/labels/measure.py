@@ -87,7 +87,7 @@ class Labelling:
 
         free = [each for each in metrics if not definition_of(each).reads_label]
         # These measure noise along with miscalibration, and estimated labels have none.
-        noisy = [each for each in metrics if definition_of(each).noise_floor]
+        noisy = [each for each in metrics if definition_of(each).noise]
         others = [each for each in metrics if each not in free + noisy]
         every = Moments(whole.with_rows(whole.rows.with_columns(label=False)), order)
         found = dict(zip(free, estimates_of(every, free), strict=True))

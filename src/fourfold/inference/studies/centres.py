@@ -1,19 +1,26 @@
 """A random-effects summary of several groups, as in a meta-analysis of the centres of a study."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import scipy
 
+from fourfold import tuning
+from fourfold.cached import cached_property
 from fourfold.data.families import Families
-from fourfold.data.sample import Floats
+from fourfold.data.sample import Floats, undefined_with
 from fourfold.inference.core.distributions import Bounds, critical
+from fourfold.inference.core.links import Link
 
 # The variances between groups that are tried first, in units of the groups' own spread.
 _TRIED = np.append(0, np.geomspace(1e-6, 10, 36))
-_TRIED_FOR_COUNTS = np.geomspace(1e-4, 25, 40)
+# The standard deviations between groups over which a prediction is averaged, in units of the groups' own.
+_AVERAGED_OVER = np.geomspace(1e-2, 1e3, 150)
 _HALVINGS, _STEPS = 45, 10
+# From a variance between the groups of each family: the restricted deviance, and the mean with its standard error.
+Likelihood = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
 
 @dataclass(frozen=True)
@@ -24,10 +31,22 @@ class RandomEffects:
     mean: Floats
     error: Floats
     between: Floats
-    i_squared: Floats
+    # The sampling variance of a typical group (Higgins and Thompson).
+    within: Floats
+    likelihood: Likelihood
+    # Of the prior on the standard deviation between groups. It is flat for a metric that has units of its own.
+    prior_scale: float
+    # About as large as that standard deviation could be.
+    unit: Floats
+    # Whether the interval of the mean comes from the likelihood, and not from `error` alone.
+    is_profiled: bool = False
+
+    @property
+    def i_squared(self) -> Floats:
+        return self.between / (self.between + self.within)
 
     @classmethod
-    def fitted(cls, values: Floats, variances: Floats, families: Families) -> Self:
+    def fitted(cls, values: Floats, variances: Floats, families: Families, link: Link) -> Self:
         """By restricted maximum likelihood. A group whose value is NaN is left out."""
         data = _Groups(np.nan_to_num(values), np.where(np.isnan(values), np.inf, variances), families)
         count, between = families.sums(~np.isnan(values)), data.likeliest()
@@ -37,8 +56,12 @@ class RandomEffects:
         fixed, fixed_total, _ = data.weighed(0 * between)
         typical = (count - 1) * fixed_total / (fixed_total**2 - families.sums(fixed**2))
         between = np.where(count > 1, between, np.nan)
-        error = np.sqrt(np.maximum(scatter, 1) / total) + 0 * between
-        return cls(count, mean, error, between, between / (between + typical))
+        error = undefined_with(np.sqrt(np.maximum(scatter, 1) / total), between)
+        prior_scale, unit = (
+            np.inf if np.isinf(link.low) else tuning.PRIOR_TAU,
+            np.sqrt(np.nan_to_num(between) + 1 / total),
+        )
+        return cls(count, mean, error, between, typical, data.fitted, prior_scale, unit)
 
     def of_counts(self, hits: Floats, trials: Floats, is_binomial: bool, families: Families) -> Self:
         """The same model, fitted to the counts themselves by Laplace's method. NaN trials are left out.
@@ -50,16 +73,65 @@ class RandomEffects:
         # Half a trial of each kind, shared among the groups, keeps the mean finite where every trial was a hit.
         half = 0.5 * (trials > 0) / self.groups[families.of_group]
         counts = _Counts(hits + half, trials + 2 * half * is_binomial, is_binomial, families)
-        fits = np.array([counts.fitted(between) for between in _TRIED_FOR_COUNTS])
-        best = np.nan_to_num(fits[:, 0], nan=np.inf).argmin(axis=0)
-        _, mean, error = fits[best, :, np.arange(families.count)].T
-        return replace(self, mean=mean, error=error, between=_TRIED_FOR_COUNTS[best])
+        fit = replace(self, likelihood=counts.fitted, is_profiled=True)
+        deviance, deviation, mean, error = fit._profile
+        best = deviance.argmin(axis=0), np.arange(families.count)
+        found = map(
+            undefined_with, (mean[best], error[best], deviation[best] ** 2), (self.mean, self.error, self.between)
+        )
+        mean, error, between = found
+        return replace(fit, mean=mean, error=error, between=between)
 
     def bounds(self, z: Floats) -> Bounds:
-        """Each has two rows: for the mean, and for a new group's true value (Higgins, Thompson and Spiegelhalter)."""
-        errors = np.array([self.error, np.sqrt(self.between + self.error**2)])
-        reach = critical(z, np.array([self.groups - 1, self.groups - 2])) * errors
+        reach = critical(z, self.groups - 1) * self.error
+        if not self.is_profiled:
+            return self.mean - reach, self.mean + reach
+        # On the link, the typical rate moves with the variance between groups. So the interval is no narrower than
+        # Hardy and Thompson's profile likelihood, in which every likely variance has its say.
+        deviance, _, mean, error = self._profile
+        each = np.sqrt(z**2 - deviance) * error
+        return np.minimum(self.mean - reach, np.fmin.reduce(mean - each)), np.maximum(
+            self.mean + reach, np.fmax.reduce(mean + each)
+        )
+
+    def plug_in_prediction(self, z: Floats) -> Bounds:
+        """For a new group's true value, with the variance between groups taken as known (Higgins and others; Riley)."""
+        reach = critical(z, self.groups - 2) * np.sqrt(self.between + self.error**2)
         return self.mean - reach, self.mean + reach
+
+    @cached_property
+    def _profile(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """A row for each standard deviation between groups: its deviance, itself, and the mean with its error.
+
+        The deviance includes the prior's, and is counted from the least.
+        """
+        deviations = np.outer(_AVERAGED_OVER, self.unit)
+        deviance, mean, error = np.stack([self.likelihood(each**2) for each in deviations], axis=1)
+        freedom = tuning.PRIOR_TAU_FREEDOM
+        deviance = np.nan_to_num(
+            deviance + (freedom + 1) * np.log1p((deviations / self.prior_scale) ** 2 / freedom), nan=np.inf
+        )
+        return deviance - deviance.min(axis=0), deviations, mean, error
+
+    def prediction(self, z: Floats) -> Bounds:
+        """The posterior predictive interval, under a half-t prior on the standard deviation between groups (Röver).
+
+        A few groups can happen to look alike, and then their variance is estimated as zero. This allows for that.
+        """
+        deviance, deviations, mean, error = self._profile
+        weights = np.exp(-deviance / 2) * deviations
+        weights, spread = weights / weights.sum(axis=0), np.hypot(deviations, error)
+        ends = []
+        for side in (-1, 1):
+            near, far = np.zeros_like(self.mean), deviations[-1] * (1 + z)
+            for _ in range(_HALVINGS):
+                middle = (near + far) / 2
+                beyond = np.nansum(weights * scipy.special.ndtr((side * (mean - self.mean) - middle) / spread), axis=0)
+                is_near = beyond > scipy.special.ndtr(-z)
+                near, far = np.where(is_near, middle, near), np.where(is_near, far, middle)
+            # With two groups it would be the prior's.
+            ends.append(np.where(self.groups > 2, self.mean + side * far, np.nan))
+        return ends[0], ends[1]
 
 
 @dataclass(frozen=True)
@@ -73,10 +145,10 @@ class _Groups:
         total = self.families.sums(weights)
         return weights, total, self.families.sums(weights * self.values) / total
 
-    def _deviance(self, between: Floats) -> Floats:
+    def fitted(self, between: Floats) -> tuple[Floats, Floats, Floats]:
         weights, total, mean = self.weighed(between)
         terms = weights * (self.values - mean[self.families.of_group]) ** 2 - np.log(np.where(weights > 0, weights, 1))
-        return np.asarray(self.families.sums(terms) + np.log(total))
+        return self.families.sums(terms) + np.log(total), mean, total**-0.5
 
     def _rises(self, between: Floats) -> Floats:
         weights, total, mean = self.weighed(between)
@@ -87,7 +159,7 @@ class _Groups:
         """The likelihood can have two peaks, so a grid finds the higher, and halving its top."""
         is_used, (_, _, mean) = np.isfinite(self.variances), self.weighed(np.zeros(self.families.count))
         spread = self.families.sums(is_used * (self.values - mean[self.families.of_group]) ** 2)
-        best = np.nan_to_num([self._deviance(each * spread) for each in _TRIED], nan=np.inf).argmin(axis=0)
+        best = np.nan_to_num([self.fitted(each * spread)[0] for each in _TRIED], nan=np.inf).argmin(axis=0)
         low, high = (_TRIED[np.clip(best + step, 0, len(_TRIED) - 1)] * spread for step in (-1, 1))
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
@@ -103,9 +175,9 @@ class _Counts:
     is_binomial: bool
     families: Families
 
-    def fitted(self, between: float) -> tuple[Floats, Floats, Floats]:
-        """The deviance, and the mean with its error, if the groups' true values vary by `between`."""
+    def fitted(self, of_families: Floats) -> tuple[Floats, Floats, Floats]:
         sums, family = self.families.sums, self.families.of_group
+        between = of_families[family]
         own = np.log((self.hits + 0.5) / (self.trials - self.is_binomial * self.hits + 0.5))
         for _ in range(_STEPS):
             rate = scipy.special.expit(own) if self.is_binomial else np.exp(own)

@@ -155,7 +155,17 @@ class Scatter:
         dispersion = np.divide(self.statistic, self.freedom)
         size = (a.concentration + b.concentration) / (1 / a.trials + 1 / b.trials) * self.freedom / self.leverage
         between = np.maximum(dispersion - 1, 0) + np.sqrt(2 / self.freedom) * np.minimum(dispersion, 1)
-        return np.asarray(dispersion + np.fmax(size - 1, 0) * between)
+        # Sampling noise is independent. What varies beyond it may last from one period into the next.
+        lasting = (_long_run(a) + _long_run(b)) / (a.concentration + b.concentration) - 1
+        return np.asarray(
+            dispersion + np.fmax(size - 1, 0) * between + lasting * np.fmax(size, 1) * np.maximum(dispersion - 1, 0)
+        )
+
+
+def _long_run(side: Side) -> Floats:
+    """The variance of a side's mean, in units of one period's, if the periods follow a first-order autoregression."""
+    phi, periods = tuning.AUTOCORRELATION, 1 / side.concentration
+    return np.asarray(((1 + phi) / (1 - phi) - 2 * phi * (1 - phi**periods) / (periods * (1 - phi) ** 2)) / periods)
 
 
 def _deviate(a: Side, b: Side, is_biased: bool) -> Floats:
@@ -186,9 +196,11 @@ def _tested(
 
 def _p_values(z: Floats, a: Side, b: Side, scatter: Scatter) -> Floats:
     student = two_sided_p(z / np.sqrt(scatter.inflation(a, b)), np.asarray(scatter.freedom, dtype=float))
-    if scatter.freedom == 1:
+    if scatter.freedom < 2:
+        # So few periods cannot show how much periods vary, so they are taken to vary as much as is usual at the most.
         most = 4 * tuning.MOST_PERIOD_VARIATION**2 * (a.concentration + b.concentration) / (1 / a.trials + 1 / b.trials)
-        student = np.minimum(student, 2 * scipy.special.ndtr(-z / np.sqrt(1 + most)) / tuning.SLIDE_RISK)
+        assumed = 2 * scipy.special.ndtr(-z / np.sqrt(1 + most))
+        student = np.minimum(student, assumed / tuning.SLIDE_RISK) if scatter.freedom else assumed
     return np.asarray(np.fmax(2 * scipy.special.ndtr(-z), student))
 
 
