@@ -73,8 +73,6 @@ SKEW_FACTOR = 3
 FURTHER_ROWS = 4
 # With many disagreements, this share is left of what Tango's constrained estimate adds to the variance.
 LEAST_TANGO_SHARE = 0.25
-# The continuity correction fades with this power of how far all disagreements favour one model.
-ONE_SIDED_POWER = 2
 # With fewer rows than this in a cell that an odds ratio divides by, a difference in it is all but unknown.
 NEAR_A_POLE = 5
 

@@ -51,9 +51,8 @@ class Discordance:
         variance = total / 2 + np.sqrt(np.maximum(total**2 / 4 + share * moved * (moved + balance * total), 0))
         variance -= (self.difference + offset) ** 2 / self.rows
         # Five rows against none are not significant by the sign test, and would be without a continuity correction.
-        # It would cost much power elsewhere, so it applies only where nearly all disagreements favour one model.
         one_row = np.fmin(self.step, total / np.abs(self.difference))
-        correction = one_row * np.maximum(-np.sign(offset) * balance, 0) ** tuning.ONE_SIDED_POWER
+        correction = one_row * np.maximum(-np.sign(offset) * balance, 0) ** 2
         distance = np.maximum(np.abs(offset) - np.minimum(correction, np.abs(self.difference)), 0)
         return np.asarray(distance / np.sqrt(np.maximum(variance, 0)))
 
