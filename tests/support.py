@@ -9,6 +9,7 @@ import pytest
 from hypothesis import strategies as st
 
 import fourfold as ff
+from fourfold.metrics.declaration import definition_of
 
 ROOT = Path(__file__).parent.parent
 # Six rows whose AUC is 8/9.
@@ -28,7 +29,7 @@ OPTIONS: dict[str, dict[str, float]] = {
 METRICS = {
     name: value.with_options(**OPTIONS.get(name, {})).alias(name)
     for name in ff.__all__
-    if isinstance(value := getattr(ff, name), ff.Metric)
+    if isinstance(value := getattr(ff, name), ff.Metric) and not definition_of(value).is_derived
 }
 
 

@@ -7,16 +7,16 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeAlias, Ty
 
 import polars as pl
 
+from fourfold.calibrators import Calibrator
 from fourfold.data.dataset import Dataset
-from fourfold.errors import Wording
+from fourfold.errors import Wording, refusal
 from fourfold.inference.core.methods import ANALYTIC, Method
 from fourfold.inputs.arrays import Array, Arrays, is_array, tabled
 from fourfold.inputs.classes import has_classes
 from fourfold.inputs.columns import Classes, Column
-from fourfold.inputs.models import Scales, Scores
-from fourfold.inputs.options import Bins, MissingOrEstimate, choice, number
+from fourfold.inputs.models import Directions, Scales, Scores
+from fourfold.inputs.options import Abstain, Bins, MissingOrEstimate, choice, number
 from fourfold.inputs.rules import Positive
-from fourfold.inputs.scoring import Direction
 from fourfold.inputs.source import Source
 from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec, Thresholds
 from fourfold.metrics.catalog import MetricLike, Metrics, Rules
@@ -28,15 +28,19 @@ from fourfold.tables.drift import drift_table
 from fourfold.tables.estimates import confusion_table, metrics_table
 from fourfold.tables.explanation import explain_table
 from fourfold.tables.fairness import fairness_table
+from fourfold.tables.gains import gains_table
 from fourfold.tables.gaps import gaps_table
+from fourfold.tables.leaderboard import leaderboard_table
 from fourfold.tables.matrix import matrix_table
 from fourfold.tables.pooling import pool_table
-from fourfold.tables.recalibration import recalibrating
+from fourfold.tables.power import power_table
+from fourfold.tables.recalibration import fitted_calibrator
 from fourfold.tables.reliability import calibration_table, decomposition_table
 from fourfold.tables.requirement import require_rules
 from fourfold.tables.sample_size import sample_size_table
 from fourfold.tables.smooth import calibration_curve_table
 from fourfold.tables.thresholds import choose_threshold_table
+from fourfold.tables.top_label import top_label_of
 from fourfold.tables.weak_slices import weak_slices_table
 
 if TYPE_CHECKING:
@@ -47,6 +51,7 @@ FrameT = TypeVar("FrameT", pl.DataFrame, pl.LazyFrame)
 Tally: TypeAlias = pl.DataFrame | pl.LazyFrame | str | PathLike[str]
 Labels: TypeAlias = Column | Mapping[Any, Column]
 ClassScores: TypeAlias = Classes | Mapping[str, Classes]
+CalibrationMethod: TypeAlias = Literal["logistic", "isotonic", "smooth", "temperature"]
 Interval: TypeAlias = Literal["analytic", "bootstrap", "textbook"] | None
 
 
@@ -156,14 +161,57 @@ class Evaluation(Generic[FrameT]):
         """`predicted, observed, lower, upper`: the smooth calibration curve, with its band."""
         return cast(FrameT, calibration_curve_table(self._data))
 
-    def recalibration(
-        self, method: Literal["logistic", "isotonic", "smooth"] = "logistic", *, model: str | None = None
-    ) -> pl.Expr:
-        """An expression that turns the score column of other data into calibrated probabilities."""
-        return recalibrating(self._data, method, model)
+    def recalibration(self, method: CalibrationMethod = "logistic", *, model: str | None = None) -> pl.Expr:
+        """The `calibrator`, as an expression of the score column, for other data that has that column."""
+        return fitted_calibrator(self._data, method, model)[1]
 
-    def sample_size(self, metrics: Metrics | None = None, *, width: float) -> FrameT:
-        """`metric, rows, positives, note`: what a sample like this one needs for intervals that narrow."""
+    def calibrator(self, method: CalibrationMethod = "logistic", *, model: str | None = None) -> Calibrator:
+        """A map from the model's scores to calibrated probabilities, to apply or to keep as JSON.
+
+        With classes, the method is "temperature".
+        """
+        return fitted_calibrator(self._data, method, model)[0]
+
+    def gains_table(self, bins: int = 10) -> FrameT:
+        """The decile table, the riskiest band first. Ties stay in one band.
+
+        `band, score_from, score_to, rows, positives, rate, lower, upper, cumulative_share, cumulative_recall, lift, ks`
+        """
+        return cast(FrameT, gains_table(self._data, bins))
+
+    def top_label(self) -> "Evaluation[FrameT]":
+        """A binary evaluation of whether the predicted class is right, with its probability as the score.
+
+        Its calibration is the top-label one. In its sweep, `flag_rate` is the share answered, and `precision` is the
+        accuracy of those answers.
+        """
+        return Evaluation(top_label_of(self._data))
+
+    def leaderboard(self, metric: MetricLike | None = None) -> FrameT:
+        """The models by one metric, the best first. Those that `may_be_best` include the truly best one, at `level`.
+
+        `metric, estimate, lower, upper, rank, behind, behind_lower, behind_upper, may_be_best, note`.
+        `behind` is the distance from the best other model, and is positive for a worse one.
+        """
+        return cast(FrameT, leaderboard_table(self._data, metric))
+
+    def sample_size(
+        self,
+        metrics: Metrics | None = None,
+        *,
+        width: float | None = None,
+        difference: float | None = None,
+        power: float = 0.8,
+    ) -> FrameT:
+        """`metric, rows, positives, note`: what a sample like this one needs for intervals of that `width`.
+
+        With `difference` in its place: what `compare` needs in order to find a difference that large from the first
+        model, with probability `power`.
+        """
+        if (width is None) == (difference is None):
+            raise refusal("Give either the {`width`} of an interval or the {`difference`} between two models.")
+        if width is None:
+            return cast(FrameT, power_table(self._data, metrics, difference, power))
         return cast(FrameT, sample_size_table(self._data, metrics, width))
 
     def decomposition(self) -> FrameT:
@@ -343,7 +391,8 @@ class _Options(TypedDict, total=False):
     missing: MissingOrEstimate
     prevalence: float | None
     level: float
-    direction: Direction
+    direction: Directions
+    abstain: Abstain | None
 
 
 class _Settings(_Options, total=False):
@@ -354,7 +403,8 @@ class _Settings(_Options, total=False):
     frequency: Column | None
     cluster: Column | None
     model: Column | None
-    row_id: Column | None
+    row_id: Column | Sequence[Column] | None
+    proxy: Column | None
     fold: Column | Sequence[Column]
 
 
@@ -366,7 +416,8 @@ class _ArraySettings(_Options, total=False):
     frequency: Array | None
     cluster: Array | None
     model: Array | None
-    row_id: Array | None
+    row_id: Arrays | None
+    proxy: Array | None
     fold: Arrays
 
 
@@ -397,12 +448,14 @@ def evaluate(
     frequency: Column | Array | None = None,
     cluster: Column | Array | None = None,
     model: Column | Array | None = None,
-    row_id: Column | Array | None = None,
+    row_id: Column | Sequence[Column] | Arrays | None = None,
     missing: MissingOrEstimate = "raise",
     level: float = 0.95,
-    direction: Direction = "higher",
+    direction: Directions = "higher",
     fold: Column | Sequence[Column] | Arrays = (),
     prevalence: float | None = None,
+    proxy: Column | Array | None = None,
+    abstain: Abstain | None = None,
 ) -> Evaluation[Any]:
     """Name the columns once, then ask for tables, charts and a report. A LazyFrame gives LazyFrames.
 
@@ -424,15 +477,21 @@ def evaluate(
         frequency: How many identical rows each row stands for.
         cluster: Marks rows that are not independent, such as one patient's. Changes only intervals and p-values.
         model: In long data, the column that names the model.
-        row_id: Names each row. It pairs the models' rows in long data, and an id that recurs draws a warning.
+        row_id: One column or several that name each row. It pairs the models' rows in long data, and an id that
+            recurs draws a warning.
         missing: Whether a missing label, score or weight raises an error or drops its row. With "estimate", a row
             that lacks only its label stays, and counts by the chance that labelled rows of its score are positive.
         level: The confidence level of every interval.
-        direction: Whether a "higher" or a "lower" score means positive. Thresholds stay in the score's units.
+        direction: Whether a "higher" or a "lower" score means positive; or a mapping by model. Thresholds stay in
+            the score's units.
         fold: The fold of a cross-validation; if it was repeated, the repeat and then the fold. `metrics`, `compare`
             and `check` then give the mean over folds.
         prevalence: If the classes were sampled apart, the share of positives in the population. Results are then
             that population's, and intervals take the class sizes as fixed.
+        proxy: With `missing="estimate"`, a cheap label that every row has, such as an LLM's verdict or grade. It
+            narrows the intervals as far as it agrees with the true labels, and is never taken for them.
+        abstain: A missing score is then the model's refusal to answer. With "exclude" a model is measured on what it
+            answers, and with "wrong" a refusal counts as the wrong decision. `coverage` is the share answered.
 
     >>> ff.evaluate(label=[0, 0, 1, 1], score=[0.1, 0.4, 0.35, 0.8]).metrics("roc_auc")["estimate"].item()
     0.75

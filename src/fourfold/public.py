@@ -1,5 +1,6 @@
 """The public names, besides the built-in metrics."""
 
+from fourfold.calibrators import Calibrator as Calibrator
 from fourfold.errors import InputError as InputError
 from fourfold.evaluation import Evaluation as Evaluation, evaluate as evaluate, from_tally as from_tally
 from fourfold.inputs.bands import bands as bands
@@ -12,6 +13,7 @@ from fourfold.metrics.declaration import (
     Metric as Metric,
     ThresholdOptions as ThresholdOptions,
 )
+from fourfold.metrics.derived import coverage as coverage, top_k_accuracy as top_k_accuracy
 from fourfold.metrics.expressions import (
     confusion as confusion,
     cross_entropy as cross_entropy,

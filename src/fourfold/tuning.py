@@ -67,6 +67,8 @@ FIT_FREEDOM_FACTOR = 1.5
 LARGE_CLASS = 50
 # An allowance under this share of the variance is left out.
 NEGLIGIBLE_ALLOWANCE = 0.1
+# Two models differ on the unseen rows up to this many times as much, in variance, as on those that were seen.
+UNSEEN_DISAGREEMENT = 3
 # The factor on the allowance for skewness near an end of the range.
 SKEW_FACTOR = 3
 # Another sample could have this many more rows of the class on which two models disagree.
@@ -112,6 +114,10 @@ STRATA_BANDS, STRATA_CHI_SQUARED, STRATA_SHARE = 20, 10.6, 0.05
 # Another model's score chose the labels if, within this many bands of the own score, its rank correlates with having
 # a label by this many standard errors, and by this much. Conventions.
 RIVAL_BANDS, RIVAL_DEVIATE, RIVAL_CORRELATION = 100, 4, 0.05
+
+# A numeric proxy is cut into bands of about this many labels, and into at most so many. A level with under the last
+# number of labels, seen or expected, joins the commonest level. Conventions.
+LABELS_IN_A_PROXY_BAND, MOST_PROXY_BANDS, FEWEST_PROXY_LABELS = 150, 10, 10
 
 # Bias.
 

@@ -277,6 +277,7 @@ class TestPROC:
         assert [ours["estimate"], ours["std_error"]] == measured([0.7777777778, 0.1218583534])
         wald = np.clip(stats.norm.interval(0.95, ours["estimate"], ours["std_error"]), 0, 1)
         assert list(wald) == measured([0.5389397938, 1])
+        assert list(binary().metrics("roc_auc", interval="textbook")["lower", "upper"].row(0)) == measured(list(wald))
         assert ours["lower"] < wald[0] < ours["upper"] < wald[1]
 
     def test_roc_test_is_a_z_test(self):
@@ -284,6 +285,8 @@ class TestPROC:
         z = ours["difference"] / ours["std_error"]
         assert [z, 2 * stats.norm.sf(abs(z))] == measured([-0.3404569287, 0.7335124534])
         assert ours["p_value"] > 0.74
+        textbook = binary(score={"p": P, "q": Q}).compare("roc_auc", interval="textbook")
+        assert [textbook["p_value"].item()] == measured([0.7335124534])
 
     def test_roc_test_agrees_in_a_large_sample(self):
         ev = ff.evaluate(example("income"), label="income_over_50k", score=["p_logistic", "p_hgb"])

@@ -51,6 +51,9 @@ def _as_a_tally_knows(table: pl.DataFrame) -> pl.DataFrame:
         return table.clear()
     if "no_skill" not in table.columns:
         return table.remove(is_average)
+    # Nor does it keep a row's classes together.
+    if "(micro)" in table["class"]:
+        table = table.remove(pl.col("class").is_in(["(samples)", "(overall)"]))
     return table.with_columns(pl.when(~is_average).then(pl.col("lower", "upper", "std_error", "note")).name.keep())
 
 

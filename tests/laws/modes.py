@@ -60,6 +60,15 @@ def _without_labels(kept: pl.Expr) -> Callable[[pl.DataFrame], pl.DataFrame]:
     return lambda rows: rows.with_columns(y=pl.when(kept).then(Y))
 
 
+def _judged(rows: pl.DataFrame) -> pl.DataFrame:
+    verdict = pl.when(pl.col("id") % 7 == 0).then(1 - Y).otherwise(Y)
+    return _without_labels(LUCK < 0.6)(rows.with_columns(verdict=verdict))
+
+
+def _abstaining(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.with_columns(s=pl.when(~S.is_between(0.4, 0.46)).then(S), t=pl.when(pl.col("id") % 11 > 0).then("t"))
+
+
 MODES = {
     "classes": Mode(
         {
@@ -79,6 +88,9 @@ MODES = {
     "dropped by score": Mode({"missing": "drop"}, _without_labels(IS_REVIEWED)),
     "estimated at random": Mode({"missing": "estimate"}, _without_labels((LUCK < 0.7) & (WEEK < 2))),
     "estimated on a queue": Mode({"missing": "estimate"}, _without_labels(IS_REVIEWED | (WEEK == 0))),
+    "a proxy": Mode({"missing": "estimate", "proxy": "verdict"}, _judged),
+    "abstentions left out": Mode({"abstain": "exclude"}, _abstaining),
+    "abstentions as errors": Mode({"abstain": "wrong"}, _abstaining),
     "prevalence": Mode({"prevalence": 0.1}),
     "weights": Mode({"weight": "w"}),
     "frequency": Mode({"frequency": "n"}),

@@ -37,6 +37,8 @@ CALLS = {
     "choose_threshold": [{}, {"confident": True}],
     "weak_slices": [{}, {"metric": None}],
     "recalibration": [{"model": "s"}],
+    "calibrator": [{"model": "s", "method": "isotonic"}],
+    "sample_size": [{}, {"width": None, "difference": 0.05}],
 }
 # `require` is `check` as an assertion, and the report is made of the tables.
 NOT_TABLES = {"report", "require"}
@@ -50,6 +52,10 @@ def arguments_of(method: Callable, own: dict) -> dict:
 def _called(name: str, own: dict, evaluation: ff.Evaluation) -> pl.DataFrame:
     method = getattr(evaluation, name)
     found = method(**arguments_of(method, own))
+    if isinstance(found, ff.Evaluation):
+        found = found.metrics(["prevalence", "roc_auc", "ece"]).rename({"estimate": "of the top label"})
+    if isinstance(found, ff.Calibrator):
+        found = found("s")
     if isinstance(found, pl.Expr):
         scores = pl.DataFrame({column: [0.05, 0.4, 0.9] for column in found.meta.root_names()})
         return scores.select(mapped=found)

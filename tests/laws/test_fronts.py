@@ -20,8 +20,8 @@ CHARTS = [name for name, _ in inspect.getmembers(Plots, inspect.isfunction) if n
 # The table whose values a chart draws, where it is not named after it. A histogram has none.
 DRAWN_FROM = {"det": "roc_curve", "segments": "metrics", "trend": "metrics", "forest": "metrics", "thresholds": "sweep"}
 DRAWN_FROM |= {"scores": None} | {name: f"{name}_curve" for name in ("roc", "pr", "gain", "decision")}
-COMMANDS = sorted(name for name in app if not name.startswith("-") and name not in ("report", "tally"))
-PRINTS = {"confusion": "confusion_matrix", "threshold": "choose_threshold"}
+COMMANDS = sorted(name for name in app if not name.startswith("-") and name not in ("report", "tally", "calibrator"))
+PRINTS = {"confusion": "confusion_matrix", "threshold": "choose_threshold", "gains": "gains_table"}
 FLAGS = {"metrics": "metric", "rules": "require", "slices": "slice"}
 
 

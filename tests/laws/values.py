@@ -10,6 +10,11 @@ from tests.laws.tables import outcome
 NAMES = ["recall", "precision", "flag_rate", "fpr", "tpr", "roc_auc", "average_precision", "brier", "log_loss"]
 NAMES += ["observed_expected", "net_benefit", "lift", "accuracy", "calibration_slope", "ici", "ece", "f1", "ks"]
 KEYS = ("model", "class", "week", "slice", "segment")
+# A pair of models is measured on the rows that both answer, and a curve always on the rows that have a score.
+_ON_OTHER_ROWS = {
+    "exclude": {"compare"},
+    "wrong": {"compare", "roc_curve", "pr_curve", "gain_curve", "decision_curve", "sweep"},
+}
 TP, FP, FN, TN = map(pl.col, ("tp", "fp", "fn", "tn"))
 
 
@@ -56,7 +61,9 @@ def contradictions(design: Design, results: dict, tolerance: float = 1e-6) -> li
     for name, table in results.items():
         if isinstance(table, str) or "week" not in table.columns:
             continue
-        expected = known if name.split()[0] in ("metrics", "check", "compare") else pooled
+        if "abstain" in settings and name in _ON_OTHER_ROWS[settings["abstain"]]:
+            continue
+        expected = known if name.split()[0] in ("metrics", "check", "compare", "leaderboard") else pooled
         claims = [_differences(table, known)] if name == "compare" else _claims(name, table, threshold)
         for claim in claims:
             both = (

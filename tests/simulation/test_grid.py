@@ -64,6 +64,6 @@ def judged(design, table, rounds):
 
 def test_each_side_holds_or_a_note_says_why_not(request, results, design):
     rounds = QUICK if request.config.getoption("--quick") else FULL
-    cells = pl.concat(judged(design, table, rounds) for table in TABLES if metrics_in(design, table))
+    cells = pl.concat((judged(design, table, rounds) for table in TABLES if metrics_in(design, table)), how="diagonal")
     results.append(cells.with_columns(kind=pl.lit(design.kind), design=pl.lit(str(design))))
     assert cells.filter("fails").drop("fails", "width").to_dicts() == []

@@ -6,7 +6,7 @@ from typing import Literal
 import altair as alt
 import polars as pl
 
-from fourfold.charts import counts, curves, estimates, frames, matrix, outlines, reliability, spread
+from fourfold.charts import counts, curves, estimates, frames, matrix, outlines, reliability, spread, standings
 from fourfold.charts.canvas import Canvas, Chart
 from fourfold.charts.labels import label_of
 from fourfold.charts.palette import DASHES, DRAWN_MODELS
@@ -18,6 +18,7 @@ from fourfold.inputs.stacking import AVERAGES
 from fourfold.metrics.catalog import MetricLike, Metrics, resolve_all
 from fourfold.metrics.declaration import Metric, column_options
 from fourfold.tables.estimates import confusion_table
+from fourfold.tables.leaderboard import leaderboard_table, ranked_by
 from fourfold.tables.matrix import matrix_table
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.requests import chosen_metrics
@@ -146,6 +147,13 @@ class Plots:
         drawn, canvas = panels.of(table, caption=caption)
         return spread.forest(drawn, canvas, label_of(chosen))
 
+    def leaderboard(self, metric: MetricLike | None = None, *, slice: str | None = None) -> Chart:
+        """The models in order, each with its interval. Those that cannot be the best are grey."""
+        chosen = ranked_by(self._data, metric)
+        panels = _Panels(self._data, slice, [chosen], averages=True, colours_models=False)
+        table = frames.collected(leaderboard_table, panels.data, chosen).drop_nulls("estimate")
+        return standings.leaderboard(*panels.of(table), label_of(chosen))
+
     def trend(self, metric: MetricLike | None = None, *, slice: str | None = None) -> Chart:
         """A metric along the first `by` column, with its interval. The default metric is ROC AUC."""
         spec = self._data.spec
@@ -168,12 +176,14 @@ class _Panels:
         metrics: Iterable[Metric[...]] = (),
         across: str = "",
         averages: bool = False,
+        colours_models: bool = True,
     ) -> None:
         slices = _named(data, name)
         self.whole = data.in_memory([list(column_options(metric).values()) for metric in metrics])
         self.data = self.whole.view(slices=slices)
         self.models = self.data.models
-        DRAWN_MODELS.enforce(len(self.models))
+        if colours_models:
+            DRAWN_MODELS.enforce(len(self.models))
         self.keys = [key for key in frames.keys_of(self.data) if key != across]
         self.caption, self.shown = "", pl.DataFrame({"panel": [""]})
         if self.keys:

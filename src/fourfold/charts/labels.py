@@ -3,7 +3,7 @@
 import inspect
 
 from fourfold.charts.text import visible
-from fourfold.metrics.catalog import BUILT_IN
+from fourfold.metrics.catalog import NAMED
 from fourfold.metrics.declaration import Metric, definition_of
 
 _SPELLINGS = {
@@ -18,6 +18,7 @@ _SPELLINGS = {
     "lr_positive": "LR+",
     "lr_negative": "LR−",
     "fbeta": "F-beta",
+    "top_k_accuracy": "Top-k accuracy",
     "brier_skill": "Scaled Brier score",
 } | {name: name.upper() for name in ("npv", "ppv", "tpr", "tnr", "mcc", "ks", "ece", "ici", "psi")}
 
@@ -25,7 +26,7 @@ _SPELLINGS = {
 def label_of(metric: Metric[...]) -> str:
     """A built-in's name as it is printed; a user's own name as they gave it."""
     name, bracket, options = metric.name.partition("(")
-    if name not in BUILT_IN or definition_of(BUILT_IN[name]) is not definition_of(metric):
+    if name not in NAMED or definition_of(NAMED[name]) is not definition_of(metric):
         return visible(metric.name)
     return visible(f"{_SPELLINGS.get(name, name.replace('_', ' ').capitalize())} {bracket}{options}".strip())
 

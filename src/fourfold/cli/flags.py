@@ -82,7 +82,9 @@ class Flags:
     model
         In long data, the column that names the model.
     row_id
-        Names each row. It pairs the models' rows in long data, and an id that recurs draws a warning.
+        Names each row; item,sample takes two columns. It pairs the models' rows in long data.
+    proxy
+        With --missing estimate: a cheap label that every row has, such as an LLM's verdict.
     positive
         The positive class. Needed unless it is 1 or true.
     flagged
@@ -90,13 +92,17 @@ class Flags:
     scale
         probability (the default), logit, or raw, which only ranks; MODEL=SCALE sets it for one model.
     direction
-        Which scores mean positive. With lower, a row is flagged at or under the threshold.
+        Which scores mean positive: higher (the default) or lower; MODEL=lower sets it for one model.
     threshold
         Flag from this score; MODEL=NUMBER sets it for each model. Default: 0.5 for probabilities, 0 for logits.
     inclusive
         Whether a score equal to the threshold is flagged. By default it is.
     missing
         Refuse rows that lack a label, score or weight; drop them; or estimate a missing label from the score.
+    abstain
+        A missing score is a refusal to answer: exclude such rows for that model, or count them as wrong.
+    top_label
+        Evaluate whether the predicted class is right, with its probability as the score.
     prevalence
         If the classes were sampled apart, the share of positives in the population.
     level
@@ -133,13 +139,16 @@ class Flags:
     cluster: Annotated[str | None, _COLUMN] = None
     model: Annotated[str | None, _COLUMN] = None
     row_id: Annotated[str | None, _COLUMN] = None
+    proxy: Annotated[str | None, _COLUMN] = None
     positive: Annotated[str | None, Parameter(group=_MEANING, metavar="VALUE", converter=with_dash)] = None
     flagged: Annotated[str | None, Parameter(group=_MEANING, metavar="VALUE", converter=with_dash)] = None
     scale: Annotated[tuple[str, ...], Parameter(group=_MEANING, metavar="SCALE")] = ()
-    direction: Annotated[Literal["higher", "lower"], Parameter(group=_MEANING, show_default=True)] = "higher"
+    direction: Annotated[tuple[str, ...], Parameter(group=_MEANING, metavar="DIRECTION")] = ()
     threshold: Annotated[tuple[str, ...], Parameter(group=_MEANING, metavar="NUMBER")] = ()
     inclusive: Annotated[bool, Parameter(group=_MEANING, negative="--no-inclusive")] = True
     missing: Annotated[Literal["raise", "drop", "estimate"], Parameter(group=_MEANING, show_default=True)] = "raise"
+    abstain: Annotated[Literal["exclude", "wrong"] | None, Parameter(group=_MEANING)] = None
+    top_label: Annotated[bool, Parameter(group=_MEANING)] = False
     prevalence: Annotated[float | None, Parameter(group=_MEANING, metavar="NUMBER")] = None
     level: Annotated[float, Parameter(group=_MEANING, metavar="NUMBER", show_default=True)] = 0.95
     encoding: Annotated[str, Parameter(group=_FILES, metavar="NAME")] = "utf-8"
@@ -200,12 +209,16 @@ def bands(flags: Flags) -> dict[str, int | list[float] | str]:
     return found
 
 
-def scale(flags: Flags) -> str | dict[str, str]:
-    """One scale for all models, or one for each that is named."""
-    found = {model: name for model, _, name in (entry.rpartition("=") for entry in flags.scale)}
-    if len(found) < len(flags.scale) or ("" in found and len(found) > 1):
-        raise InputError("Give --scale once, or once for each model as MODEL=logit.")
-    return found.get("", found or "probability")
+def by_model(entries: Sequence[str], flag: str, usual: str, other: str) -> str | dict[str, str]:
+    """One value for all models, or one for each that is named."""
+    found = {model: name for model, _, name in (entry.rpartition("=") for entry in entries)}
+    if len(found) < len(entries) or ("" in found and len(found) > 1):
+        raise InputError(f"Give {flag} once, or once for each model as MODEL={other}.")
+    return found.get("", found or usual)
+
+
+def row_ids(flags: Flags) -> list[str]:
+    return [] if flags.row_id is None else list(cells_of(flags.row_id))
 
 
 def threshold(flags: Flags) -> float | dict[str, float] | None:

@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 import fourfold as ff
-from fourfold.cli.flags import Flags, bands, expanded, folds, scale, slices, threshold
+from fourfold.cli.flags import Flags, bands, by_model, expanded, folds, row_ids, slices, threshold
 from fourfold.cli.outcomes import Outcomes
 from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, parquet_files, reading, scan_table
 from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
@@ -37,7 +37,10 @@ def load(
             table = scan.collect()
     _tell_of_missing_values(table, flags)
     _tell_of_lookalike_groups(table, flags)
-    return worded(ff.evaluate(table, **roles(flags), level=flags.level), COMMAND)
+    found = worded(
+        ff.evaluate(table, **roles(flags), level=flags.level, proxy=flags.proxy, abstain=flags.abstain), COMMAND
+    )
+    return found.top_label() if flags.top_label else found
 
 
 def read_table(
@@ -63,11 +66,11 @@ def read_table(
         weights=_given(flags.weight, flags.frequency),
         banded=(*(name for name in bands(flags) if name not in dated), *amounts),
         dated=dated,
-        keys=(*_grouping_columns(flags), *_given(flags.cluster, flags.row_id)),
-        features=tuple(features),
+        keys=(*_grouping_columns(flags), *_given(flags.cluster), *row_ids(flags)),
+        features=(*features, *_given(flags.proxy)),
         positive=flags.positive,
         flagged=flags.flagged,
-        allow_missing=flags.missing != "raise",
+        allow_missing=flags.missing != "raise" or flags.abstain is not None,
     )
     return scan_table(
         files,
@@ -92,19 +95,34 @@ def _join(flags: Flags, outcomes: Outcomes) -> Join | None:
     if flags.on in (*outcomes.stored, *outcomes.names):
         raise InputError("--on names the column of ids that both files hold, which is neither the label nor a score.")
     repeats = folds(flags)[:-1]
-    return None if flags.join is None else Join(flags.join, flags.on, outcomes.stored, (*_given(flags.model), *repeats))
+    return (
+        None
+        if flags.join is None
+        else Join(
+            flags.join,
+            flags.on,
+            outcomes.stored,
+            (
+                *_given(flags.model),
+                *repeats,
+                *(name for name in row_ids(flags) if name != flags.on and len(row_ids(flags)) > 1),
+            ),
+        )
+    )
 
 
 def roles(flags: Flags) -> dict[str, Any]:
     """The arguments that `evaluate` and `tally` share."""
-    same = ("direction", "inclusive", "weight", "frequency", "cluster", "model", "row_id", "missing", "prevalence")
+    same = ("inclusive", "weight", "frequency", "cluster", "model", "missing", "prevalence")
     return {name: getattr(flags, name) for name in same} | {
         **Outcomes.of(flags).roles,
         "by": [group(name, flags) for name in flags.by],
         "slices": [tuple(group(name, flags) for name in names) for names in slices(flags)],
         "positive": None if flags.positive is None else class_name(flags.positive),
         "fold": folds(flags),
-        "scale": scale(flags),
+        "row_id": row_ids(flags) or None,
+        "scale": by_model(flags.scale, "--scale", "probability", "logit"),
+        "direction": by_model(flags.direction, "--direction", "higher", "lower"),
         "threshold": threshold(flags),
     }
 
@@ -112,6 +130,11 @@ def roles(flags: Flags) -> dict[str, Any]:
 def tallied(files: Sequence[str], flags: Flags, digits: int | None) -> pl.DataFrame:
     if tally_files(files):
         raise InputError("These files are tallies already. The other commands merge as many as you name.")
+    for flag, is_given in {"--proxy": flags.proxy, "--abstain": flags.abstain, "--top-label": flags.top_label}.items():
+        if is_given:
+            raise InputError(
+                f"{flag} needs the rows, which a tally does not keep. Give the rows to the other commands."
+            )
     with progress("Tallying"):
         scan = read_table(files, flags)
         with reading(listing(files)):
@@ -149,9 +172,11 @@ def _tell_of_missing_values(table: pl.DataFrame, flags: Flags) -> None:
         return
     outcomes, is_estimated = Outcomes.of(flags), flags.missing == "estimate"
     names = outcomes.scores if is_estimated else outcomes.names
+    # A refusal to answer costs no row.
+    names = [name for name in names if not flags.abstain or name in outcomes.stored]
     needed = [table[name] for name in _given(*names, flags.weight, flags.frequency)]
     gaps = [(column.fill_nan(None) if column.dtype.is_float() else column).is_null() for column in needed]
-    if count := pl.select(pl.any_horizontal(gaps).sum()).item():
+    if gaps and (count := pl.select(pl.any_horizontal(gaps).sum()).item()):
         lacking = "score or weight" if is_estimated or not flags.label else "label, score or weight"
         tell("Note:", f"{count:,} of {table.height:,} rows lack a {lacking}, and are left out.")
     if is_estimated and isinstance(outcomes.label, str) and (count := table[outcomes.label].null_count()):

@@ -34,6 +34,11 @@ def print_table(table: pl.DataFrame, table_format: TableFormat, *, keys: Sequenc
             sys.stdout.writelines(_csv(table) if table_format == "csv" else _json(table))
 
 
+def print_text(text: str) -> None:
+    with standard_output():
+        sys.stdout.write(text)
+
+
 def _plain(key: pl.Series) -> pl.Series:
     """A key in a type that all three formats print alike."""
     if key.dtype in (pl.Float16, pl.Float32):

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.reduction import Reduction
-from fourfold.data.sample import SCORE, Floats, Mask, Sample
+from fourfold.data.sample import ANSWERED, LABEL, SCORE, Floats, Mask, Sample
 from fourfold.inputs.scoring import Scoring
 
 CELLS = ("tp", "fp", "fn", "tn")
@@ -50,6 +50,9 @@ def cut_name(scoring: Scoring) -> str:
 def flagged(sample: Sample, scoring: Scoring) -> pl.Expr:
     """Whether each row is flagged. A reduced row may have had many thresholds, and so carries the answer."""
     computed = scoring.flagged(SCORE)
+    if sample.has("answered"):
+        # An abstention is the wrong decision.
+        return pl.when(ANSWERED).then(computed).otherwise(~LABEL)
     return computed if scoring.is_decision else sample.carried(cut_name(scoring), computed)
 
 

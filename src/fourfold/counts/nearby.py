@@ -34,7 +34,7 @@ def without_near_repeats(sample: Sample, cuts: Iterable[float]) -> Sample:
     """
     if sample.size < max(LARGE, _ROWS_PER_GROUP * sample.groups) or sample.has("cluster"):
         return sample
-    keys = ["group", "bin", *filter(sample.has, ("threshold", CHOSE_THRESHOLD, "stratum"))]
+    keys = ["group", "bin", *filter(sample.has, ("threshold", CHOSE_THRESHOLD, "stratum", "proxy", "answered"))]
     kept = {"total": sample.weighted(SCORE).sum(), "least": SCORE.min(), "greatest": SCORE.max()}
     cells = sample.with_columns(bin=fine_bins(sample, cuts)).merged(keys, **kept).rows
     # The classes of a bin must tie, and rounding must not carry their score across a cut.

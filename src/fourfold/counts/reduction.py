@@ -140,7 +140,7 @@ def per_model(spec: Spec, make: Callable[[Scoring], "Expr"]) -> "Expr":
     import narwhals as nw
 
     plain, kinds = replace(spec, threshold=None), dict[tuple[Any, ...], list[str]]()
-    named = {name: name for name in spec.scale} if isinstance(spec.scale, Mapping) else {}
+    named = {name: name for name in spec.named_models}
     for model, stacked in (named if spec.design.is_long else spec.scores).items():
         kinds.setdefault(astuple(plain.scoring(model)), []).append(stacked)
     usual = plain.scorings[0]

@@ -9,7 +9,9 @@ _PEEKED_ROWS = 20_000
 
 def without_repeats(sample: Sample) -> Sample:
     """An equivalent sample of distinct rows with a `count`, if that is far shorter. Price columns are not kept."""
-    has_own_terms = sample.has("cluster") or isinstance(sample.scoring.threshold, pl.Expr)
+    has_own_terms = any(map(sample.has, ("cluster", "answered", "position"))) or isinstance(
+        sample.scoring.threshold, pl.Expr
+    )
     if not sample.is_plain or has_own_terms or sample.rows.height < 10 * _PEEKED_ROWS:
         return sample
     return sample.memo.recall("without repeats", lambda: _counted(sample)) or sample

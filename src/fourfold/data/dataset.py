@@ -13,11 +13,12 @@ from fourfold.data.chosen import chosen_thresholds
 from fourfold.data.dropped import Dropped
 from fourfold.data.folds import as_one_row
 from fourfold.data.groups import as_text, distinct_names, number_groups, segment_names
+from fourfold.data.proxy import proxy_levels
 from fourfold.data.rows import NONE_LEFT, Rows, checked, validated
-from fourfold.data.sample import LABEL, OVERALL, Mask, Memo, Sample
+from fourfold.data.sample import ANSWERED, LABEL, OVERALL, SCORE, Mask, Memo, Sample
 from fourfold.data.suspicions import Suspicion, selective_dropping, suspicions
 from fourfold.data.weights import at_prevalence, rescaled
-from fourfold.errors import InputError, say
+from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inputs.columns import Field
 from fourfold.inputs.design import Design, Feature
 from fourfold.inputs.limits import CLASS_ROWS, MODELS, SEGMENTS
@@ -57,6 +58,8 @@ class Dataset:
     # With `missing="estimate"`: whether samples also hold the rows without a label, and what is then done to each.
     keeps_unlabelled: bool = False
     prepare: Callable[[Sample], Sample] | None = None
+    # With `abstain`: whether samples also hold the rows without a score. Those then have a column `answered`.
+    keeps_abstentions: bool = False
     memo: Memo = field(default_factory=Memo, repr=False)
 
     @classmethod
@@ -221,11 +224,12 @@ class Dataset:
     def _split(self) -> dict[str, pl.DataFrame]:
         if self.rows.table.is_empty():
             raise InputError(NONE_LEFT)
-        tables, scale = _by_model(self.rows.table, self.spec), self.spec.scale
+        tables = _by_model(self.rows.table, self.spec)
         # In long data a mistyped name shows only now. A part of the rows may well lack a model.
-        if isinstance(scale, Mapping) and self.given is None and tables.keys() - scale.keys():
-            for name in scale:
-                require_model(name, "scale", list(tables))
+        for argument, given in (("scale", self.spec.scale), ("direction", self.spec.direction)):
+            if isinstance(given, Mapping) and self.given is None and tables.keys() - given.keys():
+                for name in given:
+                    require_model(name, argument, list(tables))
         return tables
 
     def suspicions(self) -> list[Suspicion]:
@@ -233,7 +237,10 @@ class Dataset:
 
         def found() -> list[Suspicion]:
             whole = replace(self.with_unlabelled(), by=self.spec.by)
-            every = list(suspicions(self.spec, self._tables))
+            answered = {
+                name: rows.filter(ANSWERED) if self.design.abstain else rows for name, rows in self._tables.items()
+            }
+            every = list(suspicions(self.spec, answered))
             for model in self._tables:
                 if (dropped := whole.dropped_from(model)) and (found := selective_dropping(model, dropped, self.spec)):
                     every.append(found)
@@ -292,7 +299,19 @@ class Dataset:
         if spec.design.prevalence is not None and name == OVERALL and set(self.by) <= {*spec.by, *spec.design.folds}:
             sample = replace(sample, has_fixed_classes=True)
         sample = replace(sample, dropped=self.dropped_from(model, name))
+        if spec.design.abstain and not self.keeps_abstentions:
+            sample = self._answered(sample)
         return self.prepare(sample) if self.prepare else sample
+
+    def _answered(self, sample: Sample) -> Sample:
+        has_any = sample.per_group(ANSWERED.any()) > 0
+        if not has_any.all():
+            names = sample.keys.filter(~has_any).select(segment_names(sample.keys, sample.keys.columns)).to_series()
+            self.spec.wording.warn(say("{!r} answers no row of {}, which is left out.", sample.model, listing(names)))
+        if self.design.abstain == "wrong" and sample.slice == OVERALL and not sample.rows["answered"].all():
+            self.spec.wording.warn(say("This needs a score, so it uses only the rows that {!r} answers.", sample.model))
+        found = sample.of_groups(has_any, ANSWERED)
+        return found.with_rows(found.rows.drop("answered"))
 
     def needs_rescaling(self, rows: Rows) -> bool:
         """Whether some weights are so light that their squares could underflow, and may be made heavier."""
@@ -331,6 +350,11 @@ def _labelled(tables: Mapping[str, pl.DataFrame]) -> dict[str, pl.DataFrame]:
 
 def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
     tables = _split_by_model(rows, spec)
+    if spec.design.abstain:
+        tables = {model: _with_answers(own, model) for model, own in tables.items()}
+    if spec.design.has_proxy and "proxy" in rows.columns:
+        name = spec.inputs["proxy"].name
+        tables = {model: own.with_columns(proxy_levels(own, name, spec.by)) for model, own in tables.items()}
     if spec.design.prevalence is not None:
         return {model: at_prevalence(own, spec.design.prevalence, spec.by) for model, own in tables.items()}
     if not (spec.design.classes and spec.design.classes.picks):
@@ -339,6 +363,15 @@ def _by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:
     choices = {model: choice_of("score 0" if spec.design.is_long else spec.scores[model]) for model in tables}
     cuts = {model: pl.when(choice).then(-math.inf).otherwise(math.inf) for model, choice in choices.items()}
     return {model: own.with_columns(threshold=cuts[model]).drop({*choices.values()}) for model, own in tables.items()}
+
+
+def _with_answers(rows: pl.DataFrame, model: str) -> pl.DataFrame:
+    """A row without a score gets one that no metric reads."""
+    score = SCORE.fill_nan(None)
+    rows = rows.with_columns(score.fill_null(0), answered=score.is_not_null())
+    if not rows["answered"].any():
+        raise refusal("The model {!r} has no score in any row. Check its column, or leave it out.", model)
+    return rows
 
 
 def _split_by_model(rows: pl.DataFrame, spec: Spec) -> dict[str, pl.DataFrame]:

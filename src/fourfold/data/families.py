@@ -18,7 +18,11 @@ class Families:
         self.count, self.keys = len(self.firsts), sample.keys[self.firsts].drop(over)
 
     def sums(self, of_groups: Floats | Mask) -> Floats:
-        return sum_by_index(self.of_group, of_groups, self.count)
+        """Along the last axis, which has the groups."""
+        rows = np.reshape(of_groups, (-1, len(self.of_group)))
+        places = self.of_group + self.count * np.arange(len(rows))[:, None]
+        found = sum_by_index(places.ravel(), rows.ravel(), len(rows) * self.count)
+        return found.reshape(*np.shape(of_groups)[:-1], self.count)
 
     def named(self, chosen: Mask) -> tuple[Mask, NDArray[np.object_]]:
         """Which families hold any of these groups, and for each of those a list of their names."""

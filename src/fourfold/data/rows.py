@@ -7,10 +7,11 @@ from typing import cast
 import polars as pl
 
 from fourfold.cached import cached_property
+from fourfold.data.groups import as_text
 from fourfold.data.weights import LIGHT
 from fourfold.errors import InputError, say
 from fourfold.inputs.columns import Field
-from fourfold.inputs.models import PROBABILITIES
+from fourfold.inputs.models import PROBABILITIES, direction_of
 from fourfold.inputs.rules import Role
 from fourfold.inputs.scoring import Scale, Scoring
 from fourfold.inputs.spec import Spec
@@ -123,11 +124,17 @@ def _inside(rows: pl.DataFrame, name: str, role: Role, spec: Spec) -> pl.Expr:
     column = pl.col(name)
     if role.argument != "score" or name == PROBABILITIES:
         return spec.oriented(column) if role.argument == "threshold" else column
-    scoring = Scoring.of(cast(Scale, role.scale), role.dtype, True, spec.direction)
+    # In long data, one column holds the scores of models that may differ in direction.
+    model = None if spec.design.is_long else next(model for model, each in spec.scores.items() if each == name)
+    scoring = Scoring.of(cast(Scale, role.scale), role.dtype, True, direction_of(spec.direction, model))
     if PROBABILITIES in rows.columns:
         column = pl.when(column == pl.col(PROBABILITIES)).then(column.clip(0, 1)).otherwise(column)
     is_outside = role.scale == "probability" and not _is_within_unit(rows[name])
-    return scoring.inside(column) if is_outside else scoring.turned(column)
+    column = scoring.inside(column) if is_outside else scoring.turned(column)
+    if spec.design.is_long and isinstance(spec.direction, Mapping) and not scoring.is_decision:
+        is_reversed = as_text("model", rows.schema["model"]).is_in(list(spec.direction))
+        return pl.when(is_reversed).then(0.0 - column).otherwise(column)
+    return column
 
 
 def _is_within_unit(values: pl.Series) -> bool:

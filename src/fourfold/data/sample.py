@@ -21,6 +21,7 @@ Derived = TypeVar("Derived")
 
 OVERALL = "overall"
 GROUP, LABEL, SCORE = pl.col("group"), pl.col("label"), pl.col("score")
+ANSWERED = pl.col("answered")
 AMOUNTS = pl.selectors.by_name("count", "mass", "square", require_all=False)
 # Below this many rows, starting the streaming engine costs more than it saves.
 _STREAMING_ROWS = 50_000

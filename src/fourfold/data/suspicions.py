@@ -35,7 +35,7 @@ class Suspicion:
 
 
 def suspicions(spec: Spec, tables: Mapping[str, pl.DataFrame]) -> Iterator[Suspicion]:
-    for model, rows in tables.items() if spec.design.has_labels else ():
+    for model, rows in tables.items() if spec.design.has_labels and not spec.is_top_label else ():
         scoring, column = (
             spec.scoring(model),
             spec.inputs["score 0" if spec.design.is_long else spec.scores[model]].name,

@@ -18,7 +18,7 @@ from fourfold.inference.estimators.ranking import RankingEstimator, ValuedTopEst
 from fourfold.inference.forms.calibration import CalibrationForm, SkillForm
 from fourfold.inference.forms.counts import CountForm
 from fourfold.inference.forms.fixed import with_fixed_classes
-from fourfold.inference.forms.means import LossForm, PriceForm
+from fourfold.inference.forms.means import LossForm, PriceForm, ShareForm
 from fourfold.inference.forms.ranking import ConstrainedForm, RankingForm, ValuedTopForm
 from fourfold.metrics.declaration import Metric, definition_of, price_columns, value_column
 
@@ -28,7 +28,7 @@ def _kind_of(metric: Metric[...]) -> tuple[type[Estimator], Callable[[Any], Inte
     if definition.family == "threshold":
         return (PriceEstimator, PriceForm) if price_columns(metric) else (CountEstimator, CountForm)
     if definition.family == "loss":
-        return LossEstimator, LossForm
+        return LossEstimator, ShareForm if definition.is_derived else LossForm
     if definition.family == "calibration":
         return (SkillEstimator, SkillForm) if definition.skill_in else (CalibrationEstimator, CalibrationForm)
     if definition.constrained_by:

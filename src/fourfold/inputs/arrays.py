@@ -29,7 +29,7 @@ def is_array(value: object) -> bool:
 
 
 def tabled(
-    given: Mapping[str, Any], several: Sequence[str] = ("score", "by", "slices", "fold")
+    given: Mapping[str, Any], several: Sequence[str] = ("score", "by", "slices", "fold", "row_id")
 ) -> tuple[pl.DataFrame, dict[str, Any]]:
     """A table of these arguments' arrays, and the arguments as they would be given with that table."""
     arrays = {argument: _named(argument, value, argument in several) for argument, value in given.items()}

@@ -15,7 +15,7 @@ from fourfold.inputs.models import key_text, resolved_scales, scale_of
 from fourfold.inputs.rules import part_of
 from fourfold.inputs.scores import entries_of, holds_vectors
 from fourfold.inputs.scoring import Scale
-from fourfold.inputs.stacking import AVERAGES, Stacking, class_text
+from fourfold.inputs.stacking import AVERAGES, FIRST_CLASS, Stacking, class_text
 
 
 def classes(columns: Column | Sequence[Column] | Mapping[Any, Column | Array] | Array, /) -> Classes:
@@ -57,13 +57,16 @@ class _Given:
 
 def resolved_classes(rows: pl.LazyFrame, given: Mapping[str, Any]) -> tuple[Stacking, dict[str, Any]]:
     """How to stack the rows, and the arguments of `evaluate` as they read for the stacked rows."""
-    label = _read(rows, given["label"], "label", lists_name_classes=True)
+    has_labels = given["label"] is not None
+    # Without labels, only a threshold shows that a row can have several classes.
+    stand_in = _Given(Field("label", pl.lit(None), pl.Null() if given["threshold"] is None else pl.List(pl.Null)))
+    label = _read(rows, given["label"], "label", lists_name_classes=True) if has_labels else stand_in
     models = _models(rows, given["score"], not label.is_single)
     if positional := [each for each in models.values() if each.is_positional]:
         label = _as_place(label, positional[0])
-    names = _names(rows, label, list(models.values()))
+    names = _names(rows, label if has_labels else next(iter(models.values())), list(models.values()))
     scales = resolved_scales(given["scale"], {name: each.field for name, each in models.items()}, False)
-    if not label.is_single and {scale_of(scales, name) for name in models} == {"probability"}:
+    if has_labels and not label.is_single and {scale_of(scales, name) for name in models} == {"probability"}:
         label = _single_if_one_hot(rows, label, list(models.values()), names)
     _require_plain_options(given, label.is_single, [scale_of(scales, name) for name in models])
     is_reversed = given["direction"] == "lower"
@@ -77,11 +80,22 @@ def resolved_classes(rows: pl.LazyFrame, given: Mapping[str, Any]) -> tuple[Stac
     threshold = _thresholds(given["threshold"], names, list(models))
     picks = label.is_single and (threshold is None or all(each.dtype == pl.Boolean for each in scores.values()))
     arguments = {
-        "label": _stacked(label, names, "Label"),
+        "label": _stacked(label, names, "Label") if has_labels else Field("label", FIRST_CLASS, pl.Boolean()),
         "score": scores,
         "scale": read if given["model"] is None else next(iter(read.values())),
     }
-    return Stacking(names, not label.is_single, picks), arguments | {"threshold": None if picks else threshold}
+    logits = [name for name in models if scale_of(scales, name) == "logit"]
+    stack = Stacking(names, not label.is_single, picks, ranks=_ranks(names, label.field.dtype), logits=logits)
+    return stack, arguments | {"threshold": None if picks else threshold}
+
+
+def _ranks(names: Sequence[str], dtype: pl.DataType) -> list[int]:
+    """Classes have an order if they are numbers, or the levels of an Enum."""
+    texts = pl.Series(names)
+    values = (texts.cast(dtype, strict=False).to_physical() if dtype == pl.Enum else texts).cast(
+        pl.Float64, strict=False
+    )
+    return [] if values.has_nulls() else (values.rank("ordinal") - 1).to_list()
 
 
 def _models(rows: pl.LazyFrame, score: Any, is_multilabel: bool) -> dict[str, _Given]:
@@ -217,6 +231,8 @@ def _require_plain_options(given: Mapping[str, Any], is_exclusive: bool, scales:
         raise refusal("With {`ff.classes`} each class is the positive one in turn. Leave out {`positive=`}.")
     if given["model"] is not None and isinstance(given["scale"], Mapping):
         raise refusal("With {`ff.classes`} and {`model`}, give one {`scale`} for all models.")
+    if isinstance(given["direction"], Mapping):
+        raise refusal("With {`ff.classes`}, give one {`direction`} for all models.")
     if given["direction"] == "lower" and is_exclusive and set(scales) != {"raw"}:
         raise refusal('With {`ff.classes`}, {direction="lower"} is for distances and ranks. Pass {scale="raw"} too.')
 

@@ -6,7 +6,7 @@ from enum import Enum
 from typing import Self
 
 from fourfold.errors import InputError, Message, say
-from fourfold.inputs.options import MissingOrEstimate
+from fourfold.inputs.options import Abstain, MissingOrEstimate
 from fourfold.inputs.stacking import Stacking
 
 
@@ -21,16 +21,23 @@ class Feature(Enum):
     FREQUENCY = "`frequency`"
     NO_ROW_IDS = "no `row_id`"
     TALLY = "a tally"
+    PROXY = "`proxy`"
+    KNOWN_LABELS = 'no `missing="estimate"`'
+    WRONG_IF_ABSTAINED = '`abstain="wrong"`'
 
     BOOTSTRAP = '`interval="bootstrap"`'
     BANDS = "`interval=True` on a curve"
     CONFIDENT_THRESHOLD = "`choose_threshold(confident=True)`"
     PRICED_COUNTS = "a price or value column in a table of counts"
-    SAMPLE_SIZE = "`sample_size`"
-    RECALIBRATION = "`recalibration`"
+    CHOSEN_THRESHOLD = "`choose_threshold`"
+    SAMPLE_SIZE = "`sample_size(width=)`"
+    POWER = "`sample_size(difference=)`"
+    TOP_LABEL = "`top_label`"
+    RECALIBRATION = "`calibrator` and `recalibration`"
+    TEMPERATURE = "a calibrator for `ff.classes`"
     SEARCH = "`weak_slices`"
     CLASS_MATRIX = "`confusion_matrix` of `ff.classes`"
-    PAIRING = "`compare`, and rules on a change"
+    PAIRING = "`compare`, `leaderboard`, and rules on a change"
     OTHER_COLUMNS = "`row_id`, or a column as a threshold, price or feature"
     POOLED_REPEATS = "a table that pools repeated folds"
     RIVALS = "estimates for several models or classes, where a score chose the labels"
@@ -41,12 +48,12 @@ _NEEDS_KNOWN_LABELS = say(
     '{what} cannot allow for estimated labels. Leave it out, or use the labelled rows with {missing="drop"}.'
 )
 _NEEDS_ROWS = say("{what} needs the rows, which a tally does not keep. Evaluate the rows.")
+_PLANS_ONE_SAMPLE = say("{what} plans one sample for one fitted model. Leave out {`fold`} to pool the rows.")
 _WEIGHTS_BY_CLASS = say('{`prevalence`} weights rows by class, so it needs {`label`}, and not {missing="estimate"}.')
 
 # For each feature, the modes that rule it out. `what` is the user's name for the thing that they asked for.
 REFUSALS: dict[Feature, dict[Feature, Message]] = {
     Feature.CLASSES: {
-        Feature.NO_LABELS: say("{`ff.classes`} needs {`label`}. Evaluate one class's score against the rest."),
         Feature.PREVALENCE: say(
             "{`ff.classes`} cannot be used with {`prevalence`}, which is the share of one class. Evaluate one class's "
             "score against the rest, or give each class a {`weight`}."
@@ -56,6 +63,19 @@ REFUSALS: dict[Feature, dict[Feature, Message]] = {
     Feature.ESTIMATED_LABELS: {
         Feature.NO_LABELS: say(
             '{missing="estimate"} learns from the rows that have a label. Name their column in {`label`}.'
+        )
+    },
+    Feature.PROXY: {
+        Feature.KNOWN_LABELS: say(
+            'A {`proxy`} helps to estimate the labels that are missing. Pass {missing="estimate"}.'
+        )
+    },
+    Feature.WRONG_IF_ABSTAINED: {
+        Feature.NO_LABELS: say('Without a {`label`} no decision is wrong. Pass {abstain="exclude"}.')
+    },
+    Feature.CHOSEN_THRESHOLD: {
+        Feature.WRONG_IF_ABSTAINED: say(
+            'A threshold decides only the rows that have a score. Pass {abstain="exclude"}.'
         )
     },
     Feature.BOOTSTRAP: {
@@ -72,14 +92,18 @@ REFUSALS: dict[Feature, dict[Feature, Message]] = {
     Feature.SAMPLE_SIZE: {
         Feature.NO_LABELS: _NEEDS_LABELS,
         Feature.ESTIMATED_LABELS: _NEEDS_KNOWN_LABELS,
-        Feature.FOLDS: say("{what} plans one sample for one fitted model. Leave out {`fold`} to pool the rows."),
+        Feature.FOLDS: _PLANS_ONE_SAMPLE,
     },
-    Feature.RECALIBRATION: {
-        Feature.NO_LABELS: _NEEDS_LABELS,
-        Feature.CLASSES: say("{what} maps one score. Evaluate one class against the rest, with its own column."),
+    Feature.POWER: {Feature.NO_LABELS: _NEEDS_LABELS, Feature.FOLDS: _PLANS_ONE_SAMPLE, Feature.TALLY: _NEEDS_ROWS},
+    Feature.TOP_LABEL: {
+        Feature.TALLY: _NEEDS_ROWS,
+        Feature.PREVALENCE: say("{what} cannot keep a {`prevalence`}. Give each class a {`weight`} in its place."),
+        Feature.PROXY: say("{what} cannot use a {`proxy`} for the class. Leave that out."),
     },
+    Feature.RECALIBRATION: {Feature.NO_LABELS: _NEEDS_LABELS},
     Feature.SEARCH: {Feature.NO_LABELS: _NEEDS_LABELS},
     Feature.CLASS_MATRIX: {Feature.ESTIMATED_LABELS: _NEEDS_KNOWN_LABELS, Feature.TALLY: _NEEDS_ROWS},
+    Feature.TEMPERATURE: {Feature.TALLY: _NEEDS_ROWS},
     Feature.PAIRING: {Feature.TALLY: _NEEDS_ROWS},
     Feature.OTHER_COLUMNS: {Feature.TALLY: _NEEDS_ROWS},
     Feature.POOLED_REPEATS: {
@@ -110,6 +134,9 @@ class Design:
     folds: Sequence[str] = ()
     # If the classes were sampled apart, the share of positives that each `by` group is weighted to.
     prevalence: float | None = None
+    # What a missing score counts as, if it is the model's refusal to answer.
+    abstain: Abstain | None = None
+    has_proxy: bool = False
     has_weights: bool = False
     has_frequencies: bool = False
     has_row_ids: bool = False
@@ -149,6 +176,9 @@ class Design:
             Feature.FREQUENCY: self.has_frequencies,
             Feature.NO_ROW_IDS: not self.has_row_ids,
             Feature.TALLY: self.is_tally,
+            Feature.PROXY: self.has_proxy,
+            Feature.KNOWN_LABELS: not self.estimates_labels,
+            Feature.WRONG_IF_ABSTAINED: self.abstain == "wrong",
         }
         return [mode for mode, is_on in modes.items() if is_on]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import polars as pl
 
@@ -10,11 +10,13 @@ from fourfold.errors import InputError, refusal, suggestion
 from fourfold.inputs import rules
 from fourfold.inputs.columns import Column, Field, expanded, find
 from fourfold.inputs.limits import MODELS
+from fourfold.inputs.options import choice
 from fourfold.inputs.scores import as_numbers
-from fourfold.inputs.scoring import Scale, Scoring
+from fourfold.inputs.scoring import Direction, Scale, Scoring
 
 Scores: TypeAlias = Column | Sequence[Column] | Mapping[str, Column]
 Scales: TypeAlias = Scale | Mapping[str, Scale]
+Directions: TypeAlias = Direction | Mapping[str, Direction]
 # In long data with a scale for each model, the scores of those models that give probabilities.
 PROBABILITIES = "probabilities"
 CROSS = " × "
@@ -72,14 +74,31 @@ def scale_of(scale: Scales, model: str | None) -> Scale:
     return "raw" if model is None else scale.get(model, "probability")
 
 
+def resolved_directions(direction: Any, models: Sequence[str], is_long: bool) -> Directions:
+    """One direction if the models share it."""
+    if not isinstance(direction, Mapping):
+        return cast(Direction, choice("direction", direction, ("higher", "lower")))
+    named = {
+        key_text(name) if is_long else require_model(name, "direction", models): choice(
+            "direction", each, ("higher", "lower")
+        )
+        for name, each in direction.items()
+    }
+    lower: dict[str, Direction] = {name: "lower" for name, each in named.items() if each == "lower"}
+    return "lower" if not is_long and len(lower) == len(models) else lower or "higher"
+
+
+def direction_of(direction: Directions, model: str | None) -> Direction:
+    return direction.get(model or "", "higher") if isinstance(direction, Mapping) else direction
+
+
 def score_inputs(
-    named: Mapping[str, Field], inputs: Mapping[str, Field], scale: Scales, positive: object
+    named: Mapping[str, Field], inputs: Mapping[str, Field], scale: Scales, positive: object, may_be_missing: bool
 ) -> Iterator[tuple[str, Field]]:
     label = inputs["label"]
 
     def checked(field: Field, scale: Scale) -> Field:
-        drop = bool(label.role and label.role.may_be_missing)
-        return replace(field, role=rules.role_of("score", field.name, field.dtype, drop, positive, scale))
+        return replace(field, role=rules.role_of("score", field.name, field.dtype, may_be_missing, positive, scale))
 
     for index, (name, field) in enumerate(named.items()):
         numbers = as_numbers(field, label, positive)

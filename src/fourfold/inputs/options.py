@@ -13,6 +13,7 @@ from fourfold.inputs.limits import BINS, THRESHOLDS, Limit
 Missing: TypeAlias = Literal["raise", "drop"]
 # An expression or a schema sees too little to estimate from.
 MissingOrEstimate: TypeAlias = Literal["raise", "drop", "estimate"]
+Abstain: TypeAlias = Literal["exclude", "wrong"]
 Bins: TypeAlias = int | Iterable[float]
 T = TypeVar("T")
 

@@ -51,6 +51,8 @@ class Scoring:
     is_reversed: bool = False
     # Whether there are true classes to judge the scores by.
     has_labels: bool = True
+    # Whether a row's scores for the other classes, which exclude this one, are at hand.
+    has_rival_classes: bool = False
 
     @classmethod
     def of(cls, scale: Scale, dtype: pl.DataType, inclusive: object = True, direction: object = "higher") -> Self:

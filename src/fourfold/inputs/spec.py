@@ -14,23 +14,27 @@ from fourfold.inputs.columns import Column, Field, expanded, find, find_key
 from fourfold.inputs.design import Design, Feature
 from fourfold.inputs.models import (
     CROSS,
+    PROBABILITIES,
+    Directions,
     Scales,
+    direction_of,
     key_text,
     named_scores,
     require_model,
+    resolved_directions,
     resolved_scales,
     scale_of,
     score_inputs,
 )
 from fourfold.inputs.options import choice, flag, number
-from fourfold.inputs.scoring import Direction, Scale, Scoring, Value
-from fourfold.inputs.stacking import choice_of
+from fourfold.inputs.scoring import Scale, Scoring, Value
+from fourfold.inputs.stacking import FIRST_CLASS, choice_of
 
 Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
 Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
 
-_INTERNAL_NAMES = {"weight": "weight", "frequency": "count", "cluster": "cluster", "model": "model", "row_id": "row id"}
-COLUMN_ARGUMENTS = ("label", "score", "by", "slices", "threshold", "fold", *_INTERNAL_NAMES)
+_INTERNAL_NAMES = {"weight": "weight", "frequency": "count", "cluster": "cluster", "model": "model"}
+COLUMN_ARGUMENTS = ("label", "score", "by", "slices", "threshold", "fold", "row_id", "proxy", *_INTERNAL_NAMES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +47,14 @@ class Spec:
     by: Sequence[str]
     slices: Mapping[str, Sequence[str]]
     scale: Scales
-    direction: Direction
+    direction: Directions
     inclusive: bool
     threshold: Any
     positive: rules.Positive | None
     level: float
     design: Design
+    # Whether the label and the score were derived from a model's top class, so that they cannot have been misread.
+    is_top_label: bool = False
     # Who reads the notes in the tables.
     wording: Wording = PYTHON
 
@@ -60,6 +66,7 @@ class Spec:
         _design(given).require(Feature.CLASSES)
         classes, arguments = resolved_classes(rows, given)
         spec = cls.resolve(rows.collect_schema(), {**given, **arguments})
+        spec = replace(spec, design=replace(spec.design, has_labels=given["label"] is not None).checked())
         if "class" in (spec.name(key) for key in spec.by):
             raise refusal("With {`ff.classes`}, 'class' is a column of the result. Rename the one in {`by`}.")
         derived = {"class": Field("class", spec.inputs["label"].expr, classes.dtype)}
@@ -78,15 +85,22 @@ class Spec:
         """`given` holds the arguments of `evaluate`."""
         design, threshold, positive = _design(given), given["threshold"], rules.plain(given["positive"])
         drop, is_long = design.missing != "raise", design.is_long
-        named, others = named_scores(schema, given["score"]), {"label": _no_label(drop)}
+        named, others = named_scores(schema, given["score"]), {"label": no_label(drop)}
         for argument, internal in ({"label": "label"} | _INTERNAL_NAMES).items():
             if given[argument] is not None:
                 finder = find if argument in ("label", "weight", "frequency") else find_key
                 field = finder(schema, given[argument], argument)
                 others[internal] = replace(field, role=rules.role_of(argument, field.name, field.dtype, drop, positive))
+        others |= _row_id(schema, given["row_id"], drop)
+        if design.has_proxy:
+            others["proxy"] = find_key(schema, given["proxy"], "proxy")
         scores = {name: f"score {index}" for index, name in enumerate(named)}
         scale = resolved_scales(given["scale"], named, is_long)
-        inputs = {"label": others["label"], **dict(score_inputs(named, others, scale, positive)), **others}
+        inputs = {
+            "label": others["label"],
+            **dict(score_inputs(named, others, scale, positive, drop or bool(design.abstain))),
+            **others,
+        }
         if is_long and len(scores) > 1:
             raise refusal("With {`model`}, give one {`score`} column: the rows of each model lie below one another.")
         if isinstance(threshold, Mapping):
@@ -99,7 +113,11 @@ class Spec:
         }
         keys, slices = slice_inputs(schema, given["slices"], "slices", others)
         level = number("level", given.get("level", 0.95), 0, 1)
-        direction = choice("direction", given["direction"], ("higher", "lower"))
+        direction = resolved_directions(given["direction"], list(named), is_long)
+        if isinstance(direction, Mapping) and "threshold" in inputs:
+            raise refusal(
+                "One column cannot be the {`threshold`} of models that differ in {`direction`}. Give a mapping."
+            )
         options = scale, direction, flag("inclusive", given["inclusive"]), threshold, positive, level
         design = replace(design, folds=list(folds)).checked()
         spec = cls(inputs | by | keys, scores, list(by), slices, *options, design)
@@ -114,19 +132,23 @@ class Spec:
         """So that the rows which lack one count too."""
         drops = self.design.missing != "raise"
         design = replace(self.design, has_labels=False, missing="drop" if drops else "raise")
-        label = _no_label(drops)
+        label = no_label(drops)
         if design.classes:
             # Every row is then of the first class.
-            label = replace(label, expr=pl.struct(choice=pl.repeat(0, pl.len(), dtype=pl.UInt32)))
+            label = replace(label, expr=FIRST_CLASS)
         return replace(self, inputs={**self.inputs, "label": label}, design=design)
 
     def needed(self, inputs: Mapping[str, Field]) -> dict[str, rules.Role]:
         """The roles that a row is dropped for lacking."""
         roles = {name: each.role for name, each in inputs.items() if each.role and each.role.may_be_missing}
-        return {name: role for name, role in roles.items() if not (name == "label" and self.design.estimates_labels)}
+        spared = ["label"] * self.design.estimates_labels + [*self.scores.values(), PROBABILITIES] * bool(
+            self.design.abstain
+        )
+        return {name: role for name, role in roles.items() if name not in spared}
 
     @property
     def is_reversed(self) -> bool:
+        """Whether a lower score means positive in every model."""
         return self.direction == "lower"
 
     @property
@@ -174,18 +196,31 @@ class Spec:
         """Each way of scoring that occurs, as far as is known before reading rows."""
         if not self.design.is_long:
             return [self.scoring(model) for model in self.scores]
-        scales = ["probability", *self.scale.values()] if isinstance(self.scale, Mapping) else [self.scale]
-        return [replace(self, scale=scale).scoring(None) for scale in dict.fromkeys(scales)]
+        kinds = dict.fromkeys(
+            (scale_of(self.scale, each), direction_of(self.direction, each)) for each in self.named_models
+        )
+        return [replace(self, scale=scale, direction=direction).scoring(None) for scale, direction in kinds]
+
+    @property
+    def named_models(self) -> list[str]:
+        """In long data: those that have a scale or a direction of their own, after one that stands for the others."""
+        return list(
+            dict.fromkeys(
+                ["", *(name for each in (self.scale, self.direction) if isinstance(each, Mapping) for name in each)]
+            )
+        )
 
     def oriented(self, threshold: Value) -> Value:
         """A column of thresholds, which all models share, in the units inside."""
-        return Scoring.of("raw", pl.Float64(), True, self.direction).oriented(threshold)
+        return Scoring.of("raw", pl.Float64(), True, direction_of(self.direction, None)).oriented(threshold)
 
     def scoring(self, model: str | None) -> Scoring:
         """How to read one model's scores; with no `model`, what can be said of every model of long data."""
         dtype = self.inputs["score 0" if self.design.is_long else self.scores[str(model)]].dtype
-        scoring = Scoring.of(scale_of(self.scale, model), dtype, self.inclusive, self.direction)
-        scoring = replace(scoring, has_labels=self.design.has_labels)
+        scoring = Scoring.of(scale_of(self.scale, model), dtype, self.inclusive, direction_of(self.direction, model))
+        classes = self.design.classes
+        has_rivals = bool(classes and not classes.is_multilabel and classes.only is None)
+        scoring = replace(scoring, has_labels=self.design.has_labels, has_rival_classes=has_rivals)
         if isinstance(self.threshold, str | pl.Expr | pl.DataFrame | pl.LazyFrame):
             return scoring.at(pl.col("threshold"))
         if not isinstance(self.threshold, Mapping):
@@ -195,7 +230,7 @@ class Spec:
         return scoring.at(pl.col("threshold") if model is None else self.threshold.get(model))
 
 
-def _no_label(drop: bool) -> Field:
+def no_label(drop: bool) -> Field:
     return Field("label", pl.lit(False), pl.Boolean(), rules.role_of("label", "label", pl.Boolean(), drop))
 
 
@@ -205,11 +240,29 @@ def _design(given: Mapping[str, Any]) -> Design:
         missing=choice("missing", given["missing"], ("raise", "drop", "estimate")),
         has_labels=given["label"] is not None,
         prevalence=None if given["prevalence"] is None else number("prevalence", given["prevalence"], 0, 1),
+        abstain=choice("abstain", given.get("abstain"), ("exclude", "wrong", None)),
+        has_proxy=given.get("proxy") is not None,
         has_weights=given["weight"] is not None,
         has_frequencies=given["frequency"] is not None,
         has_row_ids=given["row_id"] is not None,
         is_long=given["model"] is not None,
     )
+
+
+def _row_id(schema: pl.Schema, columns: object, drop: bool) -> dict[str, Field]:
+    """Several columns become one struct, which is missing if any of them is."""
+    if columns is None:
+        return {}
+    fields = [find_key(schema, column, "row_id") for column in expanded(schema, columns, "row_id")]
+    if not fields:
+        raise refusal("{`row_id`} is empty. Name at least one column.")
+    found, parts = fields[0], {str(place): each for place, each in enumerate(fields)}
+    if len(fields) > 1:
+        is_whole = pl.all_horizontal(each.expr.is_not_null() for each in fields)
+        joined = pl.when(is_whole).then(pl.struct(each.expr.alias(name) for name, each in parts.items()))
+        dtype = pl.Struct({name: each.dtype for name, each in parts.items()})
+        found = Field(", ".join(each.name for each in fields), joined, dtype)
+    return {"row id": replace(found, role=rules.role_of("row_id", found.name, found.dtype, drop))}
 
 
 def option_input(schema: pl.Schema, option: str, column: Column, scale: Scale = "raw") -> Field:

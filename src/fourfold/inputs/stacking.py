@@ -15,7 +15,7 @@ from fourfold.inputs.rules import plain, spelled
 from fourfold.inputs.scoring import Scale
 from fourfold.inputs.unstable import may_fail
 
-MACRO, WEIGHTED, WHOLE, MICRO = AVERAGES = "(macro)", "(weighted)", "(overall)", "(micro)"
+MACRO, WEIGHTED, WHOLE, MICRO, SAMPLES = AVERAGES = "(macro)", "(weighted)", "(overall)", "(micro)", "(samples)"
 # Each probability may have been rounded to two decimals, but not all of many in the same direction.
 _ROUNDING, _MOST_ROUNDING = 0.0055, 0.06
 
@@ -28,6 +28,10 @@ class Stacking:
     picks: bool
     # The one class that is kept, if not all.
     only: str | None = None
+    # The place of each class in their order, if they have one.
+    ranks: Sequence[int] = ()
+    # The models whose scores were logits, before the softmax.
+    logits: Sequence[str] = ()
 
     @property
     def copies(self) -> int:
@@ -50,6 +54,10 @@ class Stacking:
         rows = rows.explode("class", *(values if self.only is None else ()))
         rows = rows.with_columns(pl.col(name) == pl.col("class").to_physical() for name in choices)
         return rows.with_columns(pl.col(choice_of(name)).alias(name) for name in varying if name not in values)
+
+
+# As a stacked label, for rows that have none.
+FIRST_CLASS = pl.struct(choice=pl.repeat(0, pl.len(), dtype=pl.UInt32))
 
 
 def rounding_of_sum(classes: int) -> float:

@@ -16,6 +16,7 @@ from fourfold.inputs.columns import entries
 from fourfold.inputs.options import choice, number
 from fourfold.metrics import calibration, loss, ranking, threshold
 from fourfold.metrics.declaration import Metric, attainable, own_options, shared_options
+from fourfold.metrics.derived import coverage, top_k_accuracy
 from fourfold.metrics.families import Counts, declare_threshold
 
 MetricLike: TypeAlias = str | Metric[...]
@@ -29,6 +30,7 @@ BUILT_IN: dict[str, Metric[...]] = {
     for name, value in vars(module).items()
     if isinstance(value, Metric)
 }
+NAMED: dict[str, Metric[...]] = BUILT_IN | {"coverage": coverage, "top_k_accuracy": top_k_accuracy}
 DEFAULTS = (
     *("prevalence", "roc_auc", "average_precision", "log_loss", "brier"),
     *("accuracy", "precision", "recall", "specificity", "npv", "f1"),
@@ -60,7 +62,7 @@ FACTS = {
 }
 
 
-def parsed(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[...]:
+def parsed(entry: object, known: dict[str, Metric[...]] = NAMED) -> Metric[...]:
     metric = _from_text(entry, known) if isinstance(entry, str) else entry
     if not isinstance(metric, Metric):
         raise InputError(
@@ -70,7 +72,7 @@ def parsed(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[..
     return metric
 
 
-def resolve(entry: object, known: dict[str, Metric[...]] = BUILT_IN) -> Metric[...]:
+def resolve(entry: object, known: dict[str, Metric[...]] = NAMED) -> Metric[...]:
     """Return the metric that an entry stands for, ready to be computed in an evaluation."""
     own_options(metric := parsed(entry, known))
     for option in shared_options(metric):
@@ -190,4 +192,4 @@ def _rule(entry: object) -> Rule:
         kind, metric = found.groups()
         if _CONTRAST.fullmatch(metric.strip()) or metric.strip() in ("", *FACTS):
             raise InputError(f'{kind}() takes one metric, as in "{kind}(recall)"; not {metric.strip()!r}.')
-    return Rule(resolve(metric, BUILT_IN | COUNTS), sign, bound, kind)
+    return Rule(resolve(metric, NAMED | COUNTS), sign, bound, kind)

@@ -20,7 +20,7 @@ from fourfold.inputs.scoring import Direction, Scale, Scoring
 
 P = ParamSpec("P")
 Family: TypeAlias = Literal["threshold", "ranking", "loss", "calibration"]
-Needs: TypeAlias = Literal["label", "decision", "priced decision", "score", "probability"]
+Needs: TypeAlias = Literal["label", "decision", "priced decision", "score", "probability", "answers", "class scores"]
 
 
 class Options(TypedDict, total=False):
@@ -120,6 +120,11 @@ class Definition:
     noise: Callable[..., Any] | None = None
 
     @property
+    def is_derived(self) -> bool:
+        """Whether its formula reads a score that is first derived from the model's. Only an evaluation can do that."""
+        return self.needs in ("answers", "class scores")
+
+    @property
     def has_influence(self) -> bool:
         """Whether it has an analytic interval."""
         return self.family in ("threshold", "loss") or bool(self.influence or self.skill_in)
@@ -133,6 +138,8 @@ class Definition:
 
 
 def _options_for(definition: Definition) -> frozenset[str]:
+    if definition.is_derived:
+        return frozenset()
     if definition.needs == "score":
         return (TopOptions if definition.top_of else Options).__optional_keys__
     return (ThresholdOptions if definition.family == "threshold" else LossOptions).__optional_keys__
@@ -172,6 +179,7 @@ class Metric(Generic[P]):
                 f"{self.name} takes column names or Polars expressions, not {type(label).__name__}. For arrays call "
                 f"{call}.compute(label, score); for scikit-learn's `scoring`, pass ff.scorer({call})."
             )
+        self._require_plain()
         applied = self.with_options(*args, **options) if args or options else self
         warn_of_fraction(depth_of(applied), applied._options.get("weight") is not None)
         return self._definition.express(applied, label, score).alias(self.name)
@@ -182,6 +190,7 @@ class Metric(Generic[P]):
         >>> ff.recall.compute([1, 0, 1], [0.9, 0.8, 0.2], threshold=0.3)
         0.5
         """
+        self._require_plain()
         columns = ("weight", *self._column_options)
         given = {name: value for name, value in options.items() if name in columns}
         arrays = {name: value for name, value in given.items() if is_array(value) or isinstance(value, str | pl.Expr)}
@@ -190,6 +199,10 @@ class Metric(Generic[P]):
         applied = metric.with_options(**options | {name: names[name] for name in arrays}) if options else self
         warn_of_fraction(depth_of(applied), "weight" in arrays)
         return self._definition.compute(applied, table)
+
+    def _require_plain(self) -> None:
+        if self._definition.is_derived:
+            raise InputError(f"{self.name} needs an evaluation, as in ff.evaluate(...).metrics({self.name!r}).")
 
     @property
     def _column_options(self) -> tuple[str, ...]:
@@ -370,7 +383,11 @@ def obstacle(metric: Metric[...], scoring: Scoring) -> Message | None:
     needs = metric._definition.needs
     if metric._definition.reads_label and not scoring.has_labels:
         return say("{} needs the true classes. Name their column in {`label`}.", metric.name)
-    if needs in ("score", "probability") and scoring.is_decision:
+    if needs == "class scores" and not scoring.has_rival_classes:
+        return say(
+            "{} needs a score for each of several classes that exclude one another. See {`ff.classes`}.", metric.name
+        )
+    if needs in ("score", "probability", "class scores") and scoring.is_decision:
         return say(
             "{} needs a numeric score. A Boolean score is a hard decision, with threshold metrics only.", metric.name
         )

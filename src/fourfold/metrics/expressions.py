@@ -12,7 +12,7 @@ from fourfold.inputs import rules
 from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Missing
 from fourfold.inputs.scoring import Direction, Scale
-from fourfold.inputs.unstable import may_fail
+from fourfold.inputs.unstable import Typed, may_fail, with_types
 from fourfold.metrics.declaration import ThresholdOptions
 from fourfold.metrics.guard import Aggregation, Columns, guarded
 from fourfold.metrics.loss import EPS, check_base
@@ -84,14 +84,23 @@ def entropy(p: Column, base: float = math.e) -> pl.Expr:
     return _surprise(chance, chance, 1 - chance, base).alias("entropy")
 
 
-def cross_entropy(p: Column, q: Column, base: float = math.e) -> pl.Expr:
+def cross_entropy(p: Column, q: Column, base: float = math.e, *, positive: rules.Positive | None = None) -> pl.Expr:
     """Loss of predicting `q` when the label, hard or soft, is `p`, row by row. `q` is clipped as in `log_loss`.
+
+    With `positive`, `p` holds classes, and `q` is the probability of that one.
 
     >>> pl.DataFrame({"y": [1, 0], "q": [0.5, 0.75]}).select(ff.cross_entropy("y", "q", 2))["cross_entropy"].to_list()
     [1.0, 2.0]
     """
     predicted = _probability(q, "q").clip(EPS, 1 - EPS)
-    return _surprise(_probability(p, "p"), predicted, 1 - predicted, base).alias("cross_entropy")
+
+    def is_positive(typed: list[Typed]) -> pl.Expr:
+        ((values, dtype),) = typed
+        role = rules.role_of("label", name_of(p), dtype, True, positive)
+        return pl.when(~role.is_missing(values)).then(role.value(values)).cast(pl.Float64)
+
+    chance = _probability(p, "p") if positive is None else with_types([as_expr(p, "p")], is_positive)
+    return _surprise(chance, predicted, 1 - predicted, base).alias("cross_entropy")
 
 
 def _surprise(chance: pl.Expr, of_yes: pl.Expr, of_no: pl.Expr, base: float) -> pl.Expr:

@@ -1,5 +1,6 @@
 """The chance of a positive at each score: logistic regression on a natural spline, fitted for all groups at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -47,12 +48,14 @@ class Spline:
     information: Floats
     # Where the score separates the classes, or one is absent, so that only a weak prior keeps the fit finite.
     is_separated: Mask
+    # The position from which one more term lifts the curve, if there is such a term.
+    jump: float | None = None
 
     def basis(self, x: Floats, group: Indices) -> Floats:
         """A row for each term, and a column for each position."""
         pick = slice(None) if len(self.knots) == 1 else group
         terms = _terms(x.clip(*self.ends[pick].T), *(each[pick].T for each in _shape(self.knots)))
-        return np.stack([np.ones_like(x), *terms])
+        return np.stack([np.ones_like(x), *terms, *([] if self.jump is None else [x >= self.jump])])
 
     def logit(self, x: Floats, group: Indices) -> Floats:
         return np.asarray(np.einsum("tn,nt->n", self.basis(x, group), self.coefficients[group]))
@@ -60,16 +63,19 @@ class Spline:
     def chance(self, x: Floats, group: Indices) -> Floats:
         return np.asarray(scipy.special.expit(self.logit(x, group)))
 
-    def logit_expr(self, x: pl.Expr, group: int = 0) -> pl.Expr:
-        """One group's curve, as a native expression of the position."""
-        terms = _terms(x.clip(*self.ends[group].tolist()), *(each[group].tolist() for each in _shape(self.knots)))
-        intercept, *slopes = self.coefficients[group].tolist()
-        return sum((term * slope for term, slope in zip(terms, slopes, strict=True)), pl.lit(intercept))
-
     @property
     def inverse(self) -> Floats:
         """Of the information; zero for the spare terms. A row's influence is `inverse @ basis * (label - chance)`."""
         return inverse_of(self.information)
+
+
+def spline_logit(x: pl.Expr, knots: Sequence[float], coefficients: Sequence[float]) -> pl.Expr:
+    """One curve, as a native expression of a position between its ends."""
+    terms, (intercept, *slopes) = (
+        _terms(x, *(each[0].tolist() for each in _shape(np.array([knots], np.float64)))),
+        coefficients,
+    )
+    return sum((term * slope for term, slope in zip(terms, slopes, strict=True)), pl.lit(float(intercept)))
 
 
 def spline_of(sample: Sample) -> Spline:
@@ -97,7 +103,12 @@ def usual_knots(rows: Floats) -> Indices:
 
 
 def fitted(
-    points: Points, rows: Floats, bends: bool = True, wanted: Indices | None = None, density: Floats | None = None
+    points: Points,
+    rows: Floats,
+    bends: bool = True,
+    wanted: Indices | None = None,
+    density: Floats | None = None,
+    jump: float | None = None,
 ) -> Spline:
     """`rows` is how many rows each group's points stand for. Without `bends`, a curve is a straight line.
 
@@ -111,7 +122,7 @@ def fitted(
     )
     knots[:, 1:] = knots[:, 1:] if bends else knots[:, -1:]
     blank = np.full_like(knots, np.nan)
-    spline = Spline(knots, ends, blank, blank, np.zeros(groups, bool))
+    spline = Spline(knots, ends, blank, blank, np.zeros(groups, bool), jump)
     # With a mean weight of 1, the prior and the tolerances mean the same whatever the weights' unit.
     unit = np.bincount(points.group, mass, groups) / np.maximum(rows, 1)
     points = Points(points.group, x, points.positive / unit[points.group], points.negative / unit[points.group])
@@ -191,13 +202,18 @@ def _with_prior(points: Points, knots: Floats, chosen: Mask) -> Points:
 
 def _maximum(spline: Spline, points: Points) -> tuple[Floats, Floats, Mask]:
     """From the constant model."""
-    groups, mass, start = len(spline.knots), points.positive + points.negative, np.zeros_like(spline.knots)
+    groups, mass = len(spline.knots), points.positive + points.negative
     hits, trials = (sum_by_index(points.group, each, groups) for each in (points.positive, mass))
-    start[:, 0] = scipy.special.logit((hits + 0.5) / (trials + 1))
     basis = spline.basis(points.x, points.group)
+    start = np.zeros((groups, len(basis)))
+    start[:, 0] = scipy.special.logit((hits + 0.5) / (trials + 1))
     coefficients, information, is_found = maximum_likelihood(
         points.group, basis, points.positive, mass, start, _MOST_STEPS
     )
     # On the way to a maximum at infinity, the information in some direction dies out.
     used = 1 + (np.diff(spline.knots) > 0).sum(axis=1)
+    if spline.jump is not None:
+        # It adds a direction only with points on both sides, and more of them than the other terms can fit.
+        above, every = (sum_by_index(points.group, each, groups) for each in (basis[-1], None))
+        used += (above > 0) & (above < every) & (every > used)
     return coefficients, information, is_found & ((np.linalg.eigvalsh(information) > 1e-11).sum(axis=1) >= used)

@@ -2,7 +2,7 @@
 
 import math
 from functools import partial
-from typing import Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 import polars as pl
@@ -10,7 +10,7 @@ import polars as pl
 from fourfold.counts.cells import CELLS
 from fourfold.data.weights import LIGHT
 from fourfold.inputs.columns import Column
-from fourfold.inputs.options import number
+from fourfold.inputs.options import choice, number
 from fourfold.metrics.declaration import ThresholdOptions
 from fourfold.metrics.families import UNBOUNDED, Counts, declare_arithmetic, declare_threshold
 
@@ -103,9 +103,22 @@ def mcc(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
     return ((c.tp * c.tn - c.fp * c.fn) / spread).clip(-1, 1)
 
 
-@declare_threshold(best=1, bounds=(-1, 1), no_skill=np.zeros_like)
-def kappa(c: Counts, **_: Unpack[ThresholdOptions]) -> pl.Expr:
-    """Agreement between label and decision beyond chance (Cohen)."""
+@declare_threshold(
+    best=1,
+    bounds=(-1, 1),
+    no_skill=lambda prevalence, **_: np.zeros_like(prevalence),
+    checks={"weights": partial(choice, allowed=("linear", "quadratic"))},
+)
+def kappa(
+    c: Counts,
+    *,
+    weights: Literal["linear", "quadratic"] | None = None,  # noqa: ARG001, the average over classes reads it
+    **_: Unpack[ThresholdOptions],
+) -> pl.Expr:
+    """Agreement between label and decision beyond chance (Cohen).
+
+    For ordered classes, `weights` makes a miss count by its distance, or by the square of it. With two it is the same.
+    """
     c = _multipliable(c)
     return 2 * (c.tp * c.tn - c.fp * c.fn) / ((c.tp + c.fp) * (c.fp + c.tn) + (c.tp + c.fn) * (c.fn + c.tn))
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from fourfold.counts.cells import IS_FLAGGED
+from fourfold.data.dataset import Dataset
 from fourfold.data.dropped import CAUSES, Cause, Side
 from fourfold.data.sample import GROUP, Mask, Sample
 from fourfold.errors import PYTHON
@@ -27,11 +28,14 @@ def dropping_biases(samples: Sequence[Sample], keys: pl.DataFrame, metrics: Sequ
 
 
 def with_mode_notes(
-    sample: Sample, result: pl.DataFrame, metrics: Sequence[Metric[...]]
+    data: Dataset, sample: Sample, result: pl.DataFrame, metrics: Sequence[Metric[...]]
 ) -> tuple[Sample, pl.DataFrame]:
     """For a table that does not get its notes from `measured`. What it has said itself is not said again."""
     notes: dict[Kind, list[Note]] = {
         "estimated": [Note(is_estimated(sample), ESTIMATED, "estimated")],
+        "omitted": [
+            Note(bool(data.design.abstain) and not data.keeps_abstentions, "From the rows that it answers.", "omitted")
+        ],
         "biased": dropping_biases([sample], sample.keys, [*metrics] if metrics else [None]),
     }
     result = result if "note" in result.columns else result.with_columns(note=pl.lit(None, NOTES))

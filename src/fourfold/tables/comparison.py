@@ -28,12 +28,12 @@ _COLUMNS = {
     **numbers("difference", "lower", "upper", "std_error", "p_value"),
     "note": NOTE,
 }
-_DEFAULTS = [name for name in DEFAULTS if name != "prevalence"]
+COMPARED = [name for name in DEFAULTS if name != "prevalence"]
 
 
 def compare_table(data: Dataset, listed: object, reference: str | None, method: Method) -> Frame:
     require_pairs(data, reference)
-    metrics = chosen_metrics(data, listed, _DEFAULTS)
+    metrics = chosen_metrics(data, listed, COMPARED)
 
     require_method(data, method)
 

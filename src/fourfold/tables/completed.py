@@ -12,6 +12,7 @@ from fourfold.data.sample import OVERALL, Mask, Sample
 from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inference.labels.completion import Completion
 from fourfold.inference.labels.measure import examined
+from fourfold.inference.labels.selection import is_chosen_by_proxy
 from fourfold.inference.notes import any_applies, only
 from fourfold.inputs.design import Feature
 
@@ -30,7 +31,22 @@ def completed(data: Dataset) -> Dataset:
     return replace(data.with_unlabelled(), prepare=partial(_completed, data))
 
 
+def labelled(data: Dataset) -> Dataset:
+    """Its samples hold the labelled rows. Those give the rate at each score, unless a proxy chose them."""
+
+    def checked(sample: Sample) -> Sample:
+        if is_chosen_by_proxy(replace(data, keeps_unlabelled=True).sample(sample.model)):
+            raise refusal(
+                "This reads the labelled rows, and which rows have a label depends on the {`proxy`}. "
+                "Ask {`metrics`} for observed_expected and calibration_slope, which allow for that."
+            )
+        return sample
+
+    return replace(data, prepare=checked) if data.design.has_proxy else data
+
+
 def _completed(data: Dataset, whole: Sample) -> Sample:
+    whole = data.prepare(whole) if data.prepare else whole
     if not whole.lacks_labels:
         return whole
     whole, labelling = examined(data, whole)

@@ -55,7 +55,11 @@ _TOP_K_COLUMNS = {
 def require_sweepable(data: Dataset, metrics: Sequence[Metric[...]], purpose: str) -> None:
     require_usable(data, [roc_auc.alias(purpose)])
     for metric in metrics:
-        if definition_of(metric).family != "threshold" or shared_options(metric).keys() - {"value"}:
+        if (
+            definition_of(metric).family != "threshold"
+            or definition_of(metric).is_derived
+            or shared_options(metric).keys() - {"value"}
+        ):
             raise InputError(
                 f"{purpose} varies the threshold, so it takes threshold metrics without one of their own, "
                 f"such as precision or cost; not {metric.name}."
@@ -109,9 +113,13 @@ def _given(data: Dataset, thresholds: object) -> Cuts:
     if thresholds is None:
         return lambda _: None
     listed = several("thresholds", thresholds, THRESHOLDS)
-    kinds = {scoring.scale: scoring for scoring in data.spec.scorings}
-    cuts = {scale: [each.checked(threshold, "thresholds") for threshold in listed] for scale, each in kinds.items()}
-    return lambda scoring: list(dict.fromkeys(cuts[scoring.scale]))
+
+    def cuts(scoring: Scoring) -> list[float]:
+        return list(dict.fromkeys(scoring.checked(threshold, "thresholds") for threshold in listed))
+
+    # A bad threshold is refused at once, also for a scan.
+    list(map(cuts, data.spec.scorings))
+    return cuts
 
 
 def within_limit(samples: Iterable[Sample], rows_each: Callable[[Sample], int]) -> list[Sample]:

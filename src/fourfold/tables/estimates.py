@@ -89,6 +89,7 @@ def confusion_table(data: Dataset) -> Frame:
         folds="pooled",
         classes="each",
         needs=lambda blank: at_threshold(blank, blank.scoring),
+        counts_decisions=True,
         requires=accuracy.alias("The confusion table"),
         compute=compute,
         is_separable=True,

@@ -12,12 +12,12 @@ from fourfold.counts.moments import Moments
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import number_groups
 from fourfold.data.sample import LABEL, Floats, Mask, Sample, floats, undefined_with
-from fourfold.errors import refusal
+from fourfold.errors import refusal, say
 from fourfold.inference.combining.classes import every_class, kinds_of_average, overall_summand, why_no_average
 from fourfold.inference.estimators.denominators import denominator, is_rate_or_loss
 from fourfold.inference.measure import estimators_of
 from fourfold.inference.notes import Note, only, undefined
-from fourfold.inputs.stacking import MACRO, MICRO, WEIGHTED, WHOLE
+from fourfold.inputs.stacking import MACRO, MICRO, SAMPLES, WEIGHTED, WHOLE
 from fourfold.metrics.catalog import resolve
 from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.metrics.threshold import prevalence
@@ -32,11 +32,14 @@ from fourfold.tables.table import Frame, Results, Table, run
 _COLUMNS = {"metric": SUBJECT, **numbers("mix", "within"), "note": NOTE}
 
 
+_OF_ROWS = say("Not split: it reads all the classes of a row together.")
+
+
 def explain_table(data: Dataset, asked: object, chosen: pl.Expr | None) -> Frame:
     metric, reference = resolve(asked), Reference(data, chosen)
     require_slices(data, "explain")
     require_usable(data, [metric])
-    if not is_rate_or_loss(metric):
+    if not is_rate_or_loss(metric) or definition_of(metric).is_derived:
         template = "explain needs a rate or a loss, such as recall or log_loss: {} is no average of its segments."
         raise refusal(template, metric.name)
 
@@ -45,15 +48,17 @@ def explain_table(data: Dataset, asked: object, chosen: pl.Expr | None) -> Frame
             for name in data.sliced if usable([metric], scoring) else ():
                 yield from _explained(data, model, name, metric, reference)
 
+    reads_label = definition_of(metric).reads_label or data.design.abstain == "wrong"
     table = Table(
         columns=_COLUMNS,
-        labels="unused" if data.design.estimates_labels and not definition_of(metric).reads_label else "filled",
+        labels="unused" if data.design.estimates_labels and not reads_label else "filled",
         folds="pooled",
         classes="averaged",
         needs=reduction_for([metric], None, 1),
         compute=compute,
         metrics=[metric],
         adds_groups=True,
+        counts_decisions=definition_of(metric).family == "threshold",
     )
     return in_order(run(table, data), data)
 
@@ -149,10 +154,11 @@ def _explained(data: Dataset, model: str, name: str, metric: Metric[...], refere
     every = every_class(classes, keys) if classes else keys
     own = replace(sample, keys=every, groups=every.height)
     yield own, per_group(data, every.height, [row(change.parts, notes)])
-    if classes:
+    if classes and data.design.has_labels:
         rows = []
-        for kind in kinds_of_average(classes, metric):
-            excuse = why_no_average(data.design, metric, kind)
+        for kind in kinds_of_average(data.design, metric):
+            is_of_rows = classes.is_multilabel and kind in (WHOLE, SAMPLES)
+            excuse = _OF_ROWS if is_of_rows else why_no_average(data.design, metric, kind)
             parts = (
                 np.full((2, keys.height), np.nan) if excuse else _average(kind, metric, partial(layout.sums, filled))
             )

@@ -26,11 +26,12 @@ from fourfold.inference.estimators.rest_of_pairs import RestOfPairs
 from fourfold.inference.labels.measure import Labelling, examined, for_estimating
 from fourfold.inference.measure import estimate_of, measure
 from fourfold.inference.notes import Note, only
+from fourfold.inference.views import why_no_view, with_ranks
 from fourfold.inputs.limits import GAP_ROWS
 from fourfold.inputs.models import CROSS, MISSING_KEY, key_text
 from fourfold.inputs.options import choice
 from fourfold.inputs.stacking import Stacking
-from fourfold.metrics.declaration import Metric, attainable
+from fourfold.metrics.declaration import Metric, attainable, definition_of
 from fourfold.tables.columns import NOTE, NUMBER, SUBJECT, numbers
 from fourfold.tables.measured import Measured, point_estimates
 from fourfold.tables.requests import chosen_metrics, is_resampled, per_group, reduction_for, usable
@@ -135,8 +136,11 @@ def _contrasted(
 
 
 def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: str | None, as_ratio: bool) -> Results:
-    sample, labelling = examined(data, sample)
-
+    needs = [
+        definition_of(each).needs for each in usable(metrics, sample.scoring) if not why_no_view(data.design, each)
+    ]
+    has_views = bool(data.design.abstain or {"answers", "class scores"} & set(needs))
+    sample, labelling = examined(data, with_ranks(sample) if "class scores" in needs else sample)
     parts = for_estimating(sample, usable(metrics, sample.scoring)) if labelling else sample
     parts = parts.with_rows(parts.rows.with_columns(part="group")) if labelling else parts
 
@@ -159,7 +163,7 @@ def _gaps(data: Dataset, sample: Sample, metrics: Sequence[Metric[...]], named: 
             references = _stacked(
                 found.sample, own, family, partial(again, kind, found), family >= 0, data.design.copies
             )
-        elif labelling:
+        elif labelling or has_views:
             references = _stacked(parts, own, family, partial(again, kind, found), family >= 0)
         else:
             references = the_rest(own, family)

@@ -40,6 +40,7 @@ def matrix_table(data: Dataset) -> Frame:
         folds="pooled",
         classes="together",
         needs=None if has_classes else lambda blank: at_threshold(blank, blank.scoring),
+        counts_decisions=not has_classes,
         requires=accuracy.alias("The confusion matrix"),
         compute=compute,
         is_separable=True,

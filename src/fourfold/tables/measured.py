@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
+from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.counts.repeats import without_repeats
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import LABEL, Sample
+from fourfold.data.sample import LABEL, Memo, Sample
 from fourfold.errors import Message
 from fourfold.inference.combining.classes import Averages, kinds_of_average, why_no_average
 from fourfold.inference.combining.difference import difference
@@ -22,6 +24,8 @@ from fourfold.inference.forms.textbook import textbook
 from fourfold.inference.labels.measure import Labelling, examined, for_estimating
 from fourfold.inference.measure import estimates_of
 from fourfold.inference.notes import Note, of_kind, undefined
+from fourfold.inference.views import is_on_answered_rows, on_answered_rows, view_of, why_no_view
+from fourfold.inputs.design import Design
 from fourfold.inputs.scoring import Scoring
 from fourfold.metrics.declaration import Metric, column_options, definition_of, obstacle
 from fourfold.tables.absent import emptied
@@ -42,6 +46,7 @@ class Entry:
     excuse: Message | None = None
     # Which average over the classes it is, if any.
     average: str | None = None
+    remarks: Sequence[Note] = ()
 
     @property
     def names(self) -> dict[str, Any]:
@@ -85,7 +90,7 @@ class Measured:
         return [self.row(each, describe(each.inference)) if each.inference else each.excused for each in self.entries]
 
     def row(self, entry: Entry, columns: Mapping[str, Any]) -> dict[str, Any]:
-        notes = [*self._dropping_biases(entry), *columns.get("note", ()), *self.remarks]
+        notes = [*self._dropping_biases(entry), *columns.get("note", ()), *entry.remarks, *self.remarks]
         return {**entry.names, **columns, "note": notes}
 
     def biases(self, entry: Entry) -> list[Note]:
@@ -113,6 +118,9 @@ def measured(
     if not metrics:
         return
     folds = [key for key in data.design.folds if key in sample.keys.columns]
+    if base and data.design.abstain:
+        both = (sample.rows["answered"] & base.rows["answered"]).alias("both answered")
+        sample, base = (replace(each, rows=each.rows.with_columns(both), memo=Memo()) for each in (sample, base))
     sample, labelling = examined(data, sample)
     if base is None and not (data.design.classes or labelling or any(map(column_options, metrics))):
         sample = without_repeats(sample)
@@ -123,7 +131,7 @@ def measured(
         pairs = zip(found, point_estimates(data, base, metrics, order, theirs, scorings), strict=True)
         found = [_difference(model, reference) for model, reference in pairs]
     for each in found:
-        done = _over_folds(each, Folds(each.sample, folds)) if folds else each.inferred(method)
+        done = _over_folds(data.design, each, Folds(each.sample, folds)) if folds else each.inferred(method)
         yield done.with_inferences(list(map(textbook, done.inferences))) if method and method.is_textbook else done
 
 
@@ -142,48 +150,96 @@ def point_estimates(
 ) -> list[Measured]:
     """As `measured`, but as yet without errors. A metric must suit the scores of all the `paired` models."""
     design, scorings = data.design, paired or [sample.scoring]
-    excuses = [next(filter(None, (obstacle(metric, each) for each in scorings)), None) for metric in metrics]
-    usable = [metric for metric, excuse in zip(metrics, excuses, strict=True) if not excuse]
-    # Two models are paired row by row, so their rows must stay as they are.
-    moments = Moments(for_estimating(sample, usable) if labelling and len(scorings) == 1 else sample, order)
-    if design.estimates_labels:
-        moments.request({"labelled": moments.sample.counted(LABEL.is_not_null()).sum()})
-    made = iter(
-        infer(labelling.estimates(sample, moments, usable) if labelling else estimates_of(moments, usable), None)
-    )
+    excuses = [
+        next(filter(None, (obstacle(metric, each) for each in scorings)), why_no_view(design, metric))
+        for metric in metrics
+    ]
+    # The first view gives the sizes of the groups.
+    by_view: dict[Sample, list[Metric[...]]] = {sample: []}
+    for metric in (metric for metric, excuse in zip(metrics, excuses, strict=True) if not excuse):
+        by_view.setdefault(view_of(design, sample, metric), []).append(metric)
+    views = [_View(design, view, own, order, labelling, len(scorings) > 1) for view, own in by_view.items()]
+    view_of_metric = {metric: view for view in views for metric in view.estimates}
     entries = [
-        Entry(place, metric, None if excuse else next(made), excuse)
+        Entry(place, metric, None if excuse else _uninferred(view_of_metric[metric].estimates[metric]), excuse)
         for place, (metric, excuse) in enumerate(zip(metrics, excuses, strict=True))
     ]
-    sizes = ["rows", *["positives"] * design.has_labels, *["labelled"] * design.estimates_labels]
-    found = Measured(sample, entries, lambda: {name: moments.sums[name] for name in sizes}, [sample])
+    names = ["rows", *["positives"] * design.has_labels, *["labelled"] * design.estimates_labels]
+    found = [_noting_abstentions(design, Measured(sample, entries, partial(_sizes, views[0].moments, names), [sample]))]
     if not (data.averages_classes and design.classes and "class" in sample.keys.columns):
-        return [found]
-    averages = Averages(moments, design.classes, labelling.completed if labelling else estimates_of)
+        return found
     averaged = [
-        _averaged(data, averages, entry, kind)
+        _averaged(design, view_of_metric.get(entry.metric), entry, kind)
         for entry in entries
-        for kind in kinds_of_average(design.classes, entry.metric)
+        for kind in kinds_of_average(design, entry.metric)
     ]
-    units = averages.units.moments
-    if design.estimates_labels:
+    if averaged:
+        units = views[0].averages.units.moments
         units.request({"labelled": units.sample.counted(pl.col("has label")).sum()})
-    sizes_of_units = [name for name in sizes if name != "positives"]
-    return [
-        found,
-        Measured(units.sample, averaged, lambda: {name: units.sums[name] for name in sizes_of_units}, [sample]),
-    ]
+        sizes = partial(_sizes, units, [name for name in names if name != "positives"])
+        found.append(_noting_abstentions(design, Measured(units.sample, averaged, sizes, [sample])))
+    return found
 
 
-def _averaged(data: Dataset, averages: Averages, entry: Entry, kind: str) -> Entry:
-    excuse = entry.excuse or why_no_average(data.design, entry.metric, kind)
-    if excuse or not entry.inference:
+class _View:
+    """The estimates of the metrics that are measured on the same rows."""
+
+    def __init__(
+        self,
+        design: Design,
+        sample: Sample,
+        metrics: Sequence[Metric[...]],
+        order: int,
+        labelling: Labelling | None,
+        is_paired: bool,
+    ) -> None:
+        self._design, self._labelling = design, labelling if sample.lacks_labels else None
+        # Two models are paired row by row, so their rows must stay as they are.
+        self.moments = Moments(for_estimating(sample, metrics) if self._labelling and not is_paired else sample, order)
+        if design.estimates_labels:
+            self.moments.request({"labelled": self.moments.sample.counted(LABEL.is_not_null()).sum()})
+        found = (
+            self._labelling.estimates(sample, self.moments, metrics)
+            if self._labelling
+            else estimates_of(self.moments, metrics)
+        )
+        self.estimates = dict(zip(metrics, found, strict=True))
+
+    @cached_property
+    def averages(self) -> Averages:
+        assert self._design.classes
+        return Averages(
+            self.moments, self._design.classes, self._labelling.completed if self._labelling else estimates_of
+        )
+
+
+def _uninferred(estimate: Estimate) -> Inference:
+    return infer([estimate], None)[0]
+
+
+def _sizes(moments: Moments, names: Sequence[str]) -> dict[str, Any]:
+    return {name: moments.sums[name] for name in names}
+
+
+def _averaged(design: Design, view: _View | None, entry: Entry, kind: str) -> Entry:
+    excuse = entry.excuse or why_no_average(design, entry.metric, kind)
+    if excuse or not (view and entry.inference):
         return replace(entry, inference=None, excuse=excuse, average=kind)
-    (found,) = infer([averages.of(entry.metric, entry.inference.estimate, kind)], None)
-    return replace(entry, inference=found, average=kind)
+    found = view.averages.of(entry.metric, entry.inference.estimate, kind)
+    return replace(entry, inference=_uninferred(found), average=kind)
 
 
-def _over_folds(of_folds: Measured, folds: Folds) -> Measured:
+def _noting_abstentions(design: Design, found: Measured) -> Measured:
+    if not design.abstain:
+        return found
+    note = [on_answered_rows(found.sample)]
+    entries = [
+        replace(each, remarks=note if is_on_answered_rows(design, each.metric) else ()) for each in found.entries
+    ]
+    return replace(found, entries=entries)
+
+
+def _over_folds(design: Design, of_folds: Measured, folds: Folds) -> Measured:
     def sizes() -> dict[str, Any]:
         return {name: np.rint(folds.sums(size) / folds.repeats) for name, size in of_folds.sizes().items()}
 
@@ -193,4 +249,5 @@ def _over_folds(of_folds: Measured, folds: Folds) -> Measured:
         if entry.inference
     ]
     lost = emptied(folds, "Left out, with no rows left: fold {groups}.", named_only=True)
-    return replace(of_folds, sample=folds.moments.sample, sizes=sizes, remarks=[lost]).with_inferences(means)
+    found = replace(of_folds, sample=folds.moments.sample, sizes=sizes, remarks=[lost])
+    return _noting_abstentions(design, found.with_inferences(means))

@@ -106,8 +106,11 @@ def _reduction(data: Dataset, needs: Needs) -> Reduction | None:
             else frame.values()
         )
         # A metric may read the evaluation's threshold either way.
-        inside = [spec.oriented(cut) for cut in cuts]
-        found += [at_cuts(scoring.at(None, way), inside) for scoring in spec.scorings for way in (True, False)]
+        found += [
+            at_cuts(scoring.at(None, way), list(map(scoring.oriented, cuts)))
+            for scoring in spec.scorings
+            for way in (True, False)
+        ]
     kept = reduce(or_, found)
     # A prevalence reweights the reduced rows. That cannot reach inside their sums of other terms.
     return None if spec.design.prevalence is not None and kept.sums else kept

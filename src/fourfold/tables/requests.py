@@ -20,7 +20,7 @@ from fourfold.inputs.columns import reads_as_pattern
 from fourfold.inputs.design import Feature
 from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import option_input
-from fourfold.metrics.catalog import BUILT_IN, DEFAULTS, resolve_all
+from fourfold.metrics.catalog import DEFAULTS, NAMED, resolve_all
 from fourfold.metrics.declaration import (
     Metric,
     column_options,
@@ -38,10 +38,9 @@ def chosen_metrics(data: Dataset, asked: object, defaults: Sequence[str] = DEFAU
     """The metrics asked for, each of which must suit some model; or else the defaults that do."""
     if asked is None:
         defaults = defaults if data.design.has_labels else ["flag_rate"]
+        defaults = [*defaults, *["coverage"] * bool(data.design.abstain)]
         usable = [
-            BUILT_IN[name]
-            for name in defaults
-            if any(not obstacle(BUILT_IN[name], each) for each in data.spec.scorings)
+            NAMED[name] for name in defaults if any(not obstacle(NAMED[name], each) for each in data.spec.scorings)
         ]
         return usable or chosen_metrics(data, defaults)
     metrics = resolve_all(asked)
@@ -79,7 +78,7 @@ def with_options(data: Dataset, metrics: Iterable[Metric[...]]) -> Dataset:
 def may_count_weight(metric: Metric[...]) -> bool:
     """Whether its value could change when all weights are scaled."""
     definition = definition_of(metric)
-    is_built_in = any(definition is definition_of(each) for each in BUILT_IN.values())
+    is_built_in = any(definition is definition_of(each) for each in NAMED.values())
     return depth_of(metric) is not None or (definition.family == "threshold" and not is_built_in)
 
 
@@ -88,7 +87,9 @@ def reduction_for(metrics: Sequence[Metric[...]], method: Method | None, order: 
 
     def needs(blank: Sample) -> Reduction | None:
         # An average over classes needs each row's copies side by side.
-        is_summed = all(definition_of(each).family in ("threshold", "loss") for each in metrics)
+        is_summed = all(
+            each.family in ("threshold", "loss") and not each.is_derived for each in map(definition_of, metrics)
+        )
         if blank.has("class") or is_resampled(metrics, method) or not is_summed:
             return None
         estimators_of(moments := Moments(blank, order), usable(metrics, blank.scoring))

@@ -72,7 +72,7 @@ def _row(data: Dataset, found: Measured, entry: Entry, width: float) -> dict[str
         return entry.excused
     (sample,), estimate = found.sources, inference.estimate
     sample = in_every_class(sample, data.design.classes) if entry.average and data.design.classes else sample
-    moments, rows = Moments(sample, 2) if entry.average else estimate.moments, found.sizes()["rows"]
+    moments, rows = Moments(sample, 2), found.sizes()["rows"]
 
     def of_classes(values: Floats) -> Floats:
         """An average needs enough rows of every class."""
@@ -88,14 +88,6 @@ def _row(data: Dataset, found: Measured, entry: Entry, width: float) -> dict[str
     larger = _Larger(sample, inference, estimate_on, two_sided(data.spec.level))
     factor = undefined_with(_factor(larger, width, least, _MOST_ROWS / rows), estimate.value)
     needed, is_known = np.ceil(rows * factor * (1 - 1e-12)), ~np.isnan(factor)
-    least_rows, most_rows = (
-        np.round(needed * np.exp(side * two_sided(data.spec.level) * _variation(inference))) for side in (-1, 1)
-    )
-    likely = say(
-        "The spread is itself estimated, so the true need lies between about {low:,.0f} and {high:,.0f}.",
-        low=least_rows,
-        high=most_rows,
-    )
     cautions = [
         *found.biases(entry),
         *inference.doubts(),
@@ -103,7 +95,7 @@ def _row(data: Dataset, found: Measured, entry: Entry, width: float) -> dict[str
             inference.spread.error == 0,
             "Rough: it takes the metric to stay as it is here, where it shows no variation.",
         ),
-        Note(~np.isnan(least_rows), likely),
+        likely_range(needed, inference, data.spec.level),
     ]
     clusters = say("In {n:,.0f} clusters like these.", n=np.ceil(estimate.moments.clusters * factor))
     notes = [
@@ -118,6 +110,12 @@ def _row(data: Dataset, found: Measured, entry: Entry, width: float) -> dict[str
     ]
     of_positives = None if entry.average else np.round(needed * positives[0] / rows)
     return entry.names | {"rows": needed, "positives": of_positives, "note": notes}
+
+
+def likely_range(needed: Floats, inference: Inference, level: float) -> Note:
+    low, high = (np.round(needed * np.exp(side * two_sided(level) * _variation(inference))) for side in (-1, 1))
+    template = "The spread is itself estimated, so the true need lies between about {low:,.0f} and {high:,.0f}."
+    return Note(~np.isnan(low), say(template, low=low, high=high))
 
 
 def _variation(inference: Inference) -> Floats:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,12 +13,13 @@ from fourfold.data.groups import assemble
 from fourfold.data.sample import Sample
 from fourfold.errors import refusal
 from fourfold.inference.notes import WORDED
+from fourfold.inference.views import counted_wrong
 from fourfold.inputs.design import Feature
 from fourfold.metrics.declaration import Metric, obstacle
 from fourfold.tables.absent import with_absent_groups
 from fourfold.tables.biased import with_mode_notes
 from fourfold.tables.columns import COUNT, NOTE, NUMBER, TEXT, ColumnKind, Columns, types_of
-from fourfold.tables.completed import completed
+from fourfold.tables.completed import completed, labelled
 from fourfold.tables.plan import Needs, planned
 from fourfold.tables.requests import may_count_weight, require_usable, with_options
 
@@ -58,6 +60,9 @@ class Table:
     slice_keys: Sequence[str] = ("slice", "segment")
     # Whether it lists what was found, which for most groups is nothing. Otherwise every group has rows.
     lists_findings: bool = False
+    # Whether it counts an abstention as the wrong decision, if the user asks for that. Otherwise it reads the rows
+    # that were answered, unless its labels are "estimated": `measured` knows what each metric needs.
+    counts_decisions: bool = False
     # Whether it adds up the weights of several `by` groups, so that each group's cannot be rescaled on its own.
     adds_groups: bool = False
 
@@ -83,15 +88,15 @@ def run(table: Table, data: Dataset) -> Frame:
         with np.errstate(all="ignore"):
             results = table.compute(data)
             if has_notes and table.labels in ("filled", "labelled"):
-                results = (with_mode_notes(*each, table.metrics) for each in results)
+                results = (with_mode_notes(data, *each, table.metrics) for each in results)
             if not table.lists_findings:
                 results = with_absent_groups(data, results, list(by), columns)
             return shown(assemble(results, schema, by))
 
     if isinstance(data.source.frame, pl.DataFrame):
         return finish(data)
-    # Repeats are pooled row by row, and every group may need the curve of all the labelled rows.
-    needs = None if data.pools_repeats or data.design.estimates_labels else table.needs
+    # Repeats and abstentions are read row by row, and every group may need the curve of all the labelled rows.
+    needs = None if data.pools_repeats or data.design.estimates_labels or data.design.abstain else table.needs
     is_separable = table.is_separable and not data.design.estimates_labels
     return planned(data, needs, finish, shown(schema.to_frame()).schema, by, is_separable)
 
@@ -111,8 +116,14 @@ def _view(table: Table, data: Dataset) -> Dataset:
     )
     within = None if adds_weights else () if table.adds_groups else data.by
     data = replace(data, weights_within=within, averages_classes=table.classes == "averaged")
+    is_wrong = table.counts_decisions and data.design.abstain == "wrong"
+    data = replace(data, keeps_abstentions=is_wrong or table.labels == "estimated")
+    if is_wrong:
+        data = replace(data, prepare=partial(counted_wrong, data.design))
     if table.labels == "filled":
         return completed(data)
+    if table.labels == "labelled":
+        return labelled(data)
     return data.with_unlabelled() if table.labels == "estimated" else data
 
 

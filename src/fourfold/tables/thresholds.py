@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ import polars as pl
 from fourfold.data.dataset import Dataset
 from fourfold.data.dropped import CAUSES
 from fourfold.data.sample import Mask, Sample
-from fourfold.errors import InputError, refusal, say
+from fourfold.errors import InputError, listing, refusal, say
 from fourfold.inference.forms.envelope import weight_amounts
 from fourfold.inference.studies.certify import candidates, certified
 from fourfold.inputs.design import Feature
@@ -22,6 +23,8 @@ from fourfold.tables.curves import ranked_samples, require_sweepable, swept
 from fourfold.tables.requests import require_free_names
 from fourfold.tables.table import Frame, Results, Table, run
 
+# The table marks every infeasible group, and a warning gives the reason for the first few.
+_MOST_TOLD = 5
 _UNEARNED = (
     "No threshold of {!r} can be shown to keep the rules in {}, where the labels are borrowed from other groups or "
     "the rows are not a fair sample. `check` says which."
@@ -31,6 +34,7 @@ _UNEARNED = (
 def choose_threshold_table(
     data: Dataset, maximize: object, minimize: object, require: object, confident: bool
 ) -> Frame:
+    data.design.require(Feature.CHOSEN_THRESHOLD)
     rules = parse_rules(require)
     for rule in rules:
         if rule.kind != "value":
@@ -60,7 +64,12 @@ def choose_threshold_table(
             if (cannot_pass := _cannot_pass(sample, rules)).any():
                 data.spec.wording.warn(say(_UNEARNED, sample.model, group_names(data, sample, cannot_pass)))
                 allowed = allowed.remove(sample.per_row(pl.Series(cannot_pass)))
-            yield sample, _best(sample, allowed, _implied_goal(sample, metrics, rules) if goal is None else goal)
+            best = _best(sample, allowed, _implied_goal(sample, metrics, rules) if goal is None else goal)
+            for group in np.flatnonzero(~best["feasible"].to_numpy() & ~cannot_pass)[: _MOST_TOLD * bool(rules)]:
+                where = group_names(data, sample, np.arange(sample.groups) == group)
+                why = _why_infeasible(sample.of_groups(np.arange(sample.groups) == group), metrics, rules)
+                data.spec.wording.warn(say("No threshold of {!r} keeps the rules in {}: {}.", sample.model, where, why))
+            yield sample, best
 
     table = Table(
         columns={"feasible": ColumnKind(pl.Boolean(), if_absent=False), **FOUR_COUNTS, **named},
@@ -73,6 +82,21 @@ def choose_threshold_table(
         is_separable=True,
     )
     return run(table, data)
+
+
+def _why_infeasible(sample: Sample, metrics: Sequence[Metric[...]], rules: Sequence[Rule]) -> str:
+    """For a sample of one group: the first rule that cannot be kept with those before it, and how near it comes."""
+    table = sample.collect(swept(sample, metrics))
+    for place, rule in enumerate(rules):
+        values = table[rule.metric.name]
+        if (table := table.filter(rule.holds(pl.col(rule.metric.name)))).is_empty():
+            nearest, others = (
+                values.max() if rule.is_floor else values.min(),
+                f" while {listing(map(str, rules[:place]))} holds",
+            )
+            reached = "is never defined" if nearest is None else f"reaches {cast(float, nearest):.4g}"
+            return f"for {str(rule)!r}, {rule.metric.name} {reached}{others * bool(place)}"
+    return "some threshold keeps them in these rows, but too few rows show it, or the goal is undefined there"
 
 
 def _cannot_pass(sample: Sample, rules: Sequence[Rule]) -> Mask:

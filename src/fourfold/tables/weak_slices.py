@@ -21,6 +21,7 @@ from fourfold.inference.core.distributions import deviate
 from fourfold.inference.core.gathered import at_groups
 from fourfold.inference.core.methods import ANALYTIC
 from fourfold.inference.core.testing import benjamini_hochberg
+from fourfold.inference.labels.selection import is_chosen_by_proxy
 from fourfold.inference.measure import estimates_of, measure
 from fourfold.inference.studies.residuals import Residuals, score_tests
 from fourfold.inputs.design import Feature
@@ -107,9 +108,14 @@ def weak_slices_table(
     require_usable(data, needed)
 
     def compute(data: Dataset) -> Results:
+        data = replace(data, keeps_abstentions=False)
         for sample in (data.sample(model) for model in data.models if usable(needed, data.scorings[model]) == needed):
             # A hard decision predicts no rate and ranks nothing. It can only be wrong.
             own = replace(search, metric=error_rate) if sample.scoring.is_decision and not search.metric else search
+            if is_chosen_by_proxy(sample):
+                raise refusal(
+                    "weak_slices tests the labelled rows, and which rows have a label depends on the {`proxy`}."
+                )
             if own.metric and _has_selective_labels(data, sample, own.metric):
                 raise refusal(_SELECTIVE, own.metric.name, sample.model)
             found = [
@@ -141,7 +147,7 @@ def _has_selective_labels(data: Dataset, whole: Sample, metric: Metric[...]) -> 
 
 
 def _searchable(metric: Metric[...]) -> Metric[...]:
-    if higher_is_better(metric) is None or not definition_of(metric).has_influence:
+    if higher_is_better(metric) is None or not definition_of(metric).has_influence or definition_of(metric).is_derived:
         raise refusal(
             "weak_slices needs a metric that has an analytic interval and a better direction, not {}. "
             "Leave {`metric`} out to search for miscalibration and poor ranking.",

@@ -78,12 +78,14 @@ def _stored(cells: pl.DataFrame, spec: Spec, keys: Mapping[str, str]) -> pl.Data
 
 def _turned(cells: pl.DataFrame, spec: Spec) -> pl.DataFrame:
     """From the scores inside to those stored, which are in the user's units; or back."""
-    if not spec.is_reversed:
+    if spec.direction == "higher":
         return cells
-    decisions = [model for model, column in spec.scores.items() if spec.inputs[column].dtype == pl.Boolean]
-    is_kept = pl.lit(bool(decisions)) if spec.design.is_long else pl.col("model").is_in(decisions)
+    model = pl.col("model").cast(pl.String)
+    decisions = [name for name, column in spec.scores.items() if spec.inputs[column].dtype == pl.Boolean]
+    is_kept = pl.lit(bool(decisions)) if spec.design.is_long else model.is_in(decisions)
+    is_kept |= ~model.is_in(list(spec.direction)) if isinstance(spec.direction, Mapping) else False
     return cells.with_columns(
-        pl.when(is_kept).then(name).otherwise(spec.oriented(pl.col(other))).alias(name)
+        pl.when(is_kept).then(name).otherwise(0.0 - pl.col(other)).alias(name)
         for name, other in (("score_min", "score_max"), ("score_max", "score_min"))
     )
 
@@ -103,7 +105,7 @@ def _settings(spec: Spec, keys: list[str], digits: int | None) -> dict[str, Any]
     # Ratings are stored as numbers, which mean the same only under the same levels.
     levels = {model: dtype.categories.to_list() for model, dtype in dtypes.items() if isinstance(dtype, pl.Enum)}
     rare = {
-        "direction": spec.is_reversed and spec.direction,
+        "direction": spec.direction != "higher" and spec.direction,
         "ratings": levels,
         "fold": [spec.name(column) for column in design.folds],
         "cluster": spec.name("cluster"),

@@ -9,10 +9,9 @@ from fourfold.errors import say
 from fourfold.inputs.columns import Classes, Column
 from fourfold.inputs.design import Design, Feature
 from fourfold.inputs.limits import DIGITS
-from fourfold.inputs.models import Scales, Scores
+from fourfold.inputs.models import Directions, Scales, Scores
 from fourfold.inputs.options import MissingOrEstimate, whole
 from fourfold.inputs.rules import Positive
-from fourfold.inputs.scoring import Direction
 from fourfold.inputs.spec import Slices
 
 
@@ -34,7 +33,7 @@ def tally(
     row_id: None = None,
     missing: MissingOrEstimate = "raise",
     digits: int | None = None,
-    direction: Direction = "higher",
+    direction: Directions = "higher",
     fold: Column | Sequence[Column] = (),
     prevalence: float | None = None,
 ) -> pl.DataFrame:
@@ -48,12 +47,12 @@ def tally(
     >>> ff.from_tally([monday, tuesday]).metrics("roc_auc")["estimate"].item()
     0.75
     """
-    given = dict(locals())
+    given = dict(locals()) | {"proxy": None}
     from fourfold.tallies.cells import tally_of
     from fourfold.tallies.engines import selected
 
     for argument in ("row_id", "threshold"):
-        if isinstance(given[argument], str | pl.Expr | pl.DataFrame | pl.LazyFrame):
+        if isinstance(given[argument], str | list | tuple | pl.Expr | pl.DataFrame | pl.LazyFrame):
             Design(is_tally=True).require(Feature.OTHER_COLUMNS, say("A column as {:option}", argument))
     if digits is not None:
         DIGITS.enforce(digits := whole("digits", digits, 1))

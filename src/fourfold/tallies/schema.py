@@ -49,7 +49,7 @@ def damaged_settings(settings: Mapping[str, Any]) -> list[str]:
         "inclusive": lambda value: isinstance(value, bool),
         "missing": lambda value: value in ("raise", "drop", "estimate"),
         "digits": lambda value: value in (None, *range(1, DIGITS.most + 1)),
-        "direction": lambda value: value in ("higher", "lower"),
+        "direction": for_each_model(lambda value: value in ("higher", "lower")),
         "fold": are_keys,
         "cluster": lambda value: value is None or are_keys([value]),
         "prevalence": lambda value: value is None or (is_number(value) and 0 < value < 1),

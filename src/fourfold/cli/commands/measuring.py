@@ -12,6 +12,7 @@ from fourfold.cli.commands.shared import (
     Resamples,
     Seed,
     app,
+    count,
     example,
     interval_options,
     option,
@@ -111,9 +112,41 @@ def pool(
 def sample_size(
     *files: Files,
     flags: Flags = NO_FLAGS,
-    width: Annotated[float, option("NUMBER", "How wide an interval may be, from its lower bound to its upper.")],
+    width: Annotated[
+        float | None, option("NUMBER", "How wide an interval may be, from its lower bound to its upper.")
+    ] = None,
+    difference: Annotated[float | None, option("NUMBER", "Or the difference from the first model to find.")] = None,
+    power: Annotated[float, option("NUMBER", "The chance of finding that difference. Default: 0.8.")] = 0.8,
     metric: Metrics = (),
     format: Format = "table",
 ) -> None:
     """Print how many rows like these the next study needs."""
-    show(lambda ev: ev.sample_size(metric or None, width=width), files, flags, format, metric)
+    show(
+        lambda ev: ev.sample_size(metric or None, width=width, difference=difference, power=power),
+        files,
+        flags,
+        format,
+        metric,
+    )
+
+
+@app.command(group=MEASURING, sort_key=7, help_epilogue=example("leaderboard", "--score a --score b --score c"))
+def leaderboard(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    metric: Annotated[str | None, option("NAME", "Default: roc_auc, or accuracy for decisions.")] = None,
+    format: Format = "table",
+) -> None:
+    """Rank the models, and say which may be the best."""
+    show(lambda ev: ev.leaderboard(metric), files, flags, format, [metric or ""])
+
+
+@app.command(group=MEASURING, sort_key=8, help_epilogue=example("gains", "--score points --scale raw"))
+def gains(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    bins: Annotated[int, count("How many bands. Default: 10.")] = 10,
+    format: Format = "table",
+) -> None:
+    """Print the decile table, the riskiest band first."""
+    show(lambda ev: ev.gains_table(bins), files, flags, format)

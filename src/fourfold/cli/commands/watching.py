@@ -47,6 +47,7 @@ def drift(
 
     if not flags.classes and flags.prevalence is None:
         flags = replace(flags, label="", positive=None, missing="raise" if flags.missing == "raise" else "drop")
+        flags = replace(flags, proxy=None, abstain=flags.abstain and "exclude")
     chosen, columns = _condition(reference), [group(name, flags) for name in column]
     show(lambda ev: ev.drift(columns, reference=chosen, bins=bins), files, flags, format, features=column)
 

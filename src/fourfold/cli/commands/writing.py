@@ -1,7 +1,7 @@
 """The commands that write a file."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
@@ -87,3 +87,22 @@ def tally(
         with tidy_if_terminated(), replacing(output) as file:
             cells.write_parquet(file)
     tell("Wrote", str(output))
+
+
+@app.command(group=WRITING, sort_key=3, help_epilogue=example("calibrator", "--score p > calibrator.json"))
+def calibrator(
+    *files: Files,
+    flags: Flags = NO_FLAGS,
+    method: Annotated[
+        Literal["logistic", "isotonic", "smooth", "temperature"],
+        Parameter(help="The form of the map.", show_default=True),
+    ] = "logistic",
+    of: Annotated[str | None, option("MODEL", "The model to recalibrate, if there are several.")] = None,
+) -> None:
+    """Print a map to calibrated probabilities, as JSON."""
+    from fourfold.cli.loading import load
+    from fourfold.cli.output import print_text
+    from fourfold.cli.wording import calling
+
+    with calling(model="--of"):
+        print_text(load(files, flags).calibrator(method, model=of).to_json() + "\n")

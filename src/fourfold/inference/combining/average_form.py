@@ -55,7 +55,9 @@ class Weighting:
         lower, upper = of_classes.bounds(np.tile(z, len(self.weights)) if np.size(z) > 1 else z)
         ends = np.where(np.isnan(lower), low, lower), np.where(np.isnan(upper), high, upper)
         found = np.nan_to_num([of_classes.value - ends[0], ends[1] - of_classes.value], posinf=0, neginf=0)
-        return np.asarray(found.reshape(2, *self.weights.shape) * self.weights)
+        found = found.reshape(2, *self.weights.shape)
+        # A class that lowers the whole does so by its upper bound.
+        return np.asarray(np.where(self.weights < 0, found[::-1], found) * np.abs(self.weights))
 
     def interval(self, whole: Inference, bias: Floats, is_of_counts: bool, z: Floats) -> Bounds:
         """Student's interval, widened on each side for the bias and for what the classes' own intervals know.

@@ -3,21 +3,26 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from fourfold.cached import cached_property
+from fourfold.counts.cells import CELLS, cell_sums, flagged
 from fourfold.counts.moments import Moments
 from fourfold.data.groups import families
 from fourfold.data.sample import GROUP, LABEL, Floats, Sample, floats
 from fourfold.errors import Message, say
 from fourfold.inference.combining.averages import Averaging, Units, average
 from fourfold.inference.core.estimate import Estimate
+from fourfold.inference.estimators.formulas import evaluated
 from fourfold.inference.measure import estimates_of
+from fourfold.inference.notes import Note
+from fourfold.inference.views import needs_whole_rows, rescored
 from fourfold.inputs.design import Design
-from fourfold.inputs.stacking import MACRO, MICRO, WEIGHTED, WHOLE, Stacking
+from fourfold.inputs.stacking import MACRO, MICRO, SAMPLES, WEIGHTED, WHOLE, Stacking
 from fourfold.metrics.calibration import ece, ici
 from fourfold.metrics.declaration import (
     Metric,
@@ -26,10 +31,22 @@ from fourfold.metrics.declaration import (
     higher_is_better,
     own_options,
     reads_columns,
+    scoring_for,
     shared_options,
 )
+from fourfold.metrics.derived import mean_share, share_of_positives
 from fourfold.metrics.loss import brier, log_loss
-from fourfold.metrics.threshold import accuracy, balanced_accuracy, flag_rate, kappa, mcc, prevalence, recall
+from fourfold.metrics.threshold import (
+    accuracy,
+    balanced_accuracy,
+    f1,
+    flag_rate,
+    kappa,
+    mcc,
+    precision,
+    prevalence,
+    recall,
+)
 from fourfold.metrics.true_class import true_class_loss
 
 # Estimates metrics on a sample. Where labels are missing, it fills them in first.
@@ -38,25 +55,42 @@ Applied = tuple[Floats, Sequence[Floats]]
 _OF_DECISIONS = (definition_of(accuracy), definition_of(balanced_accuracy), definition_of(mcc), definition_of(kappa))
 _OF_LOSSES = (definition_of(log_loss), definition_of(brier))
 _OF_CONFIDENCE = (definition_of(ece), definition_of(ici))
+_OF_EACH_ROW = (definition_of(precision), definition_of(recall), definition_of(f1))
+_NO_ORDER = say("Undefined: the classes have no order. Give them as numbers, or the label as an Enum.")
 _NO_ONE_CLASS = say("Undefined: with a {`threshold`}, a row can be given to several classes or to none.")
 
 
-def kinds_of_average(classes: Stacking, metric: Metric[...]) -> Iterator[str]:
-    yield from (MACRO, WEIGHTED)
-    if classes.is_multilabel or definition_of(metric) in _OF_DECISIONS + _OF_LOSSES + _OF_CONFIDENCE:
-        yield MICRO if classes.is_multilabel else WHOLE
+def kinds_of_average(design: Design, metric: Metric[...]) -> Iterator[str]:
+    definition = definition_of(metric)
+    if definition.is_derived:
+        yield WHOLE
+    elif design.has_labels and design.classes and design.classes.is_multilabel:
+        yield from (MACRO, WEIGHTED, MICRO)
+        yield from [WHOLE] if definition is definition_of(accuracy) else [SAMPLES] * (definition in _OF_EACH_ROW)
+    elif design.has_labels:
+        yield from (MACRO, WEIGHTED, *[WHOLE] * (definition in _OF_DECISIONS + _OF_LOSSES + _OF_CONFIDENCE))
 
 
 def why_no_average(design: Design, metric: Metric[...], kind: str) -> Message | None:
-    definition, picks = definition_of(metric), design.classes and design.classes.picks
+    definition, classes = definition_of(metric), design.classes
+    assert classes
     if design.estimates_labels and (definition in _OF_CONFIDENCE or reads_columns(metric)):
-        return say("Cannot be estimated: it needs all the labels.")
-    if kind != WHOLE:
+        return needs_whole_rows(design)
+    if kind not in (WHOLE, SAMPLES) or definition.is_derived:
         return None
-    if definition in _OF_CONFIDENCE and design.is_tally and not picks:
+    if classes.is_multilabel:
+        return (
+            say("Undefined: it counts rows, and not their value.")
+            if reads_columns(metric)
+            else needs_whole_rows(design)
+        )
+    if definition in _OF_CONFIDENCE and design.is_tally and not classes.picks:
         return say("Undefined: with a {`threshold`}, a tally does not keep a row's likeliest class.")
-    has_threshold = not picks or shared_options(metric).get("threshold") is not None
-    return _NO_ONE_CLASS if has_threshold and definition in _OF_DECISIONS else None
+    if definition in _OF_DECISIONS and (not classes.picks or shared_options(metric).get("threshold") is not None):
+        return _NO_ONE_CLASS
+    if own_options(metric).get("weights"):
+        return needs_whole_rows(design) or (None if classes.ranks else _NO_ORDER)
+    return None
 
 
 def every_class(classes: Stacking, keys: pl.DataFrame) -> pl.DataFrame:
@@ -82,7 +116,7 @@ class Averages:
     def __init__(self, moments: Moments, classes: Stacking, estimating: Estimating = estimates_of) -> None:
         sample = in_every_class(moments.sample, classes)
         self._moments = moments if sample is moments.sample else Moments(sample, moments.order)
-        self.units, self._picks, self._estimating = Units(sample, classes.names), classes.picks, estimating
+        self.units, self._classes, self._estimating = Units(sample, classes.names), classes, estimating
         self._made: dict[Metric[...], Estimate] = {}
 
     def of(self, metric: Metric[...], own: Estimate, kind: str) -> Estimate:
@@ -91,8 +125,10 @@ class Averages:
             self._made[metric] = own
         if kind == MICRO:
             return average(self.units, Averaging(_summed, leaves_out=False), self._estimating(self._pooled, [metric]))
-        if kind == WHOLE:
-            return self._overall(metric)
+        if definition_of(metric).is_derived:
+            return estimates_of(self.units.moments, [metric])[0]
+        if kind in (WHOLE, SAMPLES):
+            return self._of_each_row(metric) if self._classes.is_multilabel else self._overall(metric)
         forfeit = {True: 0.0, False: attainable(metric)[1], None: None}[higher_is_better(metric)]
         if kind == MACRO:
             return average(self.units, Averaging(_macro, forfeit=forfeit), self._parts(metric))
@@ -128,14 +164,46 @@ class Averages:
             return average(self.units, Averaging(_summed, leaves_out=False, ends=(0, 2)), self._parts(metric))
         if definition is definition_of(log_loss):
             return average(self.units, Averaging(_summed, leaves_out=False), self._parts(overall_summand(metric)))
+        if weights := own_options(metric).get("weights"):
+            return self._weighted_kappa(weights)
         averaging = Averaging(_mcc if definition is definition_of(mcc) else _kappa, False, ends=attainable(metric))
         return average(self.units, averaging, self._parts(recall, prevalence, flag_rate))
+
+    def _of_each_row(self, metric: Metric[...]) -> Estimate:
+        """The mean over the rows of the metric among each one's classes. For accuracy, a row must be wholly right."""
+        sample = self._moments.sample
+        sums = cell_sums(LABEL, flagged(sample, scoring_for(metric, sample.scoring)), lambda cell: cell)
+        cells = (
+            sample.rows.group_by("unit", maintain_order=True).agg(**sums).select(CELLS).cast(pl.Float64).to_numpy().T
+        )
+        values = evaluated(metric, cells, np.full(cells.shape[1], np.nan))
+        shares = values == 1 if definition_of(metric) is definition_of(accuracy) else np.nan_to_num(values)
+        units = rescored(self.units.moments.sample, pl.Series(shares, dtype=pl.Float64))
+        (found,) = estimates_of(Moments(units, self._moments.order), [mean_share])
+        lacking = units.per_group(units.counted(pl.col("lacks")).sum(), units.rows.with_columns(lacks=np.isnan(values)))
+        note = Note(
+            lacking > 0, say("Counted as 0, since it is undefined there: {rows:,.0f} of the rows.", rows=lacking)
+        )
+        return replace(found, notes=lambda: [*found.notes(), note])
+
+    def _weighted_kappa(self, weights: str) -> Estimate:
+        sample, ranks = self._moments.sample, np.array(self._classes.ranks)
+        costs = (np.abs(ranks - ranks[:, None]) / ranks.max()) ** (1 if weights == "linear" else 2)
+        is_picked = sample.rows.select(flagged(sample, sample.scoring)).to_series().to_numpy().reshape(-1, len(ranks))
+        # A row that is given to no class is as wrong as any can be.
+        cost = np.where(is_picked.any(axis=1, keepdims=True), costs[is_picked.argmax(axis=1)], 1)
+        seen = estimates_of(
+            Moments(rescored(sample, pl.Series(cost.ravel())), self._moments.order), [share_of_positives]
+        )
+        averaging = Averaging(partial(_kappa_with_costs, costs), False, ends=(-1, 1))
+        found = average(self.units, averaging, [*seen, *self._parts(prevalence, flag_rate)])
+        return replace(found, no_skill=lambda: np.zeros(self.units.groups))
 
     @cached_property
     def _top_label(self) -> Moments:
         """Each row's highest probability, and whether that class is the true one."""
         rows, classes = self._moments.sample.rows, len(self.units.names)
-        if self._picks:
+        if self._classes.picks:
             return self._without_classes(rows.filter(pl.col("threshold") == -math.inf))
         best = floats(rows["score"]).reshape(-1, classes).argmax(axis=1)
         return self._without_classes(rows[np.arange(len(best)) * classes + best])
@@ -187,6 +255,16 @@ def _beyond_chance(recalls: Floats, actual: Floats, predicted: Floats, unit: Flo
 
 def _kappa(recalls: Floats, actual: Floats, predicted: Floats) -> Applied:
     return _beyond_chance(recalls, actual, predicted, 1 - _total(actual * predicted), -predicted, -actual)
+
+
+def _kappa_with_costs(costs: Floats, seen: Floats, actual: Floats, predicted: Floats) -> Applied:
+    """1 less the mean cost of a miss over the one that chance gives."""
+    of_actual, of_predicted = (np.einsum("ij,...jg->...ig", costs, shares) for shares in (predicted, actual))
+    of_actual = of_actual + 1 - _total(predicted)
+    chance = _total(actual * of_actual)
+    ratio = _total(seen) / np.where(chance > 1e-15, chance, np.nan)
+    slopes = [-np.ones_like(seen) / chance, ratio * of_actual / chance, ratio * (of_predicted - 1) / chance]
+    return 1 - ratio[..., 0, :], slopes
 
 
 def _mcc(recalls: Floats, actual: Floats, predicted: Floats) -> Applied:

@@ -58,6 +58,13 @@ def fold_mean(of_folds: Estimate, folds: Folds, is_about_the_model: bool) -> Inf
         cache(lambda: [*_notes(of_folds, folds, np.isnan(value)), Note(is_trivial, SAME_MODELS)]),
         no_skill=no_skill and (lambda: mean(no_skill())),
         is_trivial=lambda: is_trivial,
+        deviations=lambda: pl.DataFrame(
+            {
+                "group": folds.of_group,
+                "unit": np.arange(len(is_defined)),
+                "total": of_folds.value - value[folds.of_group],
+            }
+        ),
     )
     variance = mean((of_folds.value - value[folds.of_group]) ** 2) * used / (used - 1)
     error = np.sqrt(variance * (1 / used + 1 / (folds.in_a_repeat - 1)))

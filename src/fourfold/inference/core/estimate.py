@@ -82,6 +82,8 @@ class Estimate:
     magnitude: Floats | None = None
     # Where it is the difference between two models that score every row alike, and so is known exactly.
     is_trivial: Callable[[], Mask] | None = None
+    # If it is a mean over folds: `group, unit, total`, where a unit is a fold and its total that fold's deviation.
+    deviations: Callable[[], pl.DataFrame] | None = None
     # How far the pooling of nearby scores in a tally is known to be able to move it.
     pooling_error: Callable[[], Floats] | None = None
 

@@ -52,7 +52,7 @@ def gathered_spread(estimate: Estimate, parts: Sequence[Inference]) -> Spread:
     groups, pieces, totals = len(estimate.value), estimate.pieces, None
     known = [each.spread.totals for each in parts if each.spread.totals]
     if known and len(known) == len(parts):
-        tables = (_regrouped(each.table, index) for each, (_, index) in zip(known, pieces, strict=True))
+        tables = (regrouped(each.table, index) for each, (_, index) in zip(known, pieces, strict=True))
         totals = ClusterTotals(pl.concat(tables), _taken(groups, pieces, (each.squares for each in known), np.nan))
     error = _taken(groups, pieces, (each.spread.error for each in parts), np.nan)
     return replace(Spread.of_error(error), totals=totals, parts=parts)
@@ -81,7 +81,7 @@ def _moved(pieces: Pieces, notes: Iterable[list[Note]]) -> list[Note]:
     ]
 
 
-def _regrouped(table: pl.DataFrame, index: Indices) -> pl.DataFrame:
+def regrouped(table: pl.DataFrame, index: Indices) -> pl.DataFrame:
     groups = pl.DataFrame({"own": index.astype(np.int64)}).with_row_index("group")
     return groups.join(table.rename({"group": "own"}).cast({"own": pl.Int64}), on="own").drop("own")
 

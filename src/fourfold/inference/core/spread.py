@@ -151,3 +151,11 @@ def freedom_of(size: Floats, moments: Moments) -> Floats:
 def significant(error: Floats | float, size: Floats) -> Floats:
     """Zero for an error that is only rounding in numbers of this size; NaN where the size is."""
     return undefined_with(np.where(error < 1e-11 * np.abs(size), 0, error), size)
+
+
+def influence_of_units(influence: Influence) -> pl.DataFrame:
+    """`group, unit, total` for each independent unit: a cluster, or else a row, which must have a `position`."""
+    sample = influence.sample
+    if sample.has("cluster"):
+        return _cluster_totals(Moments(sample, 1), influence).table.rename({"cluster": "unit"})
+    return sample.rows.select("group", unit="position", total=pl.Series(_centred(influence)) * sample.square.sqrt())

@@ -24,7 +24,7 @@ from fourfold.counts.cells import (
     threshold_value,
 )
 from fourfold.counts.moments import Moments
-from fourfold.data.sample import LABEL, SCORE, Floats, Indices, floats
+from fourfold.data.sample import LABEL, Floats, Indices, Sample, floats
 from fourfold.inference.core.estimate import Influence, Support
 from fourfold.inference.estimators.base import Estimator
 from fourfold.inference.estimators.formulas import as_share, evaluated, undefined_when_empty
@@ -37,10 +37,10 @@ from fourfold.metrics.declaration import Metric, scoring_for, value_column
 Amounts: TypeAlias = Mapping[str, Callable[[pl.Expr], pl.Expr]]
 
 
-def decision_columns(scoring: Scoring, prices: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
+def decision_columns(sample: Sample, scoring: Scoring, prices: dict[str, pl.Expr]) -> dict[str, pl.Expr]:
     """For resampling: of a score, only its side of the threshold matters."""
     used = [*prices.values(), *([scoring.threshold] if isinstance(scoring.threshold, pl.Expr) else [])]
-    side = pl.when(scoring.flagged(SCORE)).then(math.inf).otherwise(-math.inf)
+    side = pl.when(flagged(sample, scoring)).then(math.inf).otherwise(-math.inf)
     return {"score": side} | {column.meta.output_name(): column for column in used}
 
 
@@ -186,4 +186,4 @@ class CountEstimator(Estimator):
         return super().caveats() if cut_name(self.scoring) != cut_name(self.sample.scoring) else []
 
     def resampled_columns(self) -> dict[str, pl.Expr]:
-        return decision_columns(self.scoring, {"value": pl.col(self.valued_by)} if self.valued_by else {})
+        return decision_columns(self.sample, self.scoring, {"value": pl.col(self.valued_by)} if self.valued_by else {})

@@ -188,4 +188,4 @@ class PriceEstimator(MeanEstimator):
         return (rate * self.sum("if True") + (1 - rate) * self.sum("if False")) / mass
 
     def resampled_columns(self) -> dict[str, pl.Expr]:
-        return decision_columns(self.scoring, price_columns(self.metric))
+        return decision_columns(self.sample, self.scoring, price_columns(self.metric))

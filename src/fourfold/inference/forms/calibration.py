@@ -46,7 +46,9 @@ class CalibrationForm(WidenedForm):
             return self._of_events(of, super().limits(of, z), self._divisor(of.sample), z)
         if not (noise := self.estimator.noise):
             return super().limits(of, z)
-        return np.maximum(of.value - noise.lift(of.critical(z)) - of.reach(z), 0), np.minimum(of.value + of.reach(z), 1)
+        # With weights or clusters, the error of a single gap is too uncertain to call that gap clear.
+        lift = noise.floor if of.sample.is_weighted or of.sample.has("cluster") else noise.lift(of.critical(z))
+        return np.maximum(of.value - lift - of.reach(z), 0), np.minimum(of.value + of.reach(z), 1)
 
     def _of_events(self, of: Inference, bounds: Bounds, divisor: Floats, z: Floats) -> Bounds:
         """No narrower than Poisson bounds for as many events as would give this error (Fay and Feuer)."""

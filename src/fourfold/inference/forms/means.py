@@ -8,9 +8,11 @@ import numpy as np
 from fourfold import tuning
 from fourfold.data.sample import Floats
 from fourfold.inference.core.clusters import class_sizes
-from fourfold.inference.core.distributions import Bounds, binomial
+from fourfold.inference.core.distributions import Bounds, binomial, critical
+from fourfold.inference.core.doubts import heavy_weights, one_cluster
 from fourfold.inference.core.estimate import Estimate
-from fourfold.inference.core.interval import Inference
+from fourfold.inference.core.interval import Inference, IntervalForm
+from fourfold.inference.core.spread import bessel_factor
 from fourfold.inference.estimators.means import LossEstimator, MeanEstimator, PriceEstimator
 from fourfold.inference.forms.unseen import Unseen, WidenedForm, unseen_share, unseen_weights
 from fourfold.inference.notes import Note, doubt
@@ -102,3 +104,25 @@ class PriceForm(MeanForm):
         steps = np.abs(self._unseen_steps()) / of.spread.error
         is_dominated = np.asarray(((unevenness > tuning.UNEVEN_PRICES) & (steps > tuning.HIGH_PRICE)).any(axis=(0, 1)))
         return [*super().doubts(of), doubt(is_dominated, "a few rows with high prices dominate it")]
+
+
+class ShareForm(IntervalForm):
+    """For a mean of shares: the binomial interval for as many trials as would give its error."""
+
+    def __init__(self, estimator: LossEstimator) -> None:
+        self.moments = estimator.moments
+
+    def limits(self, of: Inference, z: Floats) -> Bounds:
+        share, moments, error = of.value.clip(0, 1), self.moments, of.spread.adjusted_error
+        implied = share * (1 - share) / error**2 * bessel_factor(moments)
+        trials = np.where(error > 0, implied, np.minimum(moments.effective_rows, moments.clusters))
+        return binomial(trials * share, trials * (1 - share), critical(z, of.spread.cluster_freedom))
+
+    def flips(self) -> Floats:
+        return np.array([1 / self.moments.effective_rows, np.full(self.moments.sample.groups, np.nan)])
+
+    def doubts(self, of: Inference) -> list[Note]:
+        return [
+            one_cluster(of.spread.clusters.count),
+            heavy_weights(self.moments.total("count"), self.moments.effective_rows),
+        ]

@@ -17,7 +17,7 @@ from fourfold.inference.core.estimate import Estimate, finite
 from fourfold.inference.core.interval import Inference, IntervalForm
 from fourfold.inference.core.methods import infer
 from fourfold.inference.core.spread import significant
-from fourfold.inference.forms.unseen import unseen_inflation
+from fourfold.inference.forms.unseen import unseen_inflation, unseen_share, unseen_weights
 from fourfold.inference.notes import Note, only
 
 # Down and up, along a first axis.
@@ -75,15 +75,18 @@ class PairedForm(IntervalForm):
     def __init__(self, model: Estimate, reference: Estimate) -> None:
         self.sides = model, reference
 
-    def _unseen_variance(self, of: Inference) -> Floats:
-        """That of rows which the sample may lack. The models differ on those as much as on the rows that were seen."""
-        allowance = np.asarray(sum(side.form.paired_allowance() for side in self.sides))
-        if not allowance.any():
-            return allowance
+    def _unseen_variance(self, of: Inference, beyond: Floats | float) -> Floats:
+        """That of rows which the sample may lack. Models that are alike on the rows seen are alike on those too."""
+        allowance = of.memo.recall("allowance", lambda: sum(side.form.paired_allowance() for side in self.sides))
+        if not np.any(allowance):
+            return np.asarray(allowance)
         apart = sum(np.nan_to_num(side.spread.adjusted_error**2) for side in sides_of(of, self.sides))
         # Where the allowance outweighs what the rows show of each model, they cannot show how alike the two are.
         unknown = allowance**2 / (apart + allowance)
-        return np.asarray(allowance * np.fmin((of.spread.adjusted_error**2 + unknown) / (apart + unknown), 1))
+        seen = (of.spread.adjusted_error**2 + beyond**2 + unknown) / (apart + unknown)
+        share = np.fmin(tuning.UNSEEN_DISAGREEMENT * seen, 1)
+        # Nor can they for a stratum that they lack altogether.
+        return np.asarray(allowance * unseen_share(unseen_weights(of.estimate.moments).max(axis=0), share))
 
     def _widened_error(self, of: Inference, beyond: Floats | float = 0.0) -> Floats:
         """Where many rows make up the error, it is unchanged. A bound on the far side of zero gives `beyond`."""
@@ -91,9 +94,9 @@ class PairedForm(IntervalForm):
         # Near an end of the range, variance grows with the distance from it, and on a log scale with its square.
         # So a true difference beyond this one has more than it shows.
         room = np.maximum(*(np.minimum(side.value - low, high - side.value) for side in self.sides))
-        skew = tuning.SKEW_FACTOR * error**3 * beyond * (1 + math.isinf(high)) / room**2
-        unseen = of.memo.recall("unseen", lambda: self._unseen_variance(of))
-        excess = np.fmax(unseen + np.nan_to_num(skew, posinf=0) - tuning.NEGLIGIBLE_ALLOWANCE * error**2, 0)
+        skew = tuning.SKEW_FACTOR * error**3 * (2 * beyond + error / 2 if math.isinf(high) else beyond) / room**2
+        allowance = self._unseen_variance(of, beyond) + np.nan_to_num(skew, posinf=0)
+        excess = np.fmax(allowance - tuning.NEGLIGIBLE_ALLOWANCE * error**2, 0)
         return np.asarray(np.sqrt(error**2 * unseen_inflation(of.estimate.moments) + excess))
 
     def _discordance(self, of: Inference) -> Discordance:

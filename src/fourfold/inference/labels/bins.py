@@ -46,14 +46,15 @@ class ScoreBins:
         amounts = (sum_by_index(cell, floats(rows[name]), 3 * len(keys)).reshape(3, -1) for name in rows.columns[-3:])
         return cls(sample.groups, keys // len(scores), x[keys % len(scores)], *amounts), bin_index
 
-    def pooled(self) -> tuple[Self, Indices]:
-        """All groups as one. Also returns where each of these bins went."""
-        x, bin_index = np.unique(self.x, return_inverse=True)
+    def pooled(self, into: Indices) -> tuple[Self, Indices]:
+        """With each group in the one that `into` names. Also returns where each of these bins went."""
+        x, rank = np.unique(self.x, return_inverse=True)
+        keys, bin_index = np.unique(into[self.group] * len(x) + rank, return_inverse=True)
         amounts = (
-            np.array([sum_by_index(bin_index, kind, len(x)) for kind in each])
+            np.array([sum_by_index(bin_index, kind, len(keys)) for kind in each])
             for each in (self.count, self.mass, self.square)
         )
-        return type(self)(1, np.zeros(len(x), np.intp), x, *amounts), bin_index
+        return type(self)(int(into.max()) + 1, keys // len(x), x[keys % len(x)], *amounts), bin_index
 
     def total(self, values: Floats) -> Floats:
         return sum_by_index(self.group, values, self.groups)

@@ -10,7 +10,7 @@ from fourfold import tuning
 from fourfold.cached import cached_property
 from fourfold.counts.moments import Moments
 from fourfold.data.groups import number_groups
-from fourfold.data.sample import AMOUNTS, Floats, Indices, Mask, Sample, floats, sum_by_index
+from fourfold.data.sample import AMOUNTS, SCORE, Floats, Indices, Mask, Sample, floats, sum_by_index
 from fourfold.inference.core.clusters import class_sizes
 from fourfold.inference.labels.bins import ScoreBins
 from fourfold.inference.labels.curves import Curves, deviance, halves
@@ -44,32 +44,56 @@ class Completion:
     def __init__(self, whole: Sample) -> None:
         self.whole = whole
         # The groups of the bins are those that can have a curve: the strata, if there are any.
-        strata, self._owner = whole, np.arange(whole.groups)
-        if whole.has("stratum"):
-            numbers, keys = number_groups(whole.rows, ["group", "stratum"])
-            strata, self._owner = whole.regrouped(numbers, keys.height), keys["group"].to_numpy().astype(np.intp)
+        # A proxy's level, or an abstention, changes what a score means. So only strata of one kind share a curve.
+        strata, keys, kinds = whole, whole.each_group(), [*filter(whole.has, ("proxy", "answered"))]
+        if apart := [*filter(whole.has, ["stratum"]), *kinds]:
+            numbers, keys = number_groups(whole.rows, ["group", *apart])
+            strata = whole.regrouped(numbers, keys.height)
+        self._owner, self.kind = keys["group"].to_numpy().astype(np.intp), _numbered(keys, kinds)
+        siblings = _numbered(keys, [key for key in keys.columns if key not in kinds])
         self.bins, self.bin_index = bins, _ = ScoreBins.of(strata)
         unlabelled, labels = bins.total(bins.count[2]), bins.total(bins.labels)
         may_share = not whole.has("class")
         self.lacks_some = (self.total(bins.count[2]) > 0) | (not may_share)
-        pooled, of_bin = bins.pooled()
-        common = Curves(pooled, np.ones(1, bool))
+        pooled, of_bin = bins.pooled(self.kind)
+        jump = self._jump()
+        common = Curves(pooled, np.ones(pooled.groups, bool), jump)
         chance = common.chance[of_bin]
         p = np.exp(-deviance(bins, chance) / self._cluster_effect(chance) / 2)
-        is_apart = (p < tuning.CONTRADICTION) & (bins.groups > 1)
+        is_apart = (p < tuning.CONTRADICTION) & (np.bincount(self.kind)[self.kind] > 1)
         self.is_suspect = (p < tuning.SUSPICION)[bins.group]
         # Then there is no one curve to lend.
         self.groups_disagree = bool((p * (labels > 0).sum() < tuning.CONTRADICTION)[is_apart].any())
         # Counting the labels of each class instead would choose the curve by the outcome that it is to estimate.
-        expected = np.minimum(*(bins.total(bins.labels * share) for share in (chance, 1 - chance)))
-        is_enough = (labels >= tuning.ENOUGH_LABELS) & (expected >= tuning.ENOUGH_OF_A_CLASS)
-        has_own = (unlabelled > 0) & (is_enough | is_apart | (labels == labels.sum()) | (not may_share)) & (labels > 0)
+        counts = (labels, *(bins.total(bins.labels * share) for share in (chance, 1 - chance)))
+        all_labels, *expected = (np.bincount(siblings, each)[siblings] for each in counts)
+        is_enough = (all_labels >= tuning.ENOUGH_LABELS) & (np.minimum(*expected) >= tuning.ENOUGH_OF_A_CLASS)
+        is_alone = labels == np.bincount(self.kind, labels)[self.kind]
+        has_own = (unlabelled > 0) & (is_enough | is_apart | is_alone | (not may_share)) & (labels > 0)
         may_borrow = ~is_apart[bins.group] & ~pooled.is_unreached[of_bin]
         borrows = (~has_own[bins.group] | (bins.is_unreached & may_borrow)) & may_share
-        self.own = CurveAssignment(Curves(bins, has_own), np.arange(len(of_bin)), ~borrows)
+        self.own = CurveAssignment(Curves(bins, has_own, jump), np.arange(len(of_bin)), ~borrows)
         self.common = CurveAssignment(common, of_bin, borrows)
         self.chance = np.where(borrows, chance, self.own.chance)
         self.borrows = bins.total(bins.count[2] * borrows) > 0
+
+    def _jump(self) -> float | None:
+        """The position of the lowest flagged score, if there is a proxy and it goes with the model's decision.
+
+        A judge that echoes the decision makes the chance jump there. With a term for that, the residuals sum to zero on
+        each side of the threshold, so the four counts are unbiased whatever the curve's true form. The term costs some
+        width, and whether it is needed shows in all the rows, with or without a label.
+        """
+        whole, scoring = self.whole, self.whole.scoring
+        if not whole.has("proxy") or scoring.is_decision or not isinstance(scoring.threshold, float):
+            return None
+        level, is_flagged, count = (
+            each.to_numpy() for each in whole.rows.select("proxy", flagged=scoring.flagged(SCORE), count=whole.count)
+        )
+        table = np.array([np.bincount(level, count * side) for side in (is_flagged, ~is_flagged)])
+        expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+        p = scipy.special.chdtrc(level.max(), 2 * scipy.special.kl_div(table, expected).sum())
+        return float(self.bins.x[self.bin_index[is_flagged]].min()) if p < tuning.CONTRADICTION else None
 
     @classmethod
     def of(cls, whole: Sample) -> "Completion":
@@ -205,12 +229,25 @@ class Completion:
         return np.arange(whole.rows.height), np.sqrt(floats(whole.rows.select(whole.square).to_series()))
 
     @cached_property
+    def common_basis(self) -> Floats:
+        """For each kind of stratum, the basis of its shared curve; zero at the bins of the other kinds."""
+        return np.asarray(
+            (self.kind[self.bins.group] == np.arange(self.kind.max() + 1)[:, None, None]) * self.common.basis
+        )
+
+    @cached_property
     def common_scores(self) -> Floats:
         """For each unit, its residuals from the model's curve times their basis."""
         (unit, size), common = self.units, self.common
         entries = size * self.residuals(common.chance), (unit, self.bin_index)
-        return np.asarray(scipy.sparse.csr_array(entries, (unit.max() + 1, len(self.chance))) @ common.basis.T)
+        return np.asarray(
+            scipy.sparse.csr_array(entries, (unit.max() + 1, len(self.chance))) @ np.concatenate(self.common_basis).T
+        )
 
     @cached_property
     def clusters(self) -> Floats:
         return Moments(self.whole, 1).clusters
+
+
+def _numbered(keys: pl.DataFrame, columns: list[str]) -> Indices:
+    return keys.with_columns(number=number_groups(keys, columns)[0])["number"].to_numpy().astype(np.intp)

@@ -17,7 +17,7 @@ _LEAST_CHANCE = 1e-9
 class Curves:
     """A curve for each group of `bins`. Arrays that do not say otherwise have a value for each bin."""
 
-    def __init__(self, bins: ScoreBins, wanted: Mask) -> None:
+    def __init__(self, bins: ScoreBins, wanted: Mask, jump: float | None) -> None:
         self.bins, group = bins, bins.group
         self.positives, self.negatives = map(bins.total, bins.count[:2])
         labels = np.where(wanted, self.positives + self.negatives, 0)
@@ -28,14 +28,14 @@ class Curves:
         density = sum(np.nan_to_num(mass / bins.total(mass)[group]) for mass in bins.mass[:2])
         used = (bins.labels > 0) & wanted[group]
         points = Points(group[used], bins.x[used], *bins.mass[:2, used])
-        self.spline = fitted(points, labels, wanted=knots, density=np.asarray(density)[used])
+        self.spline = fitted(points, labels, wanted=knots, density=np.asarray(density)[used], jump=jump)
         self.basis = np.nan_to_num(self.spline.basis(bins.x, group))
         logit = np.einsum("tn,nt->n", self.basis, np.nan_to_num(self.spline.coefficients)[group])
         self.chance: Floats = scipy.special.expit(logit).clip(_LEAST_CHANCE, 1 - _LEAST_CHANCE)
 
     def loadings(self, slopes: Floats) -> Floats:
         """From how values move with the coefficients, how they move with a labelled row's residual times its basis."""
-        return np.asarray((self._inverse @ slopes[:, :, None])[:, :, 0])
+        return np.asarray((self._inverse @ slopes[..., None])[..., 0])
 
     @cached_property
     def _inverse(self) -> Floats:
@@ -57,7 +57,7 @@ class Curves:
 
 
 def quadratic(vectors: Floats, matrices: Floats) -> Floats:
-    return np.asarray((vectors[:, None, :] @ matrices @ vectors[:, :, None])[:, 0, 0])
+    return np.asarray((vectors[..., None, :] @ matrices @ vectors[..., None])[..., 0, 0])
 
 
 def halves(bins: ScoreBins, chance: Floats) -> Indices:

@@ -158,8 +158,10 @@ class _LabelFit:
     def _loadings(self, assignment: CurveAssignment) -> Floats:
         chance, bins = self.completion.chance, self.completion.bins
         slope = self.label_sensitivity * chance * (1 - chance) * assignment.applies
-        total = bins.total if assignment is self.completion.own else self.completion.total
-        return assignment.curves.loadings(np.column_stack([total(term * slope) for term in assignment.basis]))
+        if assignment is self.completion.own:
+            return assignment.curves.loadings(np.column_stack([bins.total(term * slope) for term in assignment.basis]))
+        slopes = [[self.completion.total(term * slope) for term in basis] for basis in self.completion.common_basis]
+        return assignment.curves.loadings(np.moveaxis(np.array(slopes), -1, 0))
 
     @cached_property
     def influence(self) -> CurveInfluence:
@@ -168,7 +170,8 @@ class _LabelFit:
         rows = self._split[0] + through_own[completion.bin_index] * completion.residuals(own.chance)
         if not completion.borrows.any():
             return CurveInfluence.of_rows(rows, completion)
-        return CurveInfluence(rows, self._loadings(completion.common), completion.common_scores)
+        loadings = self._loadings(completion.common).reshape(completion.whole.groups, -1)
+        return CurveInfluence(rows, loadings, completion.common_scores)
 
     @cached_property
     def seen_variance(self) -> Floats:
@@ -180,7 +183,7 @@ class _LabelFit:
         own, common = (
             each.curves.shortfall(self._loadings(each)) for each in (self.completion.own, self.completion.common)
         )
-        return np.asarray(self.seen_variance + self.completion.of_strata(own) + common)
+        return np.asarray(self.seen_variance + self.completion.of_strata(own) + common.sum(axis=1))
 
     @cached_property
     def fit_share(self) -> Floats:

@@ -10,6 +10,8 @@ from fourfold.data.sample import Floats, floats
 from fourfold.inference.labels.completion import Completion
 from fourfold.inference.labels.curves import quadratic
 
+_CELLS_AT_ONCE = 4_000_000
+
 
 @dataclass(frozen=True)
 class CurveInfluence:
@@ -51,6 +53,6 @@ class CurveInfluence:
         # Only units with a label have scores, and only groups that borrow have loadings.
         used = self.scores.any(axis=1) & self.loadings.any()
         scores, factor = self.scores[used], factor[used]
-        for score, loading in zip(scores.T, self.loadings.T, strict=True):
-            cubes += loading * quadratic(self.loadings, (scores.T * (score * factor)) @ scores)
+        for groups in np.array_split(np.arange(len(cubes)), 1 + len(cubes) * len(scores) // _CELLS_AT_ONCE):
+            cubes[groups] += factor @ (scores @ self.loadings[groups].T) ** 3
         return np.asarray(cubes / self.variance(completion))

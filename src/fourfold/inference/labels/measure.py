@@ -15,7 +15,7 @@ from fourfold.inference.core.estimate import Estimate
 from fourfold.inference.core.gathered import gathered, in_order
 from fourfold.inference.labels.completion import Completion
 from fourfold.inference.labels.estimated import with_estimated_labels
-from fourfold.inference.labels.selection import selection_biases
+from fourfold.inference.labels.selection import is_chosen_by_proxy, selection_biases
 from fourfold.inference.labels.strata import BY_TOP_CLASS, stratified, with_top_class
 from fourfold.inference.measure import estimates_of
 from fourfold.inference.notes import Note, first_that_applies, undefined
@@ -85,7 +85,8 @@ class Labelling:
             found = estimates_of(Moments(whole.of_groups(chosen, LABEL.is_not_null()), order), own)
             return {metric: (each, in_order(chosen)) for metric, each in zip(own, found, strict=True)}
 
-        free = [each for each in metrics if not definition_of(each).reads_label]
+        # Where an abstention counts as wrong, even the decision depends on the label.
+        free = [each for each in metrics if not (definition_of(each).reads_label or whole.has("answered"))]
         # These measure noise along with miscalibration, and estimated labels have none.
         noisy = [each for each in metrics if definition_of(each).noise]
         others = [each for each in metrics if each not in free + noisy]
@@ -132,7 +133,7 @@ def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:
     found, of_strata = whole.memo.recall(("strata", *whole.rows.columns), strata)
 
     def is_selective() -> Mask:
-        return data.has_selective_labels(whole.model, whole.slice, whole.keys)
+        return data.has_selective_labels(whole.model, whole.slice, whole.keys) | is_chosen_by_proxy(whole)
 
     def biases() -> list[Note]:
         rivals = data.rivals(whole.model)
@@ -140,8 +141,15 @@ def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:
             if (rivals or has_top_class) and is_selective().any():
                 data.design.require(Feature.RIVALS)
             return of_strata
-        samples = (replace(data.with_unlabelled(), prepare=None).sample(name) for name in rivals)
-        return [*of_strata, *whole.memo.recall("selection", lambda: selection_biases(whole, samples))]
+        samples = (
+            replace(data.with_unlabelled(), prepare=None, keeps_abstentions=True).sample(name) for name in rivals
+        )
+        own = (
+            replace(data, prepare=None, keeps_abstentions=True).sample(whole.model, whole.slice)
+            if data.design.abstain
+            else whole
+        )
+        return [*of_strata, *own.memo.recall("selection", lambda: selection_biases(own, samples))]
 
     return found, Labelling(biases, is_selective)
 
@@ -158,7 +166,7 @@ def _stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple
 def for_estimating(whole: Sample, metrics: Sequence[Metric[...]]) -> Sample:
     """Its rows with nearby scores merged, if none of these metrics can tell."""
     needs_rows = any(column_options(each) or not definition_of(each).has_influence for each in metrics)
-    if whole.is_pooled or whole.has("class") or needs_rows:
+    if whole.is_pooled or whole.has("class") or whole.has("position") or needs_rows:
         return whole
     decided = [scoring_for(each, whole.scoring) for each in metrics if definition_of(each).family == "threshold"]
     cuts = frozenset(cut for scoring in decided for cut in at_threshold(whole, scoring).cuts or ())

@@ -21,11 +21,22 @@ def selection_biases(whole: Sample, rivals: Iterable[Sample]) -> list[Note]:
     ]
 
 
+def is_chosen_by_proxy(whole: Sample) -> bool:
+    """Whether, among rows that the model scores alike, having a label depends on the proxy."""
+    if not whole.has("proxy"):
+        return False
+    without = whole.with_rows(whole.rows.drop("proxy"))
+    levels = (
+        whole.with_columns(score=(pl.col("proxy") == each).cast(pl.Float64)) for each in whole.rows["proxy"].unique()
+    )
+    return any(_selects(without, level) for level in levels)
+
+
 def _selects(whole: Sample, rival: Sample) -> bool:
     """By the correlation of having a label with the rival's rank, within groups and narrow bands of the own score."""
     bands = {"band": quantile_bands(whole, tuning.RIVAL_BANDS), "rival": quantile_bands(rival, tuning.RIVAL_BANDS)}
     banded = whole.with_rows(whole.rows.with_columns(flagged=whole.scoring.flagged(SCORE), **bands))
-    strata, count = ["group", "band", "flagged"], pl.col("count")
+    strata, count = ["group", "band", "flagged", *filter(whole.has, ["proxy"])], pl.col("count")
     one, other = (
         each - ((each * count).sum() / count.sum()).over(strata)
         for each in (LABEL.is_not_null().cast(pl.Float64), pl.col("rival").cast(pl.Float64))

@@ -53,7 +53,7 @@ def _evidence(banded: Sample, columns: Sequence[str]) -> Floats:
     """
     mass, square, rate = pl.col("mass"), pl.col("square"), pl.col("rate")
     within = ["group", *["stratum"] * banded.has("stratum")]
-    band = [*within, "flagged", "band"]
+    band = [*within, *filter(banded.has, ("proxy", "answered")), "flagged", "band"]
     merged = banded.merged([*band, *columns])
     rows = merged.rows.with_columns(mass=merged.mass, square=merged.square)
     has, lacks = LABEL.is_not_null(), LABEL.is_null().cast(pl.Float64)

@@ -19,7 +19,7 @@ _TRIED = np.append(0, np.geomspace(1e-6, 10, 36))
 # The standard deviations between groups over which a prediction is averaged, in units of the groups' own.
 _AVERAGED_OVER = np.geomspace(1e-2, 1e3, 150)
 _HALVINGS, _STEPS = 45, 10
-# From a variance between the groups of each family: the restricted deviance, and the mean with its standard error.
+# From variances between the groups, with the families along the last axis: the restricted deviance, and the mean with its standard error.
 Likelihood = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
 
@@ -106,7 +106,7 @@ class RandomEffects:
         The deviance includes the prior's, and is counted from the least.
         """
         deviations = np.outer(_AVERAGED_OVER, self.unit)
-        deviance, mean, error = np.stack([self.likelihood(each**2) for each in deviations], axis=1)
+        deviance, mean, error = self.likelihood(deviations**2)
         freedom = tuning.PRIOR_TAU_FREEDOM
         deviance = np.nan_to_num(
             deviance + (freedom + 1) * np.log1p((deviations / self.prior_scale) ** 2 / freedom), nan=np.inf
@@ -141,13 +141,15 @@ class _Groups:
     families: Families
 
     def weighed(self, between: Floats) -> tuple[Floats, Floats, Floats]:
-        weights = 1 / (self.variances + between[self.families.of_group])
+        weights = 1 / (self.variances + between[..., self.families.of_group])
         total = self.families.sums(weights)
         return weights, total, self.families.sums(weights * self.values) / total
 
     def fitted(self, between: Floats) -> tuple[Floats, Floats, Floats]:
         weights, total, mean = self.weighed(between)
-        terms = weights * (self.values - mean[self.families.of_group]) ** 2 - np.log(np.where(weights > 0, weights, 1))
+        terms = weights * (self.values - mean[..., self.families.of_group]) ** 2 - np.log(
+            np.where(weights > 0, weights, 1)
+        )
         return self.families.sums(terms) + np.log(total), mean, total**-0.5
 
     def _rises(self, between: Floats) -> Floats:
@@ -159,7 +161,7 @@ class _Groups:
         """The likelihood can have two peaks, so a grid finds the higher, and halving its top."""
         is_used, (_, _, mean) = np.isfinite(self.variances), self.weighed(np.zeros(self.families.count))
         spread = self.families.sums(is_used * (self.values - mean[self.families.of_group]) ** 2)
-        best = np.nan_to_num([self.fitted(each * spread)[0] for each in _TRIED], nan=np.inf).argmin(axis=0)
+        best = np.nan_to_num(self.fitted(np.outer(_TRIED, spread))[0], nan=np.inf).argmin(axis=0)
         low, high = (_TRIED[np.clip(best + step, 0, len(_TRIED) - 1)] * spread for step in (-1, 1))
         for _ in range(_HALVINGS):
             middle = (low + high) / 2
@@ -177,7 +179,7 @@ class _Counts:
 
     def fitted(self, of_families: Floats) -> tuple[Floats, Floats, Floats]:
         sums, family = self.families.sums, self.families.of_group
-        between = of_families[family]
+        between = of_families[..., family]
         own = np.log((self.hits + 0.5) / (self.trials - self.is_binomial * self.hits + 0.5))
         for _ in range(_STEPS):
             rate = scipy.special.expit(own) if self.is_binomial else np.exp(own)
@@ -186,7 +188,7 @@ class _Counts:
             pull, total = information * own + self.hits - self.trials * rate, sums(information * shrinkage)
             skew = between * information * (1 - 2 * self.is_binomial * rate) * shrinkage**2 / 2
             mean = sums(pull * shrinkage - skew) / total
-            own += ((mean[family] + between * pull) * shrinkage - own).clip(-1, 1)
+            own = own + ((mean[..., family] + between * pull) * shrinkage - own).clip(-1, 1)
         fit = self.hits * own - self.trials * (np.logaddexp(0, own) if self.is_binomial else np.exp(own))
-        deviance = sums((own - mean[family]) ** 2 / between - 2 * fit - np.log(shrinkage)) + np.log(total)
+        deviance = sums((own - mean[..., family]) ** 2 / between - 2 * fit - np.log(shrinkage)) + np.log(total)
         return deviance, mean, total**-0.5
