@@ -337,7 +337,7 @@ class TestMultilabel:
         given = (estimator.fit(X_TAGS, labels), X_TAGS, labels)
         for metric, name in {"f1": "f1_macro", "roc_auc": "roc_auc", "average_precision": "average_precision"}.items():
             assert ff.scorer(metric)(*given, WEIGHT) == close(theirs(name, *given, sample_weight=WEIGHT))
-        assert ff.scorer("accuracy")(*given) == close(1 - sk.hamming_loss(labels, estimator.predict(X_TAGS)))
+        assert ff.scorer("accuracy")(*given) == close(theirs("accuracy", *given))
 
     def test_sparse_labels(self):
         labels = sparse.csr_matrix(TAGS)

@@ -362,6 +362,9 @@ class Evaluation(Generic[FrameT]):
         baseline: str | None = None,
         min_rows: int = 0,
         focus: object = None,
+        time: str | Sequence[str] | None = None,
+        centres: str | Sequence[str] | None = None,
+        min_cell: int = 5,
     ) -> "Report":
         """Build the report, which shows in a notebook. With `path`, also write it as HTML, or for .md Markdown."""
         from fourfold.report.document import report_path
@@ -378,6 +381,9 @@ class Evaluation(Generic[FrameT]):
             baseline=baseline,
             min_rows=min_rows,
             focus=focus,
+            time=time,
+            centres=centres,
+            min_cell=min_cell,
         )
         if target:
             report.save(target)

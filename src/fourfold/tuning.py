@@ -16,6 +16,9 @@ FEWEST_CLUSTERS = 1.5
 # price moves the cost by the second, in standard errors.
 UNEVEN_PRICES, HIGH_PRICE = 1.5, 0.35
 
+# A segment is the reference for others only with this many rows, and for a rate with this many in its denominator.
+REFERENCE_ROWS, REFERENCE_TRIALS = 30, 10
+
 # Binomial and Poisson intervals.
 
 # Up to this many hits or misses, an exact bound replaces Wilson's (after Brown, Cai and DasGupta).

@@ -19,6 +19,7 @@ EXACT = {
     "data.dataset._KEPT_ROWS": 100,
     "data.sample._STREAMING_ROWS": 100,
     "data.suspicions._PEEKED_ROWS": 10,
+    "inference.labels.influence._CELLS_AT_ONCE": 500,
     "inference.studies.pointwise._ROWS_AT_ONCE": 1_000,
     "metrics.logistic._MANY_ROWS": 100,
     "tables.gaps._STACKED_ROWS": 700,
@@ -30,7 +31,7 @@ APPROXIMATE = {
     "inference.core.bootstrap._ROWS_PER_BATCH": 5_000,
 }
 # Large numbers that choose no path.
-OTHERS = {"inference.core.resamples._QUANTILES", "tables.sample_size._MOST_ROWS"}
+OTHERS = {"inference.combining.best._DRAWS", "inference.core.resamples._QUANTILES", "tables.sample_size._MOST_ROWS"}
 DESIGNS = [(), ("classes", "weights"), ("estimated on a queue", "frequency"), ("dropped by score", "clusters")]
 
 

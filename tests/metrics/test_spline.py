@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from fourfold.data.sample import SCORE, Sample
 from fourfold.inputs.scoring import Scoring
-from fourfold.metrics.spline import position, spline_of
+from fourfold.metrics.spline import position, spline_logit, spline_of
 
 
 def curve(label, score, scale="probability", group=0, **more):
@@ -41,7 +41,9 @@ def test_each_group_gets_the_maximum_likelihood_curve(digits):
     for each in (0, 1, 3):
         own = group == each
         assert chance[own] == pytest.approx(reference(label[own], x[own], weight[own] * 1e6), abs=1e-7)
-        native = pl.DataFrame({"x": x[own]}).select(spline.logit_expr(pl.col("x"), each)).to_series()
+        native = pl.select(
+            spline_logit(pl.lit(pl.Series(x[own])), spline.knots[each], spline.coefficients[each])
+        ).to_series()
         assert native.to_numpy() == pytest.approx(logit(chance[own]))
     assert not spline.is_separated.any()
     assert np.isnan(spline.coefficients[2]).all()

@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 import fourfold as ff
-from fourfold.report.page import findings
+from fourfold.report import page
 from fourfold.report.reporting import briefed, sections_of
 
 REPORTS = Path(__file__).parents[2] / "reports"
@@ -81,9 +81,9 @@ def payload(report):
 
 def answers(ev, **asked):
     """Those of every section, without drawing the page."""
-    return [each for section in sections_of(briefed(ev._data, **asked)) for each in section.answers]
+    return [each for said in page.answers(sections_of(briefed(ev._data, **asked))).values() for each in said]
 
 
 def first_screen(ev, **asked):
     brief = briefed(ev._data, **asked)
-    return findings(brief, sections_of(brief))[0]
+    return page.findings(brief, page.answers(sections_of(brief)))[0]

@@ -232,7 +232,7 @@ def test_the_income_example_writes_its_report(tmp_path, capsys):
     run_example("income", tmp_path)
     assert capsys.readouterr().out.strip() == str(tmp_path / "income/report.html")
     page = (tmp_path / "income/report.html").read_text("utf-8")
-    assert "Boosting beats Logistic on ROC AUC." in page
+    assert "Boosting is better than Logistic, and the difference is too large to be chance." in page
     # fairlearn's demographic parity difference by sex is 0.18311.
     assert 'data-value="0.18311"' in page
 
@@ -267,7 +267,9 @@ def test_a_rare_event_gets_bins_and_thresholds_on_its_own_scale():
 
 
 def test_the_explorer_counts_rows_beside_weights():
-    (slider,) = payload(ff.evaluate(DATA, label="y", score="good", weight="weight").report())["sliders"].values()
+    (slider,) = payload(ff.evaluate(DATA, label="y", score="good", weight="weight").report(min_cell=1))[
+        "sliders"
+    ].values()
     for position, cut in list(zip(slider["texts"], slider["values"]["threshold"], strict=True))[::20]:
         flagged = DATA.filter(pl.col("good") >= cut)
         assert (int(position["alerts"]), int(position["hits"])) == (flagged.height, flagged["y"].sum())
@@ -371,3 +373,19 @@ def test_gaps_that_would_take_too_long_are_named(monkeypatch):
     shown = text(ev.report(metrics=["roc_auc", "average_precision"]))
     assert "Gaps in average precision are not tested here, as that would take too long." in shown
     assert "not tested" not in text(ev.report())
+
+
+def test_footnotes_that_differ_only_in_a_figure_are_one():
+    tally = ff.tally(predictions(6_000), label="y", score="good", slices=(pl.col("id") % 30).alias("shop"), digits=1)
+    assert text(ff.from_tally(tally).report()).count("off by at most") == 1
+
+
+def test_a_line_of_the_ranking_table_has_the_rows_down_to_its_score():
+    data = DATA.with_columns(pl.col("good").round(1))
+    lines = re.findall(
+        r"% (\d+) (\S+) \S+% (\S+)% \S+×", text(ff.evaluate(data, label="y", score="good").report(), "ranking")
+    )
+    assert len(lines) > 2
+    for rows, score, precision in lines:
+        flagged = data.filter(pl.col("good") >= float(score))
+        assert (int(rows), float(precision)) == (flagged.height, pytest.approx(100 * flagged["y"].mean(), abs=0.05))

@@ -376,7 +376,13 @@ class TestMultilabel:
     @pytest.mark.parametrize("label", ["tags", {name: f"is {name}" for name in reversed(NAMES)}])
     def test_every_average_is_that_of_scikit_learn(self, label):
         table = ff.evaluate(self.ROWS, label=label, score=FIRST).metrics(AVERAGED)
-        assert table["class"].unique(maintain_order=True).to_list() == [*NAMES, "(macro)", "(weighted)", "(micro)"]
+        assert table["class"].unique(maintain_order=True).to_list() == [
+            *NAMES,
+            "(macro)",
+            "(weighted)",
+            "(micro)",
+            "(samples)",
+        ]
         for kind in ("macro", "weighted", "micro"):
             assert of_class(table, f"({kind})") == close(averaged(self.TRUTH, self.P, self.P >= 0.5, kind))
 
@@ -395,7 +401,7 @@ class TestMultilabel:
     def test_the_labels_of_one_row_are_not_independent(self):
         same = ff.evaluate(label=self.TRUTH[:, [0, 0, 0]], score=ff.classes(self.P[:, [0, 0, 0]]))
         for interval, rel in (("analytic", 0.01), ("bootstrap", 0.1)):
-            errors = same.metrics("recall", interval=interval)["std_error"].to_list()
+            errors = same.metrics("recall", interval=interval).head(6)["std_error"].to_list()
             assert errors == close([errors[0]] * 6, rel)
 
     def test_refusals(self):

@@ -43,13 +43,13 @@ def test_a_page_of_classes():
 def test_a_class_that_is_never_predicted_is_the_first_finding():
     guess = pl.when(pl.col("y") == "dog").then(pl.lit("cat")).otherwise("y")
     first, *_ = first_screen(ff.evaluate(ROWS, label="y", score=ff.classes(guess)))
-    assert (first.verdict, first.claim) == ("off", "The model misses nearly all of class dog.")
-    assert "It takes 100% of that class for cat." in first.evidence
+    assert (first.result, first.claim) == ("fault", "The model misses nearly all of class dog.")
+    assert "Its commonest mistake there is class cat, in 100% of those rows." in first.evidence
 
 
 def test_models_are_ranked_by_their_averages():
     found = [each.claim for each in first_screen(ff.evaluate(ROWS, label="y", score={"b": OTHER, "a": FIRST}))]
-    assert "a beats b on macro F1." in found
+    assert found[0] == "a is better than b, and the difference is too large to be chance."
 
 
 def test_a_hundred_classes_fit():
@@ -85,11 +85,14 @@ def hospitals(broken=None):
 
 @pytest.mark.parametrize(
     ("broken", "verdict", "claim"),
-    [(None, "holds", "does about as well for every hospital"), (3, "off", "does worse for hospital: 3")],
+    [
+        (None, "sound", "shows no fault for any hospital"),
+        (3, "fault", "is worse at telling positives from negatives where hospital is 3"),
+    ],
 )
 def test_the_answer_on_centres(broken, verdict, claim):
-    (answer,) = [each for each in answers(hospitals(broken)) if each.anchor == "centres"]
-    assert (answer.verdict, answer.claim) == (verdict, f"The model {claim}.")
+    answer, _ = [each for each in answers(hospitals(broken)) if each.anchor == "centres"]
+    assert (answer.result, answer.claim) == (verdict, f"The model {claim}.")
 
 
 def test_the_forest_ends_with_the_pooled_value_and_the_prediction():
@@ -99,7 +102,7 @@ def test_the_forest_ends_with_the_pooled_value_and_the_prediction():
     assert drawn["lower"].to_list() == close(
         [*ev.metrics("roc_auc")["lower"], pooled["lower"], pooled["prediction_lower"]]
     )
-    assert "A new group" in text(ev.report(), "centres")
+    assert "At a new one" in text(ev.report(), "centres")
 
 
 def test_charts_of_classes():
@@ -110,3 +113,41 @@ def test_charts_of_classes():
     for chart in (by_site.forest("f1", over="site"), by_site.trend("f1")):
         assert "class: (macro)" in chart.data["panel"]
         chart.to_dict()
+
+
+def ten_classes(rows=4_000):
+    rng = np.random.default_rng(1)
+    logits = 3.5 * rng.normal(size=(rows, 10))
+    y, wrong, is_swapped = (
+        (logits + rng.gumbel(size=logits.shape)).argmax(axis=1),
+        logits.copy(),
+        rng.random(rows) < 0.5,
+    )
+    wrong[is_swapped, 3:5] = logits[is_swapped, 4:2:-1]
+    wrong[:, 9] = np.minimum(wrong[:, 9], wrong[:, :9].max(axis=1) - 0.1)
+    return y, softmax(logits, axis=1), softmax(wrong, axis=1)
+
+
+def test_a_dead_class_and_a_confused_pair_get_one_finding_each():
+    y, _, wrong = ten_classes()
+    ev = ff.evaluate(label=y, score=ff.classes(wrong))
+    found = [each.claim for each in first_screen(ev) if each.result == "fault"]
+    assert found == ["The model misses nearly all of class 9.", "The model confuses class 3 with 4."]
+    assert "Class 9: The model flags nothing." in (shown := text(ev.report(), "explorer"))
+    assert f"0 of 4,000 rows flagged, with 0 of the {(y == 9).sum()} positives" in shown
+
+
+def test_each_model_has_its_matrix_and_markdown_has_the_classes():
+    y, sound, wrong = ten_classes(1_500)
+    score, keys = {"old": ff.classes(sound), "new": ff.classes(wrong)}, np.arange(len(y))
+    page = ff.evaluate(label=y, score=score, by={"site": keys % 3}, fold=keys % 2).report(metrics=["accuracy", "f1"])
+    for heading in ("Confusion matrix of old", "Confusion matrix of new", "Calibration of the top label"):
+        assert heading in text(page, "classes")
+    for heading in (
+        "The classes of new",
+        "The commonest mistakes of new",
+        "By site",
+        "Pooled over site",
+        "Over 2 folds",
+    ):
+        assert f"### {heading}" in page.markdown

@@ -6,6 +6,7 @@ from scipy.special import ndtr
 
 import fourfold as ff
 from tests.report.pages import first_screen
+from tests.report.planting import FAULTS, SOUND
 
 # Rows, the mean logit, and what is passed to evaluate.
 DESIGNS = {
@@ -48,7 +49,21 @@ def test_a_sound_model_rarely_draws_a_warning(request, expect):
         warned[design] = []
         for _ in range((3 if is_quick else 150) // (3 if "by" in settings else 1)):
             ev = ff.evaluate(sound(rng, rows, mean, "cluster" in settings), **{"label": "y", "score": "p"} | settings)
-            warned[design].append(any(each.verdict == "off" for each in first_screen(ev)))
+            warned[design].append(any(each.result == "fault" for each in first_screen(ev)))
     every = np.concatenate(list(warned.values()))
     each = {} if is_quick else {design: np.mean(runs) for design, runs in warned.items()}
     expect({"all": every.mean(), **each}, len(every), high=0.05)
+
+
+def test_planted_faults_are_found_and_never_get_a_tick(request, expect):
+    rng, is_quick = np.random.default_rng(2), request.config.getoption("--quick")
+    runs = [(each, each.screen(rng)) for each in (FAULTS[5::17] if is_quick else FAULTS)]
+    print("\nMissed:", [str(each) for each, screen in runs if not each.is_found(screen)])
+    assert [str(each) for each, screen in runs if each.has_a_tick(screen)] == []
+    expect({"found": np.mean([each.is_found(screen) for each, screen in runs])}, len(runs), low=0.95)
+
+
+def test_sound_models_in_every_mode_rarely_draw_a_fault(request, expect):
+    rng, designs = np.random.default_rng(3), SOUND[3::9] if request.config.getoption("--quick") else SOUND * 3
+    faults = [any(check.result == "fault" for check in each.screen(rng)) for each in designs]
+    expect({"faulted": np.mean(faults)}, len(faults), high=0.05)

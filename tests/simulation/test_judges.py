@@ -62,12 +62,18 @@ def test_a_proxy_never_misleads_and_a_good_one_helps(variant, truth, rng, sample
     def widths(found):
         return found.group_by("metric", maintain_order=True).agg((pl.col("upper") - pl.col("lower")).median())["upper"]
 
-    without = widths(table())
-    for judge, widest in {"good": 0.92, "useless": 1.05, "follows the model": 1.05, "a grade": 1.05}.items():
+    labelled = ff.evaluate(rows.drop_nulls("y"), label="y", score="s", by="run", **VARIANTS[variant])
+    alone, without = widths(labelled.metrics(METRICS)), widths(table())
+    for judge in ("good", "useless", "follows the model", "a grade"):
         found = table(proxy=judge)
-        print(f"\n{judge}: {(widths(found) / without).round(2).to_list()} times as wide")
+        ratios = widths(found) / alone, widths(found) / without
+        print(
+            f"\n{judge}: {ratios[0].round(2).to_list()} of the labels' own width, "
+            f"{ratios[1].round(2).to_list()} of none"
+        )
         expect(covered(found, truth), runs, low=0.93)
-        assert (widths(found) <= widest * without).all()
+        assert (ratios[0] <= (0.85 if judge == "good" else 1.05)).all()
+        assert judge != "useless" or (ratios[1] <= 1.05).all()
 
 
 # How much noisier each model is than the first.

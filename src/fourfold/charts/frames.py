@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TypeVarTuple
+from typing import Literal, TypeVarTuple
 
 import polars as pl
 
@@ -45,12 +45,17 @@ def place_of(data: Dataset, table: pl.DataFrame, keys: Sequence[str]) -> pl.Expr
     return pl.concat_str(words, separator=", ", ignore_nulls=True) if words else pl.lit("")
 
 
-def estimates(data: Dataset, metrics: Sequence[Metric[...]], method: Method | None = ANALYTIC) -> pl.DataFrame:
+def estimates(
+    data: Dataset,
+    metrics: Sequence[Metric[...]],
+    method: Method | None = ANALYTIC,
+    folds: Literal["mean", "pooled"] = "mean",
+) -> pl.DataFrame:
     """The table of metrics, with `is_small` where a group has few rows or few of one class, and `is_estimated`.
 
     `labelled` is always there, and `positives` is null without labels.
     """
-    table = collected(metrics_table, data, list(metrics), method)
+    table = collected(metrics_table, data, list(metrics), method, folds)
     if not data.design.has_labels:
         table = table.with_columns(positives=pl.lit(None, pl.Int64), labelled=0)
     elif "labelled" not in table.columns:
@@ -82,13 +87,19 @@ def decision(
     return table.with_columns(threshold=chance).filter(pl.col("threshold").is_between(0, 1))
 
 
-def smooth(data: Dataset) -> pl.DataFrame:
-    """The smooth calibration curve, and below it rows that give the scores' distribution as `share` in narrow bins."""
+def smooth(data: Dataset, least: int = 1) -> pl.DataFrame:
+    """The smooth calibration curve, and below it rows that give the scores' distribution as `share` in narrow bins.
+
+    If each point must rest on at `least` so many rows, that leaves out the rates at exactly 0 and 1, and thin bins.
+    """
     curve = collected(calibration_curve_table, data).drop_nulls("observed")
+    curve = curve.filter(pl.col("predicted").is_between(0, 1, "none")) if least > 1 else curve
     top = next(top for top in (*ROUND_TOPS, 1) if all(curve["predicted"] <= top))
     edges = sorted({*(top * step / _NARROW_BINS for step in range(_NARROW_BINS + 1)), 1})
     keys = ["model", *keys_of(data)]
-    bins = collected(calibration_table, data, edges, "uniform").filter(pl.col("bin_lower") < top)
+    bins = collected(calibration_table, data, edges, "uniform").filter(
+        pl.col("bin_lower") < top, pl.col("rows") >= least
+    )
     shares = bins.select(*keys, "bin_lower", "bin_upper", share=pl.col("rows") / pl.col("rows").sum().over(keys))
     return pl.concat(
         [curve, shares.join(curve, on=keys, how="semi", nulls_equal=True, maintain_order="left")], how="diagonal"

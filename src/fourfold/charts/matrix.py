@@ -37,10 +37,12 @@ def drawn_cells(cells: pl.DataFrame) -> tuple[pl.DataFrame, list[str], str]:
 def matrix(table: pl.DataFrame, canvas: Canvas, names: Sequence[str]) -> Chart:
     """Columns: `model, actual, predicted, count, share`."""
     scale, has_figures = alt.Scale(domain=list(map(inert, names))), len(names) <= _MOST_WITH_FIGURES
-    labels = {"grid": False, "ticks": False, "domain": False, "labelLimit": 110, "labelOverlap": True}
+    side = min(max(36 * len(names), 160), 620)
+    labels = {"grid": False, "ticks": False, "domain": False, "labelLimit": 110, "labelOverlap": False}
+    labels["labelFontSize"] = min(11, side // len(names))
     is_short = has_figures and max(map(len, names)) <= 3
     base = alt.Chart().encode(
-        alt.X("predicted:N", scale=scale, axis=axis("Predicted", labelAngle=0 if is_short else -60, **labels)),
+        alt.X("predicted:N", scale=scale, axis=axis("Predicted", labelAngle=0 if is_short else -90, **labels)),
         alt.Y("actual:N", scale=scale, axis=axis("Actual", **labels)),
     )
     count_format = "," if table["count"].dtype.is_integer() else ",.1~f" if (table["count"] >= 0.1).all() else ",.2~r"
@@ -53,5 +55,4 @@ def matrix(table: pl.DataFrame, canvas: Canvas, names: Sequence[str]) -> Chart:
         tooltip=tooltips(actual=None, predicted=None, count=count_format, share=".1%"),
     )
     figures = base.mark_text(fontSize=11, aria=False).encode(text=alt.Text("count:Q", format=count_format))
-    side = min(max(36 * len(names), 160), 620)
     return canvas.finish([cells, figures] if has_figures else [cells], table, columns=2, width=side, height=side)

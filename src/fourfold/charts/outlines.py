@@ -1,15 +1,14 @@
 """Exact tables cut down to what a chart can show. Every point that is kept is a row of the exact table."""
 
 import math
-from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import polars as pl
 
 from fourfold.charts.frames import keys_of
-from fourfold.counts.cells import CELLS
-from fourfold.counts.steps import FP, THRESHOLD, TP, running_counts
+from fourfold.counts.steps import FP, THRESHOLD, TP
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import assemble
 from fourfold.data.sample import GROUP, LABEL, SCORE, Sample, nullable
@@ -18,11 +17,13 @@ from fourfold.inputs.design import Feature
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.completed import completed
-from fourfold.tables.curves import PERCENTS, ranked_samples, require_sweepable, roc_band, swept
+from fourfold.tables.curves import ranked_samples, require_sweepable, roc_band, swept
 from fourfold.tables.requests import with_options
 
+# From a model and the edges of some bins, those that may be used.
+Allowed: TypeAlias = Callable[[str, Sequence[float]], list[float]]
 _AXES = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision"), "gain": ("flag_rate", "recall"), "det": ("fpr", "fnr")}
-_STEPS_FOR_TWO_DIGITS, _MANY_ROWS = 50, 100_000
+_MANY_ROWS = 100_000
 
 
 def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> pl.DataFrame:
@@ -33,8 +34,13 @@ def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> p
 
 
 @np.errstate(all="ignore")
-def curves(data: Dataset, kinds: Iterable[str], columns: int, interval: bool = False) -> dict[str, pl.DataFrame]:
-    """Curves from one sweep, each exact to one in `columns` of its width. With `interval`, ROC has a band."""
+def curves(
+    data: Dataset, kinds: Iterable[str], columns: int, interval: bool = False, least: int = 1
+) -> dict[str, pl.DataFrame]:
+    """Curves from one sweep, each exact to one in `columns` of its width. With `interval`, ROC has a band.
+
+    At `least` so many rows lie between any two points.
+    """
     results: dict[str, list[tuple[Sample, pl.DataFrame]]] = {kind: [] for kind in kinds}
     if results:
         require_sweepable(data, [], "A curve")
@@ -44,11 +50,17 @@ def curves(data: Dataset, kinds: Iterable[str], columns: int, interval: bool = F
         # Along a run of negatives each curve is straight. A band needs the points there, and so does a DET curve,
         # whose axes leave out the ends.
         is_thinned = not (interval or "det" in results) and sample.rows.height > _MANY_ROWS and sample.scoring.inclusive
-        rates = swept(sample, [BUILT_IN[name] for kind in results for name in _AXES[kind]], thin=is_thinned)
+        metrics, carry = [BUILT_IN[name] for kind in results for name in _AXES[kind]], {"rows": sample.count}
+        rates = swept(sample, metrics, carry=carry if least > 1 and sample.is_weighted else None, thin=is_thinned)
+        rates = _spaced(sample, rates, least) if least > 1 else rates
         for kind, found in results.items():
             x, y = _AXES[kind]
             curve = rates.select("group", "threshold", x, y).drop_nulls()
-            thin = _pr(curve, columns) if kind == "pr" else _thinned(curve, _length(kind) * columns)
+            thin = (
+                with_pr_ends(_thinned(curve, pl.col("recall") * columns, "precision"), GROUP)
+                if kind == "pr"
+                else _thinned(curve, _length(kind) * columns)
+            )
             if interval and kind == "roc":
                 lower, upper = map(nullable, roc_band(sample, thin, data.spec.level))
                 thin = thin.with_columns(lower=lower, upper=upper)
@@ -65,12 +77,19 @@ def _length(kind: str) -> pl.Expr:
     return ((x / (1 - x)).log().clip(-16, 16) - (y / (1 - y)).log().clip(-16, 16)) / 16
 
 
-def _pr(curve: pl.LazyFrame, columns: int) -> pl.DataFrame:
-    # The last point flags everything, so its precision is the prevalence. The first step reaches back to no recall.
-    table = _thinned(curve, pl.col("recall") * columns, "precision")
-    table = table.with_columns(no_skill=pl.col("precision").last().over("group"))
-    starts = table.filter(GROUP.is_first_distinct()).with_columns(recall=0.0)
-    return pl.concat([starts, table]).sort("group", maintain_order=True)
+def _spaced(sample: Sample, sweep: pl.LazyFrame, least: int) -> pl.LazyFrame:
+    """The first point in every second stretch of `least` rows, if that many are left; and the last point."""
+    flagged = pl.col("tp rows") + pl.col("fp rows") if sample.is_weighted else TP + FP
+    stretch, left = flagged // least, sample.within_group(flagged.last()) - flagged
+    is_first = stretch.ne_missing(stretch.shift()) | GROUP.ne_missing(GROUP.shift())
+    return sweep.filter((is_first & (stretch % 2 == 0) & (left >= least)) | (left == 0)).collect().lazy()
+
+
+def with_pr_ends(table: pl.DataFrame, curve: pl.Expr) -> pl.DataFrame:
+    """The last point flags everything, so its precision is the prevalence. The first step reaches back to no recall."""
+    table = table.with_columns(no_skill=pl.col("precision").last().over(curve), place=curve.rle_id())
+    starts = table.filter(curve.is_first_distinct()).with_columns(recall=0.0)
+    return pl.concat([starts, table]).sort("place", maintain_order=True).drop("place")
 
 
 def sweep(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> pl.DataFrame:
@@ -80,7 +99,7 @@ def sweep(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> pl.Dat
     for sample in ranked_samples(completed(with_options(data, metrics))):
         # A user's metric could be named as one of the counts.
         table = swept(sample, [metric.alias(f"value {n}") for n, metric in enumerate(metrics)])
-        place = _share_of_range(*_score_range([sample])) * columns
+        place = share_of_range(*score_range([sample])) * columns
         for n, metric in enumerate(metrics):
             curve = table.filter(THRESHOLD.is_finite()).select("group", "threshold", value=f"value {n}")
             thin = _thinned(curve.drop_nulls(), place, "value")
@@ -88,7 +107,7 @@ def sweep(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> pl.Dat
     return _stacked(data, results)
 
 
-def _share_of_range(low: float, high: float) -> pl.Expr:
+def share_of_range(low: float, high: float) -> pl.Expr:
     # Halved, the widest range does not overflow.
     return (THRESHOLD / 2 - low / 2) / (high / 2 - low / 2 or 1)
 
@@ -106,13 +125,14 @@ def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> 
     return table[pl.concat([first, *(first + offsets[name] for name in ("low", "high", "last"))]).unique().sort()]
 
 
-def histogram(data: Dataset, bins: int, shared: bool = True) -> pl.DataFrame:
+def histogram(data: Dataset, bins: int, shared: bool = True, allowed: Allowed | None = None) -> pl.DataFrame:
     """`actual, bin_lower, bin_upper, share`: each class's weight in about `bins` round bins, `shared` by the models."""
     if data.design.has_labels or all(each.is_decision for each in data.spec.scorings):
         require_sweepable(data, [], "A chart of scores")
     samples, results = [_as_given(sample) for sample in ranked_samples(completed(data))], []
     for sample in samples:
         edges = _round_edges(samples if shared else [sample], bins)
+        edges = [edges[0], *allowed(sample.model, edges[1:-1]), edges[-1]] if allowed else edges
         number = pl.lit(sample.scoring.rounded(edges)[1:-1]).search_sorted(SCORE, side="right")
         masses = sample.rows.lazy().group_by("group", "label", number.alias("bin")).agg(mass=sample.mass.sum())
         edge, ordered = pl.lit(pl.Series(edges, dtype=pl.Float64)), sample.collect(masses).sort("group", ~LABEL, "bin")
@@ -133,13 +153,13 @@ def _as_given(sample: Sample) -> Sample:
     return sample.with_rows(sample.rows.with_columns(score=sample.scoring.oriented(SCORE)))
 
 
-def _score_range(samples: Sequence[Sample]) -> tuple[float, float]:
+def score_range(samples: Sequence[Sample]) -> tuple[float, float]:
     ends = pl.concat(sample.rows.select(low=SCORE.min(), high=SCORE.max()) for sample in samples)
     return min(ends["low"]), max(ends["high"])
 
 
 def _round_edges(samples: Sequence[Sample], bins: int) -> list[float]:
-    low, high = _score_range(samples)
+    low, high = score_range(samples)
     is_probability = all(sample.scoring.scale == "probability" for sample in samples)
     is_whole = not is_probability and all(each.rows.select(SCORE.eq(SCORE.floor()).all()).item() for each in samples)
     least = (
@@ -155,66 +175,3 @@ def _round_edges(samples: Sequence[Sample], bins: int) -> list[float]:
     edges = [edge for edge in edges if math.isfinite(edge) and (not is_probability or 0 <= edge <= 1)]
     start = max((index for index, edge in enumerate(edges[:-1]) if edge <= low), default=0)
     return edges[start : next((index + 1 for index, edge in enumerate(edges) if edge > high), None)]
-
-
-def stops(data: Dataset, metrics: Sequence[Metric[...]], steps: int) -> pl.DataFrame:
-    """The sweep at some hundreds of thresholds, rising, and at the evaluation's own, which `is_own` marks.
-
-    `tp rows` and so on count rows, where `tp` adds up weights.
-    """
-    results = []
-    for sample in ranked_samples(completed(data)):
-        own = sample.scoring.threshold if isinstance(sample.scoring.threshold, float) else None
-        carry = {"rows": sample.count} if sample.is_weighted else {}
-        listed = _stops(sample, running_counts(sample, carry), steps) + ([] if own is None else [own])
-        table = swept(sample, metrics, list(dict.fromkeys(listed)), carry)
-        table = table.with_columns(pl.col(cell).alias(f"{cell} rows") for cell in CELLS if not carry)
-        table = table.with_columns(is_own=THRESHOLD.eq_missing(own)).sort(sample.scoring.oriented(THRESHOLD))
-        results.append((sample, table.collect()))
-    return _stacked(data, results)
-
-
-def _stops(sample: Sample, table: pl.DataFrame, steps: int) -> list[float]:
-    """Thresholds spread over the scores' range and over each class, so that no marker jumps; and those likely typed."""
-    low, high = _score_range([sample])
-    shares = [_share_of_range(low, high), *((cell / cell.max()).fill_nan(0) for cell in (TP, FP))]
-    turns = [cut.ne_missing(cut.shift(-1)) for cut in ((share * steps).floor() for share in shares)]
-    anchors = table.filter(pl.any_horizontal(turns) | THRESHOLD.eq(high))["threshold"].reverse().to_list()
-    scoring, digits = sample.scoring, 2 if steps >= _STEPS_FOR_TWO_DIGITS else 1
-    if sample.is_pooled:
-        # Between two pooled scores the counts are not known.
-        return list(anchors)
-    if scoring.scale == "probability":
-        least = scoring.score_of(0.0)
-        first = least if scoring.inclusive or low > least else -math.inf
-    else:
-        first = float(math.floor(low) if scoring.inclusive else math.ceil(low) - 1)
-    pairs = [*pairwise(anchors), *_around_round_counts(table, digits)]
-    typed = [float(f"{anchor:.{digits}g}") for anchor in anchors]
-    if scoring.scale == "probability" and digits == 2:
-        typed += map(scoring.score_of, PERCENTS)
-    return [
-        first,
-        *(_roundest(lower, upper, scoring.inclusive) for lower, upper in pairs),
-        *(each for each in typed if low <= each <= high),
-        *([] if scoring.inclusive else [high]),
-    ]
-
-
-def _around_round_counts(table: pl.DataFrame, digits: int) -> list[tuple[float, float]]:
-    """For each round number of rows, the scores on either side of the lowest cut that flags no more than that."""
-    flagged = table["tp rows"] + table["fp rows"] if "tp rows" in table else table["tp"] + table["fp"]
-    counts = [lead * 10**power for power in range(len(str(int(flagged[-1])))) for lead in range(1, 10**digits)]
-    ends = flagged.cast(pl.Float64).search_sorted(pl.Series(counts, dtype=pl.Float64) + 1e-6).unique()
-    return [(table["threshold"][end], table["threshold"][end - 1]) for end in ends if 0 < end < table.height]
-
-
-def _roundest(lower: float, upper: float, inclusive: bool) -> float:
-    """The number with the fewest digits that flags `upper` and not `lower`."""
-    middle = lower / 2 + upper / 2
-    end = upper if inclusive else lower
-    for digits in range(17):
-        for candidate in (float(f"{middle:.{digits}e}"), float(f"{end:.{digits}e}")):
-            if lower < candidate < upper or candidate == end:
-                return candidate
-    return end

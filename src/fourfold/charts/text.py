@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections import Counter
 from collections.abc import Sequence
 from itertools import takewhile
 
@@ -67,10 +68,19 @@ def told_apart(names: Sequence[str], most: int) -> list[str]:
     ['…office 1, sales', '…office 2, sales']
     """
     if len(names) < 2 or max(map(len, names)) <= most:
-        return [shortened(name, most) for name in names]
+        return _without_middles(names, most)
     start = _shared(names)
     end = _shared([name[start:][::-1] for name in names])
-    return [shortened("…" * (start > 0) + name[start : len(name) - end] + "…" * (end > 0), most) for name in names]
+    return _without_middles(
+        ["…" * (start > 0) + each[start : len(each) - end] + "…" * (end > 0) for each in names], most
+    )
+
+
+def _without_middles(names: Sequence[str], most: int) -> list[str]:
+    """Only those that would then read alike get a checksum."""
+    cut = [each if len(each) <= most else f"{each[: most // 2]}…{each[1 - most // 2 :]}" for each in names]
+    counts = Counter(cut)
+    return [short if counts[short] == 1 else shortened(name, most) for name, short in zip(names, cut, strict=True)]
 
 
 def _shared(names: Sequence[str]) -> int:

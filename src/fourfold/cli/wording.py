@@ -11,7 +11,8 @@ from fourfold.errors import InputError, Message, Wording, message_of
 _SAME_NAME = (
     "label score by positive scale threshold thresholds inclusive weight frequency cluster model row_id missing level "
     "metric interval resamples seed reference maximize minimize require confident depth min_rows fdr digits direction "
-    "bins strategy over fold against width contrast baseline focus prevalence proxy abstain difference power"
+    "bins strategy over fold against width contrast baseline focus prevalence proxy abstain difference power "
+    "time centres min_cell"
 )
 _FLAGS = {name: "--" + name.replace("_", "-") for name in _SAME_NAME.split()} | {
     "columns": "--column",

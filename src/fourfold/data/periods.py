@@ -18,6 +18,7 @@ _MONTHS = {name[:size]: place for place, name in enumerate(_MONTH_NAMES.split(),
 # The words that make a number a period, with how many of them fill a year.
 _CYCLES = dict.fromkeys(("w", "wk", "week", "cw", "kw"), 52) | {"m": 12, "month": 12, "q": 4, "quarter": 4}
 _UNITS = {*_CYCLES, "d", "day", "h", "half", "hour", "y", "fy", "year", "p", "period", "t", "v", "sprint"}
+_UNITS_OF_TIME = {"hour", "day", "week", "wk", "month", "quarter", "year", "date", "time", "timestamp", "period"}
 _FILLERS = re.compile(r"(?<=\d)(st|nd|rd|th)\b|\b(of|(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?)\b| \[.*")
 _CLOCK = re.compile(r"(?:(?<=\d)t|\b)(\d\d?):(\d\d)(?::(\d\d(?:\.\d+)?))? ?([ap]m)?.*")
 # By the parts of a text (Year, Month's name, other Number), where year, month and day may stand in it.
@@ -165,3 +166,28 @@ def _round_the_year(places: list[Place], cycle: int) -> list[list[Place]]:
         return [wrapped]
     # Gaps that recur are the series' own rhythm, and not its start.
     return [places] if others and others[-1][0] == gap else [places, wrapped]
+
+
+def tells_time(column: pl.Series, name: str) -> bool:
+    """Whether it holds dates, or text that is plainly dates, weeks or months; or a word of its name is a unit of time.
+
+    >>> [tells_time(pl.Series(values), "site") for values in (["W9", "W10"], ["Jan", "Feb"], ["H01", "H02"], [1, 2])]
+    [True, True, False, False]
+    """
+    if column.dtype.is_temporal() or _UNITS_OF_TIME & words_of(name):
+        return True
+    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
+        return False
+
+    def is_plain(text: str) -> bool:
+        shape, words, _, _ = _parts(text.strip().casefold())
+        is_dated = "M" in shape or len(shape) == 3 or ("Y" in shape and len(shape) > 1)
+        return words <= _UNITS and (is_dated or bool(shape and words & {"w", "cw", "kw", *_UNITS_OF_TIME}))
+
+    values = column.drop_nulls().unique().cast(pl.String)
+    return len(values) > 0 and all(map(is_plain, values))
+
+
+def words_of(name: str) -> set[str]:
+    """In the singular and in lower case, from snake_case and camelCase alike."""
+    return {word.casefold().removesuffix("s") for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)}

@@ -25,8 +25,8 @@ Kind: TypeAlias = Literal[
     "doubtful",
     "biased",
 ]
-# In a table, each row has a list of notes, or null.
-NOTES = pl.List(pl.Struct({"kind": pl.String, "text": pl.String}))
+# In a table, each row has a list of notes, or null. Notes that differ only in their figures share a template.
+NOTES = pl.List(pl.Struct({"kind": pl.String, "text": pl.String, "template": pl.String}))
 # The same, for one row that has been read into Python.
 Listed: TypeAlias = Sequence[Mapping[str, Any]] | None
 
@@ -119,10 +119,12 @@ def listed(rows: Sequence[Iterable[Note]], groups: int, wording: Wording) -> pl.
     places: list[Indices] = []
     kinds: list[str] = []
     worded: list[str | None] = []
+    templates: list[str | None] = []
     for row, notes in enumerate(rows):
         for note, chosen in _shown(notes, groups):
             places.append(chosen * len(rows) + row)
             kinds += [note.kind] * len(chosen)
+            templates += [_template(note.text) if note.varies else None] * len(chosen)
             if note.varies:
                 worded += [wording.of(_with_arrays(note.text, itemgetter(group))) for group in chosen.tolist()]
             else:
@@ -130,7 +132,8 @@ def listed(rows: Sequence[Iterable[Note]], groups: int, wording: Wording) -> pl.
     if not places:
         return pl.Series("note", dtype=NOTES).extend_constant(None, groups * len(rows))
     entries = pl.DataFrame({"place": np.concatenate(places), "kind": kinds, "text": pl.Series(worded, dtype=pl.String)})
-    lists = entries.group_by("place", maintain_order=True).agg(note=pl.struct("kind", "text"))
+    entries = entries.with_columns(template=pl.Series(templates, dtype=pl.String))
+    lists = entries.group_by("place", maintain_order=True).agg(note=pl.struct("kind", "text", "template"))
     index = np.full(groups * len(rows), lists.height)
     index[lists["place"].to_numpy()] = np.arange(lists.height)
     return lists["note"].extend_constant(None, 1).gather(index)
@@ -154,9 +157,11 @@ def joined(*lists: pl.Expr) -> pl.Expr:
     return pl.concat_list(each.fill_null(pl.lit([], NOTES)) for each in lists)
 
 
-def remark(where: pl.Expr, text: pl.Expr) -> pl.Expr:
+def remark(where: pl.Expr, text: pl.Expr, template: str | None = None) -> pl.Expr:
     """A column of `NOTES`, for a table that is still a plan."""
-    return pl.when(where).then(pl.concat_list(pl.struct(kind=pl.lit("remark"), text=text)))
+    return pl.when(where).then(
+        pl.concat_list(pl.struct(kind=pl.lit("remark"), text=text, template=pl.lit(template, pl.String)))
+    )
 
 
 def has_note(*kinds: Kind) -> pl.Expr:

@@ -1,41 +1,42 @@
 """What every section starts from: the rows, what was asked for, and the tables that several sections show."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from operator import call
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from fourfold.cached import cached_property
-from fourfold.charts import frames, outlines
+from fourfold.charts import frames
 from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
-from fourfold.errors import InputError, Message, Wording
-from fourfold.inference.notes import IS_UNTRUSTED, has_kind
+from fourfold.errors import Message, Wording
+from fourfold.inference.notes import has_kind
+from fourfold.inputs.design import Feature
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.stacking import AVERAGES, MACRO, WHOLE
-from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, Metrics
-from fourfold.metrics.declaration import Metric, higher_is_better
+from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, NAMED
+from fourfold.metrics.declaration import Metric, definition_of, higher_is_better
+from fourfold.report.checks import Aspect
+from fourfold.report.privacy import hidden, is_under
+from fourfold.report.request import Request
 from fourfold.report.tables import Row
-from fourfold.tables.completed import completed
-from fourfold.tables.reliability import calibration_table
+from fourfold.report.thresholds import Thresholds
 from fourfold.tables.requests import chosen_metrics, usable
+from fourfold.tables.top_label import top_label_of
 
-# Chance can make a sound model look off in calibration, in a segment, in a gap, or over time.
-_QUESTIONS = 4
-MANY_DROPPED = 0.1
+# Chance can make a sound model look off in calibration, in a class, in a segment, at a centre or over time.
+_QUESTIONS = 5
+TOP_LABEL = "(top label)"
 _ROWS_WORTH_THREADS = 100_000
+_TOPICS = {"observed_expected": "the level of the probabilities", "calibration_slope": "how extreme they are"}
+_BAND = re.compile(r"(?:Q\d+ )?\[([^,]+), ([^,]+)([)\]])")
 _OF_CLASSES = ("accuracy", "f1", "precision", "recall", "roc_auc", "average_precision", "log_loss", "brier")
-
-
-def trusted(table: pl.DataFrame) -> pl.DataFrame:
-    """The rows whose interval can support a finding."""
-    return table.drop_nulls(["lower", "upper"]).filter(~IS_UNTRUSTED)
 
 
 class _Listener(Wording):
@@ -55,29 +56,22 @@ def listening(data: Dataset) -> tuple[Dataset, list[str]]:
 
 
 class Brief:
-    def __init__(
-        self,
-        data: Dataset,
-        listed: Metrics | None = None,
-        reference: str | None = None,
-        verdicts: pl.DataFrame | None = None,
-        against: Mapping[str, str] | None = None,
-        bounded: Sequence[Metric[...]] = (),
-    ) -> None:
-        classes = data.design.classes
-        # With classes, the page has one brief for their averages, and one for the class in `focus` against the rest.
-        self.has_classes, self.focus = "class" in data.by, classes.only if classes else None
-        self.data, self.overall = data, data.view(by=[])
+    def __init__(self, data: Dataset, request: Request, whole: "Brief | None" = None) -> None:
+        classes, listed, bounded, against = data.design.classes, request.metrics, request.bounded, request.against
+        # With classes, the page has one brief for the `whole`, and one for the class in `focus` against the rest.
+        self.has_classes, self.focus, self.whole = "class" in data.by, classes.only if classes else None, whole or self
+        self.classes = classes.names if classes else ()
+        self.data, self.overall, self.request, self.min_cell = data, data.view(by=[]), request, request.min_cell
         self.models, self.alpha = data.models, 1 - data.spec.level
         # Each question's part, for each model, of the chance that a page of sound models shows a fault.
-        self.risk = self.alpha / _QUESTIONS / len(self.models) / (len(classes.names) if classes and self.focus else 1)
-        self.reference, self.verdicts, self.against = reference, verdicts, dict(against or {})
+        self.risk = self.alpha / _QUESTIONS / len(self.models) / (len(self.classes) if self.focus else 1)
+        self.reference, self.verdicts, self.against = request.reference, request.verdicts, against
         scored = [scoring for scoring in data.scorings.values() if not scoring.is_decision]
         self.thresholds_vary = any(isinstance(scoring.threshold, pl.Expr) for scoring in scored)
         self.has_own_metrics = listed is not None
         self.metrics = chosen_metrics(data, listed) if self.has_own_metrics else self._usual_metrics(bounded)
         self.names = [metric.name for metric in self.metrics]
-        self.named = BUILT_IN | dict(zip(self.names, self.metrics, strict=True))
+        self.named = NAMED | dict(zip(self.names, self.metrics, strict=True))
         self.by_class = frames.estimates(self.overall, self.metrics)
         self.estimates = self.headline(self.by_class)
         self.has_both_classes = self.estimates["positives"].is_between(0, self.estimates["labelled"], "none").any()
@@ -85,7 +79,9 @@ class Brief:
         defined = self.estimates.drop_nulls("estimate")
         # Findings and charts start from the first metric for which one direction is better.
         # Accuracy comes last unless it was asked for: with rare positives, it prefers flagging nothing.
-        self.judging = [name for name in self.names if name in defined["metric"] and self.sign(name)]
+        self.judging = [
+            name for name in self.names if name in defined["metric"] and self.sign(name) and name != "coverage"
+        ]
         if listed is None:
             self.judging.sort(key=lambda name: name not in ("roc_auc", "f1"))
         self.lead = (self.judging or self.names)[0]
@@ -98,18 +94,16 @@ class Brief:
         self.featured = [self.lead, *(seconds if against else ruled + seconds)[:1]]
         leads = defined.filter(metric=self.lead)
         self.standings = leads.sort("estimate", descending=self.sign(self.lead) > 0, maintain_order=True).to_dicts()
-        # The model whose weaknesses matter most is the one that looks best.
+        # The model whose weaknesses matter most. A comparison on the same rows may choose another.
         self.best: str = self.standings[0]["model"] if self.standings else self.models[0]
 
-        # Curves are drawn to the pixel, unless many models share the page.
-        self.columns = max(25, min(300, 600 // len(self.models)))
-        kinds = ("roc", "pr", "gain") if self.can("roc_auc") and self.has_both_classes else ()
-        # Why the four counts cannot be had at every threshold, if they cannot.
-        self.uncounted = _why_uncounted(self.overall)
-        self.curves = outlines.curves(self.overall, () if self.uncounted or self.has_classes else kinds, self.columns)
-        self.bins, self.strategy = (
-            _bins(self.overall) if self.can("brier") and not self.has_classes else (pl.DataFrame(), "uniform")
-        )
+        # The top class as a binary problem, in which calibration is judged for all classes at once.
+        has_top = self.has_classes and data.design.allows(Feature.TOP_LABEL) and classes and not classes.is_multilabel
+        has_chances = all(each.has_probabilities for each in data.scorings.values()) and data.design.has_labels
+        self.top_label = top_label_of(data) if has_top and has_chances else None
+        if not self.has_classes:
+            self.thresholds = Thresholds(listening(self.overall)[0], self.min_cell)
+        self.curves = {} if self.has_classes else self.thresholds.curves()
 
     def _usual_metrics(self, bounded: Sequence[Metric[...]]) -> list[Metric[...]]:
         """The defaults, and those that rules bound. An audit speaks of the false positive rate."""
@@ -118,15 +112,83 @@ class Brief:
         return list({each.name: each for each in (*usual, *bounded) if each.name not in (*COUNTS, *FACTS)}.values())
 
     @property
-    def share_dropped(self) -> float:
-        dropped = self.data.dropped_count
-        return float(dropped / (dropped + max(self.estimates["rows"])))
+    def with_flag_rate(self) -> list[Metric[...]]:
+        """The page's metrics, and the one that `discreet` needs."""
+        return [*self.metrics, *[BUILT_IN["flag_rate"]] * (self.can("flag_rate") and "flag_rate" not in self.names)]
+
+    @cached_property
+    def probes(self) -> list[str]:
+        """The metrics to measure in each segment, centre and period: the page's own, and those that show faults."""
+        own = ["recall"] if self.has_classes else ["youden_j"] * any(map(self.is_yes_or_no, self.models))
+        more = [
+            name
+            for name in ("roc_auc", *own, "accuracy", *_TOPICS)
+            if self.can(name) and (name != "accuracy" or self.has_classes)
+        ]
+        return list(dict.fromkeys([*(each.name for each in self.with_flag_rate), *more]))
+
+    def of_views(self, table: Callable[[Dataset], pl.DataFrame]) -> pl.DataFrame:
+        """A table of the rows, and below it that of the top label. Its `class` is null without classes."""
+        own = table(self.data)
+        own = own if self.has_classes else own.select(pl.lit(None, pl.String).alias("class"), pl.all())
+        if self.top_label is None:
+            return own
+        return pl.concat(
+            [own, table(self.top_label).with_columns(pl.lit(TOP_LABEL).alias("class"))], how="diagonal_relaxed"
+        )
+
+    def suited(self, data: Dataset, names: Sequence[str]) -> list[Metric[...]]:
+        """Of these metrics, those for the rows or for their top label. With one, the slope is judged only there."""
+        if data.spec.is_top_label and self.top_label:
+            return [BUILT_IN[name] for name in _TOPICS]
+        kept = [
+            name for name in names if not (self.top_label and name == "calibration_slope" and name not in self.names)
+        ]
+        return [self.named[name] for name in kept or ["observed_expected"]]
+
+    def probed(self, arranged: Callable[[Dataset], Dataset], names: Sequence[str], level: float | None) -> pl.DataFrame:
+        """These metrics with the folds pooled, beside the `share` of positives; with intervals at `level`, if given."""
+
+        def table(data: Dataset) -> pl.DataFrame:
+            metrics = {each.name: each for each in self.suited(data, names)}
+            metrics |= {"prevalence": BUILT_IN["prevalence"]} if data.design.has_labels else {}
+            data = arranged(replace(data, spec=replace(data.spec, level=level or data.spec.level)))
+            found = frames.estimates(data, list(metrics.values()), folds="pooled")
+            keys = found.columns[: found.columns.index("metric")]
+            return found.with_columns(
+                share=pl.col("estimate").filter(pl.col("metric") == "prevalence").first().over(keys)
+            )
+
+        return self.of_views(table)
+
+    def discreet(self, estimates: pl.DataFrame) -> pl.DataFrame:
+        """Of a table of `with_flag_rate` by group, the page's metrics, without what rests on under `min_cell` rows."""
+        keys, rows, least = estimates.columns[: estimates.columns.index("metric")], pl.col("rows"), self.min_cell
+        flagged = (pl.col("estimate").filter(pl.col("metric") == "flag_rate").first().over(keys) * rows).round(6)
+        has_few_flags = is_under(pl.min_horizontal(flagged, rows - flagged), least) & (not self.has_classes)
+        table = estimates.with_columns(
+            has_few_rows=is_under(rows, least),
+            has_few_labels=is_under(pl.col("labelled"), least),
+            has_few_flags=has_few_flags,
+        )
+        table = hidden(table.filter(pl.col("metric").is_in(self.names)), self.is_revealing, least)
+        is_counted = ~(pl.col("has_few_rows") | pl.col("has_few_labels"))
+        return table.with_columns(
+            pl.when(~pl.col("has_few_rows")).then(rows),
+            pl.when(is_counted).then(pl.col("positives", "labelled")).name.keep(),
+        )
 
     @property
-    def has_chosen_labels(self) -> bool:
-        """Whether so many rows lack a label that rates among the others may only show which got one."""
-        is_partial = self.data.design.has_labels and (self.estimates["labelled"] < 0.9 * self.estimates["rows"]).any()
-        return is_partial or (self.data.design.has_labels and self.share_dropped >= MANY_DROPPED)
+    def is_revealing(self) -> pl.Expr:
+        """For a table with the marks that `discreet` leaves."""
+        labelled = {name: definition_of(each) for name, each in self.named.items() if definition_of(each).reads_label}
+        decided = [name for name, each in labelled.items() if each.family == "threshold" and each.needs != "label"]
+        is_in = pl.col("metric").is_in
+        return (
+            pl.col("has_few_rows")
+            | (pl.col("has_few_labels") & is_in(list(labelled)))
+            | (pl.col("has_few_flags") & is_in(decided))
+        )
 
     def overlapped(self, *jobs: Callable[[], Any]) -> list[Any]:
         """With many rows, much of a table's work runs on one core outside Python's lock. With few, little does."""
@@ -143,16 +205,32 @@ class Brief:
         """1 if higher is better, -1 if lower is, and else 0."""
         return {True: 1, False: -1, None: 0}[higher_is_better(self.named[metric])]
 
-    def subject(self, model: str) -> str:
-        return visible(model) if len(self.models) > 1 else "The model"
+    def aspect(self, metric: str) -> Aspect:
+        return aspect_of(self.named[metric])
+
+    def topic(self, metric: str) -> str:
+        return _TOPICS.get(metric) or self.in_sentence(metric, of_one_class=True)
+
+    def subject(self, model: str, opens_sentence: bool = True) -> str:
+        return visible(model) if len(self.models) > 1 else "The model" if opens_sentence else "the model"
 
     def segment(self, sliced: str, segment: str) -> str:
-        """As it is printed. A value that merely reads as missing is quoted."""
-        table = self.data.rows.table
-        is_text = segment == MISSING_KEY and any(
-            not table[column].has_nulls() for column in self.data.spec.slices.get(sliced, ())
-        )
-        return f'the text "{segment}"' if is_text else visible(segment)
+        """As it is printed. A value that merely reads as missing is quoted, and a band is put in words."""
+        table, keys = self.data.rows.table, self.data.spec.slices.get(sliced, ())
+        if segment == MISSING_KEY and any(not table[key].has_nulls() for key in keys):
+            return f'the text "{segment}"'
+        if not (band := _BAND.fullmatch(segment)) or not all(
+            re.fullmatch(r"[-+\d.e]+", end) for end in band.groups()[:2]
+        ):
+            return visible(segment)
+        low, high, bracket = band.groups()
+        if bracket == ")" and sliced in self._whole_numbers and high.removeprefix("-").isdecimal():
+            return f"{low} to {int(high) - 1}"
+        return f"{low} to {'under ' * (bracket == ')')}{high}"
+
+    @cached_property
+    def _whole_numbers(self) -> set[str]:
+        return {name for name, dtype in self.data.source.frame.collect_schema().items() if dtype.is_integer()}
 
     def place(self, row: Row) -> str:
         columns, values = row["slice"].split(CROSS), row["segment"].split(CROSS)
@@ -161,17 +239,22 @@ class Brief:
 
     def in_sentence(self, metric: str, of_one_class: bool = False) -> str:
         label = label_of(self.named[metric])
-        is_macro = self.has_classes and not of_one_class and WHOLE not in self.by_class.filter(metric=metric)["class"]
+        is_macro = self.has_classes and not of_one_class and metric != "accuracy"
+        is_macro = is_macro and WHOLE not in self.by_class.filter(metric=metric)["class"]
         return "macro " * is_macro + (
             label.lower() if label != metric and label[1:].islower() and not label.startswith("Brier") else label
         )
 
     def headline(self, table: pl.DataFrame) -> pl.DataFrame:
         """Of a table with classes, each metric's value for all classes at once, or else its macro average."""
+        return table.filter(self.is_headline)
+
+    @property
+    def is_headline(self) -> pl.Expr:
         if not self.has_classes:
-            return table
-        is_whole = pl.col("class") == WHOLE
-        return table.filter(is_whole | ((pl.col("class") == MACRO) & ~is_whole.any().over("metric")))
+            return pl.lit(True)
+        whole = self.by_class.filter(pl.col("class") == WHOLE)["metric"].implode()
+        return pl.col("class") == pl.when(pl.col("metric").is_in(whole)).then(pl.lit(WHOLE)).otherwise(pl.lit(MACRO))
 
     def ranked_classes(self, model: str) -> pl.DataFrame:
         """A row for each class, the worst first: by F1, or by ROC AUC if nothing is flagged."""
@@ -195,16 +278,14 @@ class Brief:
         tables = [self.by_class.filter(pl.col("metric").is_in(listed))]
         return pl.concat([*tables, frames.estimates(self.overall, more)] if more else tables)
 
-    def strictly(self, data: Dataset, tests: int) -> Dataset:
-        """With intervals that hold for that many tests at once, within one question's risk."""
-        return replace(data, spec=replace(data.spec, level=1 - self.risk / tests))
-
     def is_constant(self, model: str) -> bool:
-        return bool(self.overall.with_unlabelled().sample(model).rows.select(SCORE.min() == SCORE.max()).item())
+        return bool(
+            listening(self.overall)[0].with_unlabelled().sample(model).rows.select(SCORE.min() == SCORE.max()).item()
+        )
 
     def is_yes_or_no(self, model: str) -> bool:
         """Whether its scores are decisions, as Booleans or as 0 and 1."""
-        sample = self.overall.sample(model)
+        sample = listening(self.overall)[0].sample(model)
         is_sure = sample.probability.is_in([0.0, 1.0]).all() & (SCORE.min() < SCORE.max())
         scoring = sample.scoring
         return scoring.is_decision or (scoring.scale == "probability" and bool(sample.rows.select(is_sure).item()))
@@ -230,21 +311,6 @@ class Brief:
         return "higher" if row["difference"] > 0 else "lower"
 
 
-@np.errstate(all="ignore")
-def _why_uncounted(data: Dataset) -> str:
-    if not data.design.has_labels:
-        return "There are no labels."
-    try:
-        if data.design.estimates_labels:
-            list(completed(data).samples())
-    except InputError:
-        return "Many rows score where no labelled row does, so the positives among them cannot be estimated."
-    return ""
-
-
-def _bins(data: Dataset) -> tuple[pl.DataFrame, str]:
-    bins = frames.collected(calibration_table, data, 10, "uniform")
-    # With rare events, bins of equal width would put nearly all rows in the first.
-    if bins.select((pl.col("rows") > 0.9 * pl.col("rows").sum().over("model")).any()).item():
-        return frames.collected(calibration_table, data, 10, "quantile"), "quantile"
-    return bins, "uniform"
+def aspect_of(metric: Metric[...]) -> Aspect:
+    family = definition_of(metric).family
+    return "ranking" if family == "ranking" else "decisions" if family == "threshold" else "calibration"

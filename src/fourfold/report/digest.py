@@ -3,19 +3,23 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from fourfold.report.brief import Brief
-from fourfold.report.findings import Answer
+from fourfold.report.checks import Check
 from fourfold.report.markdown import escaped, grid
 from fourfold.report.section import Section
 from fourfold.report.sections.summary import preamble
 
-_SIGNS = {"off": "❌", "noted": "🔹", "unsure": "❔", "holds": "✅", "moot": "➖"}  # noqa: RUF001
+_SIGNS = {"fault": "❌", "fact": "🔹", "unknown": "❔", "sound": "✅"}
 # GitHub refuses a comment of over 65,536 characters.
 _MOST_CHARACTERS, _MOST_ROWS = 60_000, 40
 
 
-def digest(title: str, brief: Brief, sections: Sequence[Section], faults_first: Sequence[Answer]) -> str:
-    parts = [f"## {escaped(title)}\n", *(f"{escaped(line)}\n" for line in preamble(brief))]
-    parts += ["".join(_listed(faults_first[:_MOST_ROWS])), *_rest(len(faults_first), "findings")]
+def digest(
+    title: str, brief: Brief, sections: Sequence[Section], shown: Sequence[Check], folded: Sequence[Check]
+) -> str:
+    parts = [f"## {escaped(title)}\n", "".join(_listed(shown[:_MOST_ROWS])), *_rest(len(shown), "findings")]
+    parts += [f"{escaped(line)}\n" for line in preamble(brief)]
+    if folded:
+        parts += ["### Further faults\n", "".join(_listed(folded[:_MOST_ROWS])), *_rest(len(folded), "faults")]
     for section in sections:
         for table in section.digest():
             lines = grid(table.header, table.rows[:_MOST_ROWS], [n >= table.words for n in range(len(table.header))])
@@ -27,9 +31,9 @@ def digest(title: str, brief: Brief, sections: Sequence[Section], faults_first: 
     return "\n".join([*parts, f"Intervals are {brief.data.spec.level * 100:g}%.\n"])
 
 
-def _listed(answers: Iterable[Answer]) -> Iterator[str]:
+def _listed(answers: Iterable[Check]) -> Iterator[str]:
     for each in answers:
-        yield f"- {_SIGNS[each.verdict]} **{escaped(each.claim)}** {escaped(each.evidence)}".rstrip() + "\n"
+        yield f"- {_SIGNS[each.result]} **{escaped(each.claim)}** {escaped(each.evidence)}".rstrip() + "\n"
 
 
 def _rest(count: int, what: str) -> list[str]:

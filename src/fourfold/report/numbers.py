@@ -1,7 +1,7 @@
 """Numbers as a reader should see them: no more digits than the evidence carries."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +11,14 @@ ABSENT = "–"
 _ROUNDING_ERROR = 1e-12
 
 
-def count(value: float) -> str:
+def count(value: float | None) -> str:
     """A number of rows, or a sum of weights.
 
     >>> count(16281), count(1234.56), count(0.012345)
     ('16,281', '1,235', '0.0123')
     """
+    if value is None:
+        return ABSENT
     return f"{value:,.0f}" if value >= 100 or value == int(value) else f"{value:.3g}"
 
 
@@ -141,3 +143,12 @@ def figure(row: Mapping[str, Any], column: str = "estimate", signed: bool = Fals
         joint = " to " if signed or lower < 0 else "–"
         interval = f"{fixed(lower, digits, signed)}{joint}{fixed(upper, digits, signed)}"
     return Figure(value, fixed(value, digits, signed), interval, digits)
+
+
+def in_words(items: Sequence[str], most: int = 12) -> str:
+    """
+    >>> in_words(["a", "b", "c"]), in_words(["a", "b", "c", "d"], most=2)
+    ('a, b and c', 'a, b and 2 more')
+    """
+    *others, last = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most + 1 else items
+    return f"{', '.join(others)} and {last}" if others else last

@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 from importlib import metadata, resources
 
@@ -16,9 +17,9 @@ from fourfold.charts.text import exposed, visible
 from fourfold.report import numbers, tables
 from fourfold.report.brief import Brief
 from fourfold.report.bundle import vega_bundle
+from fourfold.report.checks import ASSUMPTION, Check, beside, first_screen
 from fourfold.report.digest import digest
 from fourfold.report.document import Report
-from fourfold.report.findings import ASSUMPTION, Answer, first_screen
 from fourfold.report.gallery import Gallery, varied
 from fourfold.report.section import Section
 
@@ -26,31 +27,39 @@ MOST_BYTES = 3_000_000
 
 
 def render(title: str, brief: Brief, sections: Sequence[Section]) -> Report:
-    html = _filled(title, brief, sections)
+    said = answers(sections)
+    shown, folded = findings(brief, said)
+    html = _filled(title, brief, said, shown, folded)
     while len(html.encode()) > MOST_BYTES and sum(section.shrink() for section in sections):
-        html = _filled(title, brief, sections)
-    shown, folded = findings(brief, sections)
-    faults_first = sorted([*shown, *folded], key=lambda each: each.verdict != "off")
-    return Report(title, html, digest(title, brief, sections, faults_first))
+        html = _filled(title, brief, said, shown, folded)
+    return Report(title, html, digest(title, brief, sections, shown, folded))
 
 
-def findings(brief: Brief, sections: Sequence[Section]) -> tuple[list[Answer], list[Answer]]:
-    # Which model is best is said before what else is known of it.
-    in_order = sorted(sections, key=lambda section: section.id != "models")
-    # Of the one class that is looked at closely, only faults concern the whole.
+def answers(sections: Sequence[Section]) -> dict[Section, list[Check]]:
+    """Each section's headlines, as they read beside those of the others."""
+    own = {section: section.headlines() for section in sections}
+    every = [each for found in own.values() for each in found]
+    return {section: [beside(each, every) for each in found] for section, found in own.items()}
+
+
+def findings(brief: Brief, said: Mapping[Section, Sequence[Check]]) -> tuple[list[Check], list[Check]]:
+    """The first screen, and the faults that it folds away. Those of the class in focus repeat the checks of all."""
     every = (
-        each for section in in_order for each in section.answers if section.brief is brief or each.verdict == "off"
+        each if section.speaks_for_all else replace(each, is_explained=True)
+        for section, found in said.items()
+        for each in found
     )
-    return first_screen(every, brief.best)
+    return first_screen(every, brief.best, brief.subject(brief.best))
 
 
-def _filled(title: str, brief: Brief, sections: Sequence[Section]) -> str:
+def _filled(
+    title: str, brief: Brief, said: Mapping[Section, Sequence[Check]], shown: Sequence[Check], folded: Sequence[Check]
+) -> str:
     environment, gallery = _environment(), Gallery(brief.models)
-    shown, folded = findings(brief, sections)
     # Else Altair checks each part of each chart against its schema as it is made, which is slow.
     with debug_mode(False):
         body = environment.get_template("templates/body.html").render(
-            title=title, brief=brief, sections=sections, findings=shown, folded=folded, gallery=gallery
+            title=title, brief=brief, sections=list(said), answers=said, findings=shown, folded=folded, gallery=gallery
         )
     # Without a `<`, no text inside can end the element.
     data = json.dumps(gallery.data, separators=(",", ":"), ensure_ascii=False, allow_nan=False).replace("<", "\\u003c")

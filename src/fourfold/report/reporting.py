@@ -11,13 +11,15 @@ from fourfold.counts.order import placed
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError, Wording, refusal, say, suggestion
 from fourfold.inputs.models import key_text, require_model
+from fourfold.inputs.options import whole
 from fourfold.inputs.stacking import class_text
 from fourfold.metrics.catalog import Metrics, Rules, parse_rules
 from fourfold.metrics.declaration import column_options
-from fourfold.report.brief import Brief
+from fourfold.report.brief import Brief, listening
 from fourfold.report.bundle import vega_bundle
 from fourfold.report.document import Report
 from fourfold.report.page import render
+from fourfold.report.request import POOLED_FOLDS, Request, by_columns
 from fourfold.report.section import Section
 from fourfold.report.sections import (
     calibration,
@@ -64,12 +66,15 @@ def build_report(
     baseline: str | None = None,
     min_rows: int = 0,
     focus: object = None,
+    time: object = None,
+    centres: object = None,
+    min_cell: int = 5,
 ) -> Report:
     if title is not None and not isinstance(title, str):
         raise InputError(f"`title` must be text, not {title!r}.")
     named = _named_class(data, focus)
     vega_bundle()
-    brief = briefed(data, metrics, rules, reference, against, baseline, min_rows)
+    brief = briefed(data, metrics, rules, reference, against, baseline, min_rows, time, centres, min_cell)
     usual = f"Predictions of {visible(label)}" if (label := data.spec.name("label")) else "Predictions without labels"
     return render(title or usual, brief, sections_of(brief, named))
 
@@ -82,22 +87,37 @@ def briefed(
     against: object = None,
     baseline: str | None = None,
     min_rows: int = 0,
+    time: object = None,
+    centres: object = None,
+    min_cell: int = 5,
 ) -> Brief:
-    chosen, parsed = chosen_metrics(data, metrics), parse_rules(rules)
+    chosen, parsed, min_cell = chosen_metrics(data, metrics), parse_rules(rules), whole("min_cell", min_cell, 1)
     bounded = [rule.metric for rule in parsed]
     if (reference, baseline) != (None, None):
         require_pairs(data, reference)
     named = _named_segments(data, against)
     data = data.in_memory([list(column_options(metric).values()) for metric in (*chosen, *bounded)])
     if data.design.estimates_labels and not data.rows.table["label"].count():
-        return briefed(data.without_labels(), metrics, rules, reference, against, baseline, min_rows)
+        data = data.without_labels()
+        chosen = chosen_metrics(data, metrics)
     DRAWN_MODELS.enforce(len(data.models))
+    kinds = by_columns(data, time, centres)
+    for key in kinds["folds"]:
+        data.spec.wording.warn(say(POOLED_FOLDS, name=data.by_names[key]))
     data = replace(data, spec=replace(data.spec, wording=Wording("page")))
     reference = None if reference is None else require_model(reference, "reference", data.models)
-    verdicts = judged(data, rules, reference, baseline, min_rows) if parsed else None
-    if baseline is not None:
-        reference = require_model(baseline, "baseline", data.models)
-    return Brief(data, None if metrics is None else chosen, reference, verdicts, named, bounded)
+    request = Request(
+        metrics=None if metrics is None else chosen,
+        bounded=bounded,
+        verdicts=judged(data, rules, reference, baseline, min_rows, min_cell) if parsed else None,
+        reference=reference if baseline is None else require_model(baseline, "baseline", data.models),
+        against=named,
+        time=kinds["time"],
+        centres=kinds["centres"],
+        folds=kinds["folds"],
+        min_cell=min_cell,
+    )
+    return Brief(data, request)
 
 
 def _named_segments(data: Dataset, against: object) -> dict[str, str]:
@@ -120,20 +140,26 @@ def _named_class(data: Dataset, focus: object) -> str | None:
 
 
 def _focused(brief: Brief, name: str | None) -> Brief:
-    data = brief.data.of_class(brief.ranked_classes(brief.best)["class"][0] if name is None else name)
-    focused = Brief(
-        data, brief.metrics if brief.has_own_metrics else None, against=brief.against, bounded=brief.metrics
-    )
+    ranked = brief.ranked_classes(brief.best)["class"]
+    request = replace(brief.request, bounded=brief.metrics, verdicts=None, reference=None)
+    focused = Brief(brief.data.of_class(ranked[0] if name is None else name), request, brief)
     focused.best = brief.best
     return focused
 
 
 def sections_of(brief: Brief, focus: str | None = None) -> list[Section]:
+    # The comparison chooses the model that the other sections open with.
+    built: dict[type[Section], Section] = {}
+    if models.Models.applies(brief):
+        built[models.Models] = comparison = models.Models(brief)
+        brief.best = comparison.chosen
     binary = _focused(brief, focus) if brief.has_classes else brief
     # The dataset's memo has no lock, so two sections could both sort a model.
     if binary.data.sliced or len(binary.models) > 1:
-        for sample in ranked_samples(binary.overall):
+        for sample in ranked_samples(listening(binary.overall)[0]):
             placed(sample)
     briefs = {kind: brief if kind.takes_all_classes else binary for kind in SECTIONS}
     kinds = sorted(SECTIONS[:-1], key=lambda kind: briefs[kind] is not brief) + SECTIONS[-1:]
-    return brief.overlapped(*(partial(kind, briefs[kind]) for kind in kinds if kind.applies(briefs[kind])))
+    wanted = [kind for kind in kinds if kind.applies(briefs[kind]) and kind not in built]
+    built |= dict(zip(wanted, brief.overlapped(*(partial(kind, briefs[kind]) for kind in wanted)), strict=True))
+    return [built[kind] for kind in kinds if kind in built]

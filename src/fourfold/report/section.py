@@ -3,10 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from fourfold.cached import cached_property
 from fourfold.charts.text import visible
 from fourfold.report.brief import Brief
-from fourfold.report.findings import Answer
+from fourfold.report.checks import Check, headline
 from fourfold.report.tables import Digest
 
 
@@ -20,6 +19,10 @@ class Section:
     explained: Sequence[str] = ()
     # Else it is given one class against the rest.
     takes_all_classes = False
+    # Whether its checks cover every class, even though it draws only that one.
+    checks_all_classes = False
+    # Completes "The model shows no fault ...".
+    scope = ""
 
     def __init__(self, brief: Brief) -> None:
         self.brief = brief
@@ -28,17 +31,20 @@ class Section:
     def applies(_: Brief, /) -> bool:
         return True
 
-    def answer(self, _: str, /) -> Iterable[Answer]:
-        """For one model. It is `off` only by a test at `brief.risk`, on intervals that are `trusted`."""
+    def checks(self, _: str, /) -> Iterable[Check]:
+        """For one model. A fault needs a test at `brief.risk`, and a sound result an interval that rules one out."""
         return ()
 
-    @cached_property
-    def answers(self) -> list[Answer]:
-        every = (each for model in self.brief.models for each in self.answer(model))
-        about = "" if self.brief.focus is None else f"Class {visible(self.brief.focus)}: "
-        return list(
-            dict.fromkeys(replace(each, claim=about + each.claim, anchor=each.anchor or self.id) for each in every)
-        )
+    @property
+    def speaks_for_all(self) -> bool:
+        return self.brief.focus is None or self.checks_all_classes
+
+    def headlines(self) -> list[Check]:
+        brief = self.brief
+        every = (headline(list(self.checks(model)), brief.subject(model), self.scope) for model in brief.models)
+        found = dict.fromkeys(replace(each, anchor=each.anchor or self.id) for own in every for each in own)
+        about = "" if self.speaks_for_all else f"Class {visible(str(brief.focus))}: "
+        return [replace(each, claim=about + each.claim) for each in found]
 
     def digest(self) -> Iterable[Digest]:
         """Its tables for Markdown, if a pull request needs any."""

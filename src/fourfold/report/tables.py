@@ -39,15 +39,20 @@ class Digest:
 class Notes:
     """The page's footnotes. Each note is lettered when first met, and printed once, below that section."""
 
-    letters: dict[str, str] = field(default_factory=dict)
+    # By a note's text, or by its template if its figures vary: its letter, and its texts.
+    letters: dict[str, tuple[str, dict[str, None]]] = field(default_factory=dict)
     printed: int = 0
 
     def mark(self, notes: Listed) -> str:
-        sentences = texts(notes)
-        for sentence in sentences:
-            if sentence not in self.letters and len(self.letters) < len(ascii_letters):
-                self.letters[sentence] = ascii_letters[len(self.letters)]
-        return ",".join(dict.fromkeys(self.letters.get(sentence, "*") for sentence in sentences))
+        marks = []
+        for note in (each for each in notes or () if each["text"]):
+            key = note["template"] or note["text"]
+            if key not in self.letters and len(self.letters) < len(ascii_letters):
+                self.letters[key] = ascii_letters[len(self.letters)], {}
+            letter, said = self.letters.get(key, ("*", {}))
+            marks.append(letter)
+            said[note["text"]] = None
+        return ",".join(dict.fromkeys(marks))
 
     @staticmethod
     def worded(notes: Listed) -> str:
@@ -61,5 +66,6 @@ class Notes:
         return [f"({letter}) {note[:400]}" for note, letter in self.unprinted()]
 
     def unprinted(self) -> list[tuple[str, str]]:
-        fresh, self.printed = list(self.letters.items())[self.printed :], len(self.letters)
-        return fresh
+        fresh, self.printed = list(self.letters.values())[self.printed :], len(self.letters)
+        varying = " (That is for the first value with this mark. The others have figures of their own.)"
+        return [(next(iter(said)) + (varying if len(said) > 1 else ""), letter) for letter, said in fresh]

@@ -69,7 +69,7 @@ def _with_absent(data: Dataset, sample: Sample, result: pl.DataFrame, by: Sequen
     totals = pl.any("has rows"), pl.sum("lost"), pl.exclude("has rows", "lost").first()
     every = every.group_by(shown, maintain_order=True).agg(totals)
     every = every.with_columns(note=pl.Series(map(_note, every["lost"], every["has rows"]), dtype=pl.String))
-    every = every.with_columns(note=remark(pl.col("note").is_not_null(), pl.col("note")))
+    every = every.with_columns(note=remark(pl.col("note").is_not_null(), pl.col("note"), "rows left out"))
     absent = every.filter(~pl.col("has rows"))
     if "note" in columns:
         own = (

@@ -1,7 +1,7 @@
 """Turn the columns that are to be searched into numbered segments. Measurements are banded, and ids left out."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import polars as pl
@@ -21,16 +21,16 @@ _NAMED_AS_AN_ID = re.compile(r"(^|[\W_])(id|ID|Id)$|[a-z](Id|ID)$")
 
 
 def coded(
-    sample: Sample, names: Mapping[str, str], min_rows: int, tell: Callable[[Message], None]
+    sample: Sample, names: Mapping[str, str], min_rows: int, tell: Callable[[Message], None], as_given: Collection[str]
 ) -> Iterator[tuple[Sample, Sequence[int], Sequence[Levels]]]:
     """Together, the groups that can be searched by the same columns; with each one's former number and its levels.
 
-    A group's segments never depend on the rows of another.
+    A group's segments never depend on the rows of another. The columns `as_given` are neither banded nor left out.
     """
     rows, shared, wide = sample.rows, Levels(), list[str]()
     for column, name in names.items():
         numbers, keys = number_groups(rows, [column])
-        if most_levels(sample, numbers, keys.height) > _MOST_LEVELS:
+        if column not in as_given and most_levels(sample, numbers, keys.height) > _MOST_LEVELS:
             wide.append(column)
         else:
             rows, shared[column] = rows.with_columns(**{column: numbers}), distinct_names(keys, [column], name)

@@ -1,7 +1,7 @@
 """The tables of metrics and of the four counts."""
 
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
@@ -33,7 +33,9 @@ _COLUMNS = {
 }
 
 
-def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame:
+def metrics_table(
+    data: Dataset, listed: object, method: Method | None, folds: Literal["mean", "pooled"] = "mean"
+) -> Frame:
     metrics = chosen_metrics(data, listed)
     require_method(data, method)
 
@@ -46,7 +48,7 @@ def metrics_table(data: Dataset, listed: object, method: Method | None) -> Frame
     table = Table(
         columns=_COLUMNS | ({"labelled": SIZE} if data.design.estimates_labels else {}) | {"note": NOTE},
         labels="estimated",
-        folds="mean",
+        folds=folds,
         classes="averaged",
         needs=reduction_for(metrics, method, 2 if method else 1),
         compute=compute,

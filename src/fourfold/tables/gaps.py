@@ -209,7 +209,7 @@ def name_of_highest(sample: Sample, highest: Highest) -> pl.Series:
 
 
 def above_the_highest(difference: Floats) -> Note:
-    return Note(difference > 1e-12, "Above the reference: a missing value is never taken for the highest.")
+    return Note(difference > 1e-12, "Beyond the reference: a missing value or a small segment is never taken for that.")
 
 
 def _row(z: Floats, as_ratio: bool, gap: Inference, bounds: Bounds | None = None) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from fourfold.inference.core.methods import ANALYTIC, ANALYTIC_OR_BOOTSTRAP, Met
 from fourfold.inference.notes import Note, any_applies, has_note, of_kind, only, undefined
 from fourfold.inputs.design import Feature
 from fourfold.metrics.catalog import COUNTS, Rule
-from fourfold.metrics.declaration import definition_of
+from fourfold.metrics.declaration import definition_of, higher_is_better
 from fourfold.tables.columns import NOTE, SUBJECT, ColumnKind, numbers
 from fourfold.tables.comparison import paired_samples, require_pairs
 from fourfold.tables.estimates import interval_of
@@ -130,7 +130,10 @@ class Gate:
 
     def _to_highest(self, found: Measured, z: Floats, as_ratio: bool, own: Inference) -> dict[str, Any]:
         sample, family, is_large = found.sample, families(found.sample), found.sizes()["rows"] >= self.min_rows
-        highest = Highest(own, family, is_large & ~is_unknown(sample.keys["segment"]))
+        # A gap is from the segment that is served best, which for an error rate or a loss is the lowest.
+        (metric,) = {entry.metric for entry in found.entries if entry.inference is own}
+        sign = -1 if higher_is_better(metric) is False else 1
+        highest = Highest(own, family, is_large & ~is_unknown(sample.keys["segment"]), sign)
         contrast, bounds = highest.against(highest.partner, as_ratio), highest.bounds(z, as_ratio)
         is_alone = highest.is_highest & (np.bincount(family, is_large & ~np.isnan(own.value))[family] < 2)
         estimate, lower, upper = np.where(is_alone, np.nan, [contrast.value, *bounds])
@@ -138,7 +141,7 @@ class Gate:
         np.maximum.at(off, family, _pooling_error(own))
         notes = [
             undefined(is_alone, "Undefined: there is no other segment to compare it with."),
-            Note(highest.is_highest & ~is_alone, "The highest."),
+            Note(highest.is_highest & ~is_alone, "The highest." if sign > 0 else "The lowest."),
             Note(~highest.is_highest & (highest.partner >= 0), say("Against {name!r}.", name=names)),
             above_the_highest(np.where(is_large, estimate - as_ratio, 0)),
             *contrast.estimate.notes(),

@@ -24,6 +24,7 @@ from fourfold.inference.core.testing import benjamini_hochberg
 from fourfold.inference.labels.selection import is_chosen_by_proxy
 from fourfold.inference.measure import estimates_of, measure
 from fourfold.inference.studies.residuals import Residuals, score_tests
+from fourfold.inference.views import counted_wrong, is_on_answered_rows
 from fourfold.inputs.design import Feature
 from fourfold.inputs.limits import SEARCH_COMBINATIONS, SEARCH_SLICES
 from fourfold.inputs.models import CROSS
@@ -104,14 +105,20 @@ def weak_slices_table(
         number("fdr", fdr, 0, 1),
         tell_once,
     )
+    # Whoever names a column as a slice means each of its values as a segment.
+    sliced = [data.spec.inputs[key].expr for keys in data.spec.slices.values() for key in keys]
+    as_given = [column for column, each in inputs.items() if any(map(each.expr.meta.eq, sliced))]
     needed = [search.metric] if search.metric else []
     require_usable(data, needed)
 
     def compute(data: Dataset) -> Results:
-        data = replace(data, keeps_abstentions=False)
-        for sample in (data.sample(model) for model in data.models if usable(needed, data.scorings[model]) == needed):
+        for model in (model for model in data.models if usable(needed, data.scorings[model]) == needed):
             # A hard decision predicts no rate and ranks nothing. It can only be wrong.
-            own = replace(search, metric=error_rate) if sample.scoring.is_decision and not search.metric else search
+            own = (
+                replace(search, metric=error_rate) if data.scorings[model].is_decision and not search.metric else search
+            )
+            counts_abstentions = own.metric is not None and not is_on_answered_rows(data.design, own.metric)
+            sample = counted_wrong(data.design, replace(data, keeps_abstentions=counts_abstentions).sample(model))
             if is_chosen_by_proxy(sample):
                 raise refusal(
                     "weak_slices tests the labelled rows, and which rows have a label depends on the {`proxy`}."
@@ -120,7 +127,7 @@ def weak_slices_table(
                 raise refusal(_SELECTIVE, own.metric.name, sample.model)
             found = [
                 finding | {"group": groups[finding["group"]]}
-                for part, groups, levels in coded(sample, own.names, own.min_rows, own.tell)
+                for part, groups, levels in coded(sample, own.names, own.min_rows, own.tell, as_given)
                 for finding in _findings(part, own, levels)
             ]
             rows = pl.DataFrame(found, schema={"group": pl.UInt32(), **types_of(_COLUMNS)})

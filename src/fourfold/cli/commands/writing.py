@@ -16,6 +16,7 @@ from fourfold.cli.commands.shared import (
     count,
     example,
     option,
+    with_by,
 )
 from fourfold.cli.flags import Files, Flags, inputs, segments, with_dash
 from fourfold.cli.terminal import progress, tell
@@ -43,12 +44,17 @@ def report(
         tuple[str, ...],
         option("SLICE=SEGMENT", "The segment that the others of its slice are set against. Repeatable."),
     ] = (),
+    time: Annotated[tuple[str, ...], option("COLUMN", "A --by column that tells the time. Repeatable.")] = (),
+    centres: Annotated[tuple[str, ...], option("COLUMN", "A --by column that names centres. Repeatable.")] = (),
+    min_cell: Annotated[int, count("Show nothing that rests on fewer rows; 1 shows everything. Default: 5.")] = 5,
 ) -> None:
     """Write a report: one HTML page that works offline, or Markdown."""
     from fourfold.cli.destination import tidy_if_terminated, writing
     from fourfold.cli.loading import load
 
     named = segments(against, "--against")
+    for column in (*time, *centres):
+        flags = with_by(files, flags, column)
     with writing(output, inputs(files, flags), (".html", ".htm", ".md", ".markdown")):
         evaluation = load(files, flags, [*metric, *require])
         with progress("Writing the report"), tidy_if_terminated():
@@ -62,6 +68,9 @@ def report(
                 baseline=baseline,
                 min_rows=min_rows,
                 focus=focus,
+                time=time,
+                centres=centres,
+                min_cell=min_cell,
             )
     tell("Wrote", str(output))
 

@@ -19,7 +19,8 @@ _TRIED = np.append(0, np.geomspace(1e-6, 10, 36))
 # The standard deviations between groups over which a prediction is averaged, in units of the groups' own.
 _AVERAGED_OVER = np.geomspace(1e-2, 1e3, 150)
 _HALVINGS, _STEPS = 45, 10
-# From variances between the groups, with the families along the last axis: the restricted deviance, and the mean with its standard error.
+# From variances between the groups, with the families along the last axis: the restricted deviance, and
+# the mean with its standard error.
 Likelihood = Callable[[Floats], tuple[Floats, Floats, Floats]]
 
 

@@ -17,6 +17,7 @@
       gridColor: "currentColor", gridOpacity: 0.13,
       titleColor: "currentColor", titleOpacity: 0.8, titleFontSize: 12, titleFontWeight: "normal", titlePadding: 8,
     },
+    legend: { labelColor: "currentColor" },
     axisYDiscrete: { labelFontSize: width < 420 ? 10 : 12, labelOpacity: 1 },
   });
   const HEIGHTS = { square: (width) => Math.min(width - 60, 290), tall: (width) => Math.min(width - 50, 340), wide: () => 230, low: () => 100 };
@@ -109,33 +110,38 @@
       const at = least(threshold, (value) => Math.abs(value - wanted));
       return [at, threshold[at] === wanted ? "" : "This is the nearest threshold that the page holds."];
     },
-    alerts({ alerts }, wanted) {
+    alerts({ alerts }, typed, isShare, rows) {
+      const wanted = isShare || (typed > 0 && typed < 1) ? typed * rows : typed;
       const at = least(alerts, (value) => (value <= wanted ? wanted - value : Infinity));
       return [at, at < 0 ? "No threshold flags so few." : alerts[at] === wanted ? "" : "This is the most that the page holds within that."];
     },
-    precision({ precision, alerts }, wanted) {
-      const at = least(precision, (value, place) => (value * 100 >= wanted - 1e-9 ? -alerts[place] : Infinity));
+    precision({ precision, alerts }, typed, isShare) {
+      const wanted = isShare || typed <= 1 ? typed : typed / 100;
+      const at = least(precision, (value, place) => (value >= wanted - 1e-9 ? -alerts[place] : Infinity));
       return [at, at < 0 ? "No threshold on the page is that precise." : "On new rows, expect a little less."];
     },
   };
   const numberIn = (text) => Number(text.replaceAll("−", "-").replace(/,(?=\d{3}(\D|$))(?<!^-?0,)|[%\s]/g, "") || NaN);
 
   for (const stop of stops) {
-    const { values, start } = sliders[stop.dataset.model];
+    const { values, start, rows } = sliders[stop.dataset.model];
     const range = stop.querySelector("[type=range]"), remark = stop.querySelector("output"), fields = all("[data-seek]", stop);
     const move = (position, typedIn, text = "") => {
       fields.filter((field) => field !== typedIn).forEach((field) => { field.value = ""; });
-      if (position >= 0) range.value = position;
+      range.value = position;
       remark.textContent = text;
       show(stop);
     };
     range?.addEventListener("input", () => move(range.valueAsNumber));
     stop.querySelector("button")?.addEventListener("click", () => move(start));
     for (const field of fields) {
+      // Each key moves the slider, so an entry that ends up refused must take it back.
+      let before = range.valueAsNumber;
+      field.addEventListener("focus", () => { before = range.valueAsNumber; });
       field.addEventListener("input", () => {
-        const wanted = numberIn(field.value);
-        const [position, text] = Number.isFinite(wanted) ? SEEK[field.dataset.seek](values, wanted) : [-1, field.value && "Type a number."];
-        move(position, field, text);
+        const isShare = field.value.includes("%"), wanted = numberIn(field.value) / (isShare ? 100 : 1);
+        const [position, text] = Number.isFinite(wanted) ? SEEK[field.dataset.seek](values, wanted, isShare, rows) : [-1, field.value && "Type a number."];
+        move(position < 0 ? before : position, field, text);
       });
     }
   }
@@ -152,6 +158,7 @@
     element.append(...children);
     return element;
   };
+  const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
   const badge = (kind, text) => made("span", { className: `badge ${kind}` }, text);
 
   const inflated = (text) => new Response(
@@ -160,9 +167,9 @@
   function written(body) {
     const value = (model, fromEnd) => [...body.querySelector(`[data-model="${model}"]`)?.cells ?? []].at(fromEnd)?.dataset.value;
     const heading = body.querySelector("th");
-    return { name: heading.querySelector("bdi").textContent, place: Number(heading.dataset.value), value, element: () => body };
+    return { name: plain(heading.querySelector("bdi").textContent + heading.dataset.name), place: Number(heading.dataset.value), value, element: () => body };
   }
-  function unwritten([place, name, isSmall, rows]) {
+  function unwritten([place, name, isSmall, rows, whole = name]) {
     const labels = document.querySelector("#subgroups template")?.content.children;
     const cell = (packed) => {
       const [text, interval = "", mark = "", verdict] = packed.split("|");
@@ -174,7 +181,7 @@
       lines[0].prepend(made("th", { scope: "rowgroup", rowSpan: lines.length }, made("bdi", {}, name), ...(isSmall ? [" ", badge("", "small")] : [])));
       return made("tbody", {}, ...lines);
     };
-    return { name, place, element, value: (model, fromEnd) => numberIn(rows[model]?.at(fromEnd).split("|")[0] ?? "") };
+    return { name: plain(whole), place, element, value: (model, fromEnd) => numberIn(rows[model]?.at(fromEnd).split("|")[0] ?? "") };
   }
 
   for (const table of all("[data-segments] table:has([data-sortable])")) {
@@ -183,8 +190,8 @@
     const entries = [...table.tBodies].map(written);
     let room = PAGE;
     const list = () => {
-      const heading = table.querySelector("[aria-sort]"), sought = search?.value.trim().toLowerCase() ?? "";
-      let found = entries.filter((entry) => entry.name.toLowerCase().includes(sought));
+      const heading = table.querySelector("[aria-sort]"), sought = plain(search?.value.trim() ?? "");
+      let found = entries.filter((entry) => entry.name.includes(sought));
       if (heading) {
         const sign = heading.ariaSort === "ascending" ? 1 : -1, fromEnd = heading.cellIndex - heading.parentNode.cells.length;
         const keyed = found.map((entry) => [sign * (heading.cellIndex ? entry.value(sorter?.value ?? 0, fromEnd) : entry.place), entry]);

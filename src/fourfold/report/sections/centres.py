@@ -1,50 +1,43 @@
 """Does it hold at every centre, and what should the next one expect?"""
 
-import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import polars as pl
 
 from fourfold.charts import spread
+from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
-from fourfold.data.periods import periods
-from fourfold.errors import listing
-from fourfold.report.brief import Brief, trusted
-from fourfold.report.findings import Answer
+from fourfold.report.brief import TOP_LABEL, Brief
+from fourfold.report.checks import Check
 from fourfold.report.gallery import BOUNDED, Gallery, varied
-from fourfold.report.numbers import Figure, counted, figure
+from fourfold.report.grading import CALIBRATION
+from fourfold.report.numbers import Figure, count, figure
+from fourfold.report.places import Places
+from fourfold.report.privacy import hidden, is_under
 from fourfold.report.section import Section
-from fourfold.report.tables import Row
+from fourfold.report.tables import Digest, Notes, Row, grouped
 
-_FEWEST_CENTRES, _MOST_DRAWN, _FEWEST_DRAWN = 3, 40, 10
-# A centre that loses less than this share of the pooled skill does about as well as the rest.
-_NOTABLE_LOSS = 0.2
-OF_TIME = re.compile(
-    r"time|date|year|quarter|month|week|wk|day|hour|period|epoch|step|version|batch|release|cohort|yy|^t$",
-    re.IGNORECASE,
-)
+_MOST_DRAWN, _FEWEST_DRAWN = 40, 10
 
 
-def centre_columns(brief: Brief) -> list[str]:
-    """The `by` columns whose values have no order. Whole numbers are ids, unless their column is named for a time."""
-
-    def names_centres(values: pl.Series, name: str) -> bool:
-        found = periods(values, name)
-        is_id = values.dtype.is_integer() and not OF_TIME.search(name)
-        return len(found.values) >= _FEWEST_CENTRES and (is_id or not (found.is_ordered or found.is_ambiguous))
-
-    spec = brief.data.spec
-    return [key for key in spec.own_by if names_centres(brief.data.rows.table[key].unique(), str(spec.name(key)))]
-
-
-@dataclass(frozen=True)
 class _Study:
-    name: str
-    each: pl.DataFrame
-    pooled: pl.DataFrame
-    # The lead metric at each centre, with intervals that hold for all centres at once.
-    strict: pl.DataFrame
+    """The centres of one `by` column."""
+
+    def __init__(self, brief: Brief, key: str) -> None:
+        self.name, self.places = (
+            brief.data.by_names[key],
+            Places(brief, brief.risk / len(brief.request.centres), by=key),
+        )
+        self.each = self.places.shown(folds="pooled").drop("slice", key)
+        # With classes, calibration is that of the top label.
+        fits = self.places.estimates.filter(
+            pl.col("metric").is_in(CALIBRATION), pl.col("class").eq_missing(TOP_LABEL if brief.has_classes else None)
+        )
+        self.fits = hidden(fits, is_under(pl.col("labelled"), brief.min_cell), brief.min_cell)
+        tables = [brief.headline(spread.pooled(brief.data.view(by=[key]), brief.metrics, key))]
+        if more := [brief.named[name] for name in CALIBRATION if name in fits["metric"] and name not in brief.names]:
+            tables.append(spread.pooled((brief.top_label or brief.data).view(by=[key]), more, key))
+        self.pooled = pl.concat(tables, how="diagonal_relaxed")
 
 
 class Centres(Section):
@@ -52,67 +45,83 @@ class Centres(Section):
 
     @staticmethod
     def applies(brief: Brief) -> bool:
-        return bool(centre_columns(brief))
+        return any(brief.data.rows.table[key].n_unique() > 1 for key in brief.request.centres)
 
     def __init__(self, brief: Brief) -> None:
-        self.brief, self.most, columns = brief, _MOST_DRAWN, centre_columns(brief)
-        self.studies = [self._study(key, len(columns)) for key in columns]
-
-    def _study(self, key: str, studies: int) -> _Study:
-        brief, data = self.brief, self.brief.data.view(by=[key])
-        each = brief.headline(spread.of_each_centre(data, brief.metrics, key))
-        strictly = brief.strictly(data, studies * each["segment"].n_unique())
-        strict = brief.headline(spread.of_each_centre(strictly, [brief.named[brief.lead]], key))
-        return _Study(str(data.spec.name(key)), each, brief.headline(spread.pooled(data, brief.metrics, key)), strict)
+        self.brief, self.most = brief, _MOST_DRAWN
+        self.studies = [
+            _Study(brief, key) for key in brief.request.centres if brief.data.rows.table[key].n_unique() > 1
+        ]
+        self.scope = f"for any {' or '.join(visible(each.name) for each in self.studies)}"
+        self.explained = [name for name in CALIBRATION if name in self.studies[0].fits["metric"]]
 
     def shrink(self) -> bool:
         self.most, before = max(self.most // 2, _FEWEST_DRAWN), self.most
         return self.most < before
 
-    def answer(self, model: str) -> Iterator[Answer]:
-        own = {"model": model, "metric": self.brief.lead}
+    def checks(self, model: str) -> Iterator[Check]:
+        brief = self.brief
         for study in self.studies:
-            for pooled in study.pooled.filter(**own).to_dicts():
-                yield self._answer(model, study, pooled, self.brief.estimates.filter(**own)["no_skill"].item())
-
-    def _answer(self, model: str, study: _Study, pooled: Row, no_skill: float | None) -> Answer:
-        brief, subject, name = self.brief, self.brief.subject(model), visible(study.name)
-        metric, sign, new = brief.in_sentence(brief.lead), brief.sign(brief.lead), self.prediction(pooled)
-        if not new.interval:
-            return Answer(model, "unsure", f"{subject} has too few values of {name} with a {metric} to pool.")
-        groups = counted(pooled["groups"], "group")
-        evidence = f"Pooled over {groups}, its {metric} is {figure(pooled)}. For a new {name}, expect {new.interval}."
-        each = study.each.filter(model=model, metric=brief.lead)
-        judged = trusted(each).filter((pl.col("labelled") > 0) | (not brief.data.design.has_labels))["segment"]
-        left_out = [visible(centre) for centre in each["segment"] if centre not in judged]
-        evidence += f" There are too few labels or cases to judge {listing(left_out, 4)}." * bool(left_out)
-        mean = pl.lit(pooled["estimate"])
-        if not sign or no_skill is None or not pl.select(sign * (mean - no_skill) > 0).item():
-            return Answer(model, "noted", f"{subject} was pooled over {name}.", evidence)
-
-        def loss(value: pl.Expr) -> pl.Expr:
-            return (mean - value) / (mean - no_skill)
-
-        best_case, worst_case = ("upper", "lower")[::sign]
-        broken = trusted(study.strict.filter(model=model)).with_columns(loss=loss(pl.col("estimate")))
-        broken = broken.filter(loss(pl.col(best_case)) > 0, pl.col("loss") > _NOTABLE_LOSS)
-        for worst in broken.sort("loss", descending=True, maintain_order=True).head(1).to_dicts():
-            there = study.each.filter(model=model, metric=brief.lead, segment=worst["segment"]).row(0, named=True)
-            others = f" and {counted(broken.height - 1, 'other')}" * (broken.height > 1)
-            claim = f"{subject} does worse for {name}: {visible(worst['segment'])}{others}."
-            return Answer(model, "off", claim, f"There it is {figure(there)}. {evidence}", min(worst["loss"], 1))
-        if pl.select(loss(pl.lit(pooled[f"prediction_{worst_case}"])) < _NOTABLE_LOSS).item():
-            if left_out:
-                claim = f"{subject} does about as well for each {name} that can be judged, but not all can."
-                return Answer(model, "unsure", claim, evidence)
-            return Answer(model, "holds", f"{subject} does about as well for every {name}.", evidence)
-        return Answer(model, "unsure", f"{subject} may do much worse for a new {name}.", evidence)
+            # Centres that are wrong in the same way share a finding.
+            alike: dict[str, list[Row]] = {}
+            for row in study.places.faults(model):
+                alike.setdefault(study.places.fault(row, "").claim, []).append(row)
+            for first, *others in alike.values():
+                yield study.places.fault(
+                    first, f"where {brief.place(first)}", [visible(each["segment"]) for each in others]
+                )
+            if not alike:
+                yield from study.places.difference(model, lambda row: f"where {brief.place(row)}")
+            if brief.data.design.has_labels:
+                yield from study.places.topics(model, "centres")
+            for row in study.pooled.filter(model=model, metric=brief.lead).drop_nulls("prediction_lower").to_dicts():
+                claim = (
+                    f"For a new {visible(study.name)}, expect the {brief.in_sentence(brief.lead)} "
+                    f"to be {self.prediction(row).interval}."
+                )
+                pooled = (
+                    f"Pooled over {row['groups']:,} centres, that of {brief.subject(model, False)} is {figure(row)}."
+                )
+                yield Check(model, "fact", claim, pooled)
 
     @staticmethod
     def prediction(pooled: Row) -> Figure:
         return figure(pooled | {"lower": pooled["prediction_lower"], "upper": pooled["prediction_upper"]})
 
+    def listed(self, study: _Study) -> list[tuple[str, str, list[Row]]]:
+        """For each centre and model, its lead metric and its calibration. Those with a fault come first."""
+        faulty = {row["segment"] for model in self.brief.models for row in study.places.faults(model)}
+        lead = study.each.filter(metric=self.brief.lead)
+        table = pl.concat([lead, study.fits.filter(pl.col("metric") != self.brief.lead)], how="diagonal_relaxed")
+        found = [(centre, model, own.to_dicts()) for (centre, model), own in grouped(table, "segment", "model")]
+        places = {name: place for place, name in enumerate(table["segment"].unique(maintain_order=True))}
+        return sorted(found, key=lambda each: (each[0] not in faulty, places[each[0]]))
+
     def chart(self, gallery: Gallery, study: _Study) -> tuple[int, str]:
-        table, caption = spread.forest_rows(study.each, study.pooled, self.most)
+        pooled = study.pooled.filter(pl.col("metric").is_in(self.brief.names))
+        table, caption = spread.forest_rows(study.each, pooled, self.most)
         chart = spread.forest(varied(table, "metric", self.brief.names), gallery.canvas, None)
         return gallery.add(chart, exact=(*BOUNDED, "overall")), caption
+
+    def digest(self) -> Iterator[Digest]:
+        brief = self.brief
+        for study in self.studies:
+            notes, names = Notes(), list(dict.fromkeys([brief.lead, *self.explained]))
+            rows = []
+            for centre, model, own in self.listed(study):
+                cells = {row["metric"]: notes.after(figure(row), row["note"]) for row in own}
+                rows.append(
+                    [visible(centre), visible(model), count(own[0]["rows"]), *(cells.get(name, "") for name in names)]
+                )
+            header = [visible(study.name), "Model", "Rows", *(label_of(brief.named[name]) for name in names)]
+            yield Digest(f"By {visible(study.name)}", header, rows, 2, notes.lines())
+            rows = [
+                [
+                    label_of(brief.named[row["metric"]]),
+                    visible(row["model"]),
+                    str(figure(row)),
+                    self.prediction(row).interval,
+                ]
+                for row in study.pooled.to_dicts()
+            ]
+            yield Digest(f"Pooled over {visible(study.name)}", ["Metric", "Model", "Pooled", "At a new one"], rows, 2)

@@ -1,25 +1,25 @@
 """What happens at each threshold? The slider's script only swaps in these texts, and computes nothing."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import altair as alt
 import polars as pl
 
-from fourfold.charts import counts, curves, outlines
-from fourfold.counts.cells import CELLS
-from fourfold.data.sample import Sample
-from fourfold.inputs.scoring import Scoring
-from fourfold.metrics.catalog import BUILT_IN
-from fourfold.metrics.declaration import Metric
-from fourfold.metrics.threshold import precision, recall
-from fourfold.report.brief import Brief, trusted
-from fourfold.report.findings import TOO_FEW, Answer
+from fourfold.charts import counts, curves
+from fourfold.counts.cells import CELLS, flagged
+from fourfold.inference.views import counted_wrong, rescored
+from fourfold.report.brief import Brief, listening
+from fourfold.report.checks import Check
 from fourfold.report.gallery import Gallery, packed, varied
+from fourfold.report.grading import why_untrusted
 from fourfold.report.numbers import count, figure, flagging, percent
 from fourfold.report.section import Section
 from fourfold.report.sections.ranking import skill_of_decisions
-from fourfold.report.tables import grouped, indexed
+from fourfold.report.tables import indexed
+from fourfold.report.thresholds import RATES
 from fourfold.tables.completed import completed
 from fourfold.tables.curves import swept
 
@@ -31,59 +31,81 @@ class Explorer(Section):
     id, link = "explorer", "Decisions"
 
     def __init__(self, brief: Brief) -> None:
-        self.brief, self.is_counted = brief, not brief.uncounted
-        data = brief.overall if self.is_counted or not brief.data.design.has_labels else brief.overall.without_labels()
-        self.explained = _RATES if self.is_counted else _RATES[:1]
-        rates, stops = [BUILT_IN[name] for name in (*_RATES, "fpr")], []
-        decided = [model for model, scoring in data.scorings.items() if scoring.is_decision]
-        self.has_scores = len(decided) < len(brief.models)
-        if self.has_scores:
-            self.link = "Threshold"
-            stops.append(outlines.stops(data, rates, max(10, min(100, 300 // len(brief.models)))))
-            self.histogram = outlines.histogram(data, 50, shared=data.spec.common_scale == "probability")
-            if self.is_counted:
-                self.rates = outlines.sweep(data, [precision, recall], brief.columns // 2)
-        stops += [_decisions(completed(data).sample(model), rates) for model in decided]
+        self.brief, self.is_counted, self.has_scores = (
+            brief,
+            not brief.thresholds.uncounted,
+            bool(brief.thresholds.stops.height),
+        )
+        self.explained, self.link = (
+            _RATES if self.is_counted else _RATES[:1],
+            "Threshold" if self.has_scores else "Decisions",
+        )
         self.decided = brief.measured("flag_rate", "recall", "precision")
-        each = dict(grouped(pl.concat(stops, how="diagonal_relaxed"), "model"))
-        self.sliders = {
-            index: _slider(each[(model,)], data.spec.scoring(model), self.is_counted)
-            for index, model in enumerate(brief.models)
-            if (model,) in each
-        }
-        best = brief.models.index(brief.best)
-        self.opening = best if best in self.sliders else next(iter(self.sliders))
+        self.sliders = {index: self._slider(model) for index, model in enumerate(brief.models)}
+        self.opening = brief.models.index(brief.best)
 
-    def answer(self, model: str) -> Iterator[Answer]:
+    def _slider(self, model: str) -> dict[str, Any]:
+        """It opens at the decisions that the rest of the page describes, even if no one threshold gives those."""
+        data, stops = self.brief.thresholds.counted, self.brief.thresholds.stops
+        scoring, is_wrong = data.scorings[model], data.design.abstain == "wrong"
+        parts = []
+        if not scoring.is_decision:
+            own = stops.filter(
+                pl.col("is_own") | (pl.col("threshold") != scoring.oriented(math.inf)), model=model
+            ).reverse()
+            own = own.reverse() if scoring.is_reversed else own
+            parts.append(
+                own.with_columns(rule=pl.Series([flagging(cut, scoring) for cut in own["threshold"]], dtype=pl.String))
+            )
+        if scoring.is_decision or isinstance(scoring.threshold, pl.Expr) or (is_wrong and scoring.can_flag):
+            sample = counted_wrong(
+                data.design, completed(replace(listening(data)[0], keeps_abstentions=is_wrong)).sample(model)
+            )
+            decided = rescored(sample, flagged(sample, scoring).cast(pl.Float64), pl.Boolean())
+            own = swept(decided, RATES, [0.5], {"rows": decided.count}).collect()
+            rule = "" if scoring.is_decision else "the evaluation does"
+            parts.insert(0, own.with_columns(threshold=None, is_own=True, rule=pl.lit(rule)))
+        return _slider(pl.concat(parts, how="diagonal_relaxed"), self.is_counted)
+
+    def checks(self, model: str) -> Iterator[Check]:
         brief, subject, own = self.brief, self.brief.subject(model), self.decided.filter(model=model)
         rows = {name: row for (name,), row in indexed(own.drop_nulls("estimate"), "metric").items()}
         if "flag_rate" not in rows:
-            yield Answer(model, "moot", f"{subject} has no threshold, so it flags nothing yet.", "Try one here.")
+            yield Check(
+                model, "fact", f"{subject} has no threshold, so it flags nothing yet.", "Try one with the slider."
+            )
             return
         size, positives, rate = (rows["flag_rate"][name] for name in ("labelled", "positives", "estimate"))
-        if rate in (0, 1) and size < rows["flag_rate"]["rows"]:
-            yield Answer(model, "off", f"{subject} flags {'every row' if rate else 'nothing'}.", size=1)
-        elif rate == 0 and positives:
-            missed = f"all {positives:,} positives are" if positives > 1 else "the one positive is"
-            why = "" if brief.data.scorings[model].is_decision else "No score reaches the threshold."
-            yield Answer(model, "off", f"{subject} flags nothing, and {missed} missed.", why, 1)
-        elif rate == 1 and positives < size:
-            evidence = f"Only {positives:,} of the {size:,} rows are positive."
-            yield Answer(model, "off", f"{subject} flags every row.", evidence, 1)
+        if rate in (0, 1) and (size < rows["flag_rate"]["rows"] or positives != rate * size):
+            evidence = f"{count(positives)} of the {count(size)} labelled rows are positive." * bool(size)
+            evidence += " Choose another threshold." * (
+                not brief.data.scorings[model].is_decision and not brief.thresholds_vary
+            )
+            claim = f"{subject} flags {'every row' if rate else 'nothing'}."
+            yield Check(model, "fault", claim, evidence.strip(), about=("decisions",), size=1, cause="threshold")
         elif "recall" in rows and "precision" in rows:
             found, right = (percent(rows[name]["estimate"], 0) for name in ("recall", "precision"))
             claim = f"{subject} finds {found} of the positives, and {right} of its flags are right."
             evidence = f"Recall is {figure(rows['recall'])} and precision {figure(rows['precision'])}."
-            evidence += " Both are partly estimated." * rows["recall"]["is_estimated"]
-            is_trusted = trusted(own).height == own.height
-            yield Answer(model, "noted" if is_trusted else "unsure", claim, evidence + f" {TOO_FEW}" * (not is_trusted))
-        elif "precision" in rows and brief.uncounted:
+            evidence += (
+                " Both are by weight." * brief.data.design.is_weighted
+                + " Both are partly estimated." * rows["recall"]["is_estimated"]
+            )
+            doubt = why_untrusted(own)
+            yield Check(model, "unknown" if doubt else "fact", claim, f"{evidence} {doubt}".strip())
+        elif "precision" in rows and not self.is_counted:
             right = percent(rows["precision"]["estimate"], 0)
             claim = f"{subject} is right in {right} of its flags, but what it misses is not known."
-            yield Answer(model, "unsure", claim, f"Precision is {figure(rows['precision'])}. {brief.uncounted}", 0.9)
+            yield Check(
+                model, "unknown", claim, f"Precision is {figure(rows['precision'])}. {brief.thresholds.uncounted}"
+            )
         else:
-            evidence = f"The flag rate is {figure(rows['flag_rate'])}."
-            yield Answer(model, "noted", f"{subject} flags {percent(rate)} of the rows.", evidence)
+            yield Check(
+                model,
+                "fact",
+                f"{subject} flags {percent(rate)} of the rows.",
+                f"The flag rate is {figure(rows['flag_rate'])}.",
+            )
         if not brief.curves and brief.has_both_classes and self.is_counted:
             yield skill_of_decisions(brief, model)
 
@@ -91,17 +113,21 @@ class Explorer(Section):
         """Each has a marker that follows the slider."""
         if not self.has_scores:
             return {}
-        models, spec = self.brief.models, self.brief.data.spec
-        ends = self.histogram.select(pl.col("bin_lower").min(), pl.col("bin_upper").max()).row(0)
+        models, spec, thresholds = self.brief.models, self.brief.data.spec, self.brief.thresholds
+        ends = thresholds.histogram.select(pl.col("bin_lower").min(), pl.col("bin_upper").max()).row(0)
         # Raw scores of different models need not share a range.
         span = ends if len(models) == 1 or spec.common_scale == "probability" else None
         marker = alt.Chart(alt.NamedData("marker"), name="marker")
         line = marker.mark_rule(color="currentColor", strokeWidth=1.5, clip=True).encode(x=alt.X("threshold:Q"))
         dot = marker.mark_point(size=90, color="currentColor", fill="white", strokeWidth=2, opacity=1)
-        scores = counts.scores(varied(self.histogram, "model", models), gallery.canvas, spec.is_reversed, span)
+        scores = counts.scores(varied(thresholds.histogram, "model", models), gallery.canvas, spec.is_reversed, span)
         charts = {"scores": gallery.add(scores, line, exact=("bin_lower", "bin_upper"))}
         if self.is_counted:
-            rates = curves.thresholds(varied(self.rates, "model", models), gallery.canvas, spec.inclusive, span)
+            finite = thresholds.stops.filter(pl.col("threshold").is_finite())
+            table = finite.unpivot(
+                ["precision", "recall"], index=["model", "threshold"], variable_name="metric"
+            ).drop_nulls()
+            rates = curves.thresholds(varied(table, "model", models), gallery.canvas, spec.inclusive, span)
             charts["rates"] = gallery.add(rates, line, exact=("threshold",))
         for kind, x, y in (("roc", "fpr:Q", "recall:Q"), ("pr", "recall:Q", "precision:Q")):
             if kind in self.brief.curves:
@@ -110,27 +136,18 @@ class Explorer(Section):
         return charts
 
 
-def _decisions(sample: Sample, rates: Sequence[Metric[...]]) -> pl.DataFrame:
-    """The one stop of a model that has no threshold to move."""
-    table = swept(sample, rates, [0.5], {"rows": sample.count}).collect()
-    return table.with_columns(model=pl.lit(sample.model), threshold=None, is_own=True)
-
-
-def _slider(stops: pl.DataFrame, scoring: Scoring, is_counted: bool) -> dict[str, Any]:
+def _slider(stops: pl.DataFrame, is_counted: bool) -> dict[str, Any]:
     """One model's positions, by column: the text of each field, and the numbers that markers and typing go by."""
     own, alerts = stops["is_own"].arg_true(), stops["tp rows"] + stops["fp rows"]
     # Without a threshold to start from, flag about as many rows as are positive.
     start = own[0] if len(own) else (stops["fp"] - stops["fn"]).abs().arg_min() if is_counted else stops.height // 2
     counts = {cell: stops[cell] for cell in CELLS} | {"alerts": alerts, "hits": stops["tp rows"]}
     counts |= {"flagged": stops["tp"] + stops["fp"], "passed": stops["fn"] + stops["tn"]}
-    texts = {"rule": ["" if cut is None else flagging(cut, scoring) for cut in stops["threshold"]]}
+    counts |= {"rows": alerts + stops["fn rows"] + stops["tn rows"], "positives": stops["tp rows"] + stops["fn rows"]}
+    texts = {"rule": stops["rule"].to_list()}
     texts |= {name: list(map(count, values)) for name, values in counts.items()}
     texts |= {rate: list(map(percent, stops[rate])) for rate in _RATES}
-    texts = texts if is_counted else {name: texts[name] for name in ("rule", "alerts", "flag_rate")}
+    texts = texts if is_counted else {name: texts[name] for name in ("rule", "alerts", "rows", "flag_rate")}
     values = {name: packed(stops[name], name in ("threshold", "precision")) for name in _MARKED}
-    first = stops.row(0, named=True)
-    totals = {
-        "rows": count(sum(first[f"{cell} rows"] for cell in CELLS)),
-        "positives": count(first["tp rows"] + first["fn rows"]),
-    }
-    return {"texts": texts, "values": values | {"alerts": packed(alerts, True)}, "start": int(start or 0), **totals}
+    values["alerts"] = packed(alerts, True)
+    return {"texts": texts, "values": values, "start": int(start or 0), "rows": counts["rows"][-1]}

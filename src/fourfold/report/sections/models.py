@@ -1,24 +1,26 @@
 """Which model is better?"""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import polars as pl
 
-from fourfold.charts import frames
+from fourfold.charts import frames, standings
 from fourfold.charts.labels import label_of
 from fourfold.charts.text import visible
 from fourfold.inference.core.methods import ANALYTIC
+from fourfold.inference.notes import has_kind
 from fourfold.metrics.declaration import Metric, definition_of
-from fourfold.report.brief import Brief, trusted
-from fourfold.report.findings import TOO_FEW, Answer, Verdict
-from fourfold.report.numbers import counted, figure
+from fourfold.report.brief import Brief
+from fourfold.report.checks import Check, Result
+from fourfold.report.gallery import BOUNDED, Gallery
+from fourfold.report.numbers import figure, in_words
 from fourfold.report.section import Section
 from fourfold.report.tables import Digest, Notes, Row, grouped
 from fourfold.tables.comparison import compare_table
-from fourfold.tables.requests import usable
+from fourfold.tables.leaderboard import leaderboard_table
 
-_ON_THE_SAME_ROWS = "On the same rows, the difference in"
 _TURNED = {"difference": "difference", "lower": "upper", "upper": "lower"}
+_BEYOND_CHANCE = "and the difference is too large to be chance"
 
 
 class Models(Section):
@@ -31,107 +33,150 @@ class Models(Section):
         return is_paired and len(brief.models) > 1 and bool(_differing(brief))
 
     def __init__(self, brief: Brief) -> None:
-        self.brief = brief
-        self.comparison = self._compared(_differing(brief), brief.reference)
-        self.base = brief.reference or brief.best
-        table = self._against_base().drop_nulls("difference")
-        self.duels = {model: self._duel(table.filter(model=model)) for model in brief.models if model != self.base}
+        self.brief, self.chosen, count = brief, brief.best, len(brief.models)
+        # The first metric that has a better direction, and a value for every model.
+        known = brief.estimates.drop_nulls("estimate")["metric"].to_list()
+        self.lead = next((name for name in brief.judging if known.count(name) == count), None)
+        self.board = None
+        if self.lead and count > 2:
+            self.board = brief.headline(frames.collected(leaderboard_table, brief.overall, brief.named[self.lead]))
+            self.chosen = self.board["model"][0]
+        self.comparison = self._compared(brief.reference or (self.chosen if count > 2 else None))
         # The best model is picked from all pairs; a reference is named beforehand.
-        others = len(self.duels)
-        self.tests = others if brief.reference else others * (others + 1) // 2
+        self.tests = count - 1 if brief.reference else count * (count - 1) // 2
+        if count == 2:
+            rows, (second, first) = self.comparison.to_dicts(), self.comparison.select("model", "reference").row(0)
+            verdicts = [self.judged(row) for row in sorted(rows, key=lambda row: row["metric"] != self.lead)]
+            clear = next((each for each in verdicts if each in ("better", "worse")), None)
+            self.chosen = second if brief.reference or clear == "better" else first if clear else self.chosen
 
-    def _against_base(self) -> pl.DataFrame:
-        brief, table = self.brief, self.comparison
-        if self.base in table["reference"]:
-            return table
-        if len(brief.models) == 2:
-            return table.with_columns(model="reference", **{end: -pl.col(was) for end, was in _TURNED.items()})
-        judging, scorings = [brief.named[name] for name in brief.judging], brief.data.scorings
-        shared = {m.name: m for each in scorings.values() for m in usable(judging, each, scorings[self.base])[:1]}
-        return self._compared(list(shared.values()), self.base) if shared else table
+    def _compared(self, reference: str | None) -> pl.DataFrame:
+        brief = self.brief
+        return brief.headline(frames.collected(compare_table, brief.overall, _differing(brief), reference, ANALYTIC))
 
-    def _compared(self, metrics: list[Metric[...]], reference: str | None) -> pl.DataFrame:
-        return self.brief.headline(frames.collected(compare_table, self.brief.overall, metrics, reference, ANALYTIC))
+    def _duels(self) -> dict[str, list[Row]]:
+        """For each other model, the chosen one's differences from it in the metrics that have a better direction."""
+        table = self.comparison
+        if self.chosen not in table["reference"] and self.board is not None:
+            table = self._compared(self.chosen)
+        if self.chosen in table["reference"]:
+            table = table.with_columns(reference="model", **{end: -pl.col(was) for end, was in _TURNED.items()})
+        table = table.filter(pl.col("metric").is_in(self.brief.judging)).drop_nulls("difference")
+        return {rival: own.to_dicts() for (rival,), own in grouped(table, "reference")}
 
-    def _duel(self, table: pl.DataFrame) -> Row | None:
-        """One model's difference from the base, in the first metric with a better direction that both have."""
-        for name in self.brief.judging:
-            for row in (own := table.filter(metric=name)).to_dicts():
-                return row | {"gain": row["difference"] * self.brief.sign(name), "is_trusted": trusted(own).height}
-        return None
+    def _names(self, rows: Iterable[Row], verdict: str) -> list[str]:
+        return [self.brief.in_sentence(row["metric"]) for row in rows if self.judged(row) == verdict]
 
-    def _is_clear(self, row: Row) -> bool:
-        return bool(row["is_trusted"]) and row["p_value"] is not None and row["p_value"] * self.tests < self.brief.alpha
-
-    def _evidence(self, row: Row, opening: str) -> str:
-        text = f"{opening} {self.brief.in_sentence(row['metric'])} is {figure(row, 'difference', signed=True)}."
-        if not row["is_trusted"]:
+    def _difference(self, rows: Iterable[Row]) -> str:
+        for row in (each for each in rows if each["metric"] == self.lead):
+            doubt = (
+                ""
+                if row["p_value"] is not None and not has_kind(row["note"], "doubtful", "biased")
+                else f" {Notes.worded(row['note'])}"
+            )
             return (
-                f"{text} {TOO_FEW if row['lower'] is not None else Notes.worded(row['note']) or 'It has no interval.'}"
+                f"On the same rows, the difference in {self.brief.in_sentence(row['metric'])} "
+                f"is {figure(row, 'difference', signed=True)}.{doubt}"
             )
-        if not self._is_clear(row) and not row["lower"] <= 0 <= row["upper"]:
-            return f"{text} That could be chance, once {counted(self.tests, 'comparison')} are allowed for."
-        return text
+        return ""
 
-    def answer(self, model: str) -> Iterator[Answer]:
-        own, base = visible(model), visible(self.base)
-        if model == self.base:
-            yield from self._standing()
-        elif (row := self.duels[model]) is None:
-            evidence = self.brief.uncounted or "They share no metric for which higher or lower is better."
-            yield Answer(None, "moot", f"{own} cannot be ranked against {base}.", evidence)
-        elif len(self.duels) > 1 or self.brief.reference:
-            name, evidence = self.brief.in_sentence(row["metric"]), self._evidence(row, _ON_THE_SAME_ROWS)
-            if not self._is_clear(row):
-                yield Answer(model, "unsure", _unclear(row, name, own, base), evidence)
-            elif row["gain"] > 0:
-                yield Answer(model, "holds", f"{own} beats {base} on {name}.", evidence, 0.99)
-            else:
-                # One model must come second. That is a fault only against a reference that it was meant to match.
-                # A rule on the change says how much may be lost, and has its own answer.
-                is_ruled = (
-                    self.brief.verdicts is not None and f"change({row['metric']})" in self.brief.verdicts["measure"]
-                )
-                verdict: Verdict = "off" if self.brief.reference and not is_ruled else "noted"
-                # Set against a named model, it belongs on the first screen either way.
-                about = None if self.brief.reference and is_ruled else model
-                yield Answer(about, verdict, f"{own} trails {base} on {name}.", evidence, min(-2 * row["gain"], 1))
+    def checks(self, model: str) -> Iterator[Check]:
+        brief, own = self.brief, self.comparison.filter(model=model).to_dicts()
+        is_ruled = brief.verdicts is not None and "models" in brief.verdicts["aspect"]
+        is_behind = any(self.judged(row) == "worse" and row["metric"] == self.lead for row in own)
+        # One model must come second. That is a fault only against a named one, unless a rule says how much it may lose.
+        if brief.reference and is_behind and not is_ruled:
+            claim = f"{visible(model)} is worse than {visible(brief.reference)}, {_BEYOND_CHANCE}."
+            yield Check(model, "fault", claim, self._difference(own), about=("models",), size=1)
+        elif model == self.chosen:
+            result, claim, evidence = self._answer(self._duels())
+            yield Check(model, result, claim, evidence, "the models", ("models",))
 
-    def _standing(self) -> Iterator[Answer]:
-        """The base against its closest rival, or against a rule that does better."""
-        duels = [(model, row) for model, row in self.duels.items() if row]
-        if not duels or self.base != self.brief.best:
-            return
-        rival, row = max(duels, key=lambda duel: (self._is_clear(duel[1]) == (duel[1]["gain"] > 0), duel[1]["gain"]))
-        if self.brief.reference and len(self.duels) == 1 and self._is_clear(row):
-            return
-        base, other, name = visible(self.base), visible(rival), self.brief.in_sentence(row["metric"])
-        if self._is_clear(row) and row["gain"] > 0:
-            yield Answer(
-                self.base, "noted", f"{other} beats {base} on {name}.", self._evidence(row, _ON_THE_SAME_ROWS), 1
+    def _answer(self, duels: dict[str, list[Row]]) -> tuple[Result, str, str]:
+        if self.brief.request.folds:
+            return "unknown", "The models cannot be compared until the folds are named as such.", ""
+        if not self.lead or not duels:
+            return (
+                "unknown",
+                "The models cannot be ranked.",
+                "They share no metric for which higher or lower is better.",
             )
-            return
-        turned = {end: None if row[was] is None else -row[was] for end, was in _TURNED.items()}
-        is_one = len(duels) == 1
-        evidence = self._evidence(row | turned, _ON_THE_SAME_ROWS if is_one else f"Against {other}, the difference in")
-        if self._is_clear(row):
-            claim = f"beats {other} on {name}" if is_one else f"is the best of {len(duels) + 1} models, beyond chance"
-            yield Answer(self.base, "holds", f"{base} {claim}.", evidence, 1)
-        else:
-            claim = f"{base} looks best, but is not clearly better than {other}."
-            pair = _unclear(row, name, base, other)
-            yield Answer(self.base, "unsure", pair if is_one else claim, evidence, 1)
+        return self._of_two(*next(iter(duels.items()))) if self.board is None else self._of_many(self.board, duels)
+
+    def _of_two(self, rival: str, rows: list[Row]) -> tuple[Result, str, str]:
+        one, other, lead = visible(self.chosen), visible(rival), self.brief.in_sentence(str(self.lead))
+        (wins, losses), evidence = (self._names(rows, each) for each in ("better", "worse")), self._difference(rows)
+        if wins and losses:
+            claim = f"{one} is better than {other} in {len(wins)} of {len(rows)} metrics, and worse in {len(losses)}."
+            return (
+                "unknown",
+                claim,
+                f"It is better in {in_words(wins)}, and worse in {in_words(losses)}. "
+                "Choose by the metric that matters to you.",
+            )
+        if losses:
+            return "fact", f"{one} is worse than {other} in {in_words(losses, 3)}.", evidence
+        if lead in wins:
+            tally = f" It is clearly better in {len(wins)} of {len(rows)} metrics, and worse in none." * (len(rows) > 1)
+            return "sound", f"{one} is better than {other}, {_BEYOND_CHANCE}.", evidence + tally
+        if wins:
+            return (
+                "fact",
+                f"{one} and {other} are not clearly different in {lead}, but {one} is better in {in_words(wins, 3)}.",
+                evidence,
+            )
+        is_tested = any(row["p_value"] is not None for row in rows)
+        return (
+            "unknown",
+            f"There is no {'clear difference' if is_tested else 'test of the difference'} between {one} and {other}.",
+            evidence,
+        )
+
+    def _of_many(self, board: pl.DataFrame, duels: dict[str, list[Row]]) -> tuple[Result, str, str]:
+        one, second, lead = visible(self.chosen), board["model"][1], self.brief.in_sentence(str(self.lead))
+        contenders = [visible(name) for name in board.filter(pl.col("may_be_best").fill_null(True))["model"]]
+        evidence = f"The runner-up is {visible(second)}. {self._difference(duels.get(second, []))}"
+        if len(contenders) > 1:
+            return (
+                "unknown",
+                f"Of {board.height} models, any of {in_words(contenders, 6)} may be the best in {lead}.",
+                f"{one} leads. {evidence}",
+            )
+        if ahead := [
+            f"{visible(rival)} is better in {in_words(names, 3)}"
+            for rival, rows in duels.items()
+            if (names := self._names(rows, "worse"))
+        ]:
+            return (
+                "unknown",
+                f"{one} is the best of {board.height} models in {lead}, but not in every metric.",
+                f"{'; '.join(ahead[:3])}.",
+            )
+        return "sound", f"{one} is the best of {board.height} models, and its lead is too large to be chance.", evidence
 
     def judged(self, row: Row) -> str:
-        """A row of the table in words. The lead metric is judged as in the answers, and the others among them all."""
-        if row["p_value"] is None:
+        """A difference in words. The lead metric is judged among the pairs of models, and the others among them all."""
+        if row["p_value"] is None or self.brief.request.folds:
             return ""
-        tests = self.tests if row["metric"] == self.brief.lead else max(self.tests, self.comparison["p_value"].count())
+        tests = self.tests if row["metric"] == self.lead else max(self.tests, self.comparison["p_value"].count())
         is_corrected = row["p_value"] < self.brief.alpha <= row["p_value"] * tests
         unclear = "not clearly different" + f", given {tests} comparisons" * is_corrected
         return self.brief.judged(row, row["p_value"] * tests) or unclear
 
+    def chart(self, gallery: Gallery) -> int:
+        assert self.board is not None
+        table = self.board.drop_nulls("estimate").select("model", *BOUNDED, "behind", "may_be_best", "note")
+        return gallery.add(standings.leaderboard(table, gallery.canvas, None), exact=BOUNDED)
+
     def digest(self) -> Iterator[Digest]:
+        if self.board is not None:
+            rows = [
+                [visible(row["model"]), "yes" if row["may_be_best"] else "no", str(figure(row))]
+                for row in self.board.to_dicts()
+            ]
+            yield Digest(
+                "Leaderboard", ["Model", "May be the best", label_of(self.brief.named[str(self.lead)])], rows, 2
+            )
         for (model, reference), table in grouped(self.comparison, "model", "reference"):
             notes = Notes()
             rows = [
@@ -144,15 +189,6 @@ class Models(Section):
             ]
             heading = f"{visible(model)} minus {visible(reference)}"
             yield Digest(heading, ["Metric", "Verdict", "Difference"], rows, 2, notes.lines())
-
-
-def _unclear(row: Row, metric: str, one: str, other: str) -> str:
-    opening = (
-        "No clear difference"
-        if row["lower"] is not None or not row["difference"]
-        else "There is no test of the difference"
-    )
-    return f"{opening} in {metric} between {one} and {other}."
 
 
 def _differing(brief: Brief) -> list[Metric[...]]:

@@ -1,7 +1,7 @@
 """Does it work for every subgroup? Test every segment, then show the ones worth showing."""
 
-import math
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -9,16 +9,18 @@ import polars as pl
 
 from fourfold.charts import estimates, frames, outlines
 from fourfold.charts.labels import label_of
-from fourfold.charts.text import visible
+from fourfold.charts.text import LONGEST, visible
 from fourfold.data.dataset import Dataset
 from fourfold.errors import InputError
-from fourfold.inputs.models import MISSING_KEY
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric, definition_of
-from fourfold.report.brief import Brief, listening, trusted
-from fourfold.report.findings import Answer, Verdict
+from fourfold.report.brief import Brief, listening
+from fourfold.report.checks import OF_ONE_MODEL, Check
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, compressed, varied
-from fourfold.report.numbers import ABSENT, count, counted, figure, fixed, percent
+from fourfold.report.grading import IN_ONE_PLACE, IS_TRUSTED, LEVEL
+from fourfold.report.numbers import ABSENT, count, counted, figure, fixed, in_words, percent
+from fourfold.report.places import Places, other_base_rate
+from fourfold.report.privacy import hidden, is_under
 from fourfold.report.section import Section
 from fourfold.report.tables import Digest, Notes, Row, distinct
 from fourfold.tables.fairness import fairness_table
@@ -26,15 +28,10 @@ from fourfold.tables.gaps import gaps_table
 from fourfold.tables.reliability import calibration_table
 from fourfold.tables.weak_slices import weak_slices_table
 
+_KEYS = ["model", "slice", "segment"]
 _CONTRASTED = ("prevalence", "flag_rate", "recall", "fpr", "precision", "roc_auc")
-# A segment is notably wrong if it has lost this share of the skill elsewhere, or of its positives.
-_NOTABLE = 0.1
-# A segment can be hard without the model being wrong there. Losing this share of the skill is a fault all the same.
-_HARDER = 0.25
-# Likewise for hard decisions, whose skill also moves with where the threshold falls in a segment.
-_HARDER_FOR_DECISIONS = 0.5
-# No segment is notably worse if, in each metric, the interval rules out losing this share.
-_SOUND, _FOUR_FIFTHS = 0.25, 0.8
+# A gap in a rate is worth a finding from this size; a ratio of flag rates, under this one.
+_NOTABLE_GAP, _FOUR_FIFTHS = 0.02, 0.8
 _MOST_SLICES, _MOST_SEGMENTS, _FEW_SEGMENTS = 24, 24, 4
 # Segments times models, over all slices: what fits the page's size with room to spare.
 _MOST_SERIES = 240
@@ -47,7 +44,7 @@ _CURVE_COLUMNS = 1600
 
 
 class Subgroups(Section):
-    id, link = "subgroups", "Subgroups"
+    id, link, scope, checks_all_classes = "subgroups", "Subgroups", "in any segment", True
 
     @staticmethod
     def applies(brief: Brief) -> bool:
@@ -62,33 +59,70 @@ class Subgroups(Section):
         self.most = max(2, min(_MOST_SEGMENTS, _MOST_SERIES // (len(self.slices) * len(brief.models))))
         heard, self.remarks = listening(data)
         search, _ = brief.overlapped(
-            lambda: _weak_slices(heard) if brief.has_both_classes else (None, None), lambda: self._measure(data)
+            lambda: _weak_slices(heard, max(50, brief.min_cell)) if brief.has_both_classes else (None, None),
+            lambda: self._measure(data),
         )
         self.weak: pl.DataFrame | None = search[0]
         self.why_no_search: str | None = search[1]
 
     def _measure(self, data: Dataset) -> None:
         brief = self.brief
-        self.estimates = frames.estimates(data, brief.metrics)
+        self.places = Places(brief.whole, brief.whole.risk / 2, slices=brief.data.sliced)
+        own = (
+            self.places.shown() if brief.focus is None else brief.discreet(frames.estimates(data, brief.with_flag_rate))
+        )
+        self.estimates = own.filter(pl.col("slice").is_in(self.slices))
         self.gaps = self._gaps(data)
         self.explained = () if self.gaps is None else distinct(self.gaps, "metric")
         self.ranked = {name: self._by_priority(name) for name in self.slices}
-        self.fairness = frames.collected(fairness_table, data, frames.FEWEST_ROWS) if brief.can("flag_rate") else None
+        self.fairness = (
+            frames.collected(fairness_table, data, max(frames.FEWEST_ROWS, brief.min_cell))
+            if brief.can("flag_rate")
+            else None
+        )
         is_audit = brief.can("flag_rate") and (brief.against or not data.design.has_labels)
         audited = data.view(
             slices=[name for name in brief.against if name in self.slices] or self.slices, overall=False
         )
-        self.ratios = frames.collected(gaps_table, audited, ["flag_rate"], "highest", "ratio") if is_audit else None
+        self.ratios = (
+            self._discreet(frames.collected(gaps_table, audited, ["flag_rate"], "highest", "ratio"))
+            if is_audit
+            else None
+        )
         self.further = self._further(_MOST_CELLS // (len(brief.models) * (len(brief.metrics) + 1)))
         series = sum(min(len(segments), self.most) for segments in self.ranked.values()) * len(brief.models)
-        kinds = ("roc", "pr") if brief.can("roc_auc") and not brief.uncounted else ()
-        self.curves = outlines.curves(listening(data)[0], kinds, max(20, min(120, _CURVE_COLUMNS // series)))
+        # Where few rows have a label, even a long step of a curve could hold just one of them.
+        is_drawn = brief.curves and (brief.min_cell == 1 or not data.design.estimates_labels)
+        quiet, columns = listening(data)[0], max(20, min(120, _CURVE_COLUMNS // series))
+        self.curves = outlines.curves(quiet, ("roc", "pr") if is_drawn else (), columns, least=brief.min_cell)
         if brief.can("brier"):
-            self.curves["calibration"] = frames.collected(calibration_table, data, 10, brief.strategy)
+            bins, rows = frames.collected(calibration_table, quiet, 10, brief.thresholds.strategy), pl.col("rows")
+            # The rest of a segment's bins would give away a single one that is left out, so the next smallest goes too.
+            smaller = (rows.cum_sum() - rows).over("model", "slice", "segment", order_by=rows)
+            is_shown = (rows >= brief.min_cell) & ~is_under(smaller, brief.min_cell)
+            self.curves["calibration"] = bins.filter(is_shown)
+        shown = self.estimates.filter(~pl.col("has_few_rows"), ~pl.col("has_few_labels"))
+        self.curves = {
+            kind: table.join(shown, _KEYS, "semi", maintain_order="left") for kind, table in self.curves.items()
+        }
+
+    def _discreet(self, gaps: pl.DataFrame) -> pl.DataFrame:
+        """With `is_small`, and without the gaps that would give away a segment which is itself hidden."""
+        marks = pl.selectors.starts_with("has_few_")
+        sizes = self.estimates.group_by(_KEYS).agg(pl.col("is_small").any(), marks.any())
+        table = gaps.join(sizes, _KEYS, "left", maintain_order="left")
+        table = table.with_columns(is_revealing=self.brief.is_revealing)
+        family, is_revealing = ["model", "slice", "metric"], pl.col("is_revealing")
+        is_the_rest = ((~is_revealing).sum().over(family) == 1) & (pl.col("reference") == "(rest)")
+        tiny = sizes.filter(pl.any_horizontal(marks)).select("model", "slice", reference="segment", is_against_few=True)
+        table = table.join(tiny, ["model", "slice", "reference"], "left", maintain_order="left")
+        return hidden(
+            table, is_revealing | is_the_rest | pl.col("is_against_few").fill_null(False), self.brief.min_cell
+        )
 
     def _gaps(self, data: Dataset) -> pl.DataFrame | None:
         """Every gap that can be tested, with `is_small` and the `harm` that its interval vouches for."""
-        brief, keys = self.brief, ["model", "slice", "segment"]
+        brief = self.brief
         usual = [BUILT_IN[name] for name in _CONTRASTED if brief.can(name)]
         # An audit needs the usual rates, and any gap needs the base rate beside it.
         metrics = usual if brief.against or not brief.has_own_metrics else usual[:1]
@@ -111,19 +145,16 @@ class Subgroups(Section):
         self.untested = [brief.in_sentence(metric.name) for metric in metrics if metric not in affordable]
         if not affordable:
             return None
-        sizes = self.estimates.select(*keys, "is_small").unique(keys)
-        gaps = frames.collected(gaps_table, data, affordable, brief.against).join(
-            sizes, on=keys, how="left", maintain_order="left"
-        )
+        gaps = self._discreet(frames.collected(gaps_table, data, affordable, brief.against))
         # The harm that the data vouch for: the end of the interval that is kindest to the model.
         sign = pl.col("metric").replace_strict({m.name: brief.sign(m.name) for m in affordable}, return_dtype=pl.Int64)
         harm = pl.min_horizontal(-sign * pl.col("lower"), -sign * pl.col("upper"))
         if not data.design.has_labels:
             harm = pl.max_horizontal("lower", -pl.col("upper"))
         base_rates = gaps.filter(metric="prevalence").select(
-            *keys, base_rate="estimate", other_base_rate="reference_estimate", base_p="p_value"
+            *_KEYS, base_rate="estimate", other_base_rate="reference_estimate", base_p="p_value"
         )
-        gaps = gaps.join(base_rates, on=keys, how="left", maintain_order="left")
+        gaps = gaps.join(base_rates, on=_KEYS, how="left", maintain_order="left")
         moves_with_it = [m.name for m in affordable if m.name != "roc_auc"]
         return gaps.with_columns(
             harm=harm,
@@ -134,12 +165,16 @@ class Subgroups(Section):
     def _by_priority(self, name: str) -> list[str]:
         """Those that are surely served worse, which take up to half the places, in turn with the largest."""
         own = self.estimates.filter(slice=name)
-        largest, worst = distinct(own.sort("rows", descending=True, maintain_order=True), "segment"), []
+        largest, worst = (
+            distinct(own.sort("rows", descending=True, nulls_last=True, maintain_order=True), "segment"),
+            [],
+        )
         if self.gaps is not None:
             harmed = _harmed(self.gaps.filter(pl.col("p_adjusted") < self.brief.alpha, slice=name))
             worst = distinct(harmed, "segment")[: (self.most + 1) // 2]
         named = [self.brief.against[name]] if name in self.brief.against else []
         in_turn = [each for pair in zip(worst, largest, strict=False) for each in pair]
+        named += [row["segment"] for row in self.places.faults(self.brief.best) if row["slice"] == name][:_FEW_SEGMENTS]
         return list(dict.fromkeys([*named, *self._failing(name)[:_FEW_SEGMENTS], *in_turn, *largest]))
 
     def _failing(self, name: str) -> list[str]:
@@ -154,111 +189,107 @@ class Subgroups(Section):
             room -= counts[name]
         return counts
 
-    def answer(self, model: str) -> Iterator[Answer]:
-        """A segment where the model is wrong explains the gaps around it, so those are left to the tables."""
-        wrong, gaps = self._wrong_somewhere(model), self._clear_gaps(model)
-        found = [wrong] if wrong else []
-        for name in self.brief.against:
-            found += [self._gap(row) for row in gaps if row["slice"] == name][:1]
-        unaudited = [self._gap(row) for row in gaps if row["slice"] not in self.brief.against]
-        if not wrong:
-            found += sorted(unaudited, key=lambda each: each.verdict != "off")[:1]
-        yield from found or [self._nothing_found(model)]
+    def checks(self, model: str) -> Iterator[Check]:
+        faults, gaps = self._faults(model), self._clear_gaps(model) if self.brief.focus is None else []
+        yield from faults
+        # A segment with a fault opens gaps all around it, which need no findings of their own.
+        causes = {each.cause for each in faults}
+        apart = [
+            row
+            for row in gaps
+            if f"where {self.brief.place(row)}" not in causes and (row["follows_base_rate"] or not faults)
+        ]
+        families = [[row for row in gaps if row["slice"] == name] for name in self.brief.against] or [apart]
+        # False alarms fall on other people than misses do, so their gap is named beside the largest.
+        chosen = [
+            each for rows in families for each in (*[row for row in rows if row["metric"] == "fpr"][:1], *rows[:1])
+        ]
+        yield from map(self._gap, chosen)
+        if not (faults or chosen):
+            yield from self.places.difference(model, lambda row: f"where {self.brief.place(row)}")
+        if self.brief.data.design.has_labels:
+            yield from self.places.topics(model, "segments")
         yield from self._flagged_least(model)
 
-    def _flagged_least(self, model: str) -> Iterator[Answer]:
+    def _faults(self, model: str) -> list[Check]:
+        """The search sets each weak slice aside before it seeks the next, so it finds the cause among its echoes."""
+        brief, found = self.brief, self.places.faults(model)
+        own = {(row["slice"], row["segment"]): row for row in found}
+        weak = (
+            []
+            if self.weak is None or brief.focus
+            else self.weak.filter(pl.col("p_adjusted") < brief.risk / 2, model=model).to_dicts()
+        )
+        causes = [
+            own.get((row["slice"], row["segment"]), row) for row in weak if _lost(row) >= IN_ONE_PLACE[row["metric"]]
+        ]
+        causes = causes or [row for row in found if row["slice"] == found[0]["slice"]]
+        if not causes:
+            return []
+        (first, *others), where = causes, f"where {brief.place(causes[0])}"
+        also = [f"the segment where {brief.place(row)}" for row in others]
+        fault = self.places.fault(first, where, also) if "together" in first else self._weak(first, where, also)
+        # A fault within a crossing shows in the segments that it lies in, and those tell what it accounts for.
+        explains = dict.fromkeys(each for row in found[:1] for each in self.places.fault(row, where).explains)
+        slices = [f"slice-{self.slices.index(first['slice'])}"] if first["slice"] in self.slices else []
+        return [
+            replace(
+                fault, explains=(*fault.explains, *explains), anchor=(slices or ["weak-slices" if weak else self.id])[0]
+            )
+        ]
+
+    def _weak(self, row: Row, where: str, also: list[str]) -> Check:
+        brief, here, elsewhere = self.brief, row["estimate"], row["reference_estimate"]
+        what = "is worse at telling positives from negatives"
+        evidence = (
+            f"Its {brief.in_sentence(row['metric'])} is {fixed(here, 2)} there, and {fixed(elsewhere, 2)} elsewhere."
+        )
+        if row["metric"] == LEVEL:
+            kind = "probabilities" if brief.data.scorings[row["model"]].has_probabilities else "scores"
+            what = f"gives {kind} that are too {'high' if row['finding'] == 'over-predicts' else 'low'}"
+            evidence = (
+                f"For every 100 positives that it predicts there, {count(round(100 * here))} occur."
+                if here is not None
+                else ""
+            )
+        evidence += f" It also has such a fault in {in_words(also, 4)}." if also else ""
+        claim = f"{brief.subject(row['model'])} {what} {where}."
+        return Check(row["model"], "fault", claim, evidence, about=OF_ONE_MODEL, size=_lost(row), cause=where)
+
+    def _flagged_least(self, model: str) -> Iterator[Check]:
         if self.ratios is None:
             return
-        own = trusted(self.ratios.filter(model=model))
-        low = own.filter(pl.col("upper") < _FOUR_FIFTHS).sort("upper", maintain_order=True)
+        low = self.ratios.filter(IS_TRUSTED, pl.col("upper") < _FOUR_FIFTHS, model=model).sort(
+            "upper", maintain_order=True
+        )
         for row in low.head(1).to_dicts():
             highest, subject = self.brief.segment(row["slice"], row["reference"]), self.brief.subject(model)
-            claim = f"{subject} flags under four fifths as often where {self.brief.place(row)} as for {highest}."
-            others = f" So it does in {counted(low.height - 1, 'other segment')}." * (low.height > 1)
+            what = "" if self.brief.focus is None else f" class {visible(self.brief.focus)}"
+            claim = f"{subject} flags{what} under four fifths as often where {self.brief.place(row)} as for {highest}."
+            others = f" The same holds in {counted(low.height - 1, 'other segment')}." * (low.height > 1)
             evidence = f"The ratio of the flag rates is {figure(row, 'ratio')}.{others}"
-            yield Answer(model, "noted", claim, evidence, anchor=f"slice-{self.slices.index(row['slice'])}")
-
-    def _wrong_somewhere(self, model: str) -> Answer | None:
-        if self.weak is None:
-            return None
-        sure = self.weak.filter(pl.col("p_adjusted") < self.brief.risk, model=model)
-        is_decision = self.brief.data.scorings[model].is_decision
-        if is_decision and self.brief.has_chosen_labels:
-            return None
-        rows = [row for row in sure.to_dicts() if _lost(row) >= (_HARDER_FOR_DECISIONS if is_decision else _NOTABLE)]
-        if not rows:
-            return None
-        row, here, elsewhere = rows[0], *(fixed(rows[0][name], 2) for name in ("estimate", "reference_estimate"))
-        what = f"there are {here} positives for each one predicted"
-        if row["metric"] != "observed_expected":
-            what = f"its {self.brief.in_sentence(row['metric'])} is {here}"
-        more = f" It is wrong in {counted(len(rows) - 1, 'other segment')} too." * (len(rows) > 1)
-        rows_seen = counted(row["rows"], "labelled row" if self.brief.data.design.estimates_labels else "row")
-        evidence = f"On these {rows_seen} {what}, against {elsewhere} elsewhere.{more}"
-        claim = f"{self.brief.subject(model)} {'does ' * is_decision}{row['finding']} where {self.brief.place(row)}."
-        return Answer(model, "off", claim, evidence, _lost(row), anchor="weak-slices")
+            yield Check(model, "unknown", claim, evidence, anchor=f"slice-{self.slices.index(row['slice'])}")
 
     def _clear_gaps(self, model: str) -> list[Row]:
-        if self.gaps is None or self.brief.has_chosen_labels:
+        if self.gaps is None:
             return []
-        tested = trusted(self.gaps.filter(model=model)).drop_nulls("p_value")
+        tested = self.gaps.filter(IS_TRUSTED, model=model).drop_nulls("p_value")
         is_sure = pl.col("p_value") * tested.height < self.brief.risk
-        return _harmed(tested.filter(is_sure, ~pl.col("is_small"))).to_dicts()
+        return _harmed(tested.filter(is_sure, ~pl.col("is_small"), pl.col("harm") >= _NOTABLE_GAP)).to_dicts()
 
-    def _gap(self, row: Row) -> Answer:
+    def _gap(self, row: Row) -> Check:
+        """Whether a gap is a fault is a judgement that the data cannot make. It earns no tick."""
         brief, gap = self.brief, figure(row, "difference", signed=True)
         own, rest = (fixed(row[column], gap.digits) for column in ("estimate", "reference_estimate"))
-        other = "elsewhere"
-        if row["slice"] in brief.against:
-            other = f"for {self.brief.segment(row['slice'], row['reference'])}"
+        other = f"for {brief.segment(row['slice'], row['reference'])}" if row["slice"] in brief.against else "elsewhere"
         way, name = "higher" if row["difference"] > 0 else "lower", brief.in_sentence(row["metric"])
-        claim = f"{brief.subject(row['model'])} has a {way} {name} where {self.brief.place(row)}."
+        claim = f"{brief.subject(row['model'])} has a {way} {name} where {brief.place(row)}."
         evidence = f"It is {own} there and {rest} {other}, a gap of {gap}."
-        was_searched = self.weak is not None
-        # The search would have found a segment whose scores mean something else.
-        is_fault = _lost(row) >= _HARDER if row["metric"] == "roc_auc" else not was_searched and row["harm"] >= 0.02
         if row["follows_base_rate"]:
-            rates = f"{percent(row['base_rate'], 0)} against {percent(row['other_base_rate'], 0)}"
-            evidence += f" The share of positives differs too, {rates}, which by itself can open such a gap."
+            evidence += other_base_rate(row["base_rate"], row["other_base_rate"])
         elif not brief.data.design.has_labels:
-            is_fault, evidence = False, f"{evidence} Without labels, a difference in base rate cannot be ruled out."
-        verdict: Verdict = "off" if is_fault and not row["follows_base_rate"] else "noted"
-        size = _lost(row) if row["metric"] == "roc_auc" else min(abs(row["difference"]), 1)
-        return Answer(row["model"], verdict, claim, evidence, size, anchor=f"slice-{self.slices.index(row['slice'])}")
-
-    def _nothing_found(self, model: str) -> Answer:
-        subject, own = self.brief.subject(model), self.estimates.filter(model=model).unique(["slice", "segment"])
-        if not self.brief.data.design.has_labels:
-            return Answer(model, "noted", f"{subject} shows no clear gap in flag rate between segments.")
-        if not self.brief.has_both_classes:
-            return Answer(model, "moot", f"{subject} cannot be judged by segment with one class.")
-        if self.brief.has_chosen_labels:
-            why = "Many rows have no label, and gaps among the others may only show which rows got one."
-            return Answer(model, "unsure", f"{subject} shows no fault by segment, but its gaps cannot be told.", why)
-        small = own["is_small"].sum()
-        if not small and self.gaps is not None and self._is_even(self.gaps.filter(model=model)):
-            evidence = (
-                f"Of {counted(own.height, 'segment')}, none is likely to be a quarter worse in any metric tested."
-            )
-            return Answer(model, "holds", f"{subject} shows no fault in any segment.", evidence)
-        why = f"Of the {own.height:,} segments, {small:,} {'is' if small == 1 else 'are'} small."
-        claim = f"{subject} shows no fault by segment, but the cases are too few to be sure."
-        return Answer(model, "unsure", claim, why if small else "A notable gap could go unseen.")
-
-    def _is_even(self, gaps: pl.DataFrame) -> bool:
-        """Finding nothing means little unless a gap worth the name would have shown, in every metric."""
-        judged = gaps.filter(
-            pl.col("metric").is_in([name for name in gaps["metric"].unique() if self.brief.sign(name)])
-        )
-
-        def could_lose(row: Row) -> float:
-            harm = max(-self.brief.sign(row["metric"]) * row[end] for end in ("lower", "upper"))
-            size = abs(row["reference_estimate"] - 0.5 * (row["metric"] == "roc_auc"))
-            return float(harm / size) if size else math.inf
-
-        return 0 < judged.height == trusted(judged).height and all(
-            could_lose(row) < _SOUND for row in judged.to_dicts()
-        )
+            evidence += " Without labels, a difference in the share of positives cannot be ruled out."
+        return Check(row["model"], "unknown", claim, evidence, anchor=f"slice-{self.slices.index(row['slice'])}")
 
     def ratio_rows(self, table: pl.DataFrame) -> list[list[str]]:
         return [
@@ -275,7 +306,7 @@ class Subgroups(Section):
             yield Digest("Flag rates against the highest", header, self.ratio_rows(self.ratios), 3)
         if self.gaps is None:
             return
-        brief, gaps = self.brief, trusted(self.gaps)
+        brief, gaps = self.brief, self.gaps.filter(IS_TRUSTED)
         is_clear = (pl.col("p_adjusted") < brief.alpha) & (pl.col("harm") > 0)
         shown = gaps.filter(is_clear | pl.col("slice").is_in(list(brief.against)))
         rows = [
@@ -310,12 +341,16 @@ class Subgroups(Section):
         return table.filter(pl.col("segment").is_in(self.ranked[name][: self.most]), slice=name).drop("slice")
 
     def listed(self, gallery: Gallery, name: str, notes: Notes) -> int:
-        """Pack the further segments as `[place, name, is small, rows]`. A row is a model's number and its cells."""
+        """Pack the further segments as `[place, name, is small, rows]`. A row is a model's number and its cells.
+
+        A name that was shortened follows in full, for the search.
+        """
         brief, own = self.brief, self.estimates.filter(slice=name)
         further = self.ranked[name][self.most : self.most + self.further[name]]
         places = {segment: place for place, segment in enumerate(distinct(own, "segment"))}
         records: dict[str, list[Any]] = {
-            each: [places[each], self.brief.segment(name, each), 0, {}] for each in further
+            each: [places[each], self.brief.segment(name, each), 0, {}, *[each] * (len(each) > LONGEST)]
+            for each in further
         }
         for row in own.filter(pl.col("segment").is_in(further)).iter_rows(named=True):
             record = records[row["segment"]]
@@ -332,7 +367,9 @@ class Subgroups(Section):
         return {kind: kept for kind, table in self.curves.items() if (kept := self.shown(table, name)).height}
 
     def forest(self, gallery: Gallery, name: str, shown: pl.DataFrame) -> int:
-        shown = shown.with_columns(pl.col("segment").replace(MISSING_KEY, self.brief.segment(name, MISSING_KEY)))
+        shown = shown.with_columns(
+            pl.col("segment").replace({each: self.brief.segment(name, each) for each in shown["segment"]})
+        )
         overall = self.brief.estimates.select("model", "metric", overall="estimate")
         table = shown.select("segment", *DRAWN).join(overall, on=["model", "metric"], maintain_order="left")
         chart = estimates.segments(varied(table, "metric", self.brief.names), gallery.canvas, None)
@@ -362,16 +399,16 @@ def _lost(row: Row) -> float:
     return float(1 - min(here, elsewhere) / (max(here, elsewhere) or 1))
 
 
-def _weak_slices(data: Dataset) -> tuple[pl.DataFrame | None, str | None]:
+def _weak_slices(data: Dataset, min_rows: int) -> tuple[pl.DataFrame | None, str | None]:
     fields = (data.spec.inputs[key] for crossed in data.slices.values() for key in crossed)
-    columns = {field.name: field.name if data.design.is_tally else field.expr for field in fields}
+    columns = {field.name: field.expr for field in fields}
     try:
         found = []
         # By default, hard decisions are searched by their error rate, which also finds rows that are merely hard.
         for metric in dict.fromkeys("youden_j" if each.is_decision else None for each in data.scorings.values()):
             own = [model for model, each in data.scorings.items() if each.is_decision == (metric is not None)]
             table = frames.collected(
-                weak_slices_table, data, list(columns.values()), metric, 2, 50, 1 - data.spec.level
+                weak_slices_table, data, list(columns.values()), metric, 2, min_rows, 1 - data.spec.level
             )
             found.append(table.filter(pl.col("model").is_in(own)))
         return pl.concat(found), None
