@@ -20,5 +20,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _usual_imports(doctest_namespace):
+def _as_a_reader_would(request, doctest_namespace):
+    """An example has the usual imports, and may write files."""
     doctest_namespace.update(pl=pl, ff=ff)
+    if isinstance(request.node, pytest.DoctestItem):
+        request.getfixturevalue("monkeypatch").chdir(request.getfixturevalue("tmp_path"))

@@ -36,9 +36,15 @@ class Calibrator:
 
     Keep it with `to_json`. Do not pickle the expression that it gives, which another version of Polars may misread.
 
-    >>> halved = ff.Calibrator("logistic", "logit", {"intercept": 0.0, "slope": 0.5})
-    >>> halved([0.0, 2.0]).round(3).tolist()
-    [0.5, 0.731]
+    Attributes:
+        method: How it was fitted.
+        scale: The kind of score that it takes.
+        parameters: The fitted numbers, by name.
+
+    Examples:
+        >>> halved = ff.Calibrator("logistic", "logit", {"intercept": 0.0, "slope": 0.5})
+        >>> halved([0.0, 2.0]).round(3).tolist()
+        [0.5, 0.731]
     """
 
     method: str
@@ -63,10 +69,19 @@ class Calibrator:
     @overload
     def __call__(self, scores: Array) -> Any: ...
     def __call__(self, scores: Column | Array) -> Any:
-        """An array gives an array, and a column's name or an expression gives an expression.
+        """Calibrate some scores. One that is missing or out of range gives NaN or null.
 
-        A score that is missing or out of range gives NaN or null. With classes, give a matrix or a column of lists;
-        or a list of columns, one for each class, to get a struct that `ff.classes` reads.
+        Args:
+            scores: An array, or a column's name or expression. With classes: a matrix, a column of lists, or a list
+                with a column for each class, which gives a struct that `ff.classes` reads.
+
+        Returns:
+            An array for an array, and otherwise a Polars expression.
+
+        Examples:
+            >>> halved = ff.Calibrator("logistic", "logit", {"intercept": 0.0, "slope": 0.5})
+            >>> pl.DataFrame({"z": [0.0]}).select(halved("z")).item()
+            0.5
         """
         if isinstance(scores, str | pl.Expr):
             column = as_expr(scores, "scores")
@@ -122,11 +137,39 @@ class Calibrator:
         return pl.when(score <= 0).then(own["at_zero"]).when(score >= 1).then(own["at_one"]).otherwise(chance)
 
     def to_json(self) -> str:
+        """Store the calibrator, so that a service can apply it with or without fourfold.
+
+        Returns:
+            JSON text with a format version, which every later release reads.
+
+        Examples:
+            >>> halved = ff.Calibrator("logistic", "logit", {"intercept": 0.0, "slope": 0.5})
+            >>> print(halved.to_json())
+            {
+             "fourfold_calibrator": 1,
+             "method": "logistic",
+             "scale": "logit",
+             "intercept": 0.0,
+             "slope": 0.5
+            }
+        """
         return json.dumps({_MARKER: VERSION, "method": self.method, "scale": self.scale, **self.parameters}, indent=1)
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """From the text that `to_json` gave."""
+        """Open a stored calibrator.
+
+        Args:
+            text: What `to_json` gave, and not the path of a file.
+
+        Returns:
+            The calibrator. An unknown format version is an error.
+
+        Examples:
+            >>> halved = ff.Calibrator("logistic", "logit", {"intercept": 0.0, "slope": 0.5})
+            >>> ff.Calibrator.from_json(halved.to_json()).parameters
+            {'intercept': 0.0, 'slope': 0.5}
+        """
         try:
             stored = dict(json.loads(text))
         except (TypeError, ValueError):

@@ -1,8 +1,12 @@
 """The public names, besides the built-in metrics."""
 
 from fourfold.calibrators import Calibrator as Calibrator
+from fourfold.display.results import show as show
+from fourfold.display.shown import Shown as Shown
+from fourfold.entry import evaluate as evaluate, from_tally as from_tally
 from fourfold.errors import InputError as InputError
-from fourfold.evaluation import Evaluation as Evaluation, evaluate as evaluate, from_tally as from_tally
+from fourfold.evaluation import Evaluation as Evaluation
+from fourfold.examples import example as example
 from fourfold.inputs.bands import bands as bands
 from fourfold.inputs.classes import classes as classes
 from fourfold.inputs.declared import input_schema as input_schema

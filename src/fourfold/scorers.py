@@ -6,8 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from fourfold.entry import evaluate
 from fourfold.errors import InputError, listing
-from fourfold.evaluation import evaluate
 from fourfold.inputs.classes import classes as by_class
 from fourfold.inputs.rules import Positive, plain
 from fourfold.metrics.catalog import BUILT_IN, MetricLike, parsed
@@ -42,16 +42,33 @@ _LOWEST_SCORE = {"predict_proba": 0.0, "decision_function": np.finfo(np.float32)
 
 
 def scorer(metric: MetricLike, *, positive: Positive | None = None) -> "Scorer":
-    """Make a scorer for scikit-learn's `scoring`. Greater is better, so a loss is negated.
+    """Make a scorer for scikit-learn's searches, its cross-validation and `TunedThresholdClassifierCV`.
 
-    A threshold metric judges `predict`, unless it is given a threshold for `predict_proba`. Where the best value lies
-    inside the range, as for `calibration_slope`, the score is minus the distance from it. An undefined value scores
-    what scikit-learn's own scorer gives, or else the metric's worst. With three or more classes, or with multilabel
-    targets, the score is the `(overall)` value if there is one, and else the `(macro)` average.
+    Greater is better, so a loss is negated. Where the best value lies inside the range, as for `calibration_slope`, the
+    score is minus the distance from it. With three or more classes, or with multilabel targets, the score is the
+    `(overall)` value if there is one, and else the `(macro)` average.
+
+    A threshold metric judges `predict`, unless it has a threshold of its own; only the first kind can tune a threshold.
+    A ranking metric prefers `decision_function`, but `predict_proba` among three or more classes. Probability metrics
+    read `predict_proba`, or with `scale="logit"`, `decision_function`.
+
+    An undefined value scores what scikit-learn's own scorer gives, such as 0 for `mcc`. Where that is NaN, or there is
+    none, it scores the metric's worst, which may be `-inf`; so stratify the folds. With metadata routing, call
+    `.set_score_request(sample_weight=True)` to pass weights.
 
     Args:
         metric: A name such as "fbeta(beta=2)", or a metric.
-        positive: The positive one of two classes, unless it is True or 1.
+        positive: The positive one of two classes, unless it is True or 1. For an outlier detector, -1 scores the
+            finding of outliers. With more classes it is refused.
+
+    Returns:
+        A value for `scoring`. It needs scikit-learn to be installed.
+
+    Examples:
+        >>> from sklearn.linear_model import LogisticRegression
+        >>> x, y = [[0], [1], [2], [3]], [0, 1, 0, 1]
+        >>> ff.scorer("roc_auc")(LogisticRegression().fit(x, y), x, y)
+        0.75
     """
     chosen = parsed(metric)
     own_options(chosen)

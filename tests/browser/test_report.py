@@ -250,3 +250,31 @@ def test_firefox_draws_the_charts_and_keeps_counts_with_their_model_after_back(i
         tab.back()
         tab.evaluate(settled)
         assert found(cells) == confusion(MODELS[int(found("[name=explored]:checked", "value")[0])], 0.5)
+
+
+def test_a_typed_value_is_read_as_it_was_meant_and_a_refused_one_moves_nothing(visit, income):
+    page = visit(income)
+    stop, found = page.locator(".stop:visible"), []
+    for typed in ("90%", "0.9", "90"):
+        stop.locator("[data-seek=precision]").fill(typed)
+        found.append(counts(page))
+    assert found[0] == found[1] == found[2]
+    stop.locator("[data-seek=alerts]").fill("10%")
+    tp, _, fp, _ = (int(each.replace(",", "")) for each in counts(page))
+    assert 0.095 < (tp + fp) / INCOME.height <= 0.1
+    before = counts(page)
+    for box, typed in (("threshold", "abc"), ("precision", "250%"), ("alerts", "-3")):
+        stop.locator(f"[data-seek={box}]").fill(typed)
+        assert counts(page) == before
+
+
+def test_the_search_ignores_accents_and_reaches_the_middle_of_a_long_name(visit):
+    long = f"{'a' * 80} needle {'z' * 80}"
+    names = pl.lit(pl.Series(["Café", long, *(f"shop {n}" for n in range(38))]))
+    data = predictions(4000).with_columns(shop=names.gather(pl.col("id") % 40))
+    page = visit(ff.evaluate(data, label="y", score="good", slices="shop").report().html)
+    settle(page)
+    for typed, start in (("cafe", "Café"), ("needle", "aaa")):
+        page.fill("[type=search]", typed)
+        (shown,) = page.locator(".segments tbody th bdi").all_inner_texts()
+        assert shown.startswith(start)

@@ -27,10 +27,10 @@ def test_a_table_is_aligned_and_keeps_thresholds_whole():
     text = b"y,p,g\n1,0.123456789,\xe6\x9d\xb1\xe4\xba\xac\n0,0.5,Oslo\n"
     assert run("sweep", STDIN, "--by g --metric precision", stdin=text).out.splitlines() == [
         "model  g       threshold  tp  fp  fn  tn  precision",
-        "p      Oslo          inf   0   0   0   1          -",
-        "p      Oslo          0.5   0   1   0   0     0.0000",
-        "p      東京          inf   0   0   1   0          -",
-        "p      東京  0.123456789   1   0   0   0     1.0000",
+        "p      Oslo          inf   0   0   0   1          –",
+        "p      Oslo          0.5   0   1   0   0      0.000",
+        "p      東京          inf   0   0   1   0          –",
+        "p      東京  0.123456789   1   0   0   0      1.000",
     ]
 
 
@@ -43,7 +43,7 @@ def test_notes_are_footnotes():
 
 
 def test_a_small_number_does_not_read_as_zero():
-    assert "4.0e-06" in run("metrics", STDIN, "--metric brier", stdin=b"y,p\n0,0.002\n").out
+    assert "0.0000040" in run("metrics", STDIN, "--metric brier", stdin=b"y,p\n0,0.002\n").out
 
 
 def test_csv_and_json_hold_every_digit():
@@ -64,7 +64,7 @@ def test_one_long_value_does_not_widen_every_row():
     text = grouped("a" * 100_000 + "z", "b")
     lines = run("sweep", STDIN, "--slice g --metric recall", stdin=text).out.splitlines()
     assert max(map(len, lines)) < 200
-    assert any("aaa…aaa" in line and "aaz" in line for line in lines)
+    assert any("aaa…" in line and "aaz" in line for line in lines)
     assert rows("sweep", STDIN, "--by g", stdin=text)[0]["g"] == "a" * 100_000 + "z"
 
 
@@ -95,7 +95,7 @@ def test_markup_and_control_characters_stay_text():
     text = grouped("[bold]a[/x] :smile:", "\x1b[31mb\nc")
     printed = run("metrics", STDIN, "--slice g --metric recall", stdin=text).out
     assert "[bold]a[/x] :smile:" in printed
-    assert r"\x1b[31mb\nc" in printed
+    assert "␛[31mb␊c" in printed
     assert r"'[/x]\x1b[2J'" in refusal("metrics", STDIN, stdin=b"y,p\n1,0.5\n1,[/x]\x1b[2J\n")
 
 

@@ -65,7 +65,7 @@ def test_a_terminal_gets_progress_but_not_the_control_characters_in_a_file():
     os.close(screen)
     assert process.returncode == 0
     assert b"Reading" in shown
-    assert rb"\x1b]0;title\x07[/x]" in shown
+    assert "␛]0;title␇[/x]".encode() in shown
 
 
 def in_shell(template: str, arguments: str, text: bytes = b"y,p\n1,0.9\n0,0.1\nNA,0.5\n") -> tuple[int, str]:

@@ -105,8 +105,8 @@ def test_markdown_is_rounded_and_keeps_users_text_as_text():
     content = b"y,s,g\n1,0.9,a|b\n1,0.2,a|b\n1,0.3,a|b\n0,0.1,<b>*x*\n"
     outcome = run("metrics", FLAGS, "--by g --metric recall --interval none --format markdown", stdin=content)
     assert outcome.out.splitlines()[2:] == [
-        r"| s | \<b\>\*x\* | recall | - | - | - | - | - | 1 | 0 | \[1\] |",
-        r"| s | a\|b | recall | 0.3333 | - | - | - | 0.3333 | 3 | 3 |  |",
+        r"| s | \<b\>\*x\* | recall | – | – | – | 1 | 0 | \[1\] |",
+        r"| s | a\|b | recall | 0.333 | – | 0.333 | 3 | 3 |  |",
         "",
         r"\[1\] Undefined: no positives.",
     ]

@@ -28,10 +28,21 @@ def test_the_docs_list_the_refusals():
 @pytest.mark.parametrize(
     ("names", "refused"),
     [
-        (("folds", "estimated at random"), {"metrics 1", "choose_threshold 1", "sample_size"}),
+        (
+            ("folds", "estimated at random"),
+            {"metrics 1", "pr_curve 1", "choose_threshold 1", "sample_size", "sample_size 1"},
+        ),
         (
             ("classes", "estimated on a queue"),
-            {"metrics 1", "choose_threshold 1", "sample_size", "confusion_matrix", "recalibration", "weak_slices"},
+            {
+                "metrics 1",
+                "pr_curve 1",
+                "choose_threshold 1",
+                "sample_size",
+                "confusion_matrix",
+                "calibrator",
+                "weak_slices",
+            },
         ),
     ],
 )

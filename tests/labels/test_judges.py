@@ -30,7 +30,9 @@ class TestProxy:
         return found["upper"] - found["lower"]
 
     def test_a_good_judge_narrows_the_intervals(self):
-        assert (self.widths(proxy="judge") < 0.8 * self.widths()).all()
+        alone = ff.evaluate(ROWS.drop_nulls("y"), label="y", score="poor").metrics(["precision", "recall"])
+        assert (self.widths(proxy="judge") < 0.8 * (alone["upper"] - alone["lower"])).all()
+        assert (self.widths(proxy="judge") < self.widths()).all()
 
     def test_a_judge_that_is_always_wrong_is_as_good_as_one_that_is_right(self):
         assert self.widths(proxy=~pl.col("judge")).to_list() == close(self.widths(proxy="judge").to_list(), 1e-6)

@@ -31,6 +31,7 @@ CALLS = {
         {"metrics": ["f1", "ece", "ks"], "interval": "bootstrap", "resamples": 20},
     ],
     "check": [{}, {"rules": [*RULES, "ratio(recall) >= 0.6", "psi <= 0.1"], "confident": True}],
+    "pr_curve": [{}, {"interval": True}],
     "sweep": [{"metrics": ["recall", "precision"]}],
     "gaps": [{}, {"metrics": ["recall"], "reference": "highest"}],
     "calibration": [{}, {"strategy": "quantile"}],
@@ -40,8 +41,8 @@ CALLS = {
     "calibrator": [{"model": "s", "method": "isotonic"}],
     "sample_size": [{}, {"width": None, "difference": 0.05}],
 }
-# `require` is `check` as an assertion, and the report is made of the tables.
-NOT_TABLES = {"report", "require"}
+# `require` is `check` as an assertion, and the report and the summary are made of the tables.
+NOT_TABLES = {"report", "require", "summary"}
 Table = Callable[[ff.Evaluation], pl.DataFrame]
 
 

@@ -61,7 +61,7 @@ def rare(rows=100_000, seed=0):
 def test_a_planted_fault_is_named_first(score, claim):
     found = first_screen(evaluate(score, slices=["group", "device"] if "where" in claim or "high" in claim else ()))
     assert found[0].result == "fault"
-    assert found[0].claim.replace(", and on average too low", "") == claim
+    assert re.sub(", and on average too (low|high)", "", found[0].claim) == claim
     assert not any(" where " in each.claim for each in found[1:] if each.result == "fault")
 
 
@@ -92,7 +92,7 @@ def test_a_small_sample_is_enough_for_a_gross_fault():
     ],
 )
 def test_calibration_always_gets_a_verdict(data, score, verdict):
-    assert [each.result for each in first_screen(evaluate(score, data)) if each.anchor == "calibration"] == [verdict]
+    assert [each.result for each in answers(evaluate(score, data)) if each.anchor == "calibration"] == [verdict]
 
 
 def test_rounding_error_reads_as_zero():
@@ -153,7 +153,10 @@ def test_of_many_models_the_worst_comes_first_and_the_best_is_named():
     assert named[0] == "broken"
     assert named.index("shifted 3") < named.index("shifted 2") < named.index("shifted 1")
     assert "good" not in named
-    assert "good is the best of 6 models, and its lead is too large to be chance." in [each.claim for each in found]
+    assert found[0].claim == "good is the best of 6 models in ROC AUC, but not in every metric."
+    assert "shifted 3 is better in recall" in found[0].evidence
+    clear = first_screen(evaluate(["noisy", "good", "random"]), metrics=["roc_auc", "brier"])
+    assert clear[0].claim == "good is the best of 3 models, and its lead is too large to be chance."
 
 
 @pytest.mark.parametrize(
@@ -167,9 +170,14 @@ def test_of_many_models_the_worst_comes_first_and_the_best_is_named():
             {"a": "good", "b": pl.col("good") / 2},
             None,
             "unknown",
-            "a is better than b in 6 of 10 metrics, and worse in 1.",
+            "a is better than b in 6 of 9 metrics, and worse in 1.",
         ),
-        ({"rule": pl.col("noisy") > 0.8, "p": "good"}, None, "sound", f"p is better than rule, {SURE}"),
+        (
+            {"rule": pl.col("noisy") > 0.8, "p": "good"},
+            None,
+            "unknown",
+            "p is better than rule in 4 of 6 metrics, and worse in 1.",
+        ),
         ({"rule": pl.col("good") > 0.4, "p": "noisy"}, None, "sound", f"rule is better than p, {SURE}"),
     ],
 )
@@ -243,7 +251,7 @@ def test_a_tick_for_segments_needs_every_metric_to_be_even():
         )
 
     assert verdict(predictions(30_000)) == "sound"
-    assert verdict(DATA.head(1500), prevalence=0.01) == "unknown"
+    assert verdict(DATA.head(300)) == "unknown"
 
 
 def hospitals(change, name="hospital", ids=None, seed=1):
@@ -259,7 +267,7 @@ def hospitals(change, name="hospital", ids=None, seed=1):
 )
 def test_one_hospital_is_named_and_the_whole_model_is_not_blamed(change, words):
     report = hospitals(change).report()
-    (claim,) = (each for each in claims(report) if "probabilities that" in each)
+    (claim,) = faults(hospitals(change))
     assert (words in claim, claim.endswith("where hospital is H12.")) == (True, True)
     assert '<li class="sound">' not in markup(report).partition('id="centres"')[2]
     ratio = hospitals(change).metrics("observed_expected")["estimate"][-1]

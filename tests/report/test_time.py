@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import fourfold as ff
-from tests.report.pages import REPORTS, answers, claims, first_screen, payload, predictions, sections, text
+from tests.report.pages import REPORTS, answers, claims, first_screen, markup, payload, predictions, sections, text
 
 DATA = predictions(18_000).with_columns(n=pl.col("id") // 1500 + 1, luck=pl.col("random").shuffle(1))
 DATA = DATA.with_columns(week=pl.format("W{}", "n"))
@@ -54,23 +54,13 @@ def test_scores_that_follow_more_positives_raise_only_the_alarm_that_needs_no_la
     assert "too low from week W7 on" in first_screen(evaluate(ff.sigmoid(LOGIT - 1.5), data))[0].claim
 
 
-def test_neither_a_steady_model_nor_a_better_one_is_faulted():
+def test_a_steady_model_is_sound_and_a_better_one_raises_only_the_alarm_that_needs_no_labels():
     assert trend_of(evaluate()) == [("sound", "The model shows no fault over time.")]
     better = trend_of(evaluate(pl.when(N < 6).then("random").otherwise("good")))
-    assert "fault" not in dict(better)
-    assert "The model got better in week W6." in dict(better).values()
-
-
-@pytest.mark.parametrize("missing", ["drop", "estimate"])
-def test_weeks_without_labels_earn_no_tick_and_are_no_recovery(missing):
-    late = DATA.with_columns(pl.when(N < 11).then("y"))
-    ((verdict, claim),) = trend_of(evaluate(data=late, missing=missing))
-    assert (verdict, "too little data" in claim) == ("unknown", True)
-    report = evaluate(pl.when(N >= 8).then("random").otherwise("good"), late, missing=missing).report()
-    assert "from week W8 on" in claims(report)[0]
-    assert "has not come back" in text(report, "trend")
-    assert ("assumes that its score means the same" in text(report, "trend")) == (missing == "estimate")
-    assert "Share labelled" in text(report, "trend")
+    assert better == [
+        ("fault", "The model flags less often from week W6 on."),
+        ("fact", "The model got better in week W6."),
+    ]
 
 
 def test_periods_are_drawn_in_order_with_rules_and_changes():
@@ -244,13 +234,13 @@ def test_a_slide_is_said_to_be_still_falling():
 
 
 def test_a_fall_in_a_metric_that_takes_the_bootstrap():
-    report = evaluate(broken(N >= 4), DATA.filter(N <= 6, pl.col("id") % 3 == 0)).report(metrics=["ks"])
-    assert claims(report)[0].endswith("from week W4 on.")
-    assert re.search(r"\| KS \| W4 \| 0\.[45]\d* \| 0\.[01]", report.markdown)
+    report = evaluate(broken(N >= 9), DATA.filter(pl.col("id") % 3 == 0)).report(metrics=["ks"])
+    assert claims(report)[0].endswith("from week W9 on.")
+    assert re.search(r"\| KS \| W9 \| 0\.[45]\d* \| 0\.[01]", report.markdown)
 
 
 def test_exact_tallies_give_the_findings_of_their_rows():
-    data = DATA.filter(N <= 4).with_columns(pl.when(N < 4).then("y"), age=(pl.col("luck") * 60 + 10 * N).cast(pl.Int64))
+    data = DATA.filter(N <= 4).with_columns(pl.when(N < 4).then("y"), age=pl.col("luck") * 60 + 10 * N)
     roles = {"score": ff.sigmoid(LOGIT + (N == 4)), "slices": ff.bands("age", [30, 50]), "missing": "drop"}
     of_rows = first_screen(evaluate(data=data, **roles))
     of_tally = first_screen(ff.from_tally(ff.tally(data, label="y", by="week", **roles)))

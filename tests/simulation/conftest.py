@@ -8,6 +8,7 @@ import pytest
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run a tenth of the samples")
+    parser.addoption("--store", action="store_true", help="write the list of cells that are too wide")
 
 
 @pytest.fixture

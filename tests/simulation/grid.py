@@ -27,8 +27,8 @@ _RESAMPLES, _ROWS_AT_ONCE = 50, 300_000
 _ALSO_RESAMPLED = ("roc_auc", "average_precision", "recall", "mcc", "cost")
 
 
-# A band is read at its point nearest to each of these: a false positive rate, or a multiple of the prevalence.
-_BANDS = {"roc": (0.02, 0.1, 0.5), "decision": (0.5, 1.5), "calibration": (0.3, 1, 1.8)}
+# A band is read at its point nearest to each of these: a false positive rate, a recall, or a multiple of the prevalence.
+_BANDS = {"roc": (0.02, 0.1, 0.5), "pr": (0.2, 0.5, 0.9), "decision": (0.5, 1.5), "calibration": (0.3, 1, 1.8)}
 
 
 def metrics_in(design, table):
@@ -85,13 +85,19 @@ def _bands(design, ev, curves):
     """Each band at a few places, less the truth there."""
     found, population = [], design.population("a")
     for curve in sorted(curves):
-        places = [at * (1 if curve == "roc" else design.prevalence) for at in _BANDS[curve]]
+        places = [at * (1 if curve in ("roc", "pr") else design.prevalence) for at in _BANDS[curve]]
         if curve == "calibration":
             table = ev.calibration_curve().rename({"predicted": "x", "observed": "estimate"})
             truth = design.chance(table["x"].to_numpy())
         elif curve == "roc":
             table = ev.roc_curve(interval=True).rename({"fpr": "x", "tpr": "estimate"})
             truth = np.interp(table["x"], *population.roc_curve()["fpr", "tpr"])
+        elif curve == "pr":
+            table = ev.pr_curve(interval=True).drop_nulls("precision").rename({"recall": "x", "precision": "estimate"})
+            # Between two points of the true curve, it is the false alarms that lie on a straight line.
+            true = population.sweep()
+            found_there = table["x"].to_numpy().clip(1e-7) * true["tp"][-1]
+            truth = found_there / (found_there + np.interp(found_there, true["tp"], true["fp"]))
         else:
             table = ev.decision_curve(places, interval=True).rename({"threshold": "x", "net_benefit": "estimate"})
             truth = np.interp(table["x"], *population.decision_curve(places).reverse()["threshold", "net_benefit"])

@@ -2,25 +2,31 @@
 
 Among thousands of cells, chance alone takes some over a limit. Those are measured again on more and fresh samples, and
 only the last measurement counts.
+
+Where the textbook method holds its level, ours should be about as sharp. `too-wide.csv` names each cell in which it is
+not, and no other may join them. `--store` writes that file anew.
 """
 
 import math
+from pathlib import Path
 
 import polars as pl
 import pytest
 
 from tests.simulation.designs import DESIGNS, HARDEST
 from tests.simulation.grid import LIMITS, TABLES, WITH_A_TEXTBOOK, beside_the_textbook, measured, metrics_in
+from tests.simulation.risks import HELD_OUT
 
 # The samples of each round, for a design of up to 300 rows, and by how many standard errors a cell must exceed a limit
 # to go on to the next round or, after the last, to fail.
 FULL, QUICK = ((900, 0), (3_000, 0.5), (9_000, 3)), ((150, 2), (1_500, 3))
 # Where a note is no excuse, it may still go with the odd sample that lacks rows or has one very heavy row.
 _MOST_WARNED, _MOST_WARNED_WITH_FEW_CLUSTERS = 0.05, 0.2
+TOO_WIDE, CELL = Path(__file__).with_name("too-wide.csv"), ["design", "table", "metric"]
 
 
 def pytest_generate_tests(metafunc):
-    metafunc.parametrize("design", HARDEST if metafunc.config.getoption("--quick") else DESIGNS, ids=str)
+    metafunc.parametrize("design", HARDEST if metafunc.config.getoption("--quick") else [*DESIGNS, *HELD_OUT], ids=str)
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +34,10 @@ def results(request):
     """Collects the cells, and at the end prints the worst of each kind of design."""
     cells = []
     yield cells
-    table = pl.concat(cells)
+    table = pl.concat(cells, how="diagonal")
+    if request.config.getoption("--store"):
+        blunt = table.filter("is_blunt").select(*CELL, "textbook_covers", "times_as_wide", "power_lost")
+        blunt.write_csv(TOO_WIDE, float_precision=3)
     request.config.cache.set("simulation/grid", table.to_dicts())
     print(f"\n{table.height:,} cells. The worst of each kind:")
     for (kind,), own in table.group_by("kind", maintain_order=True):
@@ -65,5 +74,7 @@ def judged(design, table, rounds):
 def test_each_side_holds_or_a_note_says_why_not(request, results, design):
     rounds = QUICK if request.config.getoption("--quick") else FULL
     cells = pl.concat((judged(design, table, rounds) for table in TABLES if metrics_in(design, table)), how="diagonal")
-    results.append(cells.with_columns(kind=pl.lit(design.kind), design=pl.lit(str(design))))
+    results.append(cells := cells.with_columns(kind=pl.lit(design.kind), design=pl.lit(str(design))))
     assert cells.filter("fails").drop("fails", "width").to_dicts() == []
+    if rounds is FULL and not request.config.getoption("--store"):
+        assert cells.filter("is_blunt").join(pl.read_csv(TOO_WIDE), CELL, "anti").to_dicts() == []

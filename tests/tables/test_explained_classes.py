@@ -16,7 +16,9 @@ def test_the_parts_add_up_for_every_class_and_average(names, metric):
     both = changes.filter(pl.col("week") > 0).join(parts, keys, "left")
     known = both.filter(pl.col("known") > 0)
     assert both["known"].null_count() == 0
-    assert known["class"].n_unique() == values["class"].n_unique()
+    # With several labels for a row, these two read all of its classes together, and so have no parts.
+    unsplit = {"(samples)", "(overall)"} if "multilabel" in names else set()
+    assert set(known["class"]) == set(values["class"]) - unsplit
     assert known["total"].to_list() == pytest.approx(known["change"].to_list(), abs=1e-12)
 
 

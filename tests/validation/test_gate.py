@@ -46,7 +46,7 @@ def test_a_ratio_is_bounded_where_newcombes_interval_of_the_scaled_difference_re
 
 def test_a_segment_that_may_be_the_highest_lowers_every_bound():
     counts = {"a": (500, 1000), "b": (450, 1000)}
-    alone, beside = (selections(each).check("ratio(flag_rate) >= 0.8") for each in (counts, counts | {"c": (9, 20)}))
+    alone, beside = (selections(each).check("ratio(flag_rate) >= 0.8") for each in (counts, counts | {"c": (14, 30)}))
     assert (beside["lower"][:2] < alone["lower"] - 0.05).all()
     skipped = selections(counts | {"c": (19, 20)}).check("ratio(flag_rate) >= 0.8", min_rows=30)
     assert_frame_equal(skipped[:2], alone)
@@ -57,7 +57,7 @@ def test_a_missing_value_is_never_the_highest():
     ev = selections({"a": (50, 100), "b": (40, 100), None: (90, 100)})
     gaps = ev.gaps("flag_rate", reference="highest")
     assert gaps["segment", "reference"].rows() == [("b", "a"), ("(missing)", "a")]
-    assert "never taken for the highest" in gaps["note"][1]
+    assert "a missing value or a small segment is never taken" in gaps["note"][1]
     (parity,) = ev.fairness().rows(named=True)
     assert (parity["lowest"], parity["highest"], parity["ratio"]) == ("b", "a", close(0.8))
     assert "no reference: '(missing)'" in parity["note"]
@@ -116,7 +116,10 @@ def test_rules_keep_to_folds_and_classes():
     assert_frame_equal(table.filter(pl.col("rule").is_in(RULES[2:])), pooled)
     three = ROWS.with_columns(a=pl.col("s") / 2, b=pl.col("t") / 2).with_columns(c=1 - pl.col("a") - pl.col("b"))
     ev = ff.evaluate(three, label="g", score=ff.classes(["a", "b", "c"]), slices="fold")
-    gaps, checks = ev.gaps("brier", reference="highest"), ev.check(["gap(brier) <= 0.1", "positives > 9"], min_rows=5)
+    gaps, checks = (
+        ev.gaps("roc_auc", reference="highest"),
+        ev.check(["gap(roc_auc) <= 0.1", "positives > 9"], min_rows=5),
+    )
     lower = checks.filter(pl.col("note").str.starts_with("Against"))
     assert lower["class", "segment", "estimate"].rows() == gaps.select("class", "segment", -pl.col("difference")).rows()
     assert "(macro)" in lower["class"]

@@ -153,7 +153,10 @@ def test_a_sample_size_says_what_it_cannot_know():
         (lambda: evaluation().sample_size("recall_at_k(k=10)", width=0.1), "`share` in place of `k`"),
         (lambda: evaluation().sample_size("ici", width=0.1), "calibration_slope instead"),
         (lambda: evaluation(score=["s", "t"]).recalibration(), "Name the one to recalibrate"),
-        (lambda: evaluation(label="g", score=ff.classes("g")).recalibration(), "one class against the rest"),
+        (
+            lambda: evaluation(label="g", score=ff.classes(pl.col("g").reverse())).recalibration(),
+            "one class against the rest",
+        ),
         (lambda: evaluation(ROWS.filter("y")).recalibration(), "both classes"),
         (lambda: evaluation().recalibration("platt"), "'logistic', 'isotonic', 'smooth'"),
         (lambda: evaluation(scale="raw").calibration_curve(), "needs probabilities"),

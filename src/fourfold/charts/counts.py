@@ -8,6 +8,7 @@ import polars as pl
 from fourfold.charts.canvas import SHARE_FORMAT, Canvas, Chart, axis, guide, tooltips
 from fourfold.charts.curves import SCORE_FORMAT, score_scale
 from fourfold.charts.palette import GREY
+from fourfold.charts.text import inert
 
 _CLASSES = {"tp": "Positive", "fn": "Positive", "fp": "Negative", "tn": "Negative"}
 _DECISIONS = {"tp": "Flagged", "fp": "Flagged", "fn": "Not flagged", "tn": "Not flagged"}
@@ -17,10 +18,11 @@ def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
     """Columns: `model, cell, count, share`, the share being of the cell's actual class."""
     cell = pl.col("cell")
     cells = table.with_columns(actual=cell.replace_strict(_CLASSES), decision=cell.replace_strict(_DECISIONS))
+    cells = cells.with_columns(whole=pl.format("of {}s", pl.col("actual").str.to_lowercase()))
     bare = {"grid": False, "ticks": False, "domain": False, "labelPadding": 6}
     base = alt.Chart().encode(
-        alt.X("decision:N", sort=["Flagged", "Not flagged"], axis=axis(None, labelAngle=0, **bare)),
-        alt.Y("actual:N", sort=["Positive", "Negative"], axis=axis(None, **bare)),
+        alt.X("decision:N", sort=[inert("Flagged"), inert("Not flagged")], axis=axis(None, labelAngle=0, **bare)),
+        alt.Y("actual:N", sort=[inert("Positive"), inert("Negative")], axis=axis(None, **bare)),
     )
     count_format = "," if table["count"].dtype.is_integer() else ",.6~r"
     layers = [
@@ -33,7 +35,7 @@ def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
         base.mark_text(fontSize=16, fontWeight="bold", dy=-7).encode(text=alt.Text("count:Q", format=count_format)),
         base.mark_text(fontSize=11, dy=11)
         .transform_filter("isValid(datum.share)")
-        .transform_calculate(words="format(datum.share, '.3~p') + ' of ' + lower(datum.actual) + 's'")
+        .transform_calculate(words="format(datum.share, '.3~p') + ' ' + datum.whole")
         .encode(text=alt.Text("words:N")),
     ]
     return canvas.finish(layers, cells, columns=3, width=250, height=160)
@@ -62,11 +64,13 @@ def scores(table: pl.DataFrame, canvas: Canvas, is_reversed: bool, span: tuple[f
     names = alt.Chart().transform_aggregate(n="count()")
     corners: list[dict[str, Any]] = [{"align": "left", "dx": 4, "x": 0}, {"align": "right", "dx": -4, "x": "width"}]
     layers = [
-        bars.transform_filter("datum.actual == 'Positive'").mark_rect().encode(color=canvas.color(table, legend=False)),
-        bars.transform_filter("datum.actual == 'Negative'").mark_rect(color=GREY, opacity=0.7),
+        bars.transform_filter("datum.height > 0").mark_rect().encode(color=canvas.color(table, legend=False)),
+        bars.transform_filter("datum.height < 0").mark_rect(color=GREY, opacity=0.7),
         guide(strokeDash=[1, 0]).encode(y=alt.YDatum(0)),
-        names.mark_text(text="Positives", baseline="top", dy=4, y=0, aria=False, **corners[is_reversed]),
-        names.mark_text(text="Negatives", baseline="bottom", dy=-4, y="height", aria=False, **corners[not is_reversed]),
+        names.mark_text(text=inert("Positives"), baseline="top", dy=4, y=0, aria=False, **corners[is_reversed]),
+        names.mark_text(
+            text=inert("Negatives"), baseline="bottom", dy=-4, y="height", aria=False, **corners[not is_reversed]
+        ),
     ]
     return canvas.finish(layers, mirrored)
 

@@ -27,10 +27,10 @@ _DET_TICKS = (0.00001, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99)
 
 
 def roc(table: pl.DataFrame, canvas: Canvas) -> Chart:
-    """Columns: `model, threshold, fpr, tpr`, and for a band `lower, upper`."""
+    """Columns: `model, threshold, fpr, tpr`; for a band `lower, upper`; and for a legend `key`."""
     line = _line(table, canvas).encode(share_x("fpr", "False positive rate"), share_y("tpr", "Recall"))
     tips = _with_tips(line, fpr=SHARE_FORMAT, tpr=SHARE_FORMAT)
-    return _finish([diagonal(), *_band(table, canvas, "fpr"), *tips], table, canvas)
+    return _finish([diagonal(), *_band(table, canvas, "fpr"), *tips, *_key(table, canvas)], table, canvas)
 
 
 def det(table: pl.DataFrame, canvas: Canvas) -> Chart:
@@ -53,16 +53,13 @@ def det(table: pl.DataFrame, canvas: Canvas) -> Chart:
 
 
 def pr(table: pl.DataFrame, canvas: Canvas) -> Chart:
-    """Columns: `model, threshold, recall, precision, no_skill`."""
+    """Columns: `model, threshold, recall, precision, no_skill`, and as for `roc`."""
     # Each precision holds back to the recall before it, so the area under the line is the average precision.
     line = _line(table, canvas, interpolate="step-before")
     line = line.encode(share_x("recall", "Recall"), share_y("precision", "Precision"))
     no_skill = alt.Chart().transform_aggregate(groupby=["no_skill"], n="count()").mark_rule(**dashed())
-    return _finish(
-        [no_skill.encode(y=alt.Y("no_skill:Q")), *_with_tips(line, recall=SHARE_FORMAT, precision=SHARE_FORMAT)],
-        table,
-        canvas,
-    )
+    band, tips = _band(table, canvas, "recall"), _with_tips(line, recall=SHARE_FORMAT, precision=SHARE_FORMAT)
+    return _finish([no_skill.encode(y=alt.Y("no_skill:Q")), *band, *tips, *_key(table, canvas)], table, canvas)
 
 
 def gain(table: pl.DataFrame, canvas: Canvas) -> Chart:
@@ -159,6 +156,16 @@ def _band(table: pl.DataFrame, canvas: Canvas, along: str) -> list[alt.Chart]:
     return [area.encode(x=alt.X(f"{along}:Q"), y=alt.Y("lower:Q"), y2=alt.Y2("upper:Q"), color=canvas.color(table))]
 
 
+def _key(table: pl.DataFrame, canvas: Canvas) -> list[alt.Chart]:
+    """A legend below each panel, from the `key` in one row of each curve. Vega's own is shared by all panels."""
+    if "key" not in table.columns:
+        return []
+    entries = alt.Chart().transform_filter("isValid(datum.key)")
+    place: dict[str, Any] = {"y": "height", "yOffset": alt.ExprRef("48 + 16 * datum.line"), "aria": False}
+    stroke = entries.mark_rule(x=0, x2=16, strokeWidth=2, **place).encode(**canvas.lines(table))
+    return [stroke, entries.mark_text(x=22, align="left", fontSize=11, **place).encode(text=alt.Text("key:N"))]
+
+
 def _with_tips(line: alt.Chart, **formats: str | None) -> list[alt.Chart]:
     """A line has one tooltip for its whole length, so unseen points carry one each."""
     drawn = line.encoding
@@ -167,7 +174,7 @@ def _with_tips(line: alt.Chart, **formats: str | None) -> list[alt.Chart]:
 
 
 def _label(text: str, **mark: Any) -> alt.Chart:
-    label: alt.Chart = alt.Chart().mark_text(text=text, color=GREY, fontSize=11, aria=False, **mark)
+    label: alt.Chart = alt.Chart().mark_text(text=inert(text), color=GREY, fontSize=11, aria=False, **mark)
     return label
 
 

@@ -40,7 +40,7 @@ def segments(table: pl.DataFrame, canvas: Canvas, title: str | None) -> Chart:
         ),
         *_dots(base.encode(x, tooltip=tooltips(model=None, segment=None, **_TIPS)), table, canvas),
         base.transform_filter("!isValid(datum.estimate)")
-        .mark_text(text="undefined", align="left", dx=4, fontSize=10, fontStyle="italic", aria=False)
+        .mark_text(text=inert("undefined"), align="left", dx=4, fontSize=10, fontStyle="italic", aria=False)
         .encode(x=alt.XValue(0), color=canvas.color(table)),  # type: ignore[no-untyped-call]
     ]
     height = max(len(names) * (14 + 10 * len(models)), 60)

@@ -17,12 +17,13 @@ from fourfold.inputs.design import Feature
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.completed import completed
-from fourfold.tables.curves import ranked_samples, require_sweepable, roc_band, swept
+from fourfold.tables.curves import pr_band, ranked_samples, require_sweepable, roc_band, swept
 from fourfold.tables.requests import with_options
 
 # From a model and the edges of some bins, those that may be used.
 Allowed: TypeAlias = Callable[[str, Sequence[float]], list[float]]
 _AXES = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision"), "gain": ("flag_rate", "recall"), "det": ("fpr", "fnr")}
+_BANDS = {"roc": roc_band, "pr": pr_band}
 _MANY_ROWS = 100_000
 
 
@@ -37,7 +38,7 @@ def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> p
 def curves(
     data: Dataset, kinds: Iterable[str], columns: int, interval: bool = False, least: int = 1
 ) -> dict[str, pl.DataFrame]:
-    """Curves from one sweep, each exact to one in `columns` of its width. With `interval`, ROC has a band.
+    """Curves from one sweep, each exact to one in `columns` of its width. With `interval`, each has a band.
 
     At `least` so many rows lie between any two points.
     """
@@ -61,8 +62,8 @@ def curves(
                 if kind == "pr"
                 else _thinned(curve, _length(kind) * columns)
             )
-            if interval and kind == "roc":
-                lower, upper = map(nullable, roc_band(sample, thin, data.spec.level))
+            if interval:
+                lower, upper = map(nullable, _BANDS[kind](sample, thin, data.spec.level))
                 thin = thin.with_columns(lower=lower, upper=upper)
             found.append((sample, thin))
     return {kind: _stacked(data, found) for kind, found in results.items()}

@@ -5,7 +5,7 @@ import polars as pl
 
 from fourfold.charts.canvas import Canvas, Chart, axis, tooltips
 from fourfold.charts.palette import GREY, HUES
-from fourfold.charts.text import told_apart
+from fourfold.charts.text import inert, told_apart
 
 _CONTENDER, _BEATEN = "May be the best", "Not the best"
 _LONGEST_LABEL = 28
@@ -26,7 +26,11 @@ def leaderboard(table: pl.DataFrame, canvas: Canvas, title: str | None) -> Chart
             sort=alt.EncodingSortField("place", op="min"),
             axis=axis(None, ticks=False, domain=False, grid=False, labelPadding=8, labelLimit=0),
         ),
-        alt.Color("standing:N", scale=alt.Scale(domain=[_CONTENDER, _BEATEN], range=[HUES[0], GREY]), legend=legend),
+        alt.Color(
+            "standing:N",
+            scale=alt.Scale(domain=[inert(_CONTENDER), inert(_BEATEN)], range=[HUES[0], GREY]),
+            legend=legend,
+        ),
     )
     tips = tooltips(model=None, standing=None, estimate=".3~g", lower=".3~g", upper=".3~g", behind=".2~g")
     x = alt.X("estimate:Q", scale=alt.Scale(zero=False, padding=8), axis=axis(title))

@@ -1,29 +1,21 @@
-"""Users' text, made fit to draw wherever a chart ends up."""
+"""The text in a chart: in the user's own words if they gave any, short enough for an axis, and safe in a script."""
 
 import re
-import zlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import takewhile
+from typing import TypeAlias
 
 import polars as pl
 
-LONGEST = 120
-_CONTROL_PICTURES = {code: 0x2400 + code for code in range(32)} | {0x2028: 0x2424, 0x2029: 0xB6}
-# These take no room, or turn the text after them round, so that one name could pass for another.
-_UNSEEN = (
-    *range(0x7F, 0xA0),
-    0xAD,
-    0x61C,
-    0x200B,
-    0x200E,
-    0x200F,
-    *range(0x202A, 0x202F),
-    *range(0x2066, 0x206A),
-    0xFEFF,
-)
-_PICTURES = _CONTROL_PICTURES | {code: f"⟨U+{code:04X}⟩" for code in _UNSEEN}
-WORD_JOINER = "\u2060"
+from fourfold.display.text import WORD_JOINER, shortened, visible
+from fourfold.errors import InputError, listing, suggestion
+
+Words: TypeAlias = Mapping[str, str] | None
+# While a chart is made: the words to replace, and those that it has used.
+_REWORDING: ContextVar[tuple[Mapping[str, str], dict[str, None]]] = ContextVar("rewording")
 # Vega groups rows in JavaScript objects, which already have these keys.
 _BUILT_INTO_OBJECTS = (
     *(
@@ -39,26 +31,25 @@ _BUILT_INTO_OBJECTS = (
 )
 
 
-def shortened(text: str, most: int = LONGEST) -> str:
-    """Cut out the middle, as long names tend to differ at their ends. A checksum tells apart those that do not."""
-    if len(text) <= most:
-        return text
-    kept = (most - 8) // 2
-    return f"{text[:kept]}…{zlib.crc32(text.encode(errors='replace')) >> 8:06x}…{text[-kept:]}"
+@contextmanager
+def rewording(words: Words) -> Iterator[None]:
+    """Replace these words in the chart that is made meanwhile. One that it does not use is an error."""
+    words, used = {} if words is None else words, dict[str, None]()
+    if not isinstance(words, Mapping) or not all(isinstance(each, str) for each in (*words, *words.values())):
+        raise InputError(f'`words` maps text to text, as in {{"Recall": "Sensitivity"}}; not {words!r}.')
+    token = _REWORDING.set((words, used))
+    try:
+        yield
+    finally:
+        _REWORDING.reset(token)
+    for word in (each for each in words if each not in used):
+        raise InputError(f"`words` names {word!r}, which this chart does not show. {suggestion(word, used)}")
 
 
-def exposed(text: str) -> str:
-    """One line, on which every character can be seen."""
-    return text.translate(_PICTURES)
-
-
-def visible(text: str) -> str:
-    r"""The same at a bounded length, and in quotes if it is blank or has a blank at an end.
-
-    >>> visible("a\nb"), visible(""), visible("a "), visible("a\u202eb")
-    ('a␊b', '""', '"a "', 'a⟨U+202E⟩b')
-    """
-    return shortened(exposed(text) if text and text == text.strip(" ") else f'"{exposed(text)}"')
+def worded(text: str) -> str:
+    words, used = _REWORDING.get(({}, {}))
+    used[text] = None
+    return words.get(text, text)
 
 
 def told_apart(names: Sequence[str], most: int) -> list[str]:
@@ -67,6 +58,14 @@ def told_apart(names: Sequence[str], most: int) -> list[str]:
     >>> told_apart(["Northern regional office 1, sales", "Northern regional office 2, sales"], 20)
     ['…office 1, sales', '…office 2, sales']
     """
+    drawn = list(map(worded, names))
+    # Where a label is whole, it gets the user's words later, with all other text.
+    return [
+        name if short == whole else short for name, whole, short in zip(names, drawn, _cut(drawn, most), strict=True)
+    ]
+
+
+def _cut(names: Sequence[str], most: int) -> list[str]:
     if len(names) < 2 or max(map(len, names)) <= most:
         return _without_middles(names, most)
     start = _shared(names)
@@ -91,15 +90,21 @@ def _shared(names: Sequence[str]) -> int:
 
 
 def inert(text: str) -> str:
-    """Text that looks the same, but cannot end a script.
+    """Text as it is drawn. It looks the same, but cannot end a script.
 
     Altair pastes a chart's JSON unescaped into notebook output and saved HTML. An invisible character in `</` and
     `<!` protects those too, however the chart is combined or restyled.
     """
+    text = worded(text)
     return re.sub("<(?=[/!])", f"<{WORD_JOINER}", visible(text)) + WORD_JOINER * (text in _BUILT_INTO_OBJECTS)
 
 
 def with_inert_text(table: pl.DataFrame) -> pl.DataFrame:
-    texts = (column for column in table if column.dtype == pl.String)
-    safe = ((each, {old: new for old in set(each) - {None} if (new := inert(old)) != old}) for each in texts)
-    return table.with_columns(each.replace(changes) for each, changes in safe if changes)
+    columns = []
+    for column in (each for each in table if each.dtype == pl.String):
+        texts = column.drop_nulls().unique(maintain_order=True).to_list()
+        if alike := [word for word, count in Counter(map(worded, texts)).items() if count > 1]:
+            raise InputError(f"`words` would give two things in this chart one name, {listing(alike)}.")
+        changes = {old: new for old in texts if (new := inert(old)) != old}
+        columns += [column.replace(changes)] * bool(changes)
+    return table.with_columns(columns)

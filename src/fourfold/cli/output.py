@@ -7,29 +7,30 @@ import sys
 from collections.abc import Iterator, Sequence
 
 import polars as pl
-from rich.cells import cell_len
 from rich.text import Text
 
 from fourfold.cli.flags import TableFormat
 from fourfold.cli.terminal import PipeConsole, printable, standard_output
+from fourfold.display.results import laid_out, plain
+from fourfold.display.shown import Shown
+from fourfold.display.text import exposed
 
 _ROWS_AT_A_TIME = 20_000
-# Every row is padded to the widest cell.
-_WIDEST_CELL = 120
 _VERDICT_STYLES = {"pass": "green", "fail": "bold red", "undecided": "yellow"}
 
 
-def print_table(table: pl.DataFrame, table_format: TableFormat, *, keys: Sequence[str], decimals: int = 4) -> None:
+def print_table(table: pl.DataFrame, table_format: TableFormat, *, keys: Sequence[str]) -> None:
     """`keys` are the columns that hold the user's own values, which are never rounded."""
-    table = table.with_columns(_plain(table[name]) for name in keys if name in table.columns)
+    table = table.with_columns(plain(table[name]) for name in keys if name in table.columns)
     with standard_output():
         if table_format == "table":
-            _print_aligned(table, keys, decimals)
+            _print_aligned(table, keys)
             return
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", newline="\n")
         if table_format == "markdown":
-            sys.stdout.writelines(_markdown(table, keys, decimals))
+            grid, notes = laid_out(table, keys)
+            print(Shown(table, [grid], notes).markdown)
         else:
             sys.stdout.writelines(_csv(table) if table_format == "csv" else _json(table))
 
@@ -37,17 +38,6 @@ def print_table(table: pl.DataFrame, table_format: TableFormat, *, keys: Sequenc
 def print_text(text: str) -> None:
     with standard_output():
         sys.stdout.write(text)
-
-
-def _plain(key: pl.Series) -> pl.Series:
-    """A key in a type that all three formats print alike."""
-    if key.dtype in (pl.Float16, pl.Float32):
-        # Through its text, a Float32 0.1 stays 0.1.
-        return key.cast(pl.String).cast(pl.Float64)
-    if key.dtype == pl.Duration:
-        spans = key.drop_nulls().unique()
-        return key.replace_strict(spans, [str(span) for span in spans], default=None, return_dtype=pl.String)
-    return key
 
 
 def _as_spreadsheet_text(texts: pl.Series) -> pl.Series:
@@ -84,61 +74,9 @@ def _json(table: pl.DataFrame) -> Iterator[str]:
     yield "\n]\n"
 
 
-def _markdown(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> Iterator[str]:
-    from fourfold.report.markdown import escaped, markdown_table
-
-    table, footnotes = _with_footnotes(table, keys)
-    yield from markdown_table(table, lambda name, value: _shown(value, _decimals(name, keys, decimals)))
-    yield from (f"\n{escaped(note)}\n" for note in footnotes)
-
-
-def _with_footnotes(table: pl.DataFrame, keys: Sequence[str]) -> tuple[pl.DataFrame, list[str]]:
-    """With a mark in place of each note."""
-    if "note" not in table.columns or "note" in keys:
-        return table, []
-    notes = table["note"].drop_nulls().unique(maintain_order=True)
-    marks = {note: f"[{number}]" for number, note in enumerate(notes, start=1)}
-    table = table.with_columns(pl.col("note").replace(marks).fill_null("")) if marks else table.drop("note")
-    return table, [f"{mark} {printable(note)}" for note, mark in marks.items()]
-
-
-def _decimals(name: str, keys: Sequence[str], usual: int) -> int | None:
-    """A rounded threshold would flag other rows."""
-    return None if name in (*keys, "threshold") else usual
-
-
-def _shown(value: object, decimals: int | None) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, bool):
-        return str(value).lower()
-    if not isinstance(value, float) or decimals is None:
-        return printable(str(value))
-    # A small p-value or rate must not read as zero.
-    return f"{value:.1e}" if 0 < abs(value) < 10 ** (1 - decimals) else f"{value:.{decimals}f}"
-
-
-def _shortened(column: pl.Series) -> pl.Series:
-    """Keep both ends of a long text: paths and addresses tend to differ at the last."""
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return column
-    text, half = pl.first().cast(pl.String), _WIDEST_CELL // 2
-    ends = text.str.head(half) + "…" + text.str.tail(half - 1)
-    return column.to_frame().select(pl.when(text.str.len_chars() > _WIDEST_CELL).then(ends).otherwise(text)).to_series()
-
-
-def _print_aligned(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> None:
-    """Pad the cells here: rich's own tables cut numbers short in a narrow window, and take seconds for a long sweep."""
-    table, footnotes = _with_footnotes(table, keys)
-    columns = []
-    for column in map(_shortened, table):
-        digits = _decimals(column.name, keys, decimals)
-        cells = [printable(column.name), *(_shown(value, digits) for value in column)]
-        width = max(map(cell_len, cells))
-        padded = ((cell, " " * (width - cell_len(cell))) for cell in cells)
-        columns.append([gap + cell if column.dtype.is_numeric() else cell + gap for cell, gap in padded])
-    header, *lines = ("  ".join(row).rstrip() for row in zip(*columns, strict=True))
-
+def _print_aligned(table: pl.DataFrame, keys: Sequence[str]) -> None:
+    grid, notes = laid_out(table, keys)
+    header, *lines = grid.text()
     if sys.stdout.isatty():
         console = PipeConsole(soft_wrap=True)
         console.print(Text(header, "bold underline"))
@@ -148,4 +86,4 @@ def _print_aligned(table: pl.DataFrame, keys: Sequence[str], decimals: int) -> N
             lines = []
     else:
         print(header)
-    sys.stdout.writelines(f"{line}\n" for line in [*lines, *([""] if footnotes else []), *footnotes])
+    sys.stdout.writelines(f"{line}\n" for line in [*lines, *[""] * bool(notes), *map(exposed, notes)])

@@ -75,7 +75,8 @@ def checked(selected: pl.DataFrame, spec: Spec, inputs: Mapping[str, Field]) -> 
 
 def incomplete(spec: Spec) -> pl.Expr:
     """The rows that are dropped: those that lack a value, and their partners in other models."""
-    lacks = pl.any_horizontal(role.is_missing(pl.col(name)) for name, role in spec.needed(spec.inputs).items())
+    needed = spec.needed(spec.inputs).items()
+    lacks = pl.any_horizontal(pl.repeat(False, pl.len()), *(role.is_missing(pl.col(name)) for name, role in needed))
     return (
         lacks.any().over(*spec.row_keys, *["class"] * bool(spec.design.classes))
         if "row id" in spec.inputs and spec.design.is_long

@@ -16,17 +16,24 @@ _VALUES, _BAND_COUNT = "values to band", "number of quantile bands"
 
 
 def bands(column: Column, bins: Bins | str) -> pl.Expr:
-    """Cut numbers or dates into bands whose labels sort in order. Null and NaN stay null.
+    """Cut numbers or dates into bands whose labels sort in order, for `by` or `slices`.
 
-    A number of `bins` gives quantile bands, fewer when ties fill one. Edges give a band
-    between each pair, closed on the left, and an open band at either end. A period such as
-    "1w" or "1mo" gives each date the start of its calendar period; weeks start on Monday.
+    Args:
+        column: A name or an expression. Null and NaN stay null.
+        bins: A number gives quantile bands, fewer when ties fill one. As a key, they count a row as often as its
+            `frequency`, and not at all at a weight of zero. Edges give a band between each pair, closed on the left,
+            and an open band at either end. A period such as "1w" or "1mo" gives each date the start of its calendar
+            period; weeks start on Monday.
 
-    >>> ages = pl.DataFrame({"age": [20, 30, 40, 50]})
-    >>> ages.select(ff.bands("age", 2))["age"].to_list()
-    ['Q1 [20, 40)', 'Q1 [20, 40)', 'Q2 [40, 50]', 'Q2 [40, 50]']
-    >>> ages.select(ff.bands("age", [30, 50]))["age"].to_list()
-    ['< 30', '[30, 50)', '[30, 50)', '≥ 50']
+    Returns:
+        An expression that is named after the column.
+
+    Examples:
+        >>> ages = pl.DataFrame({"age": [20, 30, 40, 50]})
+        >>> ages.select(ff.bands("age", 2))["age"].to_list()
+        ['Q1 [20, 40)', 'Q1 [20, 40)', 'Q2 [40, 50]', 'Q2 [40, 50]']
+        >>> ages.select(ff.bands("age", [30, 50]))["age"].to_list()
+        ['< 30', '[30, 50)', '[30, 50)', '≥ 50']
     """
     values, name = as_expr(column, "column"), name_of(column)
     if isinstance(bins, str):

@@ -19,14 +19,24 @@ from fourfold.inputs.stacking import AVERAGES, FIRST_CLASS, Stacking, class_text
 
 
 def classes(columns: Column | Sequence[Column] | Mapping[Any, Column | Array] | Array, /) -> Classes:
-    """One model's predictions for several classes, as `score` in `evaluate`. Each class is judged against the rest.
+    """Mark one model's predictions as being for several classes. Each class is then judged against the rest.
 
-    Give columns that are named for their classes, a mapping from class to column, or one column: of lists that an
-    integer label indexes, or of predicted classes. Without a table, give arrays in place of columns.
+    A row goes to the class with its highest score, the first listed among equals. With a `threshold`, each class is
+    flagged on its own instead. Probabilities must sum to 1, up to rounding, and logits go through a softmax.
 
-    >>> ev = ff.evaluate(label=["a", "b", "c", "c"], score=ff.classes(["a", "b", "b", "c"]))
-    >>> ev.metrics("recall").select("class", "estimate").rows()
-    [('a', 1.0), ('b', 1.0), ('c', 0.5), ('(macro)', 0.833...), ('(weighted)', 0.75)]
+    Args:
+        columns: Columns that are named for their classes, as a list, a selector or a struct; a mapping from class to
+            column; or one column, of predicted classes or of lists that an integer label indexes. Without a table, give
+            arrays, such as `model.predict_proba(X)`. Over ten classes that are text need their names:
+            `dict(zip(model.classes_, p.T))`.
+
+    Returns:
+        A value for `score` in `evaluate`. For several models, give a mapping from name to such a value.
+
+    Examples:
+        >>> ev = ff.evaluate(label=["a", "b", "c", "c"], score=ff.classes(["a", "b", "b", "c"]))
+        >>> ev.metrics("recall").select("class", "estimate").rows()
+        [('a', 1.0), ('b', 1.0), ('c', 0.5), ('(macro)', 0.833...), ('(weighted)', 0.75)]
     """
     return Classes(columns)
 

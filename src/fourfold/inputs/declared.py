@@ -25,13 +25,31 @@ def input_schema(
     frequency: str | None = None,
     missing: Missing = "raise",
 ) -> "DataFrameSchema":
-    """The pandera schema that `evaluate` holds these columns to. It checks the values of a LazyFrame too.
+    """Would `evaluate` accept these columns? Gives the pandera schema that it holds them to, for your own pipeline.
 
-    Its error is both an `InputError` and pandera's `SchemaError`; with `lazy=True`, a `SchemaErrors` as well.
+    Unlike pandera's default, it checks the values of a LazyFrame too, and reads those columns to do so. Its error is
+    both an `InputError` and pandera's `SchemaError`. With `lazy=True` it is a `SchemaErrors` as well, whose
+    `failure_cases` name every row at fault.
 
-    >>> ff.input_schema(label="y", score="p").validate(pl.LazyFrame({"y": [0, 1], "p": [0.2, 3.0]}))
-    Traceback (most recent call last):
-    fourfold...: Score 'p' must be a probability in [0, 1], but holds 3. For a ranking score pass scale="raw".
+    `to_json` and `to_yaml` keep the rules. They load only in a process that has called this function, and then as a
+    plain pandera schema, which checks no values of a LazyFrame.
+
+    Args:
+        label: The name of the column of true classes.
+        score: The name of one score column, or of several.
+        positive: The positive label, unless it is True or 1.
+        scale: What the scores are: "probability", "logit" or "raw".
+        weight: The name of a column of weights.
+        frequency: The name of a column that says how many rows each row stands for.
+        missing: With "drop", missing values pass.
+
+    Returns:
+        A pandera `DataFrameSchema` with one check for each rule.
+
+    Examples:
+        >>> ff.input_schema(label="y", score="p").validate(pl.LazyFrame({"y": [0, 1], "p": [0.2, 3.0]}))
+        Traceback (most recent call last):
+        fourfold...: Score 'p' must be a probability in [0, 1], but holds 3. For a ranking score pass scale="raw".
     """
     from fourfold.inputs.schema import InputSchema, column_for  # pandera takes as long to import as Polars.
 

@@ -24,10 +24,17 @@ DEFAULT_THRESHOLDS: dict[str, float | None] = {"probability": 0.5, "logit": 0.0,
 
 
 def sigmoid(logit: Column) -> pl.Expr:
-    """Turn a logit into a probability, row by row.
+    """Turn a logit into a probability.
 
-    >>> pl.DataFrame({"z": [0.0, 800.0]}).select(ff.sigmoid("z"))["z"].to_list()
-    [0.5, 1.0]
+    Args:
+        logit: A name or an expression.
+
+    Returns:
+        An expression with a value for each row.
+
+    Examples:
+        >>> pl.DataFrame({"z": [0.0, 800.0]}).select(ff.sigmoid("z"))["z"].to_list()
+        [0.5, 1.0]
     """
 
     def checked(typed: list[Typed]) -> pl.Expr:

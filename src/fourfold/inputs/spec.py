@@ -31,7 +31,7 @@ from fourfold.inputs.scoring import Scale, Scoring, Value
 from fourfold.inputs.stacking import FIRST_CLASS, choice_of
 
 Slices: TypeAlias = Column | Sequence[Column | tuple[Column, ...]]
-Thresholds: TypeAlias = float | Column | Mapping[str, float] | pl.DataFrame | pl.LazyFrame
+Thresholds: TypeAlias = float | Column | Mapping[Any, float] | pl.DataFrame | pl.LazyFrame
 
 _INTERNAL_NAMES = {"weight": "weight", "frequency": "count", "cluster": "cluster", "model": "model"}
 COLUMN_ARGUMENTS = ("label", "score", "by", "slices", "threshold", "fold", "row_id", "proxy", *_INTERNAL_NAMES)

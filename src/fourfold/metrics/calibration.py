@@ -52,7 +52,11 @@ def _binned_noise(sample: Sample, bins: Bins) -> Noise:
     no_skill=lambda prevalence, **_: np.zeros_like(prevalence),
 )
 def ece(sample: Sample, *, bins: Bins = 10, **_: Unpack[LossOptions]) -> Floats:
-    """Expected calibration error: mean gap between predicted and observed rate, over `bins` weighted by size."""
+    """Expected calibration error: mean gap between predicted and observed rate, over `bins` weighted by size.
+
+    >>> ff.ece.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    0.371...
+    """
     sums = _in_bins(sample, bins).group_by("group", "bin").agg(pl.sum("residual", "size"))
     return sample.per_group(pl.col("residual").abs().sum() / pl.sum("size"), sums)
 
@@ -97,7 +101,12 @@ def _of_smooth_curve(sample: Sample) -> list[tuple[Mask, Message]]:
     remarks=_of_smooth_curve,
 )
 def ici(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
-    """Integrated calibration index: mean gap between the probability and the smooth calibration curve."""
+    """Integrated calibration index: mean gap between the probability and the smooth calibration curve.
+
+    >>> spam = ff.example("spam")
+    >>> ff.ici.compute(spam["is_spam"], spam["pred"])
+    0.040...
+    """
     smooth, gap = _smooth_gaps(sample)
     rate = smooth.mean(smooth.column(LABEL))
     return np.where((rate > 0) & (rate < 1), smooth.mean(np.abs(gap)), np.nan)
@@ -134,7 +143,11 @@ def _ratio_influence(sample: Sample) -> Floats:
     divisor=lambda sample: _observed_and_expected(sample)[1],
 )
 def observed_expected(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
-    """Positives observed for each one predicted. Above 1, the probabilities are too low."""
+    """Positives observed for each one predicted. Above 1, the probabilities are too low.
+
+    >>> ff.observed_expected.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    0.789...
+    """
     observed, expected = _observed_and_expected(sample)
     return observed / np.where(expected > 0, expected, np.nan)
 
@@ -147,7 +160,11 @@ def observed_expected(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     remarks=_certain_rows,
 )
 def calibration_slope(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
-    """Slope of a logistic fit of the label on the score's logit. Below 1, the probabilities are too extreme."""
+    """Slope of a logistic fit of the label on the score's logit. Below 1, the probabilities are too extreme.
+
+    >>> ff.calibration_slope.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    1.118...
+    """
     return recalibrate(sample, with_slope=True).coefficient
 
 
@@ -159,5 +176,9 @@ def calibration_slope(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
     remarks=_certain_rows,
 )
 def calibration_intercept(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
-    """Intercept of that logistic fit with the slope held at 1. Above 0, the probabilities are too low."""
+    """Intercept of that logistic fit with the slope held at 1. Above 0, the probabilities are too low.
+
+    >>> ff.calibration_intercept.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    -0.637...
+    """
     return recalibrate(sample, with_slope=False).coefficient

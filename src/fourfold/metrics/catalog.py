@@ -31,6 +31,7 @@ BUILT_IN: dict[str, Metric[...]] = {
     if isinstance(value, Metric)
 }
 NAMED: dict[str, Metric[...]] = BUILT_IN | {"coverage": coverage, "top_k_accuracy": top_k_accuracy}
+DEFAULTS_WITH_CLASSES = ("accuracy", "f1", "precision", "recall", "roc_auc", "average_precision", "log_loss", "brier")
 DEFAULTS = (
     *("prevalence", "roc_auc", "average_precision", "log_loss", "brier"),
     *("accuracy", "precision", "recall", "specificity", "npv", "f1"),

@@ -17,6 +17,7 @@ from fourfold.inputs.columns import Column, as_expr, name_of
 from fourfold.inputs.options import Missing, is_many, is_number
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.scoring import Direction, Scale, Scoring
+from fourfold.metrics.documentation import help_for
 
 P = ParamSpec("P")
 Family: TypeAlias = Literal["threshold", "ranking", "loss", "calibration"]
@@ -169,6 +170,8 @@ class Metric(Generic[P]):
             + [parameter(name, parameter.KEYWORD_ONLY, default=_SHARED_DEFAULTS[name]) for name in self._shared],
             return_annotation=pl.Expr,
         )
+        if self.__module__.startswith("fourfold.metrics."):
+            self.__doc__ = help_for(definition.formula, tuple(self.__signature__.parameters), not definition.is_derived)
 
     def __call__(self, label: Column, score: Column, *args: P.args, **options: P.kwargs) -> pl.Expr:
         if not isinstance(label, str | pl.Expr) and not isinstance(score, str | pl.Expr):
@@ -185,10 +188,19 @@ class Metric(Generic[P]):
         return self._definition.express(applied, label, score).alias(self.name)
 
     def compute(self, label: Array, score: Array, **options: Any) -> float | None:
-        """The metric of two arrays, or None if it is undefined. An option that takes a column takes an array.
+        """What is the metric of these two arrays?
 
-        >>> ff.recall.compute([1, 0, 1], [0.9, 0.8, 0.2], threshold=0.3)
-        0.5
+        Args:
+            label: The true classes, as a list, an array or a Series.
+            score: The scores, likewise.
+            **options: The metric's options. One that takes a column takes an array here.
+
+        Returns:
+            One float, or None if the metric is undefined.
+
+        Examples:
+            >>> ff.recall.compute([1, 0, 1], [0.9, 0.8, 0.2], threshold=0.3)
+            0.5
         """
         self._require_plain()
         columns = ("weight", *self._column_options)
@@ -209,7 +221,19 @@ class Metric(Generic[P]):
         return "threshold", *self._definition.prices, *["value"] * ("value" in self._shared)
 
     def with_options(self, *args: P.args, **options: P.kwargs) -> "Metric[...]":
-        """Return this metric with some options fixed, and named after them."""
+        """Fix some options, so that the metric can be listed in an evaluation's methods.
+
+        Args:
+            *args: Not allowed, since options are given by name.
+            **options: Any of this metric's options.
+
+        Returns:
+            A new metric, which is named after them.
+
+        Examples:
+            >>> ff.cost.with_options(fp=1, fn="amount").name
+            'cost(fp=1, fn=amount)'
+        """
         if args:
             raise InputError(f"The options of {self.name} are given by name, as in threshold=0.3.")
         known = [*self._own, *self._shared]
@@ -227,7 +251,18 @@ class Metric(Generic[P]):
         return Metric(self._definition, self._options | given, alias)
 
     def alias(self, name: str) -> "Metric[P]":
-        """Return this metric under another name."""
+        """Rename the metric.
+
+        Args:
+            name: What its column or row is to be called.
+
+        Returns:
+            A new metric.
+
+        Examples:
+            >>> ff.fbeta.with_options(beta=2).alias("f2").name
+            'f2'
+        """
         if not isinstance(name, str) or not name:
             raise InputError(f"A metric's name must be text, not {name!r}.")
         return Metric(self._definition, self._options, name)

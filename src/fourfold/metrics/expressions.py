@@ -27,10 +27,19 @@ def _flagged(columns: Columns) -> pl.Expr:
 
 
 def confusion(label: Column, score: Column, **options: Unpack[ThresholdOptions]) -> pl.Expr:
-    """The four counts as a struct of `tp, fp, fn, tn`: Int64, or Float64 with `weight` or `value`.
+    """How many rows are flagged rightly and wrongly?
 
-    >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.confusion("y", "p")).item()
-    {'tp': 1, 'fp': 1, 'fn': 1, 'tn': 0}
+    Args:
+        label: The true class, as a name or an expression.
+        score: The score, likewise.
+        **options: Those of any threshold metric, such as `threshold` and `weight`. See `ff.recall`.
+
+    Returns:
+        An expression for a struct of `tp, fp, fn, tn`: Int64, or Float64 with `weight` or `value`.
+
+    Examples:
+        >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.confusion("y", "p")).item()
+        {'tp': 1, 'fp': 1, 'fn': 1, 'tn': 0}
     """
     known = sorted(ThresholdOptions.__optional_keys__)
     for option in options:
@@ -57,10 +66,26 @@ def outcome(
     inclusive: bool = True,
     direction: Direction = "higher",
 ) -> pl.Expr:
-    """Each row's cell as an Enum of TP, FP, FN and TN. With `missing="drop"`, a row with a missing value gets null.
+    """Is each row a true or a false positive, or a true or a false negative?
 
-    >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.outcome("y", "p"))["outcome"].to_list()
-    ['TP', 'FP', 'FN']
+    Filters on a scan pass through it, so it checks the labels one batch at a time.
+
+    Args:
+        label: The true class, as a name or an expression.
+        score: The score, likewise.
+        positive: The positive label, unless it is True or 1.
+        missing: With "drop", a row with a missing value gets null, and raises no error.
+        scale: What the scores are: "probability", "logit" or "raw".
+        threshold: A number or a column. By default it is 0.5, or 0 for logits.
+        inclusive: Whether a score equal to the threshold is flagged.
+        direction: Whether a "higher" or a "lower" score means positive.
+
+    Returns:
+        An expression for an Enum of TP, FP, FN and TN.
+
+    Examples:
+        >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(ff.outcome("y", "p"))["outcome"].to_list()
+        ['TP', 'FP', 'FN']
     """
 
     def plan(columns: Columns) -> Aggregation:
@@ -75,22 +100,38 @@ def outcome(
 
 
 def entropy(p: Column, base: float = math.e) -> pl.Expr:
-    """Uncertainty of a yes-or-no event of probability `p`, row by row. A missing value gives null.
+    """How unsure is the model of each row?
 
-    >>> pl.DataFrame({"p": [0.5, 1.0]}).select(ff.entropy("p", base=2))["entropy"].to_list()
-    [1.0, 0.0]
+    Args:
+        p: The probability of a yes-or-no event. A missing one gives null.
+        base: Of the logarithm; 2 gives bits.
+
+    Returns:
+        An expression with a value for each row.
+
+    Examples:
+        >>> pl.DataFrame({"p": [0.5, 1.0]}).select(ff.entropy("p", base=2))["entropy"].to_list()
+        [1.0, 0.0]
     """
     chance = _probability(p, "p")
     return _surprise(chance, chance, 1 - chance, base).alias("entropy")
 
 
 def cross_entropy(p: Column, q: Column, base: float = math.e, *, positive: rules.Positive | None = None) -> pl.Expr:
-    """Loss of predicting `q` when the label, hard or soft, is `p`, row by row. `q` is clipped as in `log_loss`.
+    """How wrong is the model in each row? The mean of this is the log loss.
 
-    With `positive`, `p` holds classes, and `q` is the probability of that one.
+    Args:
+        p: The label, which may be a soft one between 0 and 1.
+        q: The predicted probability, which is clipped as in `log_loss`.
+        base: Of the logarithm; 2 gives bits.
+        positive: With it, `p` holds classes, and `q` is the probability of this one.
 
-    >>> pl.DataFrame({"y": [1, 0], "q": [0.5, 0.75]}).select(ff.cross_entropy("y", "q", 2))["cross_entropy"].to_list()
-    [1.0, 2.0]
+    Returns:
+        An expression with a value for each row.
+
+    Examples:
+        >>> pl.DataFrame({"y": [1, 0], "q": [0.5, 0.75]}).select(ff.cross_entropy("y", "q", 2)).to_series().to_list()
+        [1.0, 2.0]
     """
     predicted = _probability(q, "q").clip(EPS, 1 - EPS)
 

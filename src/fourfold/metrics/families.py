@@ -69,15 +69,25 @@ LossFormula: TypeAlias = Callable[Concatenate[Prediction, P], pl.Expr]
 def threshold_metric(
     *, best: float | None = None, bounds: tuple[float, float] = UNBOUNDED
 ) -> Callable[[ThresholdFormula[P]], Metric[P]]:
-    """Declare a metric of the four counts. A result that is not finite, such as 0 / 0, becomes null.
+    """Declare a metric of your own as a formula of the four counts. It then works wherever a built-in does.
 
-    `best` is the value of a perfect model. Intervals stay within `bounds`.
+    It gets an interval too. A result that is not finite, such as 0 / 0, becomes null. Declaring registers nothing, so
+    pass the metric itself, and not its name. End the formula in `**_: Unpack[ff.ThresholdOptions]` for a type checker
+    to see the shared options.
 
-    >>> @ff.threshold_metric(best=0, bounds=(0, 1))
-    ... def false_discovery_rate(c: ff.Counts) -> pl.Expr:
-    ...     return c.fp / (c.tp + c.fp)
-    >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(false_discovery_rate("y", "p")).item()
-    0.5
+    Args:
+        best: The value of a perfect model, if there is one.
+        bounds: The least and the greatest value. Intervals stay within them.
+
+    Returns:
+        A decorator for a function from `ff.Counts`, and any options of its own, to a Polars expression.
+
+    Examples:
+        >>> @ff.threshold_metric(best=0, bounds=(0, 1))
+        ... def false_discovery_rate(c: ff.Counts) -> pl.Expr:
+        ...     return c.fp / (c.tp + c.fp)
+        >>> pl.DataFrame({"y": [1, 0, 1], "p": [0.9, 0.8, 0.2]}).select(false_discovery_rate("y", "p")).item()
+        0.5
     """
     return declare_threshold(best=best, bounds=bounds)
 
@@ -85,13 +95,24 @@ def threshold_metric(
 def loss_metric(
     *, best: float | None = 0, bounds: tuple[float, float] = UNBOUNDED, probability: bool = True
 ) -> Callable[[LossFormula[P]], Metric[P]]:
-    """Declare a metric that is the mean of a loss for each row. With `probability=False` it takes any finite score.
+    """Declare a metric of your own as the mean of a loss for each row. It then works wherever a built-in does.
 
-    >>> @ff.loss_metric(bounds=(0, 1))
-    ... def absolute_error(row: ff.Prediction) -> pl.Expr:
-    ...     return (row.y - row.p).abs()
-    >>> pl.DataFrame({"y": [1, 0], "p": [0.75, 0.5]}).select(absolute_error("y", "p")).item()
-    0.375
+    End the formula in `**_: Unpack[ff.LossOptions]` for a type checker to see the shared options.
+
+    Args:
+        best: The value of a perfect model, if there is one.
+        bounds: The least and the greatest value. Intervals stay within them.
+        probability: Whether it needs probabilities. If not, it takes any finite score.
+
+    Returns:
+        A decorator for a function from `ff.Prediction`, and any options of its own, to a Polars expression.
+
+    Examples:
+        >>> @ff.loss_metric(bounds=(0, 1))
+        ... def absolute_error(row: ff.Prediction) -> pl.Expr:
+        ...     return (row.y - row.p).abs()
+        >>> pl.DataFrame({"y": [1, 0], "p": [0.75, 0.5]}).select(absolute_error("y", "p")).item()
+        0.375
     """
     return declare_loss(best=best, bounds=bounds, needs="probability" if probability else "score")
 

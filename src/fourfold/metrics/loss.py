@@ -57,7 +57,11 @@ def log_loss(row: Prediction, *, base: float = math.e, eps: float = EPS, **_: Un
 
 @declare_loss(bounds=(0, 1))
 def brier(row: Prediction, **_: Unpack[LossOptions]) -> pl.Expr:
-    """Mean squared difference between the probability and the label."""
+    """Mean squared difference between the probability and the label.
+
+    >>> ff.brier.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    0.194...
+    """
     return (expit(-_margin(row)) if row.scale == "logit" else row.y - row.p) ** 2
 
 
@@ -65,5 +69,9 @@ def brier(row: Prediction, **_: Unpack[LossOptions]) -> pl.Expr:
     bounds=(0, math.inf), needs="score", no_skill=lambda prevalence: 2 * np.minimum(prevalence, 1 - prevalence)
 )
 def hinge_loss(row: Prediction, **_: Unpack[Options]) -> pl.Expr:
-    """Mean of max(0, 1 - margin), where the margin is the score of a positive and minus that of a negative."""
+    """Mean of max(0, 1 - margin), where the margin is the score of a positive and minus that of a negative.
+
+    >>> ff.hinge_loss.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    0.942...
+    """
     return (1 - _margin(row)).clip(0.0)

@@ -76,7 +76,11 @@ def _gini_influence(s: Steps, estimate: pl.Expr) -> Influence:
 
 @declare_ranking(bounds=(-1, 1), influence=_gini_influence, counts_pairs=True)
 def gini(s: Steps, **_: Unpack[Options]) -> pl.Expr:
-    """The area under the ROC curve on a scale where no skill is zero: 2 AUC - 1."""
+    """The area under the ROC curve on a scale where no skill is zero: 2 AUC - 1.
+
+    >>> ff.gini.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    0.666...
+    """
     return (2 * _auc(s) - 1).clip(-1, 1)
 
 
@@ -108,7 +112,11 @@ def _precision_by_search(label: pl.Series, score: pl.Series) -> float | None:
     no_skill=lambda prevalence: np.where(prevalence > 0, prevalence, np.nan),
 )
 def average_precision(s: Steps, **_: Unpack[Options]) -> pl.Expr:
-    """Mean over the positives of the precision at their score: the step sum under the PR curve."""
+    """Mean over the positives of the precision at their score: the step sum under the PR curve.
+
+    >>> ff.average_precision.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    0.866...
+    """
     precision = pl.when(s.pos > 0).then(s.tp / (s.tp + s.fp)).otherwise(0.0)
     return ((s.pos * precision).sum() / s.positives.max()).clip(0, 1)
 
@@ -143,14 +151,22 @@ _RATE = partial(number, low=0, high=1, ends="(]")
     narrowed=lambda max_fpr, standardized: (0, 1 if standardized else max_fpr),
 )
 def partial_auc(s: Steps, *, max_fpr: float, standardized: bool = False, **_: Unpack[Options]) -> pl.Expr:
-    """Area under the ROC curve up to `max_fpr`. Standardized (McClish), no skill is 0.5 and the best is 1."""
+    """Area under the ROC curve up to `max_fpr`. Standardized (McClish), no skill is 0.5 and the best is 1.
+
+    >>> ff.partial_auc.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1], max_fpr=0.5)
+    0.333...
+    """
     area = (s.pos * _partial_area(s, max_fpr)).sum() / s.positives.max()
     return 0.5 + (area - max_fpr**2 / 2) / _standard_width(max_fpr) if standardized else area
 
 
 @declare_ranking(is_maximum=True)
 def ks(s: Steps, **_: Unpack[Options]) -> pl.Expr:
-    """Largest gap between the score distributions of the two classes (Kolmogorov-Smirnov), in either direction."""
+    """Largest gap between the score distributions of the two classes (Kolmogorov-Smirnov), in either direction.
+
+    >>> ff.ks.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1])
+    0.666...
+    """
     return (s.tp / s.positives - s.fp / s.negatives).abs().max()
 
 
@@ -174,7 +190,11 @@ def _jumps_at_fpr(s: Steps, z: pl.Expr, negatives: pl.Expr, *, max_fpr: float) -
     jumps=_jumps_at_fpr,
 )
 def recall_at_fpr(s: Steps, *, max_fpr: float, **_: Unpack[Options]) -> pl.Expr:
-    """Highest recall among thresholds whose false positive rate is at most `max_fpr`."""
+    """Highest recall among thresholds whose false positive rate is at most `max_fpr`.
+
+    >>> ff.recall_at_fpr.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1], max_fpr=0.1)
+    0.666...
+    """
     # The slack lets a rate that equals the limit but for rounding meet it.
     allowed = s.fp <= max_fpr * s.negatives * (1 + 1e-12)
     return pl.when(s.negatives.max() > 0).then((s.tp * allowed).max() / s.positives.max())
@@ -197,7 +217,11 @@ def recall_at_precision(s: Steps, *, min_precision: float, **_: Unpack[Options])
 
 @declare_ranking(checks={"min_recall": _RATE}, constrained_by="prevalence")
 def precision_at_recall(s: Steps, *, min_recall: float, **_: Unpack[Options]) -> pl.Expr:
-    """Highest precision among thresholds whose recall is at least `min_recall`."""
+    """Highest precision among thresholds whose recall is at least `min_recall`.
+
+    >>> ff.precision_at_recall.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1], min_recall=0.9)
+    0.6
+    """
     return pl.when(_reaches(s.tp / s.positives, min_recall)).then(s.tp / (s.tp + s.fp)).max()
 
 
@@ -207,7 +231,11 @@ def precision_at_recall(s: Steps, *, min_recall: float, **_: Unpack[Options]) ->
     no_skill=lambda prevalence, min_recall: 1 - min_recall + 0 * prevalence,
 )
 def specificity_at_recall(s: Steps, *, min_recall: float, **_: Unpack[Options]) -> pl.Expr:
-    """Highest specificity among thresholds whose recall is at least `min_recall`."""
+    """Highest specificity among thresholds whose recall is at least `min_recall`.
+
+    >>> ff.specificity_at_recall.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1], min_recall=0.9)
+    0.5
+    """
     return pl.when(_reaches(s.tp / s.positives, min_recall)).then(1 - s.fp / s.negatives).max()
 
 
@@ -234,6 +262,9 @@ def precision_at_k(s: Steps, *, k: float | None = None, share: float | None = No
     """Share of positives among the `k` highest scores, or among all rows if there are fewer.
 
     `share` gives the depth as a share of the rows, in place of `k`.
+
+    >>> ff.precision_at_k.compute([1, 1, 0, 1, 0, 0, 0], [0.9, 0.8, 0.7, 0.4, 0.6, 0.3, 0.1], k=3)
+    0.666...
     """
     cut = depth(s, k, share)
     if s.is_valued:

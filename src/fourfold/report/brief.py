@@ -11,16 +11,16 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.charts import frames
-from fourfold.charts.labels import label_of
-from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.sample import SCORE
+from fourfold.display.labels import label_of
+from fourfold.display.text import visible
 from fourfold.errors import Message, Wording
 from fourfold.inference.notes import has_kind
 from fourfold.inputs.design import Feature
 from fourfold.inputs.models import CROSS, MISSING_KEY
 from fourfold.inputs.stacking import AVERAGES, MACRO, WHOLE
-from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, FACTS, NAMED
+from fourfold.metrics.catalog import BUILT_IN, COUNTS, DEFAULTS, DEFAULTS_WITH_CLASSES, FACTS, NAMED
 from fourfold.metrics.declaration import Metric, definition_of, higher_is_better
 from fourfold.report.checks import Aspect
 from fourfold.report.privacy import hidden, is_under
@@ -36,7 +36,6 @@ TOP_LABEL = "(top label)"
 _ROWS_WORTH_THREADS = 100_000
 _TOPICS = {"observed_expected": "the level of the probabilities", "calibration_slope": "how extreme they are"}
 _BAND = re.compile(r"(?:Q\d+ )?\[([^,]+), ([^,]+)([)\]])")
-_OF_CLASSES = ("accuracy", "f1", "precision", "recall", "roc_auc", "average_precision", "log_loss", "brier")
 
 
 class _Listener(Wording):
@@ -107,7 +106,7 @@ class Brief:
 
     def _usual_metrics(self, bounded: Sequence[Metric[...]]) -> list[Metric[...]]:
         """The defaults, and those that rules bound. An audit speaks of the false positive rate."""
-        usual = chosen_metrics(self.data, None, _OF_CLASSES if self.data.design.classes else DEFAULTS)
+        usual = chosen_metrics(self.data, None, DEFAULTS_WITH_CLASSES if self.data.design.classes else DEFAULTS)
         usual = [BUILT_IN["fpr"] if self.against and each.name == "specificity" else each for each in usual]
         return list({each.name: each for each in (*usual, *bounded) if each.name not in (*COUNTS, *FACTS)}.values())
 

@@ -8,11 +8,20 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.charts import frames
+from fourfold.display.numbers import counted, figure, in_words, percent
 from fourfold.inputs.stacking import AVERAGES
 from fourfold.report.brief import TOP_LABEL, Brief, listening
 from fourfold.report.checks import Check
-from fourfold.report.grading import CALIBRATION, IN_ONE_PLACE, OVERALL, example, graded, is_one_class, miscalibration
-from fourfold.report.numbers import counted, figure, in_words, percent
+from fourfold.report.grading import (
+    CALIBRATION,
+    IN_ONE_PLACE,
+    LEVEL,
+    OVERALL,
+    example,
+    graded,
+    is_one_class,
+    miscalibration,
+)
 from fourfold.report.tables import Row, grouped
 from fourfold.tables.reliability import calibration_table
 
@@ -60,6 +69,8 @@ class Calibrated:
     def checks(self, model: str) -> Iterator[Check]:
         own, subject = self.graded.filter(model=model), self.brief.subject(model)
         bins = _misplacing(self.bins.filter(model=model)) if self.bins.height else None
+        # Where a few rows dominate all the others, a bin without them is no guide to the whole.
+        can_judge_bins = bins is not None and own.filter(metric=LEVEL)["is_trusted"].any()
         faults = own.filter(result="fault").sort("loss", descending=True, maintain_order=True).to_dicts()
         certain, is_too_certain = self._wrong_certainties(model) if bins is not None else ("", False)
         if faults:
@@ -70,7 +81,7 @@ class Calibrated:
                 "",
                 0.1,
             )
-        elif bins is not None and (row := self._worst_bin(model, bins)):
+        elif bins is not None and can_judge_bins and (row := self._worst_bin(model, bins)):
             span = f"between {row['bin_lower']:.3g} and {row['bin_upper']:.3g}"
             what = f"gives probabilities that are too {'low' if row['observed'] > row['predicted'] else 'high'} {span}"
             evidence, size = example(pl.DataFrame([row]), self._drawn, 1), min(float(bins["misplaced"].sum()), 1)
@@ -119,6 +130,7 @@ class Calibrated:
                 table["result"] == "sound"
             ).all()
             for (metric,), table in grouped(own, "metric")
+            if metric == LEVEL or brief.has_classes or not brief.is_constant(model)
         }
         if bins is not None:
             results[f"each of {counted(bins.height, 'bin')}"] = (

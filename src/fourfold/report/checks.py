@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias, get_args
 
-from fourfold.report.numbers import in_words
+from fourfold.display.numbers import in_words
 
 # A "fact" is worth knowing, and is neither a fault nor the lack of one.
 Result: TypeAlias = Literal["fault", "unknown", "sound", "fact"]

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 import polars as pl
 
-from fourfold.charts.text import visible
+from fourfold.display.numbers import counted, figure, fixed, in_words, percent
+from fourfold.display.text import visible
 from fourfold.report.checks import OF_ONE_MODEL, Check
 from fourfold.report.grading import CALIBRATION, diagnosis, is_one_class, miscalibration
 from fourfold.report.history import History, Spell
-from fourfold.report.numbers import counted, figure, fixed, in_words, percent
 from fourfold.report.places import worse_at
 from fourfold.report.tables import Row, distinct
 from fourfold.tables.drift import SCORE_COLUMN
@@ -31,6 +31,12 @@ class Course:
         self._told: set[int] = set()
         self.checks = [each for find in (self._unscored, self._worsened, self._moved, self._drifted) for each in find()]
         self.checks += self._otherwise()
+
+    @property
+    def _gains(self) -> list[Row]:
+        """The lasting changes for the better in the lead metric."""
+        own = self.history.changes.filter(model=self.model, metric=self.brief.lead).to_dicts()
+        return [row for row in own if self.brief.judging and row["now"] > row["was"] and not is_one_class(row)]
 
     def _when(self, row: Row) -> str:
         return f"{visible(self.history.name)} {visible(row['at'])}"
@@ -202,6 +208,8 @@ class Course:
     def _harm(self, places: Sequence[int]) -> str:
         if any(each.first["metric"] == "prevalence" and set(each.places) & set(places) for each in self.spells):
             return "The share of positives changed too, which may account for it."
+        if any(row["place"] in places for row in self._gains):
+            return "It also got better then, so this may be intended."
         return "The labels do not show whether that does harm, so check what changed in its inputs."
 
     def _drifted(self) -> Iterator[Check]:
@@ -226,12 +234,7 @@ class Course:
     def _otherwise(self) -> Iterator[Check]:
         """What is no fault, and what was checked."""
         brief, history, model = self.brief, self.history, self.model
-        gains = (
-            history.changes.filter(model=model, metric=brief.lead).to_dicts()
-            if brief.judging and not self.checks
-            else []
-        )
-        for row in [each for each in gains if each["now"] > each["was"] and not is_one_class(each)][-1:]:
+        for row in self._gains[-1:] if not any(each.explains for each in self.checks) else ():
             before, after, _ = step_figures(row)
             yield Check(
                 model,

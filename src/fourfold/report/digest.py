@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
+from fourfold.display.grid import Grid
+from fourfold.display.markdown import escaped
 from fourfold.report.brief import Brief
 from fourfold.report.checks import Check
-from fourfold.report.markdown import escaped, grid
 from fourfold.report.section import Section
 from fourfold.report.sections.summary import preamble
 
@@ -22,8 +23,12 @@ def digest(
         parts += ["### Further faults\n", "".join(_listed(folded[:_MOST_ROWS])), *_rest(len(folded), "faults")]
     for section in sections:
         for table in section.digest():
-            lines = grid(table.header, table.rows[:_MOST_ROWS], [n >= table.words for n in range(len(table.header))])
-            block = [f"### {escaped(table.heading)}\n", "".join(lines), *_rest(len(table.rows), "rows")]
+            grid = Grid(table.header, table.rows[:_MOST_ROWS], [n >= table.words for n in range(len(table.header))])
+            block = [
+                f"### {escaped(table.heading)}\n",
+                "\n".join([*grid.markdown(), ""]),
+                *_rest(len(table.rows), "rows"),
+            ]
             if notes := "".join(f"- {escaped(note)}\n" for note in table.notes):
                 block.append(notes)
             fits = sum(map(len, (*parts, *block))) < _MOST_CHARACTERS

@@ -25,14 +25,32 @@ def report_path(path: object) -> Path:
 
 @dataclass(frozen=True)
 class Report:
-    """One HTML page that works offline. It shows itself in a notebook; `html` is its text, `markdown` its gist."""
+    """A finished report, which shows itself in a notebook. Make one with `Evaluation.report`.
+
+    Attributes:
+        title: Its heading.
+        html: The whole page, as one file that works offline.
+        markdown: Its findings and main tables, short enough for a comment on GitHub.
+    """
 
     title: str
     html: str = field(repr=False)
     markdown: str = field(default="", repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
-        """Write the page, or Markdown to an .md file, and return the path. An earlier file is replaced only whole."""
+        """Write the report to a file. An earlier report is replaced only when the new one is complete.
+
+        Args:
+            path: It ends in .html for the page, or in .md for Markdown. No other kind of file is replaced.
+
+        Returns:
+            The path that was written.
+
+        Examples:
+            >>> report = ff.evaluate(ff.example("spam"), label="is_spam", score="pred").report()
+            >>> report.save("spam.md").name
+            'spam.md'
+        """
         given = report_path(path)
         is_markdown = given.suffix.lower() in _MARKDOWN
         require_replaceable(given, _MARKDOWN if is_markdown else _HTML)

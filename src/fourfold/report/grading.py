@@ -5,11 +5,11 @@ from typing import Any
 
 import polars as pl
 
-from fourfold.charts.text import visible
+from fourfold.display.numbers import percent
+from fourfold.display.text import visible
 from fourfold.inference.notes import has_kind, has_note
 from fourfold.inputs.stacking import AVERAGES
 from fourfold.report.brief import TOP_LABEL, Brief
-from fourfold.report.numbers import percent
 from fourfold.report.tables import Row
 
 LEVEL, SLOPE = "observed_expected", "calibration_slope"
@@ -140,13 +140,14 @@ def miscalibration(faults: Sequence[Row]) -> str:
             if found.get(LEVEL, found.get(SLOPE, 0)) < 1
             else "is not sure enough of its answers"
         )
-    level, slope = "too low" if found.get(LEVEL, 1) > 1 else "too high", found.get(SLOPE, 1)
-    words = level if LEVEL in found else "too close to the average"
-    if slope < 1:
-        words = (
-            "back to front" if slope < 0 else "too extreme" + (f", and on average {level}" if LEVEL in found else "")
+    words = ["too low" if found[LEVEL] > 1 else "too high"] if LEVEL in found else []
+    if SLOPE in found:
+        shape = (
+            "back to front" if found[SLOPE] < 0 else "too extreme" if found[SLOPE] < 1 else "too close to the average"
         )
-    return f"gives probabilities {'' if name is None else f'of class {visible(name)} '}that are {words}"
+        words = [shape, *words * (found[SLOPE] >= 0)]
+    of_class = "" if name is None else f"of class {visible(name)} "
+    return f"gives probabilities {of_class}that are {', and on average '.join(words)}"
 
 
 def example(bins: pl.DataFrame, name: str | None, least: int) -> str:

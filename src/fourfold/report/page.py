@@ -12,9 +12,10 @@ import jinja2
 from altair.utils.schemapi import debug_mode
 
 from fourfold.charts import frames, palette
-from fourfold.charts.labels import label_of, meaning_of
-from fourfold.charts.text import exposed, visible
-from fourfold.report import numbers, tables
+from fourfold.display import numbers
+from fourfold.display.labels import label_of, meaning_of
+from fourfold.display.text import exposed, visible
+from fourfold.report import tables
 from fourfold.report.brief import Brief
 from fourfold.report.bundle import vega_bundle
 from fourfold.report.checks import ASSUMPTION, Check, beside, first_screen

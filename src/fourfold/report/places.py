@@ -7,9 +7,10 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.charts import frames
-from fourfold.charts.text import visible
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
+from fourfold.display.numbers import figure, fixed, in_words, percent
+from fourfold.display.text import visible
 from fourfold.report.brief import Brief, listening
 from fourfold.report.checks import Check
 from fourfold.report.grading import (
@@ -24,7 +25,6 @@ from fourfold.report.grading import (
     miscalibration,
     shows_faults,
 )
-from fourfold.report.numbers import figure, fixed, in_words, percent
 from fourfold.report.tables import Row, grouped
 from fourfold.tables.reliability import calibration_table
 

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from fourfold.charts.palette import DRAWN_MODELS
-from fourfold.charts.text import visible
 from fourfold.counts.order import placed
 from fourfold.data.dataset import Dataset
+from fourfold.display.text import visible
 from fourfold.errors import InputError, Wording, refusal, say, suggestion
 from fourfold.inputs.models import key_text, require_model
 from fourfold.inputs.options import whole

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from fourfold.charts.text import visible
+from fourfold.display.text import visible
 from fourfold.report.brief import Brief
 from fourfold.report.checks import Check, headline
 from fourfold.report.tables import Digest

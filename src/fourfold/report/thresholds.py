@@ -63,7 +63,7 @@ class Thresholds:
             table = swept(sample, RATES, list(dict.fromkeys(compress(tried, self.allows(sample.model, tried)))), carry)
             table = table.with_columns(pl.col(cell).alias(f"{cell} rows") for cell in CELLS if not carry)
             table = table.with_columns(model=pl.lit(sample.model), is_own=THRESHOLD.eq_missing(own))
-            table = table.sort(THRESHOLD, descending=True).with_columns(sample.scoring.oriented(THRESHOLD))
+            table = table.sort(THRESHOLD, descending=True).with_columns(threshold=sample.scoring.oriented(THRESHOLD))
             tables.append(table.collect())
         return pl.concat(tables, how="vertical_relaxed")
 

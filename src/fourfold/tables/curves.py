@@ -35,13 +35,15 @@ from fourfold.metrics.declaration import (
 from fourfold.metrics.families import Counts, count_value, declare_threshold
 from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import check_k, check_share, in_top, roc_auc
-from fourfold.metrics.threshold import fpr, net_benefit, tpr
+from fourfold.metrics.threshold import net_benefit
 from fourfold.tables.columns import FOUR_COUNTS, ColumnKind, Columns, numbers
 from fourfold.tables.requests import by_cluster, require_free_names, require_usable
 from fourfold.tables.table import Frame, Results, Table, run
 
 # For one model, the thresholds to sweep; None for all that make a difference.
 Cuts: TypeAlias = Callable[[Scoring], list[float] | None]
+# From a sample, its curve and the confidence level.
+Band: TypeAlias = Callable[[Sample, pl.DataFrame, float], Bounds]
 PERCENTS = [percent / 100 for percent in range(1, 100)]
 _BAND = numbers("lower", "upper")
 _BANDED_THRESHOLDS = Limit("thresholds for a band", 1_000, "Ask for fewer.")
@@ -135,7 +137,7 @@ def _curve(
     metrics: Sequence[Metric[...]],
     cuts: Cuts,
     requires: Metric[...] = roc_auc,
-    band: Callable[[Sample, pl.DataFrame], Bounds] | None = None,
+    band: Band | None = None,
 ) -> Frame:
     require_free_names(data, metrics, [*columns, *CELLS])
     if band:
@@ -144,7 +146,7 @@ def _curve(
     def compute(data: Dataset) -> Results:
         for sample in within_limit(data.samples(), lambda sample: len(cuts(sample.scoring) or ())):
             curve = sample.collect(swept(sample, metrics, cuts(sample.scoring)))
-            bounds = zip(_BAND, map(nullable, band(sample, curve)), strict=True) if band else ()
+            bounds = zip(_BAND, map(nullable, band(sample, curve, data.spec.level)), strict=True) if band else ()
             yield sample, curve.with_columns(**dict(bounds))
 
     def needs(blank: Sample) -> Reduction:
@@ -173,20 +175,17 @@ def sweep_table(data: Dataset, thresholds: object, listed: object) -> Frame:
     return _curve(data, FOUR_COUNTS, metrics, _given(data, thresholds))
 
 
-def curve_table(data: Dataset, *names: str) -> Frame:
+def curve_table(data: Dataset, *names: str, band: Band | None = None) -> Frame:
     require_sweepable(data, [], "A curve")
-    return _curve(data, numbers("threshold"), resolve_all(list(names)), _given(data, None))
+    return _curve(data, numbers("threshold"), resolve_all(list(names)), _given(data, None), band=band)
 
 
 def roc_table(data: Dataset, interval: bool) -> Frame:
-    if not flag("interval", interval):
-        return curve_table(data, "fpr", "tpr")
-    require_sweepable(data, [], "A curve")
+    return curve_table(data, "fpr", "tpr", band=roc_band if flag("interval", interval) else None)
 
-    def band(sample: Sample, curve: pl.DataFrame) -> Bounds:
-        return roc_band(sample, curve, data.spec.level)
 
-    return _curve(data, numbers("threshold"), [fpr, tpr], _given(data, None), band=band)
+def pr_table(data: Dataset, interval: bool) -> Frame:
+    return curve_table(data, "recall", "precision", band=pr_band if flag("interval", interval) else None)
 
 
 def roc_band(sample: Sample, curve: pl.DataFrame, level: float) -> Bounds:
@@ -194,6 +193,13 @@ def roc_band(sample: Sample, curve: pl.DataFrame, level: float) -> Bounds:
     z, recall = two_sided(level), floats(curve["tpr"])
     lower, upper = Envelope.of(sample).recall_at(curve["group"].to_numpy(), floats(curve["fpr"]), z)
     return np.minimum(lower, recall), np.maximum(upper, recall)
+
+
+def pr_band(sample: Sample, curve: pl.DataFrame, level: float) -> Bounds:
+    """For each row of `group, recall, precision`, bounds on the true precision at that recall."""
+    z, precision = two_sided(level), floats(curve["precision"])
+    lower, upper = Envelope.of(sample).precision_at(curve["group"].to_numpy(), floats(curve["recall"]), z)
+    return np.minimum(lower, precision), np.maximum(upper, precision)
 
 
 def decision_table(
@@ -205,8 +211,8 @@ def decision_table(
     if flag("interval", interval):
         _BANDED_THRESHOLDS.enforce(len(cuts(data.spec.scorings[0]) or ()))
 
-    def band(sample: Sample, _: pl.DataFrame) -> Bounds:
-        return bounds_at(sample, net_benefit, cuts(sample.scoring) or [], two_sided(data.spec.level))
+    def band(sample: Sample, _: pl.DataFrame, level: float) -> Bounds:
+        return bounds_at(sample, net_benefit, cuts(sample.scoring) or [], two_sided(level))
 
     return _curve(data, numbers("threshold"), [net_benefit, flag_all], cuts, brier, band if interval else None)
 

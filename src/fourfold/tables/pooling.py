@@ -26,7 +26,7 @@ from fourfold.tables.table import Frame, Results, Table, run
 
 _ENDS = ("lower", "upper", "prediction_lower", "prediction_upper")
 # A value that cannot vary, such as the macro flag rate, has a variance of about this from rounding alone.
-_ROUNDING = 1e-24
+_ROUNDING = 1e-14
 _COLUMNS = {"metric": SUBJECT, **numbers("estimate", *_ENDS, "tau", "i_squared"), "groups": SIZE, "note": NOTE}
 
 
@@ -76,7 +76,8 @@ def _pooled(centres: Families, is_counted: bool, is_textbook: bool, z: Floats, i
     estimate, (values, variances) = inference.estimate, linked(inference)
     link, is_borrowed = Link(*estimate.range), estimate.noted("borrowed")
     is_unnamed = centres.sample.keys[centres.over[0]].is_null().to_numpy()
-    values = np.where(is_unnamed | is_borrowed | (variances < _ROUNDING), np.nan, values)
+    is_constant = variances < _ROUNDING * (values**2 if np.isinf(link.low) else 1)
+    values = np.where(is_unnamed | is_borrowed | is_constant, np.nan, values)
     fit = RandomEffects.fitted(values, variances, centres, link)
     if is_counted and not is_textbook:
         hits, trials = as_trials(inference)

@@ -45,14 +45,12 @@ def check(
     format: Format = "table",
 ) -> int:
     """Gate a pipeline on rules, by the exit code."""
-    # More decimals, so that a near miss does not read as the bound itself.
     table = show(
         lambda ev: ev.check(require, confident=confident, reference=reference, baseline=baseline, min_rows=min_rows),
         files,
         flags,
         format,
         require,
-        decimals=6,
     )
     if "fail" in table["verdict"]:
         return 1

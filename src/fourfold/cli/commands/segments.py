@@ -1,5 +1,6 @@
 """The commands that set the segments of a slice against each other."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
@@ -63,7 +64,8 @@ def weak_slices(
     found = show(
         lambda ev: ev.weak_slices(columns, metric=metric, depth=depth, min_rows=min_rows, fdr=fdr),
         files,
-        flags,
+        # These are the columns to search. As slices of the evaluation, none of them would be banded.
+        replace(flags, slice=()),
         format,
         [metric or ""],
         features=named,

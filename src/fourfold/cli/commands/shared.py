@@ -77,7 +77,6 @@ def show(
     features: Sequence[str] = (),
     keys: Sequence[str] = (),
     spinner: bool = True,
-    decimals: int = 4,
 ) -> "pl.DataFrame":
     """Load, compute and print. `asked` holds the metrics and rules. The bootstrap shows its own progress."""
     from fourfold.cli.loading import load
@@ -86,7 +85,7 @@ def show(
     evaluation = load(files, flags, asked, features)
     with progress("Computing") if spinner else nullcontext():
         table = compute(evaluation)
-    print_table(table, table_format, keys=[*flags.by, *keys], decimals=decimals)
+    print_table(table, table_format, keys=[*flags.by, *keys])
     return table
 
 

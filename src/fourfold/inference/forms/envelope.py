@@ -1,6 +1,6 @@
 """What the rows allow at every threshold at once: design effects, and the curves that a band is made of."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import chain, product
 
@@ -26,6 +26,9 @@ from fourfold.metrics.threshold import fpr, prevalence, recall
 # The directions in which a ball is tried. With this many parts to a side, they reach 97% of its radius or more.
 _PARTS = 5
 _ROUNDING = 1e-10
+# Precision has no value at a recall of zero, so its band starts just beside that.
+_LEAST_RECALL = 1e-7
+Groups = np.typing.NDArray[np.uint32]
 _EVERY_ROW = pl.lit(True)
 
 
@@ -130,14 +133,32 @@ class Envelope:
         moments = _class_sizes(self._sample)
         return np.asarray(tuning.UNSEEN_IN_A_STRATUM * (unseen_weights(moments)[0] - 1) / moments.effective_classes[0])
 
-    def recall_at(self, group: np.typing.NDArray[np.uint32], rate: Floats, z: Floats) -> Bounds:
+    def recall_at(self, group: Groups, rate: Floats, z: Floats) -> Bounds:
         """Bounds on the true ROC curve at these false positive rates."""
-        # Each group has a stretch of one line to itself, and a vertical run counts from its foot to its top.
-        sought = [(rate + nudge).clip(0, 1) + 2.0 * group for nudge in (-_ROUNDING, _ROUNDING)]
-        bounds, is_known = [np.ones_like(rate), np.zeros_like(rate)], np.ones(self._sample.groups, dtype=bool)
-        for side, found, false, _ in chain(*(self.curves(z, side, with_prevalence=False) for side in (0, 1))):
+        return self._band(group, z, False, lambda side, found, false, _: self._read(group, rate, false, found, side))
+
+    def precision_at(self, group: Groups, rate: Floats, z: Floats) -> Bounds:
+        """Bounds on the true precision at these recalls."""
+        rate = rate.clip(_LEAST_RECALL)
+
+        def precision(side: int, found: Floats, false: Floats, positive: Floats) -> Floats:
+            share = positive[self.group.searchsorted(group)]
+            return share * rate / (share * rate + (1 - share) * self._read(group, rate, found, false, 1 - side))
+
+        return self._band(group, z, True, precision)
+
+    def _band(
+        self, group: Groups, z: Floats, with_prevalence: bool, value: Callable[[int, Floats, Floats, Floats], Floats]
+    ) -> Bounds:
+        bounds, is_known = [np.ones(len(group)), np.zeros(len(group))], np.ones(self._sample.groups, dtype=bool)
+        for side, found, false, positive in chain(*(self.curves(z, side, with_prevalence) for side in (0, 1))):
             is_known[self.group[np.isnan(found + false)]] = False
-            along = np.maximum.accumulate(np.nan_to_num(false) + 2.0 * self.group)
-            bounds[side] = (np.minimum, np.maximum)[side](bounds[side], np.interp(sought[side], along, found))
+            bounds[side] = (np.minimum, np.maximum)[side](bounds[side], value(side, found, false, positive))
         lower, upper = np.where(is_known[group], bounds, np.nan)
         return lower, upper
+
+    def _read(self, group: Groups, at: Floats, across: Floats, up: Floats, end: int) -> Floats:
+        """One rate of a curve at given values of the other. A vertical run gives its foot for `end` 0, else its top."""
+        # Each group has a stretch of one line to itself.
+        along = np.maximum.accumulate(np.nan_to_num(across) + 2.0 * self.group)
+        return np.asarray(np.interp((at + (2 * end - 1) * _ROUNDING).clip(0, 1) + 2.0 * group, along, up))

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import polars as pl
 
 from fourfold.charts import spread
-from fourfold.charts.labels import label_of
-from fourfold.charts.text import visible
+from fourfold.display.labels import label_of
+from fourfold.display.numbers import Figure, count, figure
+from fourfold.display.text import visible
 from fourfold.report.brief import TOP_LABEL, Brief
 from fourfold.report.checks import Check
 from fourfold.report.gallery import BOUNDED, Gallery, varied
 from fourfold.report.grading import CALIBRATION
-from fourfold.report.numbers import Figure, count, figure
 from fourfold.report.places import Places
 from fourfold.report.privacy import hidden, is_under
 from fourfold.report.section import Section

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import polars as pl
 
 from fourfold.charts import frames, matrix
-from fourfold.charts.labels import label_of
-from fourfold.charts.text import visible
+from fourfold.display.labels import label_of
+from fourfold.display.numbers import count, counted, figure, in_words, percent
+from fourfold.display.text import visible
 from fourfold.inputs.design import Feature
 from fourfold.inputs.stacking import AVERAGES, MACRO
 from fourfold.report.brief import Brief, listening
@@ -14,7 +15,6 @@ from fourfold.report.calibrated import Calibrated
 from fourfold.report.checks import OF_ONE_MODEL, Check
 from fourfold.report.gallery import Gallery
 from fourfold.report.grading import IS_TRUSTED
-from fourfold.report.numbers import count, counted, figure, in_words, percent
 from fourfold.report.privacy import Cuts
 from fourfold.report.section import Section
 from fourfold.report.sections.ranking import skill_of

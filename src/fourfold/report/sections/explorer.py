@@ -10,12 +10,12 @@ import polars as pl
 
 from fourfold.charts import counts, curves
 from fourfold.counts.cells import CELLS, flagged
+from fourfold.display.numbers import count, figure, flagging, percent
 from fourfold.inference.views import counted_wrong, rescored
 from fourfold.report.brief import Brief, listening
 from fourfold.report.checks import Check
 from fourfold.report.gallery import Gallery, packed, varied
 from fourfold.report.grading import why_untrusted
-from fourfold.report.numbers import count, figure, flagging, percent
 from fourfold.report.section import Section
 from fourfold.report.sections.ranking import skill_of_decisions
 from fourfold.report.tables import indexed

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import polars as pl
 
 from fourfold.charts import spread
-from fourfold.charts.labels import label_of
-from fourfold.charts.text import visible
+from fourfold.display.labels import label_of
+from fourfold.display.numbers import counted, figure, fixed
+from fourfold.display.text import visible
 from fourfold.report.brief import Brief
 from fourfold.report.checks import Check
 from fourfold.report.gallery import Gallery, varied
-from fourfold.report.numbers import counted, figure, fixed
 from fourfold.report.privacy import hidden, is_under
 from fourfold.report.section import Section
 from fourfold.report.tables import Digest

@@ -5,15 +5,15 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from fourfold.charts import frames, standings
-from fourfold.charts.labels import label_of
-from fourfold.charts.text import visible
+from fourfold.display.labels import label_of
+from fourfold.display.numbers import figure, in_words
+from fourfold.display.text import visible
 from fourfold.inference.core.methods import ANALYTIC
 from fourfold.inference.notes import has_kind
 from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.report.brief import Brief
 from fourfold.report.checks import Check, Result
 from fourfold.report.gallery import BOUNDED, Gallery
-from fourfold.report.numbers import figure, in_words
 from fourfold.report.section import Section
 from fourfold.report.tables import Digest, Notes, Row, grouped
 from fourfold.tables.comparison import compare_table

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import polars as pl
 
+from fourfold.display.numbers import figure, fixed, percent
 from fourfold.report.brief import Brief
 from fourfold.report.checks import OF_ONE_MODEL, Check
 from fourfold.report.grading import why_untrusted
-from fourfold.report.numbers import figure, fixed, percent
 from fourfold.report.section import Section
 
 _TOP_SHARES = tuple(lead / 10**power for power in range(6, 0, -1) for lead in (1, 2, 5))

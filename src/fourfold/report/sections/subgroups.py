@@ -8,9 +8,10 @@ from typing import Any
 import polars as pl
 
 from fourfold.charts import estimates, frames, outlines
-from fourfold.charts.labels import label_of
-from fourfold.charts.text import LONGEST, visible
 from fourfold.data.dataset import Dataset
+from fourfold.display.labels import label_of
+from fourfold.display.numbers import ABSENT, count, counted, figure, fixed, in_words, percent
+from fourfold.display.text import LONGEST, visible
 from fourfold.errors import InputError
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric, definition_of
@@ -18,7 +19,6 @@ from fourfold.report.brief import Brief, listening
 from fourfold.report.checks import OF_ONE_MODEL, Check
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, compressed, varied
 from fourfold.report.grading import IN_ONE_PLACE, IS_TRUSTED, LEVEL
-from fourfold.report.numbers import ABSENT, count, counted, figure, fixed, in_words, percent
 from fourfold.report.places import Places, other_base_rate
 from fourfold.report.privacy import hidden, is_under
 from fourfold.report.section import Section

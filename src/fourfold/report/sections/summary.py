@@ -1,6 +1,5 @@
 """The first screen: what was evaluated, the verdicts of the rules, the findings and the metrics."""
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -8,17 +7,16 @@ import polars as pl
 
 from fourfold.cached import cached_property
 from fourfold.charts import frames
-from fourfold.charts.labels import label_of
-from fourfold.charts.text import visible
 from fourfold.data.periods import periods
+from fourfold.display.labels import label_of
+from fourfold.display.numbers import count, counted, digits_to_tell, figure, flag_rule, percent, span
+from fourfold.display.text import visible
 from fourfold.errors import say
 from fourfold.inference.notes import has_kind
-from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.stacking import WHOLE
 from fourfold.metrics.derived import coverage
 from fourfold.report.brief import Brief
 from fourfold.report.checks import ASSUMPTION, EVERY_ASPECT, Check, Kind
-from fourfold.report.numbers import count, counted, figure, flagging, percent, span
 from fourfold.report.request import POOLED_FOLDS
 from fourfold.report.section import Section
 from fourfold.report.sections.models import Models
@@ -40,7 +38,7 @@ class Summary(Section):
         data = self.brief.data
         if data.design.classes and data.design.classes.picks:
             return "highest score", "among the classes"
-        rules = {model: _rule(scoring) for model, scoring in data.scorings.items()}
+        rules = {model: flag_rule(scoring) for model, scoring in data.scorings.items()}
         if len(set(rules.values())) > 1:
             return "By model", "; ".join(f"{visible(model)}: {rule}" for model, rule in rules.items())
         scale = "scales differ by model" if isinstance(data.spec.scale, Mapping) else _SCALES[data.spec.scale]
@@ -232,8 +230,7 @@ class Summary(Section):
             return "hidden" if check["is_hidden"] else "undefined"
         if check["measure"] in ("rows", "positives"):
             return count(check["estimate"])
-        distance = abs(check["estimate"] - check["bound"])
-        least = min(math.ceil(-math.log10(distance)), 9) if 1e-12 < distance < 1 else 0
+        least = digits_to_tell(check["estimate"], check["bound"])
         return str(figure(check, signed=check["measure"].startswith("change("), least=least))
 
 
@@ -260,11 +257,3 @@ def preamble(brief: Brief) -> Iterator[str]:
         yield f"These results are approximate: the tally pooled scores to {counted(spec.design.digits, 'digit')}."
     if brief.verdicts is not None:
         yield f"{Summary(brief).banner(brief.verdicts)[1]}."
-
-
-def _rule(scoring: Scoring) -> str:
-    if scoring.is_decision:
-        return "decision is yes"
-    if scoring.threshold is None:
-        return "No threshold"
-    return flagging(None if isinstance(scoring.threshold, pl.Expr) else scoring.oriented(scoring.threshold), scoring)

@@ -5,16 +5,16 @@ from collections.abc import Iterator
 import polars as pl
 
 from fourfold.charts import estimates, frames
-from fourfold.charts.labels import label_of
-from fourfold.charts.text import visible
 from fourfold.data.groups import segment_names
+from fourfold.display.labels import label_of
+from fourfold.display.numbers import count, figure
+from fourfold.display.text import visible
 from fourfold.metrics.catalog import BUILT_IN, FACTS
 from fourfold.report.brief import Brief
 from fourfold.report.checks import Check
 from fourfold.report.courses import Course, step_figures
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, varied
 from fourfold.report.history import History
-from fourfold.report.numbers import count, figure
 from fourfold.report.privacy import is_under
 from fourfold.report.section import Section
 from fourfold.report.tables import Digest, Notes, Row, grouped

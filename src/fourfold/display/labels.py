@@ -2,7 +2,7 @@
 
 import inspect
 
-from fourfold.charts.text import visible
+from fourfold.display.text import visible
 from fourfold.metrics.catalog import NAMED
 from fourfold.metrics.declaration import Metric, definition_of
 

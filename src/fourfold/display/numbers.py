@@ -5,7 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import polars as pl
+
+from fourfold.display.text import visible
 from fourfold.inputs.scoring import Scoring
+from fourfold.inputs.spec import Spec
 
 ABSENT = "–"
 _ROUNDING_ERROR = 1e-12
@@ -66,11 +70,29 @@ def flagging(threshold: float | None, scoring: Scoring) -> str:
     return f"score {sign} {'its own threshold' if threshold is None else exact(threshold)}"
 
 
+def flag_rule(scoring: Scoring) -> str:
+    if scoring.is_decision:
+        return "decision is yes"
+    if scoring.threshold is None:
+        return "no threshold"
+    return flagging(None if isinstance(scoring.threshold, pl.Expr) else scoring.oriented(scoring.threshold), scoring)
+
+
+def flagged_when(spec: Spec, models: Sequence[str]) -> str:
+    """How each of these models decides; said once if they agree."""
+    if spec.design.classes and spec.design.classes.picks:
+        return "the class has the highest score"
+    rules = {model: flag_rule(spec.scoring(model)) for model in models}
+    if len(set(rules.values())) == 1:
+        return rules[models[0]]
+    return "; ".join(f"{rule} for {visible(model)}" for model, rule in rules.items())
+
+
 def fixed(value: float | None, digits: int, signed: bool = False) -> str:
     if value is None:
         return ABSENT
     if abs(value) >= 1e12 or digits > 9:
-        return f"{value:{'+' if signed else ''}.3g}"
+        return f"{value:{'+' if signed else ''}.3g}".replace("inf", "∞")
     # Two values that differ only by rounding error must not fall on either side of a half.
     text = f"{float(f'{value:.13g}'):{'+' if signed and value else ''}z,.{digits}f}"
     return text.replace("+", "-" if value < 0 else "+").replace("-", "−")
@@ -112,6 +134,12 @@ def digits_for(estimate: float | None, lower: float | None = None, upper: float 
     return max(3, math.ceil(order + 0.3)) if coarse > 3 else max(0, coarse)
 
 
+def digits_to_tell(value: float, bound: float) -> int:
+    """How many decimals keep a value from reading as a bound that it only comes near."""
+    distance = abs(value - bound)
+    return min(math.ceil(-math.log10(distance)), 9) if _ROUNDING_ERROR < distance < 1 else 0
+
+
 def p_value(p: float | None) -> str:
     return ABSENT if p is None else "< 0.001" if p < 0.001 else f"{p:.3f}" if p < 0.1 else f"{p:.2f}"
 
@@ -142,6 +170,10 @@ def figure(row: Mapping[str, Any], column: str = "estimate", signed: bool = Fals
     if lower is not None and upper is not None:
         joint = " to " if signed or lower < 0 else "–"
         interval = f"{fixed(lower, digits, signed)}{joint}{fixed(upper, digits, signed)}"
+    elif lower is not None or upper is not None:
+        interval = (
+            f"at most {fixed(upper, digits, signed)}" if lower is None else f"at least {fixed(lower, digits, signed)}"
+        )
     return Figure(value, fixed(value, digits, signed), interval, digits)
 
 
