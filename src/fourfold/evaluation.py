@@ -411,7 +411,7 @@ class Evaluation(Generic[FrameT]):
         """Which of many models may be the best?
 
         Args:
-            metric: What to rank by; by default ROC AUC, or F1 for hard decisions.
+            metric: What to rank by; by default ROC AUC, or accuracy for hard decisions and with `abstain="wrong"`.
 
         Returns:
             `metric, estimate, lower, upper, rank, behind, behind_lower, behind_upper, may_be_best, note`, the best

@@ -186,6 +186,7 @@ def test_a_threshold_a_number_of_alerts_or_a_precision_can_be_typed(visit, incom
 def test_a_link_opens_its_model_and_after_back_the_counts_are_the_chosen_ones(visit, income):
     page = visit(income)
     assert counts(page) == confusion("p_hgb", 0.5)
+    page.evaluate("document.querySelectorAll('#summary details').forEach(each => each.open = true)")
     page.locator(".findings a[data-model='0']").first.click()
     assert counts(page) == confusion("p_logistic", 0.5)
     page.goto("about:blank")

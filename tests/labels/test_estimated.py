@@ -77,7 +77,7 @@ def test_a_broken_week_is_not_pulled_toward_the_sound_ones(share, broken_label, 
     broken, after = found.metrics("roc_auc").tail(2).rows(named=True)
     assert broken["lower"] < truth < broken["upper"] < 0.8
     # Nobody knows whether the week after it has recovered.
-    assert "the groups that have labels disagree" in after["note"]
+    assert "the same score means different risks" in after["note"]
     assert found.check("roc_auc >= 0.7", confident=True)["verdict"].to_list()[3::2] == ["pass", "undecided"]
 
 

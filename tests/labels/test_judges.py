@@ -112,3 +112,16 @@ def test_several_columns_name_a_row():
     found = ff.evaluate(long, label="truth", score="value", model="variable", row_id=["item", "sample"]).compare("f1")
     expected = ff.evaluate(ROWS, label="truth", score=["good", "poor"]).compare("f1")
     assert found.select("difference", "lower").row(0) == close(expected.select("difference", "lower").row(0))
+
+
+def test_counts_are_estimated_beside_a_rival_that_abstains():
+    ev = ff.evaluate(ROWS, label="y", score=["good", "shy"], missing="estimate", abstain="exclude")
+    totals = ev.sweep([0.5]).select(pl.sum_horizontal("tp", "fp", "fn", "tn")).to_series()
+    assert totals.to_list() == close([ROWS.height, ANSWERS.height])
+
+
+@pytest.mark.parametrize("missing", ["drop", "estimate"])
+def test_refusals_do_not_make_random_labels_look_selective(missing):
+    found = ff.evaluate(ROWS, label="y", score="shy", missing=missing, abstain="exclude").metrics("ici")
+    assert found["estimate"].item() is not None
+    assert "trusted" not in found["note"].item()

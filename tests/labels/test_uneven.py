@@ -30,7 +30,7 @@ def test_pooled_over_weeks_each_keeps_its_own_curve():
 
 
 def test_pooled_over_weeks_that_disagree_those_without_labels_are_a_doubt():
-    assert "disagree on what a score means" in pooled(labelled(broken(WEEK >= 3), WEEK < 4))["note"]
+    assert "the same score means different risks" in pooled(labelled(broken(WEEK >= 3), WEEK < 4))["note"]
 
 
 def test_so_does_each_segment_in_the_whole():

@@ -140,3 +140,11 @@ def test_what_is_left_out_is_named(change, said):
 def test_refusals(by, options, said):
     with pytest.raises(ff.InputError, match=said):
         evaluate(ROWS, by=by).changes(**options)
+
+
+@pytest.mark.parametrize("factor", [1e-2, 1e-6, 1e-12])
+def test_a_ratio_that_explodes_is_dated_to_its_week(factor):
+    random, week = np.random.default_rng(0), np.arange(12).repeat(800) + 1
+    chance = random.beta(1, 4, len(week))
+    rows = {"y": random.random(len(week)) < chance, "p": chance * np.where(week >= 9, factor, 1), "week": week}
+    assert ff.evaluate(rows, label="y", score="p", by="week").changes("observed_expected")["since"].to_list() == [9]

@@ -42,11 +42,11 @@ def rare(rows=100_000, seed=0):
         (pl.col("good") / 2, "The model flags nothing."),
         (
             pl.when(group="b").then("random").otherwise("good"),
-            "The model is worse at telling positives from negatives where group is b.",
+            "The model fails at telling positives from negatives where group is b.",
         ),
         (
             pl.when(CELL).then("random").otherwise("good"),
-            "The model is worse at telling positives from negatives where group is b and device is 1.",
+            "The model fails at telling positives from negatives where group is b and device is 1.",
         ),
         (
             ff.sigmoid(LOGIT + 2 * CELL),
@@ -234,12 +234,12 @@ def test_an_audit_sets_each_flag_rate_against_the_highest():
         assert float(re.search(r"group is b[^(]*%[^(]* ([\d.]+) \(", shown)[1]) == pytest.approx(
             rates["b"] / rates["a"], abs=0.005
         )
-    assert any("under four fifths" in claim for claim in claims(report))
+    assert "under the usual limit of four fifths" in report.markdown
 
 
 def test_a_rule_that_is_broken_in_one_cell_is_faulted_there():
     found = faults(evaluate(pl.when(CELL).then("random").otherwise("good") > 0.5, slices=["group", "device"]))
-    assert found == ["The model is worse at telling positives from negatives where group is b and device is 1."]
+    assert found == ["The model fails at telling positives from negatives where group is b and device is 1."]
 
 
 def test_a_tick_for_segments_needs_every_metric_to_be_even():
@@ -333,7 +333,7 @@ def test_certainties_that_were_wrong_are_counted(score):
 def test_a_group_of_three_is_no_reference():
     rows = pl.DataFrame({"g": list("aabbcc"), "flag": [True, False] * 3, "n": [1000, 1000, 700, 1300, 2, 1]})
     ev = ff.evaluate(rows, score="flag", slices="g", frequency="n")
-    assert "The model flags under four fifths as often where g is b as for a." in claims(ev.report(against={"g": "a"}))
+    assert "The model flags only 70% as often where g is b as for a." in claims(ev.report(against={"g": "a"}))
     assert ev.gaps(reference="highest").select("segment", "reference", "ratio").row(0) == ("b", "a", pytest.approx(0.7))
     assert ev.check("ratio(flag_rate) >= 0.8")["verdict"].to_list() == ["pass", "fail", "pass"]
 
@@ -345,7 +345,7 @@ def test_a_gap_in_an_error_rate_is_from_the_lowest():
     assert found["estimate"][1::2].to_list() == pytest.approx((rates.min() / rates).to_list())
     assert (found["lower"] <= found["estimate"] + 1e-12).all() & (found["estimate"] <= found["upper"] + 1e-12).all()
     assert found["verdict"][::2].to_list() == ["fail", "pass", "pass"]
-    assert found["note"][0] == f"Against {'abc'[rates.arg_min()]!r}."
+    assert found["note"][0] == f"Against {'abc'[rates.arg_min()]!r}, the best-served segment."
     assert "The model has a higher false positive rate where group is a." in [each.claim for each in first_screen(ev)]
 
 
@@ -353,7 +353,7 @@ def test_a_slice_of_whole_numbers_is_not_banded():
     rows = predictions(30_000).with_columns(merchant=pl.col("id") % 200 + 1_000)
     ev = evaluate(pl.when(merchant=1_077).then(1 - pl.col("good")).otherwise("good"), rows, slices="merchant")
     assert ev.weak_slices("merchant")["segment"].to_list() == ["1077"]
-    assert faults(ev) == ["The model is worse at telling positives from negatives where merchant is 1077."]
+    assert faults(ev) == ["The model fails at telling positives from negatives where merchant is 1077."]
 
 
 def test_long_data_counts_dropped_rows_once():
@@ -385,7 +385,7 @@ def test_coverage_and_a_proxys_part_are_on_the_first_screen():
     rows = rows.with_columns(pl.when(pl.col("id") < 600).then("y"))
     report = evaluate("shy", rows, abstain="wrong", missing="estimate", proxy="judge").report()
     assert "The model answers 80.0% of the rows." in claims(report)
-    assert re.search(r"The proxy judge makes the interval of ROC AUC \d\d% narrower", report.markdown)
+    assert re.search(r"The proxy judge makes the interval of F1 \d\d?% narrower", report.markdown)
 
 
 def test_a_band_is_put_in_words():

@@ -4,11 +4,13 @@ import re
 import runpy
 import shutil
 
+import numpy as np
 import polars as pl
 import pytest
 
 import fourfold as ff
 from tests.report.pages import REPORTS, answers, claims, first_screen, markup, payload, predictions, sections, text
+from tests.report.planting import Planted
 
 DATA = predictions(18_000).with_columns(n=pl.col("id") // 1500 + 1, luck=pl.col("random").shuffle(1))
 DATA = DATA.with_columns(week=pl.format("W{}", "n"))
@@ -246,3 +248,10 @@ def test_exact_tallies_give_the_findings_of_their_rows():
     of_tally = first_screen(ff.from_tally(ff.tally(data, label="y", by="week", **roles)))
     assert [(each.claim, each.evidence) for each in of_tally] == [(each.claim, each.evidence) for each in of_rows]
     assert not any("no scores" in each.claim for each in of_tally)
+
+
+def test_a_class_that_dies_is_one_finding():
+    screen = Planted("a dead class", "from week 9").screen(np.random.default_rng(7))
+    assert [each.claim for each in screen if each.result == "fault"] == [
+        "The model misses nearly all of class cat from week 9 on."
+    ]

@@ -87,7 +87,7 @@ def hospitals(broken=None):
     ("broken", "verdict", "claim"),
     [
         (None, "sound", "shows no fault for any hospital"),
-        (3, "fault", "is worse at telling positives from negatives where hospital is 3"),
+        (3, "fault", "fails at telling positives from negatives where hospital is 3"),
     ],
 )
 def test_the_answer_on_centres(broken, verdict, claim):

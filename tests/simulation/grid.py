@@ -27,7 +27,7 @@ _RESAMPLES, _ROWS_AT_ONCE = 50, 300_000
 _ALSO_RESAMPLED = ("roc_auc", "average_precision", "recall", "mcc", "cost")
 
 
-# A band is read at its point nearest to each of these: a false positive rate, a recall, or a multiple of the prevalence.
+# A band is read at the point nearest to each of these: a false positive rate, a recall or a multiple of the prevalence.
 _BANDS = {"roc": (0.02, 0.1, 0.5), "pr": (0.2, 0.5, 0.9), "decision": (0.5, 1.5), "calibration": (0.3, 1, 1.8)}
 
 

@@ -30,7 +30,7 @@ def roc(table: pl.DataFrame, canvas: Canvas) -> Chart:
     """Columns: `model, threshold, fpr, tpr`; for a band `lower, upper`; and for a legend `key`."""
     line = _line(table, canvas).encode(share_x("fpr", "False positive rate"), share_y("tpr", "Recall"))
     tips = _with_tips(line, fpr=SHARE_FORMAT, tpr=SHARE_FORMAT)
-    return _finish([diagonal(), *_band(table, canvas, "fpr"), *tips, *_key(table, canvas)], table, canvas)
+    return _finish([diagonal(), *_band(table, canvas, "fpr"), *_key(table, canvas), *tips], table, canvas)
 
 
 def det(table: pl.DataFrame, canvas: Canvas) -> Chart:
@@ -59,7 +59,7 @@ def pr(table: pl.DataFrame, canvas: Canvas) -> Chart:
     line = line.encode(share_x("recall", "Recall"), share_y("precision", "Precision"))
     no_skill = alt.Chart().transform_aggregate(groupby=["no_skill"], n="count()").mark_rule(**dashed())
     band, tips = _band(table, canvas, "recall"), _with_tips(line, recall=SHARE_FORMAT, precision=SHARE_FORMAT)
-    return _finish([no_skill.encode(y=alt.Y("no_skill:Q")), *band, *tips, *_key(table, canvas)], table, canvas)
+    return _finish([no_skill.encode(y=alt.Y("no_skill:Q")), *band, *_key(table, canvas), *tips], table, canvas)
 
 
 def gain(table: pl.DataFrame, canvas: Canvas) -> Chart:

@@ -207,6 +207,9 @@ class Dataset:
             if "model" in rows.columns:
                 rows = rows.filter(as_text("model", rows.schema["model"]) == model)
             rows = rows.rename({"score 0" if spec.design.is_long else spec.scores[model]: "score"}, strict=False)
+            if spec.design.abstain and kept is not None:
+                # As among the dropped rows, a refusal has no score.
+                kept = kept.with_columns(pl.when(ANSWERED).then(SCORE))
             scoring = replace(spec, threshold=None).scoring(model)
             return Dropped(rows.clear() if kept is None else kept, rows, spec, scoring, self.by, name, rivals)
 

@@ -34,7 +34,7 @@ from fourfold.tables.top_label import top_label_of
 _QUESTIONS = 5
 TOP_LABEL = "(top label)"
 _ROWS_WORTH_THREADS = 100_000
-_TOPICS = {"observed_expected": "the level of the probabilities", "calibration_slope": "how extreme they are"}
+_TOPICS = {"observed_expected": "the average probability", "calibration_slope": "the spread of the probabilities"}
 _BAND = re.compile(r"(?:Q\d+ )?\[([^,]+), ([^,]+)([)\]])")
 
 
@@ -82,7 +82,9 @@ class Brief:
             name for name in self.names if name in defined["metric"] and self.sign(name) and name != "coverage"
         ]
         if listed is None:
-            self.judging.sort(key=lambda name: name not in ("roc_auc", "f1"))
+            # A ranking metric reads only the answered rows, so it would reward a model that refuses the hard ones.
+            first = ["f1"] if data.design.abstain == "wrong" else ["roc_auc", "f1"]
+            self.judging.sort(key=lambda name: name not in first)
         self.lead = (self.judging or self.names)[0]
         seconds = [
             name

@@ -90,7 +90,14 @@ class Calibrated:
             return
         evidence = f"{evidence} {certain}".strip()
         yield Check(
-            model, "fault", f"{subject} {what}.", evidence, about=("calibration",), size=size, cause="calibration"
+            model,
+            "fault",
+            f"{subject} {what}.",
+            evidence,
+            about=("calibration",),
+            size=size,
+            cause="calibration",
+            advice="Recalibrate it before its probabilities are used.",
         )
 
     def _named(self, faults: Sequence[Row]) -> tuple[str, str]:
@@ -103,8 +110,11 @@ class Calibrated:
             )
         own = [each for each in faults if each["class"] == name]
         figures = in_words([f"{self.brief.in_sentence(each['metric'], True)} is {figure(each)}" for each in own])
-        evidence = f"{example(bins.filter(model=model), name, self.brief.min_cell)} Its {figures}, where 1 is right."
-        return miscalibration(own), f"{evidence} Recalibrating it would mend that."
+        evidence = (
+            f"{example(bins.filter(model=model), name, self.brief.min_cell)} "
+            f"Over all rows, its {figures}, where 1 is right."
+        )
+        return miscalibration(own), evidence
 
     def _wrong_certainties(self, model: str) -> tuple[str, bool]:
         own = self._certainties.filter(pl.col("rows") >= self.brief.min_cell, model=model)
@@ -133,7 +143,7 @@ class Calibrated:
             if metric == LEVEL or brief.has_classes or not brief.is_constant(model)
         }
         if bins is not None:
-            results[f"each of {counted(bins.height, 'bin')}"] = (
+            results["single ranges of probability"] = (
                 bins["misplaced"].sum() < _SOUND_SHARE and not bins["is_off"].any()
             )
         if not brief.has_classes and brief.thresholds.uncounted:

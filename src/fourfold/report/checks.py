@@ -14,8 +14,8 @@ Aspect: TypeAlias = Literal["ranking", "decisions", "calibration", "models"]
 OF_ONE_MODEL: tuple[Aspect, ...] = ("ranking", "decisions", "calibration")
 EVERY_ASPECT: tuple[Aspect, ...] = (*OF_ONE_MODEL, "models")
 ASSUMPTION = (
-    "A row without a label counts by how often labelled rows of the same score are positive. "
-    "That assumes that its score means the same, so a fault cannot show where no labels have come."
+    "Some rows have no label, so their outcomes were estimated from labelled rows with the same score. "
+    "A fault that affects only those rows would not show here."
 )
 # A fault of this size is on the first screen even if its model is not the chosen one, while there is room.
 _LARGE, _MOST_FAULTS_OF_OTHERS = 0.25, 6
@@ -40,23 +40,37 @@ class Check:
     is_explained: bool = False
     # Where its link leads, if not to the top of its section.
     anchor: str = ""
+    # What to do about a fault, unless it follows from another.
+    advice: str = ""
 
 
-def headline(checks: Sequence[Check], subject: str, scope: str) -> list[Check]:
-    """What one section says of one model. It has a tick only if every check is sound, and that lists them."""
+def headline(checks: Sequence[Check], opening: str, subject: str, scope: str) -> list[Check]:
+    """What one section says of one model. It has a tick only if every check is sound, and that lists them.
+
+    `opening` names the model at the start of a sentence, and `subject` within one.
+    """
     judged = [each for each in checks if each.result != "fact"]
     said = [each for each in checks if each.claim and each.result != "sound"]
     if not judged or any(each.result != "fact" for each in said):
         return said
     first, about = judged[0], tuple({aspect: None for each in judged for aspect in each.about})
     if unknown := [each.topic for each in judged if each.result == "unknown"]:
-        claim = f"{subject} shows no fault {scope}, but there is too little data to be sure."
-        return [Check(first.model, "unknown", claim, f"A fault could go unseen in {in_words(unknown, 4)}."), *said]
+        claim = f"There is too little data to tell whether {subject} has a fault {scope}."
+        return [
+            Check(
+                first.model,
+                "unknown",
+                claim,
+                f"None was found, but one could hide in {in_words(unknown, 4)}.",
+                about=about,
+            ),
+            *said,
+        ]
     checked = f"Checked: {in_words([each.topic for each in judged])}."
     own = (
         first
         if first.claim
-        else Check(first.model, "sound", f"{subject} shows no fault {scope}.", checked, about=about)
+        else Check(first.model, "sound", f"{opening} shows no fault {scope}.", checked, about=about)
     )
     return [own, *said]
 
@@ -65,18 +79,19 @@ def beside(check: Check, every: Sequence[Check]) -> Check:
     """As it reads among the findings of all sections: a fault may follow from another, and a tick may not be earned."""
     faults = [each for each in every if each.result == "fault" and each is not check]
     own = [each for each in faults if each.model in (None, check.model) or "models" in each.about]
-    if check.result == "sound" and any(set(each.about) & set(check.about) for each in own):
-        return replace(check, result="fact", is_explained=check.about != ("models",))
+    if check.result in ("sound", "unknown") and any(set(each.about) & set(check.about) for each in own):
+        result = "fact" if check.result == "sound" else check.result
+        return replace(check, result=result, is_explained=check.about != ("models",))
     causes = (each for each in faults if each.model == check.model and check.cause in each.explains)
     if check.result in ("fault", "unknown") and (cause := next(causes, None)):
         return replace(
             check, evidence=f"{check.evidence} This follows from another fault: {cause.claim}", is_explained=True
         )
-    return check
+    return replace(check, evidence=f"{check.evidence} {check.advice}".strip())
 
 
 def first_screen(every: Iterable[Check], chosen: str, subject: str) -> tuple[list[Check], list[Check]]:
-    """The answer, the faults, and the rest that is known of the chosen model; and the faults that are folded away."""
+    """The answer, the chosen model's faults and other checks, then others' large faults; and what folds away."""
     every = list(every)
     faults = sorted(
         (each for each in every if each.result == "fault"),
@@ -89,13 +104,14 @@ def first_screen(every: Iterable[Check], chosen: str, subject: str) -> tuple[lis
     rest = [each for each in every if each.result != "fault" and each.model in (None, chosen) and not each.is_explained]
     rest = sorted((each for each in rest if each not in answer), key=lambda each: get_args(Result).index(each.result))
     misread = [each for each in own if each.kind == "input"]
-    shown = [*misread, *answer, *own[len(misread) :], *others[:_MOST_FAULTS_OF_OTHERS]]
-    if not shown and not any(each.kind == "input" for each in rest):
+    shown = [*misread, *answer, *own[len(misread) :]]
+    if not (shown or others) and not any(each.kind == "input" for each in rest):
         is_sure = all(each.result != "unknown" for each in rest)
         claim = (
             f"{subject} passes every check on this page."
             if is_sure
-            else "No fault was found, but some questions remain open."
+            else "This is not a pass: no fault was found, but some questions remain open."
         )
         shown = [Check(chosen, "sound" if is_sure else "unknown", claim, anchor="methods")]
-    return [*shown, *rest], [each for each in faults if each not in shown]
+    shown += [*rest, *others[:_MOST_FAULTS_OF_OTHERS]]
+    return shown, [each for each in faults if each not in shown]

@@ -1,13 +1,14 @@
 """One model's checks over time. Of all that went wrong in the same periods, one finding names the cause."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import polars as pl
 
 from fourfold.display.numbers import counted, figure, fixed, in_words, percent
 from fourfold.display.text import visible
 from fourfold.report.checks import OF_ONE_MODEL, Check
-from fourfold.report.grading import CALIBRATION, diagnosis, is_one_class, miscalibration
+from fourfold.report.grading import CALIBRATION, IN_ONE_PLACE, diagnosis, is_one_class, miscalibration
 from fourfold.report.history import History, Spell
 from fourfold.report.places import worse_at
 from fourfold.report.tables import Row, distinct
@@ -107,7 +108,7 @@ class Course:
             )
             claim = f"{subject} {miscalibration([row | {'estimate': row['after']} for row in own])} {when}."
         else:
-            claim = f"{subject} {worse_at(first) if first['is_fault'] else 'does worse'} {when}."
+            claim = f"{subject} {worse_at(first, spell.size) if first['is_fault'] else 'does worse'} {when}."
         evidence = (
             f"Its {name} {way} from {before} to {after}, and has {'since' if spell.has_ended else 'not'} come back."
         )
@@ -123,12 +124,19 @@ class Course:
             evidence = (
                 f"Its {name} was {before}, is {figure(slide[1])} in {self._when(slide[1])}, and is still {still}."
             )
+        lost = (
+            each.first for each in together if each.first["metric"] == "recall" and each.size >= IN_ONE_PLACE["recall"]
+        )
+        if others := [visible(row["class"]) for row in lost if is_one_class(row) and row["class"] != first["class"]]:
+            evidence += f" It also misses more of class {in_words(others, 4)}."
+        told = {*self._told, *spell.places}
         self._told.update(place for each in together for place in each.places)
         why, where = self._why(range(spell.calm_since, first["place"]), spell.places)
-        calm = pl.col("segment").is_in([at for at, place in self._place.items() if place not in self._told])
+        calm = pl.col("segment").is_in([at for at, place in self._place.items() if place not in told])
         is_local = history.places.is_calibrated_elsewhere({"model": self.model, "slice": history.name}, calm)
         explains = ["skill", "no skill", "classes", *["calibration"] * is_local, *where]
-        return self._fault(claim, evidence + why, spell.size, spell.places, explains)
+        found = self._fault(claim, evidence + why, spell.size, spell.places, explains)
+        return replace(found, advice="Find out what changed then. The other figures mix the time before and after.")
 
     def _stray(self, strays: dict[int, Row], last: int) -> Check:
         start = last
@@ -201,7 +209,7 @@ class Course:
             claim = f"{self.subject} flags {what}{'more' if after > before else 'less'} often {when}."
             evidence = (
                 f"It flagged {percent(before)} of the rows before, "
-                f"and {percent(after)} then. {self._harm(spell.places)}"
+                f"and {percent(after)} {'meanwhile' if spell.has_ended else 'since'}. {self._harm(spell.places)}"
             )
             yield self._fault(claim, evidence, spell.size / 2, spell.places)
 

@@ -28,7 +28,9 @@ from fourfold.report.grading import (
 from fourfold.report.tables import Row, grouped
 from fourfold.tables.reliability import calibration_table
 
+LOOK_THERE = "Find out what is different there before you rely on it."
 _MOST_NAMED = 3
+_NEARLY_ALL = 0.8
 _FAMILY = ("model", "class", "metric", "slice")
 # Shares of positives that differ by this factor can open a gap in most metrics by themselves.
 _OTHER_BASE_RATE = 1.2
@@ -100,7 +102,7 @@ class Places:
             own = [each for each in row["together"] if each["metric"] in CALIBRATION and each["class"] == row["class"]]
             what, evidence = miscalibration(own), self.example(row)
         else:
-            what, evidence = worse_at(row), self._against_the_others(row)
+            what, evidence = worse_at(row, row["loss"]), self._against_the_others(row)
         evidence += f" It also has such a fault in {in_words(others, 4)}." if others else ""
         explains = ["skill", "no skill"] * (row["metric"] not in CALIBRATION) + [
             "calibration"
@@ -108,7 +110,15 @@ class Places:
         about = tuple({brief.aspect(each["metric"]): None for each in row["together"]})
         claim = f"{brief.subject(model)} {what} {where}."
         return Check(
-            model, "fault", claim, evidence, about=about, size=row["loss"], cause=where, explains=tuple(explains)
+            model,
+            "fault",
+            claim,
+            evidence,
+            about=about,
+            size=row["loss"],
+            cause=where,
+            explains=tuple(explains),
+            advice=LOOK_THERE,
         )
 
     def example(self, row: Row) -> str:
@@ -167,28 +177,24 @@ class Places:
             )
             names = in_words([self.brief.segment(row["slice"], row["segment"]) for row in unsure] or [""])
             where = names if len(unsure) <= _MOST_NAMED else f"{len(unsure):,} of {every:,} {noun}"
-            topic = self.brief.topic(metric) + f" ({where})" * bool(unsure)
+            topic = self.brief.topic(metric) + f" (for {where})" * bool(unsure)
             yield Check(model, "unknown" if unsure else "sound", topic=topic, about=(self.brief.aspect(metric),))
         if own.is_empty():
             yield Check(model, "unknown", topic=f"any of the {noun}, since no metric can be judged there")
 
 
-def worse_at(row: Row) -> str:
-    """Completes "The model ...", for a loss of skill."""
-    if is_one_class(row):
-        return (
-            f"{'misses more of' if row['metric'] == 'recall' else 'is worse at recognising'} "
-            f"class {visible(row['class'])}"
-        )
-    return (
-        "is worse at telling positives from negatives"
-        if row["class"] is None
-        else "is worse at telling the classes apart"
-    )
+def worse_at(row: Row, loss: float) -> str:
+    """Completes "The model ...", for the loss of this share of its skill."""
+    is_gone = loss >= _NEARLY_ALL
+    if is_one_class(row) and row["metric"] == "recall":
+        return f"misses {'nearly all' if is_gone else 'more'} of class {visible(row['class'])}"
+    what = "telling positives from negatives" if row["class"] is None else "telling the classes apart"
+    what = f"recognising class {visible(row['class'])}" if is_one_class(row) else what
+    return f"{'fails' if is_gone else 'is worse'} at {what}"
 
 
 def other_base_rate(here: float | None, elsewhere: float | None) -> str:
     if not (here and elsewhere) or max(here, elsewhere) < _OTHER_BASE_RATE * min(here, elsewhere):
         return ""
     rates = f"{percent(here, 0)} against {percent(elsewhere, 0)}"
-    return f" The share of positives differs too, {rates}, which by itself can open such a gap."
+    return f" The share of positives differs too, {rates}, which may explain some or all of the gap. Review it."

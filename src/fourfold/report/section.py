@@ -41,7 +41,10 @@ class Section:
 
     def headlines(self) -> list[Check]:
         brief = self.brief
-        every = (headline(list(self.checks(model)), brief.subject(model), self.scope) for model in brief.models)
+        every = (
+            headline(list(self.checks(model)), brief.subject(model), brief.subject(model, False), self.scope)
+            for model in brief.models
+        )
         found = dict.fromkeys(replace(each, anchor=each.anchor or self.id) for own in every for each in own)
         about = "" if self.speaks_for_all else f"Class {visible(str(brief.focus))}: "
         return [replace(each, claim=about + each.claim) for each in found]

@@ -142,7 +142,10 @@ class Gate:
         notes = [
             undefined(is_alone, "Undefined: there is no other segment to compare it with."),
             Note(highest.is_highest & ~is_alone, "The highest." if sign > 0 else "The lowest."),
-            Note(~highest.is_highest & (highest.partner >= 0), say("Against {name!r}.", name=names)),
+            Note(
+                ~highest.is_highest & (highest.partner >= 0),
+                say("Against {name!r}, the best-served segment.", name=names),
+            ),
             above_the_highest(np.where(is_large, estimate - as_ratio, 0)),
             *contrast.estimate.notes(),
             *only(contrast.estimate.form.notes(contrast, lower), ~is_alone),

@@ -69,8 +69,8 @@ def leaderboard_table(data: Dataset, asked: object) -> Frame:
 
 
 def ranked_by(data: Dataset, asked: object) -> Metric[...]:
-    """By default the AUC, or the accuracy if a model gives decisions."""
-    has_scores = not any(scoring.is_decision for scoring in data.spec.scorings)
+    """By default the AUC; or the accuracy if a model gives decisions, or if its refusals are to count against it."""
+    has_scores = not any(scoring.is_decision for scoring in data.spec.scorings) and data.design.abstain != "wrong"
     (metric,) = chosen_metrics(data, [("roc_auc" if has_scores else "accuracy") if asked is None else asked])
     if higher_is_better(metric) is None:
         raise refusal("A leaderboard needs a metric in which higher, or lower, is better; not {}.", metric.name)

@@ -239,7 +239,7 @@ class _EstimatedForm(IntervalForm):
         return [
             doubt(
                 fit.is_borrowed & completion.groups_disagree,
-                "the groups that have labels disagree on what a score means",
+                "the same score means different risks in different groups",
             ),
             doubt(
                 fit.depends_on(completion.common.applies & completion.is_suspect),

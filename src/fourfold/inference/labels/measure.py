@@ -141,14 +141,9 @@ def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:
             if (rivals or has_top_class) and is_selective().any():
                 data.design.require(Feature.RIVALS)
             return of_strata
-        samples = (
-            replace(data.with_unlabelled(), prepare=None, keeps_abstentions=True).sample(name) for name in rivals
-        )
-        own = (
-            replace(data, prepare=None, keeps_abstentions=True).sample(whole.model, whole.slice)
-            if data.design.abstain
-            else whole
-        )
+        every_row = replace(data.with_unlabelled(), prepare=None, keeps_abstentions=True)
+        samples = map(every_row.sample, rivals)
+        own = every_row.sample(whole.model, whole.slice) if data.design.abstain else whole
         return [*of_strata, *own.memo.recall("selection", lambda: selection_biases(own, samples))]
 
     return found, Labelling(biases, is_selective)

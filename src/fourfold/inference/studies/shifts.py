@@ -176,10 +176,16 @@ def _deviate(a: Side, b: Side, is_biased: bool) -> Floats:
     doubt = (1 / a.trials + 1 / b.trials) / 2 + is_biased * np.abs(a.error - b.error) * np.sqrt(pooled * (1 - pooled))
     gap = np.sign(gap) * np.maximum(np.abs(gap) - doubt, 0)
     deviance = sum(
-        side.trials * (scipy.special.kl_div(share, pooled) + scipy.special.kl_div(1 - share, 1 - pooled))
+        side.trials * _divergence(share, pooled)
         for side, share in ((a, pooled - gap * b.trials / total), (b, pooled + gap * a.trials / total))
     )
     return np.asarray(np.nan_to_num(np.sqrt(2 * deviance)))
+
+
+def _divergence(share: Floats, pooled: Floats) -> Floats:
+    """Kullback and Leibler's, for one trial. Written with `1 - share` inside the logarithm, tiny shares would round."""
+    of_misses = scipy.special.xlog1py(1 - share, (pooled - share) / (1 - pooled))
+    return np.asarray(scipy.special.rel_entr(share, pooled) + of_misses)
 
 
 def _tested(
@@ -205,7 +211,8 @@ def _p_values(z: Floats, a: Side, b: Side, scatter: Scatter) -> Floats:
 
 
 def _best_split(series: Series) -> int:
-    starts = np.arange(1, len(series))
+    """By maximum likelihood. In a plain mean, precise periods would lend their precision to a vague one beside them."""
+    series, starts = replace(series, weight=series.trials / series.trials.max()), np.arange(1, len(series))
     return int(starts[_deviate(*series.sides(starts, np.full_like(starts, len(series))), False).argmax()])
 
 

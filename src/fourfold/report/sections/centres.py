@@ -80,9 +80,12 @@ class Centres(Section):
                     f"to be {self.prediction(row).interval}."
                 )
                 pooled = (
-                    f"Pooled over {row['groups']:,} centres, that of {brief.subject(model, False)} is {figure(row)}."
+                    f"At a typical one of the {row['groups']:,}, that of "
+                    f"{brief.subject(model, False)} is {figure(row)}."
                 )
-                yield Check(model, "fact", claim, pooled)
+                yield Check(
+                    model, "fact", claim, pooled + " A new one could have a fault like the one found." * bool(alike)
+                )
 
     @staticmethod
     def prediction(pooled: Row) -> Figure:

@@ -159,7 +159,7 @@ class Classes(Section):
             self._fault(
                 model,
                 f"confuses class {names[0]}",
-                f"In {percent(row['share'], 0)} of the rows of those two, it gives the other.{others}",
+                f"It takes {percent(row['share'], 0)} of the rows of those two classes for the other one.{others}",
                 row["share"],
             )
             for row in rows[:1]

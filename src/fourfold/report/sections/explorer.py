@@ -63,7 +63,13 @@ class Explorer(Section):
             )
             decided = rescored(sample, flagged(sample, scoring).cast(pl.Float64), pl.Boolean())
             own = swept(decided, RATES, [0.5], {"rows": decided.count}).collect()
-            rule = "" if scoring.is_decision else "the evaluation does"
+            rule = (
+                ""
+                if scoring.is_decision
+                else "it is the top class"
+                if data.design.classes and data.design.classes.picks
+                else "the model’s own rule says so"
+            )
             parts.insert(0, own.with_columns(threshold=None, is_own=True, rule=pl.lit(rule)))
         return _slider(pl.concat(parts, how="diagonal_relaxed"), self.is_counted)
 

@@ -1,6 +1,6 @@
 """Which model is better?"""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import polars as pl
 
@@ -67,8 +67,10 @@ class Models(Section):
     def _names(self, rows: Iterable[Row], verdict: str) -> list[str]:
         return [self.brief.in_sentence(row["metric"]) for row in rows if self.judged(row) == verdict]
 
-    def _difference(self, rows: Iterable[Row]) -> str:
-        for row in (each for each in rows if each["metric"] == self.lead):
+    def _difference(self, rows: Sequence[Row]) -> str:
+        """In the lead metric, unless only others differ clearly."""
+        first = sorted(rows, key=lambda row: (self.judged(row) not in ("better", "worse"), row["metric"] != self.lead))
+        for row in first[:1]:
             doubt = (
                 ""
                 if row["p_value"] is not None and not has_kind(row["note"], "doubtful", "biased")
@@ -135,7 +137,8 @@ class Models(Section):
     def _of_many(self, board: pl.DataFrame, duels: dict[str, list[Row]]) -> tuple[Result, str, str]:
         one, second, lead = visible(self.chosen), board["model"][1], self.brief.in_sentence(str(self.lead))
         contenders = [visible(name) for name in board.filter(pl.col("may_be_best").fill_null(True))["model"]]
-        evidence = f"The runner-up is {visible(second)}. {self._difference(duels.get(second, []))}"
+        margin = self._difference([row for row in duels.get(second, []) if row["metric"] == self.lead])
+        evidence = f"The runner-up in {lead} is {visible(second)}. {margin}"
         if len(contenders) > 1:
             return (
                 "unknown",

@@ -19,7 +19,7 @@ from fourfold.report.brief import Brief, listening
 from fourfold.report.checks import OF_ONE_MODEL, Check
 from fourfold.report.gallery import BOUNDED, DRAWN, Gallery, compressed, varied
 from fourfold.report.grading import IN_ONE_PLACE, IS_TRUSTED, LEVEL
-from fourfold.report.places import Places, other_base_rate
+from fourfold.report.places import LOOK_THERE, Places, other_base_rate, worse_at
 from fourfold.report.privacy import hidden, is_under
 from fourfold.report.section import Section
 from fourfold.report.tables import Digest, Notes, Row, distinct
@@ -240,7 +240,7 @@ class Subgroups(Section):
 
     def _weak(self, row: Row, where: str, also: list[str]) -> Check:
         brief, here, elsewhere = self.brief, row["estimate"], row["reference_estimate"]
-        what = "is worse at telling positives from negatives"
+        what = worse_at(row | {"class": None}, _lost(row))
         evidence = (
             f"Its {brief.in_sentence(row['metric'])} is {fixed(here, 2)} there, and {fixed(elsewhere, 2)} elsewhere."
         )
@@ -248,13 +248,15 @@ class Subgroups(Section):
             kind = "probabilities" if brief.data.scorings[row["model"]].has_probabilities else "scores"
             what = f"gives {kind} that are too {'high' if row['finding'] == 'over-predicts' else 'low'}"
             evidence = (
-                f"For every 100 positives that it predicts there, {count(round(100 * here))} occur."
+                f"Where its probabilities add up to 100 positives there, {count(round(100 * here))} occur."
                 if here is not None
                 else ""
             )
         evidence += f" It also has such a fault in {in_words(also, 4)}." if also else ""
         claim = f"{brief.subject(row['model'])} {what} {where}."
-        return Check(row["model"], "fault", claim, evidence, about=OF_ONE_MODEL, size=_lost(row), cause=where)
+        return Check(
+            row["model"], "fault", claim, evidence, about=OF_ONE_MODEL, size=_lost(row), cause=where, advice=LOOK_THERE
+        )
 
     def _flagged_least(self, model: str) -> Iterator[Check]:
         if self.ratios is None:
@@ -265,9 +267,15 @@ class Subgroups(Section):
         for row in low.head(1).to_dicts():
             highest, subject = self.brief.segment(row["slice"], row["reference"]), self.brief.subject(model)
             what = "" if self.brief.focus is None else f" class {visible(self.brief.focus)}"
-            claim = f"{subject} flags{what} under four fifths as often where {self.brief.place(row)} as for {highest}."
+            claim = (
+                f"{subject} flags{what} only {percent(row['ratio'], 0)} as often "
+                f"where {self.brief.place(row)} as for {highest}."
+            )
             others = f" The same holds in {counted(low.height - 1, 'other segment')}." * (low.height > 1)
-            evidence = f"The ratio of the flag rates is {figure(row, 'ratio')}.{others}"
+            evidence = (
+                f"The ratio of the flag rates is {figure(row, 'ratio')}, which "
+                f"is under the usual limit of four fifths.{others}"
+            )
             yield Check(model, "unknown", claim, evidence, anchor=f"slice-{self.slices.index(row['slice'])}")
 
     def _clear_gaps(self, model: str) -> list[Row]:
@@ -288,7 +296,7 @@ class Subgroups(Section):
         if row["follows_base_rate"]:
             evidence += other_base_rate(row["base_rate"], row["other_base_rate"])
         elif not brief.data.design.has_labels:
-            evidence += " Without labels, a difference in the share of positives cannot be ruled out."
+            evidence += " Without labels, nothing shows whether that is justified."
         return Check(row["model"], "unknown", claim, evidence, anchor=f"slice-{self.slices.index(row['slice'])}")
 
     def ratio_rows(self, table: pl.DataFrame) -> list[list[str]]:

@@ -129,14 +129,15 @@ class Summary(Section):
                 None, "unknown", claim, "The results hold only if those rows are like the others.", kind="input"
             )
         if design.abstain:
-            share = (
-                brief.headline(frames.estimates(brief.overall, [coverage], None)).filter(model=model)["estimate"].item()
-            )
+            shares = brief.headline(frames.estimates(brief.overall, [coverage], None))
+            share, least = shares.filter(model=model)["estimate"].item(), shares.sort("estimate").row(0, named=True)
             how = (
                 "Refusals count as wrong decisions."
                 if design.abstain == "wrong"
                 else "Its metrics are for those rows alone."
             )
+            if least["estimate"] < share:
+                how += f" {visible(least['model'])} answers the fewest, {percent(least['estimate'])}."
             yield Check(model, "fact", f"{brief.subject(model)} answers {percent(share)} of the rows.", how)
         if design.has_proxy and model == brief.best:
             yield from self._proxy(model)
@@ -187,6 +188,8 @@ class Summary(Section):
             base = visible(brief.reference or brief.models[0])
             what = f"Its difference from {base}" if row["measure"].startswith("change(") else "The value"
             evidence = f"{what} is {'estimated at ' * has_kind(row['note'], 'estimated', 'borrowed')}{self.value(row)}."
+            if row["measure"].startswith(("gap(", "ratio(")) and not row["is_hidden"]:
+                evidence += f" {Notes.worded(row['note'])}"
             evidence += f" That is the worst of {counted(failed.height, 'failed check')}." * (failed.height > 1)
             for key in brief.request.time[: failed.height > 1]:
                 places = periods(failed[key], brief.data.by_names[key]).places(failed[key])

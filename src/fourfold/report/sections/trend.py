@@ -40,7 +40,7 @@ class Trend(Section):
         series = len(self.histories) * (len(brief.metrics) + 4) * len(brief.models)
         self.most = max(2, min(_MOST_VALUES, _MOST_POINTS // series))
         sizes = {
-            column: brief.headline(frames.sizes(each.unlabelled))
+            column: frames.sizes(each.unlabelled).unique(["model", column], keep="first", maintain_order=True)
             for column, each in self.histories.items()
             if each.has_periods
         }
