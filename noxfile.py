@@ -55,6 +55,18 @@ def types(session: nox.Session) -> None:
 
 
 @nox.session
+def docs(session: nox.Session) -> None:
+    """Run the manual's examples, have pyright check them, and build the site in site/. A broken link fails."""
+    session.install("-e", ".[test]", "zensical~=0.1.6", "mkdocstrings-python", "pyright[nodejs]", "ruff")
+    session.run("pytest", "-q", "tests/docs/test_docs.py", "tests/cli/test_manual.py")
+    with TemporaryDirectory() as folder:
+        write = "import pathlib, sys, tests.docs.pages as pages; pages.as_scripts(pathlib.Path(sys.argv[1]))"
+        session.run("python", "-c", write, folder)
+        session.run("pyright", "--level", "error", folder)
+    session.run("zensical", "build", "--clean", "--strict")
+
+
+@nox.session
 def package(session: nox.Session) -> None:
     """Install a built wheel, then the last commit by its git URL, and write a report outside the checkout."""
     checkout = Path.cwd()

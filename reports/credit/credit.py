@@ -27,12 +27,12 @@ ev = ff.evaluate(
     direction={"points": "lower"},
     threshold={"points": 580, "challenger": 0.27},
 )
-print(ev.gains_table().filter(model="points"))
-print(ev.metrics(["gini", "ks"], interval="bootstrap", resamples=200))
+print(ff.show(ev.gains_table().filter(model="points")), end="\n\n")
+print(ff.show(ev.metrics(["gini", "ks"], interval="bootstrap", resamples=200)), end="\n\n")
 
 # The swap sets: the loans that one model declines and the other approves.
 declined = {"scorecard declines": pl.col("points") <= 580, "challenger declines": pl.col("challenger") >= 0.27}
 swaps = ff.evaluate(loans.with_columns(**declined), label="default", score="challenger", by=list(declined))
-print(swaps.metrics("prevalence"))
+print(ff.show(swaps.metrics("prevalence")), end="\n\n")
 
 (here / "calibrator.json").write_text(ev.calibrator(model="challenger").to_json())

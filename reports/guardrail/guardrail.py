@@ -45,6 +45,6 @@ ev = ff.evaluate(
     proxy="judge",
     abstain="wrong",
 )
-print(ev.leaderboard("f1"))
-print(ev.metrics(["precision", "recall", "coverage"]))
-print(ev.sample_size("f1", difference=0.03).head(1))
+print(ff.show(ev.leaderboard("f1")), end="\n\n")
+print(ff.show(ev.metrics(["precision", "recall", "coverage"]).drop("std_error", "no_skill")), end="\n\n")
+print(ff.show(ev.sample_size("f1", difference=0.03).head(1)), end="\n\n")

@@ -21,13 +21,16 @@ tickets = pl.DataFrame(
 tickets.write_parquet(Path(__file__).with_name("router.parquet"))
 
 study = ff.evaluate(tickets.filter(pl.col("week") <= 2), label="team", score=ff.classes("p"))
-print(study.metrics(["accuracy", "top_k_accuracy(k=2)", "ici"]).filter(pl.col("class") == "(overall)"))
+print(
+    ff.show(study.metrics(["accuracy", "top_k_accuracy(k=2)", "ici"]).filter(pl.col("class") == "(overall)")),
+    end="\n\n",
+)
 temperature = study.calibrator("temperature")
 print(temperature.parameters["temperature"])
 
 mended = tickets.with_columns(p=temperature("p"))
 later = ff.evaluate(mended.filter(pl.col("week").is_between(3, 4)), label="team", score=ff.classes("p")).top_label()
-print(later.calibration(5))
-print(later.choose_threshold(maximize="flag_rate", require="precision >= 0.95", confident=True))
+print(ff.show(later.calibration(5)), end="\n\n")
+print(ff.show(later.choose_threshold(maximize="flag_rate", require="precision >= 0.95", confident=True)), end="\n\n")
 
-print(ff.evaluate(mended, score=ff.classes("p"), by="week").top_label().drift())
+print(ff.show(ff.evaluate(mended, score=ff.classes("p"), by="week").top_label().drift()), end="\n\n")

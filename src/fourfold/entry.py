@@ -14,7 +14,7 @@ from fourfold.evaluation import Evaluation
 from fourfold.inputs.arrays import Array, Arrays, is_array, tabled
 from fourfold.inputs.classes import has_classes
 from fourfold.inputs.columns import Classes, Column
-from fourfold.inputs.models import Directions, Scales, Scores
+from fourfold.inputs.models import Directions, Scales
 from fourfold.inputs.options import Abstain, MissingOrEstimate, number
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.source import Source
@@ -22,7 +22,8 @@ from fourfold.inputs.spec import COLUMN_ARGUMENTS, Slices, Spec, Thresholds
 
 Tally: TypeAlias = pl.DataFrame | pl.LazyFrame | str | PathLike[str]
 Labels: TypeAlias = Column | Mapping[Any, Column]
-ClassScores: TypeAlias = Classes | Mapping[str, Classes]
+Scores: TypeAlias = Column | Sequence[Column] | Classes | Mapping[str, Column | Classes]
+ArrayScores: TypeAlias = Array | Classes | Mapping[str, Array | Classes]
 Values: TypeAlias = Column | Array | None
 Keys: TypeAlias = Column | Sequence[Column] | Arrays
 
@@ -78,21 +79,21 @@ class _ArraySettings(_Options, total=False):
 
 @overload
 def evaluate(
-    data: pl.LazyFrame, *, label: Labels | None = None, score: Scores | ClassScores, **settings: Unpack[_Settings]
+    data: pl.LazyFrame, *, label: Labels | None = None, score: Scores, **settings: Unpack[_Settings]
 ) -> Evaluation[pl.LazyFrame]: ...
 @overload
 def evaluate(
-    data: Table, *, label: Labels | None = None, score: Scores | ClassScores, **settings: Unpack[_Settings]
+    data: Table, *, label: Labels | None = None, score: Scores, **settings: Unpack[_Settings]
 ) -> Evaluation[pl.DataFrame]: ...
 @overload
 def evaluate(
-    *, label: Array | Mapping[Any, Array] | None = None, score: Arrays | ClassScores, **settings: Unpack[_ArraySettings]
+    *, label: Array | Mapping[Any, Array] | None = None, score: ArrayScores, **settings: Unpack[_ArraySettings]
 ) -> Evaluation[pl.DataFrame]: ...
 def evaluate(
     data: pl.LazyFrame | Table | None = None,
     *,
     label: Labels | Array | Mapping[Any, Array] | None = None,
-    score: Scores | Arrays | ClassScores,
+    score: Scores | ArrayScores,
     by: Keys = (),
     slices: Slices | Arrays = (),
     positive: Positive | None = None,

@@ -59,10 +59,12 @@ def test_a_tally_is_refused_past_the_limit_on_digits(tmp_path):
 @pytest.mark.parametrize("name", [name for name, value in vars(limits).items() if isinstance(value, limits.Limit)])
 def test_the_manual_states_the_limit(name):
     limit = getattr(limits, name)
-    assert f"| {limit.what} | {limit.most:,} |" in (ROOT / "docs/command-line.md").read_text("utf-8")
+    assert f"| {limit.what} | {limit.most:,} |" in (ROOT / "docs/reference/command-line.md").read_text("utf-8")
 
 
 def test_a_line_of_two_gigabytes_in_a_small_gzip():
     content = gzip.compress(b"y,p\n1,0.9\n0,") + gzip.compress(b"0" * 10_000_000) * 200
     assert "a line of more than 100,000,000 bytes" in refusal("metrics - --label y --score p", stdin=content)
-    assert f"| {LINE_BYTES.what} | {LINE_BYTES.most:,} |" in (ROOT / "docs/command-line.md").read_text("utf-8")
+    assert f"| {LINE_BYTES.what} | {LINE_BYTES.most:,} |" in (ROOT / "docs/reference/command-line.md").read_text(
+        "utf-8"
+    )

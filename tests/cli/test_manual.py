@@ -11,7 +11,7 @@ from fourfold.cli.commands import app
 from tests.cli.command import ROOT, run
 from tests.support import example
 
-MANUAL = (ROOT / "docs/command-line.md").read_text("utf-8")
+MANUAL = (ROOT / "docs/reference/command-line.md").read_text("utf-8")
 SESSIONS = re.findall(r"(?s)```console\n\$ fourfold (.*?)\n(.*?)```", MANUAL.replace("\\\n", ""))
 
 

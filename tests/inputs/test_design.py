@@ -5,24 +5,10 @@ import pytest
 
 import fourfold as ff
 from fourfold.inputs import schema
-from fourfold.inputs.design import REFUSALS
 from tests.laws.modes import Design
 from tests.laws.tables import TABLES, outcome
-from tests.support import ROOT
 
 ROWS = pl.DataFrame({"y": [0, 1, 0, 1], "p": [0.1, 0.4, 0.35, 0.8]})
-
-
-def combinations_table():
-    rows = (f"| {feature.value} | {', '.join(mode.value for mode in modes)} |\n" for feature, modes in REFUSALS.items())
-    return "| This | Is refused with |\n|---|---|\n" + "".join(rows)
-
-
-def test_the_docs_list_the_refusals():
-    expected = combinations_table()
-    assert expected in (ROOT / "docs/conventions.md").read_text("utf-8"), (
-        f"Put this in docs/conventions.md:\n{expected}"
-    )
 
 
 @pytest.mark.parametrize(

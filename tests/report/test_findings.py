@@ -383,9 +383,9 @@ def test_coverage_and_a_proxys_part_are_on_the_first_screen():
         shy=pl.when(pl.col("id") % 5 > 0).then("good"), judge=pl.col("y") ^ (pl.col("random") < 0.1)
     )
     rows = rows.with_columns(pl.when(pl.col("id") < 600).then("y"))
-    report = evaluate("shy", rows, abstain="wrong", missing="estimate", proxy="judge").report()
+    report = evaluate("shy", rows, abstain="exclude", missing="estimate", proxy="judge").report()
     assert "The model answers 80.0% of the rows." in claims(report)
-    assert re.search(r"The proxy judge makes the interval of F1 \d\d?% narrower", report.markdown)
+    assert re.search(r"The proxy judge makes the interval of ROC AUC \d\d% narrower", report.markdown)
 
 
 def test_a_band_is_put_in_words():

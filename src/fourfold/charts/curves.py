@@ -157,13 +157,15 @@ def _band(table: pl.DataFrame, canvas: Canvas, along: str) -> list[alt.Chart]:
 
 
 def _key(table: pl.DataFrame, canvas: Canvas) -> list[alt.Chart]:
-    """A legend below each panel, from the `key` in one row of each curve. Vega's own is shared by all panels."""
+    """A legend above each panel, from the `key` in one row of each curve. Vega's own is shared by all panels."""
     if "key" not in table.columns:
         return []
-    entries = alt.Chart().transform_filter("isValid(datum.key)")
-    place: dict[str, Any] = {"y": "height", "yOffset": alt.ExprRef("48 + 16 * datum.line"), "aria": False}
-    stroke = entries.mark_rule(x=0, x2=16, strokeWidth=2, **place).encode(**canvas.lines(table))
-    return [stroke, entries.mark_text(x=22, align="left", fontSize=11, **place).encode(text=alt.Text("key:N"))]
+    entries = alt.Chart().transform_filter("isValid(datum.key)").encode(y=alt.value(alt.ExprRef("-16 * datum.line")))
+    stroke = entries.mark_rule(strokeWidth=2, aria=False).encode(
+        x=alt.value(0), x2=alt.value(16), **canvas.lines(table)
+    )
+    words = entries.mark_text(align="left", fontSize=11).encode(x=alt.value(22), text=alt.Text("key:N"))
+    return [stroke, words]
 
 
 def _with_tips(line: alt.Chart, **formats: str | None) -> list[alt.Chart]:

@@ -59,7 +59,7 @@ class Panels:
         return self.of(outlines.curves(self.data, [kind], self.columns, interval)[kind])
 
     def curve_with_area(self, kind: str, interval: bool, area: Metric[...]) -> tuple[pl.DataFrame, Canvas]:
-        """The first point of each curve has its `key`, which gives the area under it, and that key's `line`."""
+        """The first point of each curve has a `key`, which gives its area, and that key's `line`, counted upwards."""
         table, canvas = self.curve(kind, interval)
         areas, _ = self.of(frames.estimates(self.data, [area], folds="pooled"))
         name, curve = worded(label_of(area)), [key for key in ("panel", "model") if key in table.columns]
@@ -70,7 +70,7 @@ class Panels:
             for row in areas.iter_rows(named=True)
         ]
         keys = areas.select(*curve, key=pl.Series(texts)).join(table, curve, "semi", maintain_order="left")
-        keys = keys.with_columns(line=pl.int_range(pl.len()).over(curve[:-1] or pl.lit(0)), is_first=True)
+        keys = keys.with_columns(line=pl.int_range(pl.len(), 0, -1).over(curve[:-1] or pl.lit(0)), is_first=True)
         table = table.with_columns(is_first=pl.struct(curve).is_first_distinct())
         table = table.join(keys, [*curve, "is_first"], "left", maintain_order="left").drop("is_first")
         return table, replace(canvas, has_legend=False)

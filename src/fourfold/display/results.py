@@ -13,17 +13,19 @@ from fourfold.display.shown import Footnotes, Shown
 from fourfold.display.text import visible
 from fourfold.errors import InputError
 from fourfold.inputs.limits import Limit
+from fourfold.metrics.catalog import BUILT_IN
 
 _SHOWN_ROWS = Limit("rows to show", 100_000, "Filter the table first, or take its head().")
-# Each table's own columns start with one of these. Those before it are its keys, which are never rounded.
-_FIRST_OF_A_RESULT = (
-    *("metric", "rule", "reference", "threshold", "feasible", "criterion", "column"),
-    *("bin_lower", "predicted", "actual", "band", "k", "rows"),
-)
 # `lower` and `upper` bound the first of these that a table has.
 _BOUNDED = ("difference", "estimate", "observed", "rate", "tpr", "net_benefit", "precision")
-_COUNTS = ("rows", "positives", "labelled", "count", "k", "tp", "fp", "fn", "tn")
+_COUNTS = ("rows", "positives", "labelled", "count", "k", "flagged", "tp", "fp", "fn", "tn")
 _SCORES = ("bin_lower", "bin_upper", "score_from", "score_to")
+# The columns before the first of these are a table's keys, which are never rounded.
+_RESULTS = {
+    *(*_BOUNDED, *_COUNTS, *_SCORES, *BUILT_IN),
+    *("metric", "rule", "reference", "threshold", "feasible", "criterion", "column", "predicted", "actual", "band"),
+    *("lower", "upper", "ratio", "std_error", "p_value", "p_adjusted", "before", "after", "psi", "mix", "within"),
+}
 
 
 def show(frame: pl.DataFrame | pl.LazyFrame) -> Shown:
@@ -47,7 +49,7 @@ def show(frame: pl.DataFrame | pl.LazyFrame) -> Shown:
         raise InputError(f"ff.show takes a table of results, such as ev.metrics(), not {type(frame).__name__}.")
     table = frame.lazy().collect()
     _SHOWN_ROWS.enforce(table.height)
-    keys = list(takewhile(lambda name: name not in _FIRST_OF_A_RESULT, table.columns))
+    keys = list(takewhile(lambda name: name not in _RESULTS, table.columns))
     grid, notes = laid_out(table, keys if len(keys) < table.width else ())
     return Shown(table, [grid], notes)
 

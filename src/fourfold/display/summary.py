@@ -57,7 +57,10 @@ class _Layout:
         if not self._data.design.classes:
             yield self._across_models(rows, heading, lambda row: self._labels[row["metric"]])
             return
-        averages = [row for name in (WHOLE, MACRO) for row in rows if row["class"] == name]
+        averages = [row for row in rows if row["class"] == WHOLE]
+        # Beside the accuracy of all classes at once, the mean of each against the rest would only flatter.
+        whole = {row["metric"] for row in averages}
+        averages += [row for row in rows if row["class"] == MACRO and row["metric"] not in whole]
         if averages:
             yield self._across_models(averages, heading, lambda row: f"{self._labels[row['metric']]} {row['class']}")
         if classes := [row for row in rows if row["class"] not in AVERAGES and row["metric"] in self._of_each_class]:

@@ -170,7 +170,7 @@ class Metric(Generic[P]):
             + [parameter(name, parameter.KEYWORD_ONLY, default=_SHARED_DEFAULTS[name]) for name in self._shared],
             return_annotation=pl.Expr,
         )
-        if self.__module__.startswith("fourfold.metrics."):
+        if str(self.__module__).startswith("fourfold.metrics."):
             self.__doc__ = help_for(definition.formula, tuple(self.__signature__.parameters), not definition.is_derived)
 
     def __call__(self, label: Column, score: Column, *args: P.args, **options: P.kwargs) -> pl.Expr:

@@ -1,4 +1,4 @@
-"""The stored form of a tally: its columns, its version and its settings. docs/tallies.md describes it."""
+"""The stored form of a tally: its columns, its version and its settings. docs/reference/formats.md describes it."""
 
 import json
 import re

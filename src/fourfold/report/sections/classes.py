@@ -23,8 +23,8 @@ from fourfold.report.thresholds import calibration_bins
 from fourfold.tables.matrix import matrix_table
 
 _MOST_LISTED, _FEWEST_LISTED, _PAIRS = 200, 25, 10
-# A class is lost if surely no more than this share of it is found.
-_LOST = 0.2
+# A class is lost if its skill, from 0 to 1, is surely under the first, or under the second share of the typical one.
+_LOST, _OF_THE_TYPICAL = 0.2, 0.4
 # Two classes are confused if this share of their rows is swapped, and that is this many times the usual share.
 _CONFUSED, _UNUSUAL = 0.2, 4
 _IS_AVERAGE = pl.col("class").is_in(AVERAGES)
@@ -82,7 +82,10 @@ class Classes(Section):
 
     def checks(self, model: str) -> Iterator[Check]:
         own = self.strict.filter(model=model)
-        is_lost = pl.col("upper") < pl.when(metric="recall").then(_LOST).otherwise(0.5 + _LOST / 2)
+        estimate, upper = (
+            pl.when(metric="recall").then(end).otherwise(2 * pl.col(end) - 1) for end in ("estimate", "upper")
+        )
+        is_lost = upper < pl.max_horizontal(_LOST, _OF_THE_TYPICAL * estimate.median().over("metric"))
         lost = (
             own.filter(IS_TRUSTED, is_lost)
             .sort(pl.col("metric") != "recall", "estimate", maintain_order=True)
@@ -123,7 +126,7 @@ class Classes(Section):
         if row["metric"] != "recall":
             return self._fault(
                 model,
-                f"cannot recognise class {names}",
+                f"can hardly recognise class {names}",
                 f"Its ROC AUC for {visible(row['class'])} is {figure(row)}.",
                 1,
             )
@@ -133,7 +136,7 @@ class Classes(Section):
         )
         return self._fault(
             model,
-            f"misses nearly all of class {names}",
+            f"misses {'nearly all' if row['estimate'] < _LOST else 'most'} of class {names}",
             evidence + self._taken_for(model, row["class"]),
             1 - row["estimate"],
         )

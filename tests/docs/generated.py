@@ -1,14 +1,12 @@
-"""Write the table in docs/metrics.md from the declarations: `python -m tests.docs.metrics_page`."""
+"""The tables in the docs that are made from the code."""
 
 import inspect
 import math
 
+from fourfold.inputs.design import REFUSALS
 from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import definition_of
 from tests.support import ROOT
-
-PAGE = ROOT / "docs" / "metrics.md"
-START, END = "<!-- generated from the declarations -->\n", "<!-- end -->\n"
 
 
 def number(value):
@@ -37,10 +35,14 @@ def tables():
     return text + "\n"
 
 
-def current_page():
-    text = PAGE.read_text("utf-8")
-    return text.partition(START)[0] + START + tables() + END + text.partition(END)[2]
+def combinations():
+    rows = (f"| {feature.value} | {', '.join(mode.value for mode in modes)} |\n" for feature, modes in REFUSALS.items())
+    return "\n| This | Is refused with |\n|---|---|\n" + "".join(rows) + "\n"
 
 
-if __name__ == "__main__":
-    PAGE.write_text(current_page(), "utf-8")
+GENERATED = {ROOT / "docs/reference/metrics.md": tables, ROOT / "docs/reference/conventions.md": combinations}
+
+
+def current(page):
+    before, _, rest = page.read_text("utf-8").partition("<!-- generated -->\n")
+    return f"{before}<!-- generated -->\n{GENERATED[page]()}{rest[rest.index('<!-- end -->') :]}"
