@@ -114,6 +114,8 @@ FEWEST_BEARING_LABELS = 5
 # Segments are compared within this many bands of the score. They get their own curves at this χ² on two degrees of
 # freedom (p = 0.005), or if this share of the unlabelled rows is concentrated in some of them. Conventions.
 STRATA_BANDS, STRATA_CHI_SQUARED, STRATA_SHARE = 20, 10.6, 0.05
+# Within a segment, only so many slices are tested for that: those that show it most in all rows. Convention.
+TESTED_SLICES = 5
 # Another model's score chose the labels if, within this many bands of the own score, its rank correlates with having
 # a label by this many standard errors, and by this much. Conventions.
 RIVAL_BANDS, RIVAL_DEVIATE, RIVAL_CORRELATION = 100, 4, 0.05
@@ -128,6 +130,8 @@ LABELS_IN_A_PROXY_BAND, MOST_PROXY_BANDS, FEWEST_PROXY_LABELS = 150, 10, 10
 DROPPING_SIGNIFICANCE = 0.001
 # A bias counts from this many standard errors. An interval that is off by less still covers about 93%.
 NOTABLE_BIAS = 0.5
+# A count is biased if the dropped rows are more than this share of the others. Convention.
+NOTABLE_UNDERCOUNT = 0.01
 
 # Centres. On the logit or the log, their standard deviation has a half-t prior with this scale (after Röver and
 # others, 2021), and these degrees of freedom. Convention.

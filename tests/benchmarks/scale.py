@@ -11,7 +11,7 @@ from tests.benchmarks import peers
 from tests.benchmarks.classes import classes
 from tests.benchmarks.data import predictions
 from tests.benchmarks.labels import labels
-from tests.benchmarks.segments import segments
+from tests.benchmarks.shapes import shapes
 from tests.benchmarks.small import small, startup
 from tests.benchmarks.timing import timed
 
@@ -89,7 +89,6 @@ _LAZY_TABLES = {
     ),
     "calibration()": lambda ev: ev.calibration(),
     "decision_curve()": lambda ev: ev.decision_curve(),
-    "sweep()": lambda ev: ev.sweep(),
 }
 
 
@@ -103,11 +102,11 @@ def lazy():
     with TemporaryDirectory() as folder:
         predictions(40_000_000, groups=20).write_parquet(path := Path(folder, "rows.parquet"))
         for name in _LAZY_TABLES:
-            for copies in (1,) if name == "sweep()" else (1, 4):
+            for copies in (1, 4):
                 timing = timed(_lazy, name, path, copies, runs=1)
                 print(f"{name} on {40 * copies}M rows: {timing.first_seconds:.1f} s, {timing.peak_mb:,.0f} MB peak")
 
 
 SUITES = {
-    suite.__name__: suite for suite in (small, startup, growth, segments, search, report, tally, lazy, classes, labels)
+    suite.__name__: suite for suite in (small, startup, growth, shapes, search, report, tally, lazy, classes, labels)
 }

@@ -58,7 +58,7 @@ def test_the_names_in_a_legend_can_be_replaced_too():
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        ({"recall": "x"}, "Did you mean 'Recall'"),
+        ({"recall": "x"}, "none of the `words` 'recall'. Did you mean 'Recall'"),
         ({"p_hgb": "p_logistic"}, "one name"),
         (["Recall"], "maps text to text"),
     ],

@@ -88,3 +88,16 @@ def test_so_does_a_group_of_folds_or_of_classes(more):
     assert found.filter(week=1)["note"].str.contains("300 rows").all()
     cells, full = (ff.evaluate(rows, **roles).confusion_matrix() for rows in (ROWS, predictions(900, 3)))
     assert_frame_equal(cells.drop("count"), full.drop("count"))
+
+
+def test_an_alert_budget_is_not_met_by_dropping_unlabelled_alerts():
+    rows = ff.example("spam").with_columns(pl.when(pl.int_range(pl.len()) % 7 > 0).then("is_spam"))
+    alerts = (rows["pred"] >= 0.5).sum()
+    dropping, estimating = (
+        ff.evaluate(rows, label="is_spam", score="pred", missing=each) for each in ("drop", "estimate")
+    )
+    assert dropping.check([f"flagged < {alerts}", "recall > 0.5"])["verdict"].to_list() == ["undecided", "pass"]
+    with pytest.warns(UserWarning, match='try missing="estimate"'):
+        assert not dropping.choose_threshold(require=f"flagged < {alerts}")["feasible"].item()
+    assert estimating.check([f"flagged < {alerts}", "flagged < 2000"], confident=True)["verdict"][1] == "pass"
+    assert dropping.metrics("coverage")["estimate"].item() is None

@@ -6,7 +6,7 @@ from polars.io.plugins import register_io_source
 from polars.testing import assert_frame_equal
 
 import fourfold as ff
-from fourfold.tables import plan
+from fourfold.tables import plan, scans
 from tests.cases import REFUSED
 from tests.tables.predictions import ROWS, evaluation
 
@@ -51,7 +51,10 @@ def seen(monkeypatch):
 
 
 @pytest.mark.parametrize("design", DESIGNS)
-def test_lazy_equals_eager(design, seen):
+def test_lazy_equals_eager(design, seen, monkeypatch):
+    # However few the rows and however many their scores, they are reduced.
+    monkeypatch.setattr(scans, "_MANY_ROWS", 10)
+    monkeypatch.setattr(scans, "_FEW_SCORES", 1)
     rows, settings = DESIGNS[design]
     for table in TABLES.values():
         lazy = table(evaluation(rows.lazy(), **settings))

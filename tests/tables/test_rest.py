@@ -103,3 +103,18 @@ def test_two_clusters_that_span_both_sides_leave_a_gap_no_surer_than_its_segment
     ev = ff.evaluate(rows.with_columns(g=IS_A), label="y", score="s", by="week", slices="g", cluster="patient")
     gaps, own = ev.gaps("accuracy"), ev.metrics("accuracy").filter(slice="g")
     assert (gaps["upper"] - gaps["lower"] >= own["upper"] - own["lower"]).all()
+
+
+@pytest.mark.parametrize(
+    "roles", [{}, {"weight": "w"}, {"cluster": "c"}, {"cluster": "c", "weight": "w", "by": "site"}], ids=str
+)
+def test_subtracting_steps_gives_what_measuring_each_rest_anew_does(roles, monkeypatch):
+    random, size = np.random.default_rng(3), 900
+    score = random.random(size).round(2)
+    keys = {"g": random.integers(0, 25, size), "c": random.integers(0, 150, size), "site": random.integers(0, 3, size)}
+    rows = pl.DataFrame({"y": random.random(size) < score**3, "s": score, "w": random.lognormal(size=size), **keys})
+    found = []
+    for least in (0, size + 1):
+        monkeypatch.setattr("fourfold.inference.estimators.rest._ROWS_OF_A_FAMILY", least)
+        found.append(ff.evaluate(rows, label="y", score="s", slices="g", **roles).gaps(["average_precision", "gini"]))
+    assert_frame_equal(*found, rel_tol=1e-7)

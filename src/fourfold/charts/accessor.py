@@ -21,6 +21,7 @@ from fourfold.inputs.options import Bins, flag, whole
 from fourfold.metrics.catalog import MetricLike, Metrics, resolve_all
 from fourfold.metrics.declaration import Metric
 from fourfold.metrics.ranking import average_precision, roc_auc
+from fourfold.progress import progress
 from fourfold.tables.estimates import confusion_table
 from fourfold.tables.leaderboard import leaderboard_table, ranked_by
 from fourfold.tables.matrix import matrix_table
@@ -59,7 +60,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.roc(interval=True, words={"Recall": "Sensitivity"})
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             return curves.roc(*Panels(self._data, slice).curve_with_area("roc", flag("interval", interval), roc_auc))
 
     def det(self, *, slice: str | None = None, words: Words = None) -> Chart:
@@ -75,7 +76,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.det()
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             table, canvas = Panels(self._data, slice).curve("det")
             if not (table["fpr"].is_between(0, 1, "none") & table["fnr"].is_between(0, 1, "none")).any():
                 raise InputError("There is nothing to draw: at every threshold one rate is 0% or 100%. Use plot.roc().")
@@ -95,7 +96,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.pr(interval=True)
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             return curves.pr(
                 *Panels(self._data, slice).curve_with_area("pr", flag("interval", interval), average_precision)
             )
@@ -111,7 +112,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.gain()
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             return curves.gain(*Panels(self._data, slice).curve("gain"))
 
     def decision(
@@ -134,7 +135,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.decision(words={"Flag all": "Treat all", "Flag nothing": "Treat none"})
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             panels = Panels(self._data, slice)
             return curves.decision(*panels.of(frames.decision(panels.data, thresholds, interval=interval)))
 
@@ -162,7 +163,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.calibration(smooth=True)
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             panels = Panels(self._data, slice)
             if flag("smooth", smooth):
                 if not (isinstance(bins, int) and bins == 10 and strategy == "uniform"):
@@ -182,7 +183,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.confusion()
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             if (classes := self._data.design.classes) and classes.picks:
                 panels = Panels(self._data, slice, across="class")
                 cells, names, caption = matrix.drawn_cells(
@@ -214,7 +215,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.thresholds(["precision", "recall", "f1"])
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             listed = resolve_all(metrics)
             if not 1 <= len(listed) <= len(DASHES):
                 raise InputError(f"`metrics` must list 1 to {len(DASHES)} metrics for one chart, not {len(listed)}.")
@@ -234,7 +235,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("spam"), label="is_spam", score="pred")
             >>> chart = ev.plot.scores()
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             if whole("bins", bins, 1) > 1000:
                 raise InputError(f"`bins` must be at most 1,000 for a chart, not {bins:,}.")
             panels = Panels(self._data, slice)
@@ -256,7 +257,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("income"), label="income_over_50k", score="p_hgb", slices="race")
             >>> chart = ev.plot.segments("recall")
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             if not self._data.spec.slices:
                 raise InputError('plot.segments needs a slice. Pass one to evaluate, as in slices=["sex"].')
             chosen = _one_metric(self._data, metric)
@@ -289,7 +290,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("income"), label="income_over_50k", score="p_hgb", by="occupation")
             >>> chart = ev.plot.forest(over="occupation")
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             key, chosen = self._data.spec.over(over, "plot.forest"), _one_metric(self._data, metric)
             panels = Panels(self._data, slice, [chosen], across=key, averages=True)
             each, pooled = (table(panels.data, [chosen], key) for table in (spread.of_each_centre, spread.pooled))
@@ -309,7 +310,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("income"), label="income_over_50k", score=["p_logistic", "p_hgb"])
             >>> chart = ev.plot.leaderboard("recall")
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             chosen = ranked_by(self._data, metric)
             panels = Panels(self._data, slice, [chosen], averages=True, colours_models=False)
             table = frames.collected(leaderboard_table, panels.data, chosen).drop_nulls("estimate")
@@ -329,7 +330,7 @@ class Plots:
             >>> ev = ff.evaluate(ff.example("income"), label="income_over_50k", score="p_hgb", by=ff.bands("age", 5))
             >>> chart = ev.plot.trend("recall")
         """
-        with rewording(words):
+        with rewording(words), progress("Drawing"):
             spec = self._data.spec
             if not spec.own_by:
                 raise InputError('plot.trend needs a `by` column. Pass one to evaluate, as in by="week".')

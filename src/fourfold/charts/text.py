@@ -33,7 +33,7 @@ _BUILT_INTO_OBJECTS = (
 
 @contextmanager
 def rewording(words: Words) -> Iterator[None]:
-    """Replace these words in the chart that is made meanwhile. One that it does not use is an error."""
+    """Replace these words in the chart that is made meanwhile. They may serve other charts too."""
     words, used = {} if words is None else words, dict[str, None]()
     if not isinstance(words, Mapping) or not all(isinstance(each, str) for each in (*words, *words.values())):
         raise InputError(f'`words` maps text to text, as in {{"Recall": "Sensitivity"}}; not {words!r}.')
@@ -42,8 +42,8 @@ def rewording(words: Words) -> Iterator[None]:
         yield
     finally:
         _REWORDING.reset(token)
-    for word in (each for each in words if each not in used):
-        raise InputError(f"`words` names {word!r}, which this chart does not show. {suggestion(word, used)}")
+    if words and used.keys().isdisjoint(words):
+        raise InputError(f"This chart shows none of the `words` {listing(words)}. {suggestion(min(words), used)}")
 
 
 def worded(text: str) -> str:

@@ -14,13 +14,14 @@ from fourfold.cli.flags import Flags, bands, by_model, expanded, folds, row_ids,
 from fourfold.cli.outcomes import Outcomes
 from fourfold.cli.readers import Columns, Join, Reader, Sql, class_name, definition, parquet_files, reading, scan_table
 from fourfold.cli.tallies import open_tallies, refuse_damaged, tally_files
-from fourfold.cli.terminal import progress, tell
+from fourfold.cli.terminal import tell
 from fourfold.cli.wording import COMMAND, calling
 from fourfold.errors import InputError, listing
 from fourfold.evaluation import worded
 from fourfold.inputs.paths import require_distinct
 from fourfold.metrics.catalog import BUILT_IN, parsed
 from fourfold.metrics.declaration import column_options
+from fourfold.progress import progress
 
 _MOST_SEGMENTS_COMPARED = 10_000
 
@@ -31,7 +32,7 @@ def load(
     """Read the columns in use once, because most results take several passes over them."""
     if tallies := tally_files(files):
         return worded(open_tallies(tallies, flags), COMMAND)
-    with progress("Reading"):
+    with progress("Reading", at_once=True):
         scan = read_table(files, flags, _option_columns(asked), features)
         with reading(listing(files)):
             table = scan.collect()
@@ -135,7 +136,7 @@ def tallied(files: Sequence[str], flags: Flags, digits: int | None) -> pl.DataFr
             raise InputError(
                 f"{flag} needs the rows, which a tally does not keep. Give the rows to the other commands."
             )
-    with progress("Tallying"):
+    with progress("Tallying", at_once=True):
         scan = read_table(files, flags)
         with reading(listing(files)):
             return ff.tally(scan, **roles(flags), digits=digits)

@@ -45,20 +45,6 @@ def tell(heading: str, message: str) -> None:
 
 
 @contextmanager
-def progress(activity: str) -> Iterator[None]:
-    """Show a spinner and the time spent, on a terminal only."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.progress import Progress, SpinnerColumn, TimeElapsedColumn
-
-    columns = SpinnerColumn(), activity, TimeElapsedColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as display:
-        display.add_task(activity, total=None)
-        yield
-
-
-@contextmanager
 def standard_output() -> Iterator[None]:
     """Name a failure to write. A reader that has seen enough, such as `head`, is no failure."""
     if sys.stdout is None:

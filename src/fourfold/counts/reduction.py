@@ -33,6 +33,8 @@ class Reduction:
     sums: Mapping[str, pl.Expr] = field(default_factory=dict)
     # Columns whose least value is kept, and their greatest as `highest <name>`.
     ranges: tuple[str, ...] = ()
+    # For a ranking metric: the rows must also stay apart at the score of every positive.
+    ranks: bool = False
 
     def __or__(self, other: "Reduction") -> "Reduction":
         return Reduction(
@@ -41,6 +43,7 @@ class Reduction:
             {**self.shared, **other.shared},
             {**self.sums, **other.sums},
             tuple(dict.fromkeys(self.ranges + other.ranges)),
+            self.ranks or other.ranks,
         )
 
 

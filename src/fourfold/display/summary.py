@@ -6,7 +6,7 @@ from typing import Any
 from fourfold.data.dataset import Dataset
 from fourfold.display.grid import Grid
 from fourfold.display.labels import label_of
-from fourfold.display.numbers import ABSENT, count, figure, flagged_when, span
+from fourfold.display.numbers import ABSENT, count, figure, flagged_when, percent, span
 from fourfold.display.results import key_text, plain
 from fourfold.display.shown import Footnotes, Shown
 from fourfold.display.text import visible
@@ -28,16 +28,38 @@ def summary_of(data: Dataset, asked: object, method: Method | None) -> Shown:
     metrics = chosen_metrics(data, asked, DEFAULTS_WITH_CLASSES if data.design.classes else DEFAULTS)
     table = metrics_table(data, metrics, method).lazy().collect()
     _CELLS.enforce(table.height)
+    # A note that every figure has is said once.
+    shared = table["note"].drop_nulls().head(1).to_list() if table["note"].n_unique() == 1 else []
     layout = _Layout(data, {metric.name: label_of(metric) for metric in metrics}, asked is None)
     keys = [*(data.by_names[key] for key in data.spec.own_by), *(("slice", "segment") if data.sliced else ())]
-    blocks = _grouped(table.with_columns(plain(table[key]) for key in keys).to_dicts(), *keys)
+    marked = table.with_columns(*(plain(table[key]) for key in keys), note=None if shared else "note")
+    blocks = _grouped(marked.to_dicts(), *keys)
     grids = [grid for rows in blocks.values() for grid in layout.block(keys, rows)]
     models = table["model"].unique(maintain_order=True)
     remarks = [f"In parentheses: {data.spec.level * 100:g}% intervals."] * bool(table["lower"].count())
     if any(definition_of(each).family == "threshold" and definition_of(each).needs != "label" for each in metrics):
         remarks.append(f"Flagged when: {flagged_when(data.spec, models.to_list())}.")
-    remarks += ["Each figure is the mean over folds."] * bool(data.design.folds)
+    remarks += [*_modes(data), *shared]
     return Shown(table, grids, [*[" ".join(remarks)] * bool(remarks), *layout.notes.lines()])
+
+
+def _modes(data: Dataset) -> Iterator[str]:
+    """What a reader of the table alone would otherwise miss."""
+    design, name = data.design, data.spec.name
+    if design.folds:
+        yield "Each figure is the mean over folds."
+    if weight := name("weight"):
+        yield f"Rows are weighted by {visible(weight)}."
+    if design.prevalence:
+        yield f"Rows are weighted to a prevalence of {percent(design.prevalence)}."
+    if cluster := name("cluster"):
+        yield f"Intervals are clustered by {visible(cluster)}."
+    if proxy := name("proxy"):
+        yield f"Estimates use the proxy {visible(proxy)}."
+    if design.abstain == "wrong":
+        yield "A refusal to answer counts as a miss" + (
+            ", or as a false alarm." if not (design.classes and design.classes.picks) else "."
+        )
 
 
 def _grouped(rows: Sequence[Row], *keys: str) -> dict[tuple[Any, ...], list[Row]]:

@@ -52,6 +52,8 @@ def is_on_answered_rows(design: Design, metric: Metric[...]) -> bool:
 
 
 def why_no_view(design: Design, metric: Metric[...]) -> Message | None:
+    if definition_of(metric).needs == "answers" and design.missing != "raise" and not design.abstain:
+        return say("Undefined: rows without a score were dropped. To count them as refusals, pass {`abstain`}.")
     return needs_whole_rows(design) if definition_of(metric).needs == "class scores" else None
 
 

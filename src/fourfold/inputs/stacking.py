@@ -32,10 +32,12 @@ class Stacking:
     ranks: Sequence[int] = ()
     # The models whose scores were logits, before the softmax.
     logits: Sequence[str] = ()
+    # If not 0, the label and the scores are so many choices of a class, and a row is copied only for those.
+    choosers: int = 0
 
     @property
     def copies(self) -> int:
-        return len(self.names) if self.only is None else 1
+        return self.choosers or (len(self.names) if self.only is None else 1)
 
     @property
     def dtype(self) -> pl.Enum:
@@ -50,6 +52,10 @@ class Stacking:
         if self.only is not None:
             values = {name: each.arr.get(self.names.index(self.only)) for name, each in values.items()}
         classes = pl.lit(pl.Series(kept, dtype=self.dtype).reshape((1, len(kept)))).first().alias("class")
+        if self.choosers:
+            classes = pl.concat_arr(
+                pl.lit(pl.Series(kept, dtype=self.dtype)).gather(each) for each in choices.values()
+            ).alias("class")
         rows = rows.with_columns(classes, **values, **choices).drop(name for name in varying if name not in values)
         rows = rows.explode("class", *(values if self.only is None else ()))
         rows = rows.with_columns(pl.col(name) == pl.col("class").to_physical() for name in choices)

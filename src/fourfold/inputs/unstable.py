@@ -2,11 +2,12 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
 
 import numpy as np
 import polars as pl
+from polars.io.plugins import register_io_source
 
 Typed = tuple[pl.Expr, pl.DataType]
 WIDE_INTEGER = pl.Int128()
@@ -39,6 +40,21 @@ def places(table: pl.DataFrame, value: pl.Expr) -> pl.Series:
 def may_fail(value: pl.Expr) -> pl.Expr:
     """The same value, in a form that Polars knows can raise, and so never tries on rows that a filter has removed."""
     return pl.concat_list(value).list.get(0)
+
+
+def batches_of(rows: pl.LazyFrame, size: int) -> Iterator[pl.DataFrame]:
+    return iter(rows.collect_batches(chunk_size=size))
+
+
+def deferred(make: Callable[[pl.Expr | None], pl.DataFrame], schema: pl.Schema) -> pl.LazyFrame:
+    """A frame that is made when its query runs. `make` is given any filter that has reached it, and must apply that."""
+
+    def source(
+        columns: list[str] | None, predicate: pl.Expr | None, rows: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        yield make(predicate).select(columns or pl.all())[:rows]
+
+    return register_io_source(source, schema=schema)
 
 
 def pandas_periods(column: pl.Expr, dtype: pl.DataType) -> pl.Expr | None:

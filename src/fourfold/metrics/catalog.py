@@ -43,6 +43,7 @@ _ALSO_KNOWN_AS = {
     "roc_auc": ("auc", "auroc", "aucroc", "cindex", "cstatistic"),
     "log_loss": ("crossentropy", "nll", "neglogloss"),
     "mcc": ("matthewscorrcoef",),
+    "flagged": ("alerts", "flags"),
 }
 
 
@@ -186,6 +187,8 @@ def _rule(entry: object) -> Rule:
     if not isinstance(entry, tuple) or len(entry) != 3:
         raise unreadable
     metric, sign, bound = entry
+    if isinstance(metric, str) and re.search(r"[<>]=? *[-\d.]+\W*(and\b|&|,)", metric):
+        raise InputError('Give each rule on its own, in a list such as ["recall >= 0.8", "flagged <= 300"].')
     sign, bound, kind = choice("sign", sign, tuple(_COMPARISONS)), number("bound", bound), "value"
     if isinstance(metric, str) and metric.strip() in FACTS:
         return Rule(FACTS[metric.strip()], sign, bound, metric.strip())

@@ -172,13 +172,14 @@ class Places:
         """For each metric, whether every place had the rows to rule a fault out."""
         own, every = self.graded.filter(model=model), self.sizes.filter(model=model).height
         for (metric,), table in grouped(own, "metric"):
-            unsure = (
-                table.filter(pl.col("result") != "sound").unique(["slice", "segment"], maintain_order=True).to_dicts()
+            unsure = table.filter(pl.col("result") != "sound").unique(["slice", "segment"], maintain_order=True)
+            names = in_words(
+                [self.brief.segment(row["slice"], row["segment"]) for row in unsure.head(_MOST_NAMED).to_dicts()]
+                or [""]
             )
-            names = in_words([self.brief.segment(row["slice"], row["segment"]) for row in unsure] or [""])
             where = names if len(unsure) <= _MOST_NAMED else f"{len(unsure):,} of {every:,} {noun}"
-            topic = self.brief.topic(metric) + f" (for {where})" * bool(unsure)
-            yield Check(model, "unknown" if unsure else "sound", topic=topic, about=(self.brief.aspect(metric),))
+            topic = self.brief.topic(metric) + f" (for {where})" * bool(len(unsure))
+            yield Check(model, "unknown" if len(unsure) else "sound", topic=topic, about=(self.brief.aspect(metric),))
         if own.is_empty():
             yield Check(model, "unknown", topic=f"any of the {noun}, since no metric can be judged there")
 

@@ -15,6 +15,7 @@ from fourfold.inputs.options import whole
 from fourfold.inputs.stacking import class_text
 from fourfold.metrics.catalog import Metrics, Rules, parse_rules
 from fourfold.metrics.declaration import column_options
+from fourfold.progress import progress
 from fourfold.report.brief import Brief, listening
 from fourfold.report.bundle import vega_bundle
 from fourfold.report.document import Report
@@ -55,6 +56,7 @@ SECTIONS: list[type[Section]] = [
 ]
 
 
+@progress("Building the report")
 def build_report(
     data: Dataset,
     *,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
+from fourfold import tuning
 from fourfold.counts.cells import IS_FLAGGED
 from fourfold.data.dataset import Dataset
 from fourfold.data.dropped import CAUSES, Cause, Side
@@ -12,19 +13,37 @@ from fourfold.data.sample import GROUP, Mask, Sample
 from fourfold.errors import PYTHON
 from fourfold.inference.estimators.formulas import as_share
 from fourfold.inference.notes import NOTES, Kind, Note, bias, has_note, joined, listed
+from fourfold.metrics.catalog import COUNTS
 from fourfold.metrics.declaration import Metric, column_options, definition_of, scoring_for
 from fourfold.tables.completed import ESTIMATED, is_estimated
 
 
 def dropping_biases(samples: Sequence[Sample], keys: pl.DataFrame, metrics: Sequence[Metric[...] | None]) -> list[Note]:
     """For the groups that `keys` names. None stands for a result that reads every row."""
-    return [
+    selective = (
         bias(
             np.any([lost_by(cause, sample, keys, metric) for sample in samples for metric in metrics], axis=0),
             f"which rows were dropped depends on the {cause}",
         )
         for cause in CAUSES
-    ]
+    )
+    is_short = np.any([undercounts(sample, keys, metrics) for sample in samples], axis=0)
+    return [*selective, bias(is_short, "it is a count, and leaves out the rows that were dropped")]
+
+
+def undercounts(sample: Sample, keys: pl.DataFrame, metrics: Sequence[Metric[...] | None]) -> Mask:
+    """Rows that are lost at random leave a rate as it is, but a count such as that of the alerts too low."""
+    if sample.dropped is None or not any(each is COUNTS.get(each.name) for each in metrics if each):
+        return np.zeros(keys.height, dtype=bool)
+    kept = sample.keys.with_columns(kept=sample.per_group(sample.count.sum()))
+    sizes = pl.concat([kept, sample.dropped.groups], how="diagonal_relaxed").with_columns(one=1)
+    shares = sizes.group_by("one", *keys.columns).agg(
+        is_short=pl.sum("lost") > tuning.NOTABLE_UNDERCOUNT * pl.sum("kept")
+    )
+    found = keys.with_columns(one=1).join(
+        shares, ["one", *keys.columns], "left", nulls_equal=True, maintain_order="left"
+    )
+    return found["is_short"].fill_null(False).to_numpy()
 
 
 def with_mode_notes(

@@ -20,7 +20,15 @@ from fourfold.inference.core.methods import ANALYTIC_OR_BOOTSTRAP
 from fourfold.inference.core.testing import benjamini_hochberg
 from fourfold.inference.estimators.denominators import denominator
 from fourfold.inference.notes import any_applies
-from fourfold.inference.studies.shifts import USUAL, Series, described, first_shifts, with_further
+from fourfold.inference.studies.shifts import (
+    USUAL,
+    Series,
+    Shift,
+    described,
+    first_shifts,
+    least_p_values,
+    with_further,
+)
 from fourfold.inputs.limits import Limit
 from fourfold.inputs.options import number
 from fourfold.metrics.declaration import Metric, definition_of
@@ -170,7 +178,12 @@ def _found(courses: Sequence[_Course], fdr: float, z: Floats) -> Iterator[tuple[
     """Adjust over all slices and metrics of one model and one value of the other `by` columns."""
     for _, grouped in groupby(sorted(courses, key=attrgetter("family")), attrgetter("family")):
         family = list(grouped)
-        firsts = [first_shifts(each.series) for each in family]
+        least = least_p_values([each.series for each in family])
+        # No adjustment lowers a p-value, so one that is above `fdr` need not be known any better.
+        firsts = [
+            first_shifts(each.series) if p <= fdr else [Shift(0, min(p, 1))]
+            for each, p in zip(family, least, strict=True)
+        ]
         adjusted = benjamini_hochberg(np.array([each[0].p for each in firsts]))
         for course, first, p in zip(family, firsts, adjusted, strict=True):
             if p <= fdr:

@@ -1,14 +1,17 @@
 """Each model minus a reference model, paired on rows."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from fourfold.counts.blocks import blocks
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import Floats, Sample
+from fourfold.data.sample import GROUP, Floats, Sample
 from fourfold.errors import InputError, refusal
 from fourfold.inference.core.distributions import two_sided
 from fourfold.inference.core.interval import Inference
@@ -19,7 +22,7 @@ from fourfold.metrics.catalog import DEFAULTS
 from fourfold.tables.columns import NOTE, SUBJECT, numbers
 from fourfold.tables.estimates import interval_of, require_method
 from fourfold.tables.measured import measured
-from fourfold.tables.requests import chosen_metrics, is_resampled, usable
+from fourfold.tables.requests import chosen_metrics, is_resampled, needs_only_cells, usable
 from fourfold.tables.table import Frame, Results, Table, run
 
 _COLUMNS = {
@@ -28,6 +31,7 @@ _COLUMNS = {
     **numbers("difference", "lower", "upper", "std_error", "p_value"),
     "note": NOTE,
 }
+_ROWS_AT_ONCE = 500_000
 COMPARED = [name for name in DEFAULTS if name != "prevalence"]
 
 
@@ -39,11 +43,14 @@ def compare_table(data: Dataset, listed: object, reference: str | None, method: 
 
     def compute(data: Dataset) -> Results:
         describe = partial(difference_of, two_sided(data.spec.level))
-        for sample, base in paired_samples(data, reference):
-            own = usable(metrics, sample.scoring, base.scoring) if listed is None else metrics
+        design = data.design
+        has_own_rows = design.classes or design.folds or design.missing != "raise" or design.abstain
+        can_stack = not (has_own_rows or is_resampled(metrics, method)) and data.rows.table.height <= _ROWS_AT_ONCE
+        for samples, base in _batches(paired_samples(data, reference), can_stack):
+            own = usable(metrics, samples[0].scoring, base.scoring) if listed is None else metrics
             # Two models with no metric in common get rows that say so.
-            for each in measured(data, sample, own or metrics, method, base):
-                yield each.table(data, describe, reference=base.model)
+            for each in measured(data, _stacked(samples), own or metrics, method, _stacked([base] * len(samples))):
+                yield from _unstacked(samples, *each.table(data, describe, reference=base.model))
 
     table = Table(
         columns=_COLUMNS,
@@ -54,8 +61,40 @@ def compare_table(data: Dataset, listed: object, reference: str | None, method: 
         compute=compute,
         metrics=metrics,
         is_separable=not (is_resampled(metrics, method) or data.design.is_long),
+        merges_true_negatives=needs_only_cells(metrics, method),
     )
     return run(table, data)
+
+
+def _batches(pairs: Iterable[tuple[Sample, Sample]], can_stack: bool) -> Iterator[tuple[list[Sample], Sample]]:
+    """Models that can be compared with one base together. On few rows, each call costs more than its arithmetic."""
+    if not can_stack:
+        yield from (([sample], base) for sample, base in pairs)
+        return
+    by_base: dict[Sample, list[Sample]] = {}
+    for sample, base in pairs:
+        by_base.setdefault(base, []).append(sample)
+    for base, samples in by_base.items():
+        for _, alike in groupby(samples, lambda each: (repr(each.scoring), each.rows.schema)):
+            models = list(alike)
+            yield from ((models[each], base) for each in blocks(len(models), _ROWS_AT_ONCE // base.rows.height))
+
+
+def _stacked(samples: Sequence[Sample]) -> Sample:
+    """As one sample, with the groups of each after those of the one before."""
+    first = samples[0]
+    if len(samples) == 1:
+        return first
+    rows = pl.concat((each.rows.with_columns(GROUP + n * first.groups) for n, each in enumerate(samples)), rechunk=True)
+    found = first.with_rows(rows, first.groups * len(samples))
+    return replace(found, keys=pl.concat([first.keys] * len(samples)), has_fixed_classes=first.has_fixed_classes)
+
+
+def _unstacked(samples: Sequence[Sample], whole: Sample, table: pl.DataFrame) -> Results:
+    if len(samples) == 1:
+        return [(whole, table)]
+    parts = table.with_columns(GROUP % samples[0].groups).iter_slices(table.height // len(samples))
+    return zip(samples, parts, strict=True)
 
 
 def require_pairs(data: Dataset, reference: str | None) -> None:

@@ -20,6 +20,7 @@ from fourfold.tables.measured import measured
 from fourfold.tables.requests import (
     chosen_metrics,
     is_resampled,
+    needs_only_cells,
     reduction_for,
     usable,
 )
@@ -54,6 +55,7 @@ def metrics_table(
         compute=compute,
         metrics=metrics,
         is_separable=not is_resampled(metrics, method),
+        merges_true_negatives=needs_only_cells(metrics, method),
     )
     return run(table, data)
 
@@ -95,5 +97,6 @@ def confusion_table(data: Dataset) -> Frame:
         requires=accuracy.alias("The confusion table"),
         compute=compute,
         is_separable=True,
+        merges_true_negatives=True,
     )
     return run(table, data)

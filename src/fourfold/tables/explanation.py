@@ -17,6 +17,7 @@ from fourfold.inference.combining.classes import every_class, kinds_of_average, 
 from fourfold.inference.estimators.denominators import denominator, is_rate_or_loss
 from fourfold.inference.measure import estimators_of
 from fourfold.inference.notes import Note, only, undefined
+from fourfold.inputs.limits import Limit
 from fourfold.inputs.stacking import MACRO, MICRO, SAMPLES, WEIGHTED, WHOLE
 from fourfold.metrics.catalog import resolve
 from fourfold.metrics.declaration import Metric, definition_of
@@ -32,6 +33,7 @@ from fourfold.tables.table import Frame, Results, Table, run
 _COLUMNS = {"metric": SUBJECT, **numbers("mix", "within"), "note": NOTE}
 
 
+_PARTS = Limit("rows in the result of explain", 5_000_000, "Use longer periods, or a slice with fewer segments.")
 _OF_ROWS = say("Not split: it reads all the classes of a row together.")
 
 
@@ -95,6 +97,7 @@ class _Layout:
         self.sample, self.classes = sample, classes
         period, self.periods = number_groups(sample.keys, by)
         self.segments = sample.keys.select("segment").unique(maintain_order=True)
+        _PARTS.enforce((len(classes) or 1) * self.periods.height * self.segments.height)
         segment = pl.col("segment").cast(pl.Enum(self.segments["segment"])).to_physical()
         of_class = pl.col("class").to_physical() if classes else pl.lit(0)
         self._places = sample.keys.select(of_class=of_class, period=period, segment=segment).to_numpy().T

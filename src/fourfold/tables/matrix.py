@@ -44,6 +44,7 @@ def matrix_table(data: Dataset) -> Frame:
         requires=accuracy.alias("The confusion matrix"),
         compute=compute,
         is_separable=True,
+        merges_true_negatives=True,
     )
     return run(table, data)
 

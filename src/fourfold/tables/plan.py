@@ -16,7 +16,9 @@ from fourfold.data.rows import NO_ROWS, NONE_LEFT, Rows, checked, incomplete, va
 from fourfold.data.sample import SCORE, Memo, Sample
 from fourfold.errors import InputError, message_of
 from fourfold.inputs.limits import CLASS_ROWS
-from fourfold.inputs.unstable import edges_reached
+from fourfold.inputs.unstable import deferred, edges_reached
+from fourfold.progress import progress
+from fourfold.tables.scans import between_positives, first_rows, has_few_scores
 
 # From a sample without rows, what must be kept of the real ones; None if that is all of them.
 Needs: TypeAlias = Callable[[Sample], Reduction | None]
@@ -39,11 +41,18 @@ def planned(
     inner = {name: dtype for name, dtype in schema.items() if name not in by.values()}
     packed = pl.Schema({internal: schema[name] for internal, name in by.items()} | {"result": pl.Struct(inner)})
 
-    def every_group() -> pl.LazyFrame:
-        return data.selected(data.inputs) if kept is None else _reduced(data, screen, kept)
+    # What a ranking must keep depends on how many rows there turn out to be.
+    is_ranked = kept is not None and (kept.ranks or kept.cuts is None)
+
+    def gathered(chosen: pl.Expr | None = None) -> pl.DataFrame:
+        rows = data.selected(data.inputs)
+        rows = rows if chosen is None else rows.filter(chosen)
+        if kept is None:
+            return rows.collect()
+        return _for_ranking(data, screen, kept, rows) if is_ranked else _reduced(data, screen, kept, rows).collect()
 
     def read(rows: pl.DataFrame) -> Rows:
-        if kept is None:
+        if "state" not in rows.columns:
             CLASS_ROWS.enforce(rows.height if data.design.classes else 0)
             return checked(rows, data.spec, data.inputs)
         reduced = _as_rows(screen, rows)
@@ -64,17 +73,29 @@ def planned(
             if not (by_group and message_of(error) in (NO_ROWS, NONE_LEFT)):
                 raise
             # Either the source has no usable row, which this repeats, or a filter on the result has left none.
-            _as_rows(screen, _reduced(data, screen, Reduction()).collect())
+            _as_rows(screen, _reduced(data, screen, Reduction(), data.selected(data.inputs)).collect())
             result = schema.to_frame()
             if rows.height:
                 # These groups lost all their rows, and get the shape of their results from the others.
                 asked = rows.select(list(by)).rename(by)
-                result = finish_read(every_group().collect())
+                result = finish_read(gathered())
                 result = result.join(asked, asked.columns, "semi", nulls_equal=True, maintain_order="left")
         keys = {internal: result[name] for internal, name in by.items()}
         return pl.DataFrame(keys | {"result": pl.DataFrame([result[name] for name in inner]).to_struct()})
 
-    finished = every_group().map_batches(finish_packed, schema=packed, predicate_pushdown=by_group)
+    if is_ranked:
+        # Under another name, the results are out of the reach of filters, which leaves those on the `by` columns.
+        @progress("Computing")
+        def made(chosen: pl.Expr | None) -> pl.DataFrame:
+            return finish_packed(gathered(chosen)).rename({"result": "hidden"})
+
+        hidden = deferred(made, packed.to_frame().rename({"result": "hidden"}).schema)
+        finished = hidden.map_batches(
+            lambda rows: rows.rename({"hidden": "result"}), schema=packed, predicate_pushdown=by_group
+        )
+    else:
+        every = data.selected(data.inputs) if kept is None else _reduced(data, screen, kept, data.selected(data.inputs))
+        finished = every.map_batches(finish_packed, schema=packed, predicate_pushdown=by_group)
     # Where Polars lets a filter pass it lets `head` pass too, which would cut the input short. A filter stops that.
     finished = finished.filter(pl.col("result").is_not_null())
     sources = {name: pl.col(internal) for internal, name in by.items()}
@@ -116,10 +137,27 @@ def _reduction(data: Dataset, needs: Needs) -> Reduction | None:
     return None if spec.design.prevalence is not None and kept.sums else kept
 
 
-def _reduced(data: Dataset, screen: Screen, kept: Reduction) -> pl.LazyFrame:
+def _for_ranking(data: Dataset, screen: Screen, kept: Reduction, rows: pl.LazyFrame) -> pl.DataFrame:
+    """The rows, or cells where those take far less memory."""
+    first, is_all = first_rows(rows)
+    if is_all:
+        return first
+    can_merge = has_few_scores(first, list(data.spec.scores.values()))
+    del first
+    if can_merge:
+        return _reduced(data, screen, replace(kept, cuts=None), rows).collect()
+    if kept.cuts is None or kept.keys or kept.ranges:
+        return rows.collect()
+    screen.judged(cells := _reduced(data, screen, kept, rows).collect())
+    finer = between_positives(
+        screen, rows, cells, kept, [key for key in screen.keys if key in (*data.spec.by, "model")]
+    )
+    return rows.collect() if finer is None else finer
+
+
+def _reduced(data: Dataset, screen: Screen, kept: Reduction, rows: pl.LazyFrame) -> pl.LazyFrame:
     import narwhals as nw
 
-    rows = data.selected(data.inputs)
     if "row id" in data.inputs and data.design.is_long and data.design.missing == "drop":
         rows = rows.with_columns(pl.when(~incomplete(data.spec)).then("row id").alias("row id"))
     rows = screen.applied(nw.from_native(rows)).to_native()

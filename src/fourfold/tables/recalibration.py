@@ -22,11 +22,13 @@ from fourfold.inputs.scores import rating_values
 from fourfold.inputs.stacking import Stacking
 from fourfold.inputs.unstable import edges_reached
 from fourfold.metrics.spline import fit_to, is_certain, position, spline_of
+from fourfold.progress import progress
 from fourfold.tables.completed import labelled
 
 _MOST_TEMPERATURE = 1_000
 
 
+@progress("Fitting")
 def fitted_calibrator(data: Dataset, method: object, model: object) -> tuple[Calibrator, pl.Expr]:
     """Also returns it applied to the evaluation's own score column."""
     choice("method", method, (*_METHODS, "temperature"))

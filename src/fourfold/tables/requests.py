@@ -28,6 +28,7 @@ from fourfold.metrics.declaration import (
     depth_of,
     obstacle,
     option_column,
+    own_options,
     scoring_for,
     warn_of_fraction,
 )
@@ -83,17 +84,20 @@ def may_count_weight(metric: Metric[...]) -> bool:
 
 
 def reduction_for(metrics: Sequence[Metric[...]], method: Method | None, order: int) -> Needs:
-    """What these metrics need of the rows, if that is only Cells and Moments."""
+    """What these metrics need of the rows, if that is less than all of them."""
 
     def needs(blank: Sample) -> Reduction | None:
         # An average over classes needs each row's copies side by side.
+        ranked = [each for each in metrics if definition_of(each).family == "ranking" and not column_options(each)]
+        others = [each for each in metrics if each not in ranked]
         is_summed = all(
-            each.family in ("threshold", "loss") and not each.is_derived for each in map(definition_of, metrics)
+            each.family in ("threshold", "loss") and not each.is_derived for each in map(definition_of, others)
         )
         if blank.has("class") or is_resampled(metrics, method) or not is_summed:
             return None
-        estimators_of(moments := Moments(blank, order), usable(metrics, blank.scoring))
-        return moments.reduction | by_cluster(blank) if method else moments.reduction
+        estimators_of(moments := Moments(blank, order), usable(others, blank.scoring))
+        found = moments.reduction | Reduction(ranks=bool(ranked))
+        return found | by_cluster(blank) if method else found
 
     return needs
 
@@ -105,6 +109,11 @@ def by_cluster(blank: Sample) -> Reduction:
 def is_resampled(metrics: Iterable[Metric[...]], method: Method | None) -> bool:
     """Then a group's random draws depend on which other groups there are."""
     return method is not None and any(method.resamples(definition_of(metric).has_influence) for metric in metrics)
+
+
+def needs_only_cells(metrics: Sequence[Metric[...]], method: Method | None) -> bool:
+    """Resamples and a weighted kappa read each row's copies for all the classes."""
+    return not (is_resampled(metrics, method) or any(own_options(each).get("weights") for each in metrics))
 
 
 def require_free_names(data: Dataset, metrics: Iterable[Metric[...]], taken: Iterable[str]) -> None:

@@ -11,11 +11,13 @@ import polars as pl
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import assemble
 from fourfold.data.sample import Sample
+from fourfold.data.sparse import with_true_negatives_merged
 from fourfold.errors import refusal
 from fourfold.inference.notes import WORDED
 from fourfold.inference.views import counted_wrong
 from fourfold.inputs.design import Feature
 from fourfold.metrics.declaration import Metric, obstacle
+from fourfold.progress import progress
 from fourfold.tables.absent import with_absent_groups
 from fourfold.tables.biased import with_mode_notes
 from fourfold.tables.columns import COUNT, NOTE, NUMBER, TEXT, ColumnKind, Columns, types_of
@@ -65,6 +67,8 @@ class Table:
     counts_decisions: bool = False
     # Whether it adds up the weights of several `by` groups, so that each group's cannot be rescaled on its own.
     adds_groups: bool = False
+    # Whether it can do without a copy of each row for every class, where the models give classes and no scores.
+    merges_true_negatives: bool = False
 
 
 def run(table: Table, data: Dataset) -> Frame:
@@ -85,7 +89,7 @@ def run(table: Table, data: Dataset) -> Frame:
 
     def finish(data: Dataset) -> pl.DataFrame:
         # NaN is how the statistics say "undefined". It becomes null.
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), progress("Computing"):
             results = table.compute(data)
             if has_notes and table.labels in ("filled", "labelled"):
                 results = (with_mode_notes(data, *each, table.metrics) for each in results)
@@ -108,6 +112,7 @@ def _view(table: Table, data: Dataset) -> Dataset:
         data = replace(data, suits=lambda scoring: not obstacle(required, scoring))
     data = data.without_labels() if table.labels == "unused" else data
     data = with_options(data, table.metrics)
+    data = with_true_negatives_merged(data) if table.merges_true_negatives else data
     data = data.in_folds() if table.folds == "mean" else data
     if data.pools_repeats:
         data.design.require(Feature.POOLED_REPEATS)

@@ -17,6 +17,7 @@ from fourfold.inputs.design import Feature
 from fourfold.inputs.options import flag
 from fourfold.metrics.catalog import BUILT_IN, COUNTS, Rule, parse_rules, resolve
 from fourfold.metrics.declaration import Metric, column_options, definition_of, identity, value_column
+from fourfold.tables.biased import undercounts
 from fourfold.tables.columns import COUNT, FOUR_COUNTS, NUMBER, ColumnKind
 from fourfold.tables.completed import group_names, is_unearned
 from fourfold.tables.curves import ranked_samples, require_sweepable, swept
@@ -27,7 +28,7 @@ from fourfold.tables.table import Frame, Results, Table, run
 _MOST_TOLD = 5
 _UNEARNED = (
     "No threshold of {!r} can be shown to keep the rules in {}, where the labels are borrowed from other groups or "
-    "the rows are not a fair sample. `check` says which."
+    'dropped rows bias a rule. `check` says which. If labels are missing, try {missing="estimate"}.'
 )
 
 
@@ -96,7 +97,11 @@ def _why_infeasible(sample: Sample, metrics: Sequence[Metric[...]], rules: Seque
             )
             reached = "is never defined" if nearest is None else f"reaches {cast(float, nearest):.4g}"
             return f"for {str(rule)!r}, {rule.metric.name} {reached}{others * bool(place)}"
-    return "some threshold keeps them in these rows, but too few rows show it, or the goal is undefined there"
+    flagged = cast(float, (table["tp"] + table["fp"]).max())
+    return (
+        f"those that keep {listing(map(str, rules))} in these rows flag at most {flagged:,.0f}. That is too few to be "
+        "confident of, or the goal is undefined there"
+    )
 
 
 def _cannot_pass(sample: Sample, rules: Sequence[Rule]) -> Mask:
@@ -104,6 +109,7 @@ def _cannot_pass(sample: Sample, rules: Sequence[Rule]) -> Mask:
     found = np.zeros(sample.groups, dtype=bool)
     if rules and sample.dropped:
         found |= np.any([sample.dropped.depends_on(cause, sample.keys) for cause in CAUSES], axis=0)
+        found |= undercounts(sample, sample.keys, [rule.metric for rule in rules])
     if any(definition_of(rule.metric).reads_label for rule in rules):
         found |= is_unearned(sample)
     return found

@@ -15,6 +15,7 @@ from fourfold.inputs.models import Directions, Scales, Scores
 from fourfold.inputs.options import MissingOrEstimate, whole
 from fourfold.inputs.rules import Positive
 from fourfold.inputs.spec import Slices
+from fourfold.progress import progress
 
 
 def tally(
@@ -89,4 +90,5 @@ def tally(
     spec, rows = selected(data, given)
     if isinstance(spec.threshold, pl.DataFrame):
         Design(is_tally=True).require(Feature.OTHER_COLUMNS, say("A {`threshold`} for each class"))
-    return tally_of(rows, spec, digits)
+    with progress("Tallying"):
+        return tally_of(rows, spec, digits)

@@ -35,9 +35,7 @@ def metrics(
 ) -> None:
     """Print metrics with their intervals."""
     options = interval_options(interval, resamples, seed)
-    show(
-        lambda ev: ev.metrics(metric or None, **options), files, flags, format, metric, spinner=interval != "bootstrap"
-    )
+    show(lambda ev: ev.metrics(metric or None, **options), files, flags, format, metric)
 
 
 @app.command(group=MEASURING, sort_key=2, help_epilogue=example("compare", "--score old --score new --metric roc_auc"))
@@ -53,9 +51,7 @@ def compare(
 ) -> None:
     """Print each model's difference from a reference model."""
     options: dict[str, Any] = {"reference": reference, **interval_options(interval, resamples, seed)}
-    show(
-        lambda ev: ev.compare(metric or None, **options), files, flags, format, metric, spinner=interval != "bootstrap"
-    )
+    show(lambda ev: ev.compare(metric or None, **options), files, flags, format, metric)
 
 
 @app.command(

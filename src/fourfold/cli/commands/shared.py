@@ -1,15 +1,14 @@
 """The application, and what its commands have in common."""
 
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import App, Group, Parameter
 
 from fourfold.cli.flags import Flags, TableFormat, whole_number
-from fourfold.cli.terminal import progress
 from fourfold.errors import InputError
+from fourfold.progress import progress
 
 if TYPE_CHECKING:
     import polars as pl
@@ -76,14 +75,13 @@ def show(
     *,
     features: Sequence[str] = (),
     keys: Sequence[str] = (),
-    spinner: bool = True,
 ) -> "pl.DataFrame":
-    """Load, compute and print. `asked` holds the metrics and rules. The bootstrap shows its own progress."""
+    """Load, compute and print. `asked` holds the metrics and rules."""
     from fourfold.cli.loading import load
     from fourfold.cli.output import print_table
 
     evaluation = load(files, flags, asked, features)
-    with progress("Computing") if spinner else nullcontext():
+    with progress("Computing", at_once=True):
         table = compute(evaluation)
     print_table(table, table_format, keys=[*flags.by, *keys])
     return table

@@ -19,8 +19,9 @@ from fourfold.cli.commands.shared import (
     with_by,
 )
 from fourfold.cli.flags import Files, Flags, inputs, segments, with_dash
-from fourfold.cli.terminal import progress, tell
+from fourfold.cli.terminal import tell
 from fourfold.errors import InputError
+from fourfold.progress import progress
 from fourfold.writing import replacing
 
 
@@ -57,7 +58,7 @@ def report(
         flags = with_by(files, flags, column)
     with writing(output, inputs(files, flags), (".html", ".htm", ".md", ".markdown")):
         evaluation = load(files, flags, [*metric, *require])
-        with progress("Writing the report"), tidy_if_terminated():
+        with progress("Writing the report", at_once=True), tidy_if_terminated():
             evaluation.report(
                 output,
                 title=title,

@@ -32,7 +32,8 @@ class Units:
     def __init__(self, sample: Sample, names: Sequence[str]) -> None:
         self.names, self.groups, self._sample = names, sample.groups // len(names), sample
         self.are_known = sample.has("unit")
-        is_first = pl.col("unit").ne_missing(pl.col("unit").shift()) if self.are_known else self._in_largest_class()
+        unit = pl.col("unit")
+        is_first = unit.ne_missing(unit.shift()) & unit.is_not_null() if self.are_known else self._in_largest_class()
         once = sample.rows.filter(is_first).with_columns(
             GROUP % self.groups, LABEL.is_not_null().alias("has label"), label=True
         )
@@ -54,6 +55,9 @@ class Units:
 
     def summed(self, influence: Influence, slopes: Floats, is_corrected: bool) -> Floats:
         """For each unit, its copies' influence times their `slopes`, which have a row for each class or one for all."""
+        slopes = np.broadcast_to(np.nan_to_num(slopes, posinf=0, neginf=0), (len(self.names), self.groups))
+        if self._sample.rows["unit"].has_nulls():
+            return self._summed_with_merged(influence.of_rows(is_corrected), slopes)
         own = self._influences.pop(influence, None)
         if own is None:
             own = np.zeros((self.moments.sample.rows.height, len(self.names)))
@@ -62,10 +66,20 @@ class Units:
             own = own if np.isfinite(own.sum()) else np.nan_to_num(own, posinf=0, neginf=0)
         # Several averages ask in a row, and each influence is as large as the scores.
         self._influences = dict([*self._influences.items(), (influence, own)][-_KEPT_INFLUENCES:])
-        slopes = np.broadcast_to(np.nan_to_num(slopes, posinf=0, neginf=0), (len(self.names), self.groups))
         if self.groups == 1:
             return np.asarray(np.einsum("rc,c->r", own, slopes[:, 0]))
         return np.asarray(np.einsum("rc,rc->r", own, slopes.T[self.moments.sample.rows["group"].to_numpy()]))
+
+    def _summed_with_merged(self, influence: Floats, slopes: Floats) -> Floats:
+        """In a class for which a unit has no copy, it has the influence of the merged true negatives."""
+        rows = self._sample.rows
+        group, is_merged = rows["group"].to_numpy(), rows["unit"].is_null().to_numpy()
+        own, usual = np.nan_to_num(influence, posinf=0, neginf=0) * slopes.ravel()[group], np.zeros(self._sample.groups)
+        usual[group[is_merged]] = own[is_merged]
+        excess = np.bincount(rows["unit"].drop_nulls().rle_id().to_numpy(), (own - usual[group])[~is_merged])
+        return np.asarray(
+            excess + usual.reshape(slopes.shape).sum(axis=0)[self.moments.sample.rows["group"].to_numpy()]
+        )
 
 
 @dataclass(frozen=True)

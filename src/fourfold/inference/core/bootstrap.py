@@ -1,6 +1,5 @@
 """Standard errors from the spread of the estimates over resamples."""
 
-import sys
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -11,6 +10,7 @@ from fourfold.inference.core.resamples import Units
 from fourfold.inference.core.spread import Resampled
 from fourfold.inference.notes import Note
 from fourfold.inputs.limits import BOOTSTRAP_DRAWS
+from fourfold.progress import tracked
 
 _ROWS_PER_BATCH = 1_000_000
 
@@ -53,9 +53,4 @@ def _spreads(estimates: Sequence[Estimate], resamples: int, seed: int) -> Iterat
 
 def _batches(resamples: int, most: int) -> Iterator[int]:
     sizes = [min(most, resamples - start) for start in range(0, resamples, most)]
-    if len(sizes) < 5 or sys.stderr is None or not sys.stderr.isatty():
-        return iter(sizes)
-    from rich.console import Console
-    from rich.progress import track
-
-    return iter(track(sizes, description="Resampling", console=Console(stderr=True), transient=True))
+    return tracked(sizes, "resampling")

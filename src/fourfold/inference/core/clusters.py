@@ -45,7 +45,7 @@ class Clusters:
 
     def __init__(self, sample: Sample) -> None:
         numbers, self.keys = number_groups(sample.rows, ["group", "cluster"])
-        self._of_row: Indices = sample.rows.select(numbers).to_series().to_numpy().astype(np.intp)
+        self.of_row: Indices = sample.rows.select(numbers).to_series().to_numpy().astype(np.intp)
         self._group, self._groups = self.keys["group"].to_numpy().astype(np.intp), sample.groups
         self._rows, self._mass = sample.rows, floats(sample.rows.select(sample.mass).to_series())
         self._known = Memo()
@@ -56,7 +56,7 @@ class Clusters:
 
     def sums(self, of_rows: Floats) -> Floats:
         """The weighted sum in each cluster."""
-        return sum_by_index(self._of_row, of_rows * self._mass, self.keys.height)
+        return sum_by_index(self.of_row, of_rows * self._mass, self.keys.height)
 
     def per_group(self, of_clusters: Floats) -> Floats:
         return sum_by_index(self._group, of_clusters, self._groups)

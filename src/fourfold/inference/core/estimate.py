@@ -13,6 +13,7 @@ from fourfold.data.sample import Floats, Indices, Mask, Sample
 from fourfold.inference.notes import Kind, Note, any_applies, of_kind
 
 if TYPE_CHECKING:
+    from fourfold.inference.core.clusters import ClusterTotals
     from fourfold.inference.core.interval import IntervalForm
     from fourfold.inference.estimators.base import Estimator
 
@@ -31,6 +32,8 @@ class Influence:
     variance: Callable[[], Floats] | None = None
     # As Σ factor × term: the terms of each row, and the factors of each group. It spares a gap its pass over the rows.
     terms: Callable[[], tuple[list[Floats], Floats]] | None = None
+    # Its sums within clusters, if it has no rows of its own to add up.
+    cluster_totals: "ClusterTotals | None" = None
     # Where a fitted curve adds to the variance: all of it, under the sample's own design.
     total_variance: Callable[[], Floats] | None = None
 

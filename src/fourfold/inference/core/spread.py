@@ -123,7 +123,7 @@ def _centred(influence: Influence) -> Floats:
 
 def _cluster_totals(moments: Moments, influence: Influence) -> ClusterTotals:
     if complements := complements_of(moments):
-        return complements.totals(influence)
+        return influence.cluster_totals or complements.totals(influence)
     return Clusters.of(influence.sample).totals(_centred(influence))
 
 

@@ -14,9 +14,14 @@ from fourfold.inference.core.clusters import Clusters, ClusterTotals, Complement
 from fourfold.inference.core.estimate import Influence
 from fourfold.inference.estimators.base import Estimator
 from fourfold.inference.estimators.rest_of_pairs import RestOfPairs
+from fourfold.inference.estimators.rest_of_steps import RestOfSteps
+from fourfold.metrics.declaration import definition_of
+from fourfold.metrics.ranking import average_precision
 
 # Taking a segment from its family's total loses the digits by which it outweighs the others.
 _DWARFS = 1000
+# Smaller families are quicker to stack and measure together than to go through one by one.
+_ROWS_OF_A_FAMILY = 3_000
 
 
 class RestMoments(Moments):
@@ -113,6 +118,10 @@ def rest_of(own: Estimator, moments: RestMoments) -> Estimator | None:
     """None if each rest must be measured on its own rows."""
     if own.is_additive:
         return type(own)(own.metric, moments)
-    if own.definition.counts_pairs and not (own.sample.has("cluster") or own.sample.is_pooled):
+    sample, definition = own.sample, own.definition
+    if sample.is_pooled or not (definition.counts_pairs or definition is definition_of(average_precision)):
+        return None
+    if definition.counts_pairs and not sample.has("cluster"):
         return RestOfPairs(own.metric, moments, moments.family)
-    return None
+    is_worth_it = sample.rows.height >= _ROWS_OF_A_FAMILY * (moments.family.max() + 1)
+    return RestOfSteps(own.metric, moments, moments.family) if is_worth_it else None

@@ -12,6 +12,7 @@ from fourfold.inference.estimators.counts import CountEstimator
 from fourfold.inference.estimators.formulas import as_share, undefined_when_empty
 from fourfold.inference.forms import proportions
 from fourfold.inference.notes import Note
+from fourfold.metrics.threshold import flag_rate
 
 
 class CountForm(IntervalForm):
@@ -61,7 +62,9 @@ class CountForm(IntervalForm):
     def doubts(self, of: Inference) -> list[Note]:
         cells, weights = self.estimator.cells, "high values" if self.estimator.valued_by else "heavy weights"
         at_poles = (heavy_weights(cells.count[cell][0], cells.effective_rows(cell), weights) for cell in self._poles)
-        return [one_cluster(of.spread.clusters.count), *proportions.doubts(cells, self.share, weights), *at_poles]
+        # The number of flags rests on all rows, whatever their class.
+        share = self.share if self.share or self.estimator.definition.reads_label else as_share(flag_rate)
+        return [one_cluster(of.spread.clusters.count), *proportions.doubts(cells, share, weights), *at_poles]
 
     @property
     def _poles(self) -> list[Mask]:

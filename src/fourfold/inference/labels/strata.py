@@ -19,10 +19,7 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
     """With a column `stratum` where a group needs one, from the partition that matters most. Any other biases it."""
     if not partitions:
         return whole, []
-    bands: dict[str, pl.Series | pl.Expr] = {
-        "band": quantile_bands(whole, tuning.STRATA_BANDS),
-        "flagged": whole.scoring.flagged(SCORE),
-    }
+    bands = _bands(whole)
     banded = whole.with_columns(**bands)
     evidence, is_uneven = np.stack([_evidence(banded, columns) for columns in partitions.values()], axis=1)
     # A test would miss a mild bias, so uneven labels are reason enough where the parts can afford their own curves.
@@ -43,6 +40,17 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
         )
         for name, columns in partitions.items()
     ]
+
+
+def _bands(whole: Sample) -> dict[str, pl.Series | pl.Expr]:
+    return {"band": quantile_bands(whole, tuning.STRATA_BANDS), "flagged": whole.scoring.flagged(SCORE)}
+
+
+def likeliest(overall: Sample, slices: Mapping[str, Sequence[str]]) -> list[str]:
+    """The slices most likely to need curves of their own. To test each within each other one would be quadratic."""
+    banded = overall.with_columns(**_bands(overall))
+    found = {name: _evidence(banded, columns).max(axis=1) for name, columns in slices.items()}
+    return sorted(slices, key=lambda name: (-found[name][1], -found[name][0]))[: tuning.TESTED_SLICES]
 
 
 def _evidence(banded: Sample, columns: Sequence[str]) -> Floats:

@@ -15,6 +15,7 @@ import scipy
 
 from fourfold import tuning
 from fourfold.cached import cached_property
+from fourfold.counts.blocks import blocks
 from fourfold.data.sample import Floats, Indices
 from fourfold.inference.core.distributions import critical, recovered, two_sided_p, wilson
 
@@ -22,6 +23,7 @@ from fourfold.inference.core.distributions import critical, recovered, two_sided
 USUAL = np.asarray(NormalDist().inv_cdf(0.975))
 # A range without an end gets one this far off, where the binomial variance is that of a count, or constant.
 _FAR = 1e3
+_SCREENED_AT_ONCE = 200
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,10 @@ class Shift:
 
 @dataclass(frozen=True)
 class Series:
-    """Each period as a share of some trials: the form in which one test serves every metric."""
+    """Each period as a share of some trials: the form in which one test serves every metric.
+
+    The periods lie along the last axis. Several series of one length can lie along a first, for `least_p_values`.
+    """
 
     share: Floats
     trials: Floats
@@ -60,7 +65,7 @@ class Series:
         return cls(share, trials, weight / weight.max(), is_biased, correlation, low, high - low)
 
     def __len__(self) -> int:
-        return len(self.share)
+        return int(self.share.shape[-1])
 
     def part(self, start: int, end: int) -> Self:
         own = slice(start, end)
@@ -73,19 +78,19 @@ class Series:
     def _running(self) -> Floats:
         u, n, w = self.share, self.trials, self.weight
         # Measured from the first period, since the squares of shares near a half would lose their differences.
-        d = u - u[0]
+        d = u - u[..., :1]
         terms = np.array([w, w * u, w * w / n, w * w, w / np.sqrt(n), n, n * d, n * d * d, n * n])
-        return np.pad(terms.cumsum(axis=1), ((0, 0), (1, 0)))
+        return np.concatenate([np.zeros_like(terms[..., :1]), terms.cumsum(axis=-1)], axis=-1)
 
     def sides(self, starts: Indices, ends: Indices) -> tuple["Side", "Side"]:
         """The periods outside each of these stretches, and those inside."""
         running = self._running
-        outside = running[:, starts] + (running[:, -1:] - running[:, ends])
-        return Side.of(outside, self.share[0]), Side.of(running[:, ends] - running[:, starts], self.share[0])
+        before, until, origin = running[..., starts], running[..., ends], self.share[..., :1]
+        return Side.of(before + (running[..., -1:] - until), origin), Side.of(until - before, origin)
 
     @property
     def whole(self) -> "Side":
-        return Side.of(self._running[:, -1:], self.share[0])
+        return Side.of(self._running[..., -1:], self.share[..., :1])
 
     def dependence(self, starts: Indices, ends: Indices) -> Floats:
         """By what factor shared clusters raise the variance between the two sides. They never lower it here."""
@@ -101,12 +106,16 @@ class Series:
 
     def around_a_line(self) -> Floats:
         """Pearson's statistic about a straight line."""
-        at, root = np.arange(len(self)), np.sqrt(self.trials)
-        fitted = np.polyval(np.polyfit(at, self.share, 1, w=root), at)
+
+        def mean_of(values: Floats) -> Floats:
+            return np.asarray(np.average(np.broadcast_to(values, self.share.shape), -1, self.trials, keepdims=True))
+
+        at, level = np.arange(len(self)) - mean_of(np.arange(len(self), dtype=float)), mean_of(self.share)
+        fitted = level + at * mean_of(at * (self.share - level)) / mean_of(at * at)
         # A line may leave the range, where there would be no variance.
         fitted, mean = fitted.clip(0, 1), self.whole.share
         spread = np.maximum(fitted * (1 - fitted), mean * (1 - mean) / 4)
-        return np.asarray((self.trials * (self.share - fitted) ** 2 / spread).sum())
+        return np.asarray((self.trials * (self.share - fitted) ** 2 / spread).sum(axis=-1, keepdims=True))
 
 
 @dataclass(frozen=True)
@@ -124,7 +133,7 @@ class Side:
     leverage: Floats
 
     @classmethod
-    def of(cls, sums: Floats, origin: float) -> Self:
+    def of(cls, sums: Floats, origin: Floats) -> Self:
         weight, total, variance, squares, errors, n, first, second, nn = sums
         share = (total / weight).clip(0, 1)
         scatter = (second - 2 * (share - origin) * first + (share - origin) ** 2 * n) / (share * (1 - share))
@@ -190,14 +199,14 @@ def _divergence(share: Floats, pooled: Floats) -> Floats:
 
 def _tested(
     series: Series, starts: Indices, ends: Indices, others: Sequence[Side], periods: int, is_slide: bool = False
-) -> float:
+) -> Floats:
     """The least p-value among these stretches, times their number."""
     a, b = series.sides(starts, ends)
     z = _deviate(a, b, series.is_biased) / np.sqrt(series.dependence(starts, ends))
     scatter = Scatter.of([*others, a, b], periods)
     if is_slide:
         scatter = replace(scatter, statistic=series.around_a_line() + sum(each.scatter for each in others))
-    return float(_p_values(z, a, b, scatter).min() * len(starts))
+    return np.asarray(_p_values(z, a, b, scatter).min(axis=-1) * len(starts))
 
 
 def _p_values(z: Floats, a: Side, b: Side, scatter: Scatter) -> Floats:
@@ -216,16 +225,48 @@ def _best_split(series: Series) -> int:
     return int(starts[_deviate(*series.sides(starts, np.full_like(starts, len(series))), False).argmax()])
 
 
-def _strongest(series: Series, others: Sequence[Side], periods: int) -> tuple[list[int], float]:
-    """Where to cut one stretch of a series of so many `periods`, and the p-value."""
-    size, splits = len(series), np.arange(1, len(series))
+def _spells(size: int) -> tuple[Indices, Indices]:
+    """The starts and the ends of those that are tried."""
+    tried = np.arange(1, size)[:: -(-size // tuning.MOST_SPELL_ENDS)]
+    first, last = np.nonzero(tried - tried[:, None] >= tuning.SHORTEST_SPELL)
+    return tried[first], tried[last]
+
+
+def _step_and_spell(series: Series, others: Sequence[Side], periods: int) -> tuple[Floats, Floats]:
+    """The p-value of a step or a slide, and that of a spell which has ended."""
+    size, splits, (starts, ends) = len(series), np.arange(1, len(series)), _spells(len(series))
     p = _tested(series, splits, np.full_like(splits, size), others, periods) / tuning.STEP_RISK
     if size > 3:
-        p = min(p, _tested(series, np.array([size // 2]), np.array([size]), others, periods, True) / tuning.SLIDE_RISK)
-    tried = splits[:: -(-size // tuning.MOST_SPELL_ENDS)]
-    first, last = np.nonzero(tried - tried[:, None] >= tuning.SHORTEST_SPELL)
-    starts, ends = tried[first], tried[last]
-    if len(starts) and (spell := _tested(series, starts, ends, others, periods) / tuning.SPELL_RISK) < p:
+        p = np.fmin(
+            p, _tested(series, np.array([size // 2]), np.array([size]), others, periods, True) / tuning.SLIDE_RISK
+        )
+    return p, _tested(series, starts, ends, others, periods) / tuning.SPELL_RISK if len(starts) else np.full_like(
+        p, np.inf
+    )
+
+
+def least_p_values(every: Sequence[Series]) -> Floats:
+    """For many series at once, a value that the p-value of `first_shifts` is not under. Most then need no search."""
+    found, sizes = np.zeros(len(every)), np.array(list(map(len, every)))
+    for size in np.unique(sizes).tolist():
+        for is_biased in (False, True):
+            alike = np.flatnonzero((sizes == size) & [each.is_biased == is_biased for each in every])
+            for part in (alike[block] for block in blocks(len(alike), _SCREENED_AT_ONCE)):
+                share, trials, weight = (
+                    np.array([getattr(every[n], name) for n in part]) for name in ("share", "trials", "weight")
+                )
+                # Shared clusters could only raise a p-value.
+                series = Series(share, trials, weight, is_biased, None, 0, 1)
+                is_gross = series.whole.scatter[:, 0] > tuning.GROSS_SCATTER * (size - 1)
+                found[part] = np.where(is_gross, 0, np.nan_to_num(np.minimum(*_step_and_spell(series, [], size))))
+    return found
+
+
+def _strongest(series: Series, others: Sequence[Side], periods: int) -> tuple[list[int], float]:
+    """Where to cut one stretch of a series of so many `periods`, and the p-value."""
+    size, (p, spell) = len(series), map(float, _step_and_spell(series, others, periods))
+    if spell < p:
+        starts, ends = _spells(size)
         end = int(ends[_deviate(*series.sides(starts, ends), False).argmax()])
         start = _best_split(series.part(0, end))
         end = start + _best_split(series.part(start, size))
