@@ -11,7 +11,7 @@ from tests.benchmarks.data import predictions
 from tests.benchmarks.timing import StoppedError, Timing, timed
 from tests.benchmarks.tools import TOOLS
 
-PATIENCE = 30
+PATIENCE, ROWS = 30, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -34,12 +34,12 @@ class Job:
 
 
 JOBS = {
-    "AUC expression": Job("auc", 2),
-    "Six": Job("six", 5),
-    "Six with intervals": Job("six_with_intervals", 2),
+    "AUC expression": Job("auc", 5),
+    "Six": Job("six", 6),
+    "Six with intervals": Job("six_with_intervals", 4),
     "Six by 100 groups": Job("six", 3, {"groups": 100}),
     "Six by 10,000 groups": Job("six", 5, {"groups": 10_000}),
-    "Sweep": Job("sweep", 3),
+    "Sweep": Job("sweep", 4),
     "Sweep by 100 groups": Job("sweep", 4, {"groups": 100}),
     "Weighted AUC": Job("weighted_auc", 2, {"variant": "weights"}),
     "Bootstrap AUC, 100k rows": Job("bootstrap", 6, {"rows": 100_000}, tolerance=2e-3),
@@ -55,7 +55,7 @@ JOBS = {
 
 
 def prepared(tool, job, folder):
-    method, table = getattr(TOOLS[tool](), job.method_of(tool)), predictions(**job.data)
+    method, table = getattr(TOOLS[tool](), job.method_of(tool)), predictions(**{"rows": ROWS} | job.data)
     # A small run first, so that imports are not timed.
     method(
         predictions(**job.data | {"rows": 1_000, "prevalence": 0.5} | ({"groups": 2} if "groups" in job.data else {}))

@@ -12,7 +12,7 @@ from tests.benchmarks.classes import classes
 from tests.benchmarks.data import predictions
 from tests.benchmarks.labels import labels
 from tests.benchmarks.shapes import shapes
-from tests.benchmarks.small import small, startup
+from tests.benchmarks.small import small, sorts, startup
 from tests.benchmarks.timing import timed
 
 
@@ -108,5 +108,6 @@ def lazy():
 
 
 SUITES = {
-    suite.__name__: suite for suite in (small, startup, growth, shapes, search, report, tally, lazy, classes, labels)
+    suite.__name__: suite
+    for suite in (small, startup, sorts, growth, shapes, search, report, tally, lazy, classes, labels)
 }

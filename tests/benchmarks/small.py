@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import polars as pl
 
 import fourfold as ff
@@ -43,7 +44,7 @@ def small():
         "`evaluate` and six, 1,000 rows": partial(ours.table_of_six, table, None),
         "The same with intervals": partial(ours.table_of_six, table, "analytic"),
     }
-    _show(jobs, 200, [0.8, 1])
+    _show(jobs, 200, [1, 1.5])
 
     income = pl.read_csv(_REPORTS / "income/income.csv")
     settings = {"score": ["p_logistic", "p_hgb"], "slices": ["sex", "race", ff.bands("age", [30, 45, 60])]}
@@ -52,6 +53,12 @@ def small():
         "The income report": lambda: ff.evaluate(income, label="income_over_50k", **settings).report(),
     }
     _show(jobs, 5, [40])
+
+
+def sorts():
+    table = predictions()
+    jobs = {"`np.sort` of the scores": partial(np.sort, table["s"].to_numpy())}
+    _show(jobs | {"AUC of 10M rows": partial(Fourfold().auc, table)}, 7, [1.5])
 
 
 def startup():
@@ -65,4 +72,4 @@ def startup():
             "`fourfold report` on spam": ["-m", "fourfold", "report", *flags, "-o", f"{folder}/report.html"],
         }
         run = partial(subprocess.run, check=True, capture_output=True)
-        _show({name: partial(run, [sys.executable, *each]) for name, each in commands.items()}, 7, ["", 3, 9])
+        _show({name: partial(run, [sys.executable, *each]) for name, each in commands.items()}, 7, ["", 4, 9])

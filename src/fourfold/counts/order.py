@@ -161,6 +161,23 @@ def sorted_values(series: pl.Series) -> NDArray[Any]:
     return _sorted(series.to_numpy(writable=True))
 
 
+def rows_below(rising: NDArray[Any], scores: NDArray[Any], *, ties: float) -> Floats:
+    """For each of the `scores`, which also rise, how many of `rising` are lower. An equal one counts as `ties`."""
+
+    def search(block: slice) -> Floats:
+        # A search within the stretch that the block spans stays in the processor's cache.
+        own, start = scores[block], rising.searchsorted(scores[block.start])
+        near = rising[start : rising.searchsorted(own[-1], "right")]
+        below = near.searchsorted(own)
+        counts = np.asarray(start + below, np.float64)
+        if ties and len(near):
+            tied = np.flatnonzero(near.take(below, mode="clip") == own)
+            counts[tied] += ties * (near.searchsorted(own[tied], "right") - below[tied])
+        return counts
+
+    return filled(len(scores), np.float64, search)
+
+
 def _sorted(values: NDArray[Any]) -> NDArray[Any]:
     """NumPy's sort beats that of Polars but uses one thread, so a long array is split at its median first."""
     if len(values) < BLOCK * 3 // 2:

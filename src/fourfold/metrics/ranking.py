@@ -10,9 +10,8 @@ from typing import Unpack
 import numpy as np
 import polars as pl
 
-from fourfold.counts.order import sorted_values
+from fourfold.counts.order import rows_below, sorted_values
 from fourfold.counts.steps import Steps
-from fourfold.data.pairs import ClassScores, auc_of_pairs
 from fourfold.data.sample import Floats
 from fourfold.inputs.options import flag, number
 from fourfold.metrics.declaration import Options, TopOptions
@@ -51,7 +50,9 @@ def _by_class(label: pl.Series, score: pl.Series) -> tuple[Floats, Floats]:
 
 
 def _auc_by_search(label: pl.Series, score: pl.Series) -> float | None:
-    return auc_of_pairs(*(ClassScores(scores, scores) for scores in _by_class(label, score)))
+    positives, negatives = _by_class(label, score)
+    pairs = len(positives) * len(negatives)
+    return float(rows_below(negatives, positives, ties=0.5).sum() / pairs) if pairs else None
 
 
 @declare_ranking(
@@ -101,7 +102,7 @@ def _precision_influence(s: Steps, estimate: pl.Expr, removed: pl.Expr | None = 
 
 def _precision_by_search(label: pl.Series, score: pl.Series) -> float | None:
     positives, negatives = _by_class(label, score)
-    tp, fp = (len(scores) - scores.searchsorted(positives) for scores in (positives, negatives))
+    tp, fp = (len(scores) - rows_below(scores, positives, ties=0) for scores in (positives, negatives))
     return float((tp / (tp + fp)).mean()) if len(positives) else None
 
 
