@@ -37,10 +37,15 @@ def _keeping(data: pa.PolarsData, *, must: str, argument: str, **options: Any) -
     except InputError:
         return must != _TYPED
     if must == _PRESENT:
-        return rows.select(~role.is_missing(column))
+        return _unless_none(rows, role.is_missing(column))
     if must == _TWO_CLASSES and isinstance(role, LabelRole):
         return _in_two_classes(rows, role, column)
-    return next((rows.select(~role.breaks(rule, column)) for rule in role.rules if rule.demand == must), True)
+    return next((_unless_none(rows, role.breaks(rule, column)) for rule in role.rules if rule.demand == must), True)
+
+
+def _unless_none(rows: pl.LazyFrame, is_broken: pl.Expr) -> pl.LazyFrame | bool:
+    """pandera takes far longer over an answer for each row than over one for all."""
+    return rows.select(~is_broken) if rows.select(is_broken.any()).collect(engine="in-memory").item() else True
 
 
 def _read(rows: pl.LazyFrame, argument: str, name: str) -> tuple[pl.Expr, pl.DataType]:

@@ -9,8 +9,9 @@ from typing import Any, Concatenate, TypeAlias, cast
 import numpy as np
 import polars as pl
 
+from fourfold.counts.blocks import runs_of_groups
 from fourfold.counts.cells import CELLS, cell_masks, cell_sums, threshold_value
-from fourfold.counts.steps import Steps, steps
+from fourfold.counts.steps import ROWS_IN_A_PART, Steps, steps
 from fourfold.data.sample import LABEL, SCORE, Floats, Sample, defined, floats, nullable
 from fourfold.errors import InputError
 from fourfold.inputs.columns import Column
@@ -243,6 +244,13 @@ def _whole_group_plan(metric: Metric[...], columns: Columns) -> Aggregation:
 
 
 def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFrame) -> pl.Series:
+    """In parts, since overlapping windows can hold many times the rows of their frame."""
+    borders = np.append(0, groups["rows"].list.len().to_numpy().cumsum(dtype=np.int64))
+    parts = runs_of_groups(borders, ROWS_IN_A_PART) or [slice(None)]
+    return pl.concat(_values_of_part(metric, scoring, groups[part]) for part in parts)
+
+
+def _values_of_part(metric: Metric[...], scoring: Scoring, groups: pl.DataFrame) -> pl.Series:
     if groups.height == 1:
         rows = groups["rows"].item().struct.unnest()
         if (shortcut := definition_of(metric).shortcut) and rows.columns == ["label", "score"]:

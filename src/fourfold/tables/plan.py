@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import reduce
+from itertools import accumulate, pairwise
 from operator import or_
 from typing import TypeAlias, cast
 
@@ -81,7 +82,7 @@ def planned(
                 result = finish_read(gathered())
                 result = result.join(asked, asked.columns, "semi", nulls_equal=True, maintain_order="left")
         keys = {internal: result[name] for internal, name in by.items()}
-        return pl.DataFrame(keys | {"result": pl.DataFrame([result[name] for name in inner]).to_struct()})
+        return pl.DataFrame(keys | {"result": _as_struct([result[name] for name in inner])})
 
     if is_ranked:
         # Under another name, the results are out of the reach of filters, which leaves those on the `by` columns.
@@ -101,6 +102,13 @@ def planned(
     sources = {name: pl.col(internal) for internal, name in by.items()}
     fields = {name: pl.col("result").struct[place] for place, name in enumerate(inner)}
     return finished.select((sources | fields)[name].alias(name) for name in schema)
+
+
+def _as_struct(columns: list[pl.Series]) -> pl.Series:
+    """Chunk by chunk, since Polars would copy columns whose chunks do not line up."""
+    ends = sorted({end for column in columns for end in accumulate(column.chunk_lengths())})
+    frame = pl.DataFrame(columns)
+    return pl.concat(frame[start:end].to_struct() for start, end in pairwise([0, *ends]))
 
 
 def _reduction(data: Dataset, needs: Needs) -> Reduction | None:
