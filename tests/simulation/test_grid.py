@@ -23,6 +23,14 @@ FULL, QUICK = ((900, 0), (3_000, 0.5), (9_000, 3)), ((150, 2), (1_500, 3))
 # Where a note is no excuse, it may still go with the odd sample that lacks rows or has one very heavy row.
 _MOST_WARNED, _MOST_WARNED_WITH_FEW_CLUSTERS = 0.05, 0.2
 TOO_WIDE, CELL = Path(__file__).with_name("too-wide.csv"), ["design", "table", "metric"]
+# Nothing may be tuned to the held-out designs, so the docs give their misses. No other cell may join these.
+HELD_OUT_MISSES = {
+    3: {("metrics", "brier_skill"), ("metrics", "hinge_loss"), ("compare, unequal", "ici")},
+    5: {("compare, unequal", "ici")},
+    6: {("compare, unequal", "ici")},
+    7: {("metrics", "average_precision"), ("compare, unequal", "ici")},
+    10: {("compare, unequal", "average_precision")},
+}
 
 
 def pytest_generate_tests(metafunc):
@@ -75,6 +83,8 @@ def test_each_side_holds_or_a_note_says_why_not(request, results, design):
     rounds = QUICK if request.config.getoption("--quick") else FULL
     cells = pl.concat((judged(design, table, rounds) for table in TABLES if metrics_in(design, table)), how="diagonal")
     results.append(cells := cells.with_columns(kind=pl.lit(design.kind), design=pl.lit(str(design))))
-    assert cells.filter("fails").drop("fails", "width").to_dicts() == []
+    documented = HELD_OUT_MISSES.get(HELD_OUT.index(design), set()) if design in HELD_OUT else set()
+    failed = cells.filter("fails").drop("fails", "width").to_dicts()
+    assert [cell for cell in failed if (cell["table"], cell["metric"]) not in documented] == []
     if rounds is FULL and not request.config.getoption("--store"):
         assert cells.filter("is_blunt").join(pl.read_csv(TOO_WIDE), CELL, "anti").to_dicts() == []

@@ -104,8 +104,9 @@ def _ignored_classes(spec: Spec, model: str, sample: Sample) -> Iterator[Suspici
 
 def _scores_positives_lower(sample: Sample) -> bool:
     """On average. That takes one pass, and spares nearly every sound model a sort."""
-    means = [sample.weighted(SCORE * rows).sum() / sample.weighted(rows).sum() for rows in (LABEL, ~LABEL)]
-    return bool(sample.collect(sample.rows.lazy().select(means[0] < means[1])).item())
+    scores, mass = sample.weighted(SCORE), pl.len() if sample.is_plain else sample.mass.sum()
+    is_lower = scores.filter(LABEL).sum() / sample.weighted(LABEL).sum() < scores.sum() / mass
+    return bool(sample.collect(sample.rows.lazy().select(is_lower)).item())
 
 
 def _ends(sample: Sample) -> tuple[Floats, Floats]:
