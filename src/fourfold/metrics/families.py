@@ -245,9 +245,10 @@ def _whole_group_plan(metric: Metric[...], columns: Columns) -> Aggregation:
 
 def _whole_group_values(metric: Metric[...], scoring: Scoring, groups: pl.DataFrame) -> pl.Series:
     """In parts, since overlapping windows can hold many times the rows of their frame."""
+    if groups.height <= 1:
+        return _values_of_part(metric, scoring, groups)
     borders = np.append(0, groups["rows"].list.len().to_numpy().cumsum(dtype=np.int64))
-    parts = runs_of_groups(borders, ROWS_IN_A_PART) or [slice(None)]
-    return pl.concat(_values_of_part(metric, scoring, groups[part]) for part in parts)
+    return pl.concat(_values_of_part(metric, scoring, groups[part]) for part in runs_of_groups(borders, ROWS_IN_A_PART))
 
 
 def _values_of_part(metric: Metric[...], scoring: Scoring, groups: pl.DataFrame) -> pl.Series:
