@@ -151,3 +151,21 @@ def test_help_has_examples_that_parse(command):
     assert found
     for example in found:
         assert app.parse_args(example, exit_on_error=False)[0].__name__ == example[0].replace("-", "_")
+
+
+@posix_only
+@pytest.mark.parametrize("patience", [0, 60])
+def test_the_library_shows_progress_on_a_terminal_once_a_call_is_slow(patience):
+    screen, terminal = os.openpty()
+    program = (
+        f"import fourfold as ff, fourfold.progress; fourfold.progress.PATIENCE = {patience}\n"
+        "ff.evaluate(label=[0, 1], score=[0.2, 0.7]).metrics()"
+    )
+    subprocess.run([sys.executable, "-c", program], stderr=terminal, check=True)
+    os.write(terminal, b"end")
+    shown = b""
+    while not shown.endswith(b"end"):
+        shown += os.read(screen, 4096)
+    os.close(terminal)
+    os.close(screen)
+    assert (b"Computing" in shown) == (not patience)
