@@ -22,6 +22,8 @@ class Stream:
     separation: float | list[float] = 1.5
     # The standard deviation of the periods' own separations.
     wobble: float = 0.0
+    # How much that wobble correlates from one period to the next.
+    autocorrelation: float = 0.0
     weights: str = ""
     # How many rows a cluster has in a period, and for how many periods it stays.
     cluster: tuple[int, int] | None = None
@@ -37,7 +39,10 @@ class Stream:
         periods = len(self.rows)
         period = np.tile(np.repeat(np.arange(periods), self.rows), runs)
         run, size = np.repeat(np.arange(runs), sum(self.rows)), len(period)
-        separation = (self.separation + self.wobble * rng.normal(size=(runs, periods)))[run, period]
+        wobble, phi = rng.normal(size=(runs, periods)), self.autocorrelation
+        for later in range(1, periods):
+            wobble[:, later] = phi * wobble[:, later - 1] + (1 - phi**2) ** 0.5 * wobble[:, later]
+        separation = (self.separation + self.wobble * wobble)[run, period]
         y, noise, cluster = rng.random(size) < self.prevalence, rng.normal(size=size), np.arange(size)
         if self.cluster:
             seat = np.tile(np.concatenate([np.arange(rows) for rows in self.rows]), runs) // self.cluster[0]
@@ -110,6 +115,32 @@ def test_changes_is_silent_in_steady_runs(name, request, rng, samples, expect):
     expect(
         {key: stream.changes(rng, runs, each)["run"].n_unique() / runs for key, each in asked.items()}, runs, high=0.06
     )
+
+
+YEAR = Stream([600] * 52, wobble=0.25, autocorrelation=0.5)
+
+
+def missed(*values, by):
+    return pytest.param(*values, marks=pytest.mark.xfail(reason=f"The docs give this miss: {by}.", strict=True))
+
+
+@pytest.mark.parametrize("phi", [0, 0.5, missed(0.8, by="the test assumes 0.5")])
+def test_one_look_at_a_correlated_year_is_silent(phi, request, rng, samples, expect):
+    only_in_full(request)
+    runs = samples(400)
+    found = replace(YEAR, autocorrelation=phi).changes(rng, runs, "roc_auc")
+    expect({"alarms": found["run"].n_unique() / runs}, runs, high=0.07)
+
+
+@pytest.mark.parametrize("wobble", [missed(each, by="each look has its own risk") for each in (0, 0.25)])
+def test_a_look_every_week_is_silent(wobble, request, rng, samples, expect):
+    only_in_full(request)
+    runs, alarmed = samples(200), set()
+    rows = replace(YEAR, rows=[300] * 52, wobble=wobble).draw(rng, runs)
+    for week in range(1, 52):
+        so_far = ff.evaluate(rows.filter(pl.col("t") <= week), label="y", score="s", by=["run", "t"])
+        alarmed.update(so_far.changes("roc_auc", over="t")["run"])
+    expect({"alarms": len(alarmed) / runs}, runs, high=0.07)
 
 
 @pytest.mark.parametrize("labelled", [(0.25, 0.25), (0.9, 0.15)], ids=["a sample", "a review queue"])

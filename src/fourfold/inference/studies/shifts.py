@@ -24,6 +24,8 @@ USUAL = np.asarray(NormalDist().inv_cdf(0.975))
 # A range without an end gets one this far off, where the binomial variance is that of a count, or constant.
 _FAR = 1e3
 _SCREENED_AT_ONCE = 200
+# Of Fisher's scoring, for a slide. An unfinished fit leaves more scatter, and so is cautious.
+_SCORING_STEPS = 3
 
 
 @dataclass(frozen=True)
@@ -105,15 +107,18 @@ class Series:
         return np.asarray(np.fmax(variance / (1 / a.trials + 1 / b.trials), 1))
 
     def around_a_line(self) -> Floats:
-        """Pearson's statistic about a straight line."""
-
-        def mean_of(values: Floats) -> Floats:
-            return np.asarray(np.average(np.broadcast_to(values, self.share.shape), -1, self.trials, keepdims=True))
-
-        at, level = np.arange(len(self)) - mean_of(np.arange(len(self), dtype=float)), mean_of(self.share)
-        fitted = level + at * mean_of(at * (self.share - level)) / mean_of(at * at)
-        # A line may leave the range, where there would be no variance.
-        fitted, mean = fitted.clip(0, 1), self.whole.share
+        """Pearson's statistic about a logistic curve in time. A steep slide bends as it nears an end of the range."""
+        fitted, mean, time = np.broadcast_to(self.whole.share, self.share.shape), self.whole.share, np.arange(len(self))
+        for _ in range(_SCORING_STEPS):
+            fitted = fitted.clip(mean / 100, 1 - (1 - mean) / 100)
+            variance = fitted * (1 - fitted)
+            weight = self.trials * variance / (self.trials * variance).sum(axis=-1, keepdims=True)
+            working = scipy.special.logit(fitted) + (self.share - fitted) / variance
+            at = time - (weight * time).sum(axis=-1, keepdims=True)
+            level, slope, size = (
+                (weight * each).sum(axis=-1, keepdims=True) for each in (working, at * working, at**2)
+            )
+            fitted = scipy.special.expit(level + at * slope / size)
         spread = np.maximum(fitted * (1 - fitted), mean * (1 - mean) / 4)
         return np.asarray((self.trials * (self.share - fitted) ** 2 / spread).sum(axis=-1, keepdims=True))
 
