@@ -57,7 +57,7 @@ class Wording(Formatter):
     def warn(self, message: Message) -> None:
         """The warning names the user's own line."""
         frames = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
-        ours = sum(1 for _ in takewhile(lambda module: module.startswith("fourfold."), frames))
+        ours = sum(1 for _ in takewhile(lambda module: module.startswith(("fourfold.", "contextlib")), frames))
         warnings.warn(self.of(message), stacklevel=ours + 1)
 
     def get_field(self, name: str, values: Sequence[Any], arguments: Mapping[str, Any]) -> Any:

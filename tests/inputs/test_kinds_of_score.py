@@ -149,7 +149,7 @@ def test_models_on_different_scales_are_compared_and_reported():
     ev = ff.evaluate(MIXED, label="y", score=list(SCALES), scale=SCALES, slices="g")
     expected = sk.log_loss(MIXED["y"], special.expit(MIXED["z"])) - sk.log_loss(MIXED["y"], MIXED["s"])
     assert ev.compare("log_loss").filter(slice="overall")["difference"].to_list() == close([expected, None])
-    assert "s: score ≥ 0.5; z: score ≥ 0; points: No threshold" in ev.report().html
+    assert "s: score ≥ 0.5; z: score ≥ 0; points: no threshold" in ev.report().html
 
 
 @pytest.mark.parametrize("lazy", [False, True])

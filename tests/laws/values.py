@@ -61,7 +61,7 @@ def contradictions(design: Design, results: dict, tolerance: float = 1e-6) -> li
     for name, table in results.items():
         if isinstance(table, str) or "week" not in table.columns:
             continue
-        if "abstain" in settings and name in _ON_OTHER_ROWS[settings["abstain"]]:
+        if "abstain" in settings and name.split()[0] in _ON_OTHER_ROWS[settings["abstain"]]:
             continue
         expected = known if name.split()[0] in ("metrics", "check", "compare", "leaderboard") else pooled
         claims = [_differences(table, known)] if name == "compare" else _claims(name, table, threshold)

@@ -358,8 +358,10 @@ class TestForms:
     def test_limits(self):
         with pytest.raises(ff.InputError, match="Too many classes"):
             ff.evaluate(label=np.arange(10_001), score=ff.classes(np.arange(10_001)))
+        labels = np.arange(30_000) % 9000
+        # With weights, each row is copied for every class.
         with pytest.raises(ff.InputError, match="Too many rows × classes"):
-            ff.evaluate(label=np.arange(30_000) % 9000, score=ff.classes(np.arange(30_000) % 9000)).metrics()
+            ff.evaluate(label=labels, score=ff.classes(labels), weight=np.ones(30_000)).metrics()
 
 
 class TestMultilabel:

@@ -14,20 +14,25 @@ from fourfold.data.sample import Memo
 from fourfold.inputs.limits import TABLE_ROWS
 from fourfold.inputs.stacking import Stacking, choice_of
 
-_COUNT = pl.col("count")
+_COUNT, _CHOICE = pl.col("count"), pl.Struct({"choice": pl.UInt32})
 
 
 def with_true_negatives_merged(data: Dataset) -> Dataset:
     """The same dataset, unless every model gives classes and only the groups tell their rows apart."""
     spec, design, classes = data.spec, data.design, data.design.classes
     keys = list(dict.fromkeys([*spec.own_by, *design.folds, *(key for each in spec.slices.values() for key in each)]))
-    decided = ["label", *spec.scores.values(), *map(choice_of, spec.scores.values())]
+    varying = ["label", *spec.scores.values()]
+    decided = [*varying, *map(choice_of, spec.scores.values())]
     if not (classes and classes.picks and classes.only is None and all(each.is_decision for each in spec.scorings)):
         return data
     is_plain = (
         set(data.inputs) <= {"class", "count", *keys, *decided} and design.missing == "raise" and not design.abstain
     )
     if data.given or not (is_plain and design.has_labels and isinstance(data.source.frame, pl.DataFrame)):
+        return data
+    given = data.source.frame.lazy().select(data.inputs[name].expr.alias(name) for name in varying).collect_schema()
+    # A matrix of 0 and 1 is as large as its copies already.
+    if any(dtype != _CHOICE for dtype in given.dtypes()):
         return data
     rows, memo = data.memo.recall("sparse", lambda: (_merged(data, classes, keys), Memo()))
     return replace(data, given=rows, memo=memo)

@@ -36,8 +36,8 @@ BOOTSTRAP_DRAWS = Limit(
 GAP_ROWS = Limit(
     "rows to measure again for gaps (rows × segments)",
     500_000_000,
-    "Name a reference segment, use fewer segments, or ask only for threshold metrics, losses, roc_auc and "
-    "average_precision.",
+    "Name a reference segment, use fewer segments, or ask for threshold and loss metrics only, and without clusters "
+    "also roc_auc.",
 )
 SEARCH_COMBINATIONS = Limit("combinations of columns to search", 2_000, "Pass fewer columns or a smaller depth.")
 SEARCH_SLICES = Limit(

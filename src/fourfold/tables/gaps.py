@@ -23,6 +23,7 @@ from fourfold.inference.core.methods import ANALYTIC_OR_BOOTSTRAP, infer
 from fourfold.inference.core.testing import benjamini_hochberg
 from fourfold.inference.estimators.rest import RestMoments, rest_of
 from fourfold.inference.estimators.rest_of_pairs import RestOfPairs
+from fourfold.inference.estimators.rest_of_steps import RestOfSteps
 from fourfold.inference.labels.measure import Labelling, examined, for_estimating
 from fourfold.inference.measure import estimate_of, measure
 from fourfold.inference.notes import Note, only
@@ -238,6 +239,8 @@ def the_rest(own: Sequence[Inference], family: Indices) -> References:
     estimators = [each.estimate.estimator for each in own if each.estimate.estimator]
     sample, moments = own[0].sample, RestMoments(own[0].estimate.moments, family)
     rests = [rest_of(each, moments) for each in estimators]
+    if any(isinstance(each, RestOfSteps) for each in rests):
+        GAP_ROWS.enforce(int(np.bincount(family[sample.rows["group"].to_numpy()], minlength=len(family))[family].sum()))
     is_subtracted = any(rests) and (sample.has("cluster") or any(isinstance(each, RestOfPairs) for each in rests))
     is_dwarfed = moments.is_dwarfed if is_subtracted else family < 0
 
