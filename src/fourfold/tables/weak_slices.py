@@ -21,6 +21,7 @@ from fourfold.inference.core.distributions import deviate
 from fourfold.inference.core.gathered import at_groups
 from fourfold.inference.core.methods import ANALYTIC
 from fourfold.inference.core.testing import benjamini_hochberg
+from fourfold.inference.labels.measure import examined
 from fourfold.inference.labels.selection import is_chosen_by_proxy
 from fourfold.inference.measure import estimates_of, measure
 from fourfold.inference.studies.residuals import Residuals, score_tests
@@ -125,6 +126,8 @@ def weak_slices_table(
                 )
             if own.metric and _has_selective_labels(data, sample, own.metric):
                 raise refusal(_SELECTIVE, own.metric.name, sample.model)
+            # The values shown are estimated from the same curves as in every other table.
+            sample = examined(data, sample)[0]
             found = [
                 finding | {"group": groups[finding["group"]]}
                 for part, groups, levels in coded(sample, own.names, own.min_rows, own.tell, as_given)
