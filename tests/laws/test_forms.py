@@ -6,7 +6,7 @@ import pytest
 
 import fourfold as ff
 from tests.laws.forms import disagreements, results_of
-from tests.laws.modes import MODES, PAIRS, SHARED, SINGLES
+from tests.laws.modes import MODES, PAIRS, SHARED, SINGLES, Design
 from tests.laws.values import contradictions
 
 
@@ -17,6 +17,21 @@ def test_every_table_keeps_the_laws(design):
     results = results_of(design)
     broken = disagreements(design, results) + contradictions(design, results)
     assert not broken, "\n".join(broken)
+
+
+class OneRepeat(Design):
+    @property
+    def rows(self):
+        return super().rows.filter(repeat=0)
+
+    @property
+    def settings(self):
+        return super().settings | {"fold": "fold"}
+
+
+def test_pooled_folds_estimate_their_labels_as_the_rows_do():
+    design = OneRepeat(("folds", "estimated at random"))
+    assert contradictions(design, results_of(design)) == []
 
 
 def test_every_argument_belongs_to_a_mode():

@@ -64,6 +64,12 @@ def contradictions(design: Design, results: dict, tolerance: float = 1e-6) -> li
         if "abstain" in settings and name.split()[0] in _ON_OTHER_ROWS[settings["abstain"]]:
             continue
         expected = known if name.split()[0] in ("metrics", "check", "compare", "leaderboard") else pooled
+        if "fold" in settings and name == "compare":
+            # A fold in which one model has no value is left out for both.
+            table = table.filter(~pl.col("note").str.contains("Left out").fill_null(False))
+        if isinstance(settings.get("fold"), list) and settings.get("missing") == "estimate" and expected is pooled:
+            # Without folds, each repeat of a label would count as new evidence for the curve. One repeat has a test.
+            continue
         claims = [_differences(table, known)] if name == "compare" else _claims(name, table, threshold)
         for claim in claims:
             both = (

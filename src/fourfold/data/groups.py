@@ -125,4 +125,5 @@ def assemble(results: Iterable[tuple[Sample, pl.DataFrame]], schema: pl.Schema, 
 
 def _whole(column: str, given: pl.DataType, dtype: pl.DataType) -> pl.Expr:
     """Rows that are counted in parts, as the repeats of a cross-validation are, may fall just short of a whole one."""
-    return pl.col(column).round() if dtype.is_integer() and given.is_float() else pl.col(column)
+    # Pooled repeats can leave half a row, which the order of a sum must not tip either way.
+    return pl.col(column).round(6).round() if dtype.is_integer() and given.is_float() else pl.col(column)
