@@ -63,6 +63,9 @@ def contradictions(design: Design, results: dict, tolerance: float = 1e-6) -> li
             continue
         if "abstain" in settings and name.split()[0] in _ON_OTHER_ROWS[settings["abstain"]]:
             continue
+        if settings.get("abstain") == "wrong" and name == "confusion_matrix" and "classes" in design.names:
+            # It has no column for an abstention, and warns that it leaves those out.
+            continue
         expected = known if name.split()[0] in ("metrics", "check", "compare", "leaderboard") else pooled
         if "fold" in settings and name == "compare":
             # A fold in which one model has no value is left out for both.

@@ -36,3 +36,9 @@ def test_more_rows_and_classes_than_could_be_copied():
     rows = predictions(60_000, 4_000)
     found = ff.evaluate(rows, label="y", score=ff.classes("a")).metrics("f1").filter(pl.col("class") == "(macro)")
     assert found["estimate"].item() == pytest.approx(sk.f1_score(rows["y"], rows["a"], average="macro"))
+
+
+def test_a_row_without_probabilities_is_given_to_no_class():
+    rows = pl.DataFrame({"y": list("aaabb"), "a": [0.9, None, None, 0.2, None], "b": [0.1, None, None, 0.8, None]})
+    counts = ff.evaluate(rows, label="y", score=ff.classes(["a", "b"]), abstain="wrong").confusion()
+    assert counts.select("tp", "fp", "fn").rows() == [(1, 0, 2), (1, 0, 1)]

@@ -1,5 +1,6 @@
 """The rows that a metric is measured on, where those are not simply the sample's. Every view keeps its groups."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -41,8 +42,11 @@ def counted_wrong(design: Design, sample: Sample) -> Sample:
     """Where each row goes to one class, an abstention goes to none. It is a miss, and no false alarm of the others."""
     if not (sample.has("answered") and design.classes and design.classes.picks):
         return sample
+    # A row without scores has a likeliest class only by default, so its threshold must not flag that one.
+    unpicked = pl.when(ANSWERED).then("threshold").otherwise(math.inf).alias("threshold")
     return sample.memo.recall(
-        ("unpicked", *sample.rows.columns), lambda: sample.with_rows(sample.rows.drop("answered"))
+        ("unpicked", *sample.rows.columns),
+        lambda: sample.with_rows(sample.rows.with_columns([unpicked] * sample.has("threshold")).drop("answered")),
     )
 
 
