@@ -13,25 +13,20 @@ class ClassScores:
 
     lowest: Floats
     highest: Floats
-    mass: Floats | None = None
-
-    @property
-    def total(self) -> float:
-        return len(self.lowest) if self.mass is None else float(self.mass.sum())
+    mass: Floats
 
     def mass_under(self, scores: Floats, *, or_touching: bool) -> Floats:
         """For each score, the rows that lie wholly under it; or that reach down to it, at the least."""
         ends = self.lowest if or_touching else self.highest
         order = slice(None) if (ends[1:] >= ends[:-1]).all() else ends.argsort()
         places = ends[order].searchsorted(scores, "right" if or_touching else "left")
-        return np.asarray(places if self.mass is None else np.append(0, self.mass[order].cumsum())[places])
+        return np.asarray(np.append(0, self.mass[order].cumsum())[places])
 
 
 def auc_of_pairs(positives: ClassScores, negatives: ClassScores) -> float | None:
     """Rows whose ranges overlap count as tied. None without a pair."""
-    if not (pairs := positives.total * negatives.total):
+    if not (pairs := positives.mass.sum() * negatives.mass.sum()):
         return None
     under = negatives.mass_under(positives.lowest, or_touching=False)
     not_over = negatives.mass_under(positives.highest, or_touching=True)
-    doubled = under + not_over
-    return float((doubled if positives.mass is None else doubled * positives.mass).sum() / (2 * pairs))
+    return float(((under + not_over) * positives.mass).sum() / (2 * pairs))
