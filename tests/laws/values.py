@@ -18,6 +18,11 @@ _ON_OTHER_ROWS = {
 TP, FP, FN, TN = map(pl.col, ("tp", "fp", "fn", "tn"))
 
 
+def _area(strips: pl.Expr) -> pl.Expr:
+    """A curve that withholds a point has no area. No strip ends at the first point."""
+    return pl.when(strips.null_count() == 1).then(strips.sum())
+
+
 def _claims(name: str, table: pl.DataFrame, threshold: float) -> Iterator[pl.DataFrame]:
     """Frames of keys, `metric` and `value`. A table's columns tell what it claims."""
     keys, columns = [key for key in KEYS if key in table.columns], set(table.columns)
@@ -27,15 +32,16 @@ def _claims(name: str, table: pl.DataFrame, threshold: float) -> Iterator[pl.Dat
         yield table.select(*keys, "metric", value="estimate")
     if {"actual", "predicted", "count"} <= columns:
         found = pl.col("count").filter(pl.col("actual") == pl.col("predicted")).sum() / pl.col("count").sum()
+        found = pl.when(~pl.col("count").has_nulls()).then(found)
         recalls = table.group_by(*keys, "actual").agg(value=found).with_columns(metric=pl.lit("recall"))
         is_binary = "positive" in table["actual"]
         yield recalls.filter(actual="positive").drop("actual") if is_binary else recalls.rename({"actual": "class"})
     if {"fpr", "tpr"} <= columns:
-        area = (pl.col("fpr").diff() * (pl.col("tpr") + pl.col("tpr").shift()) / 2).sum()
-        yield table.drop_nulls().group_by(keys).agg(value=area).with_columns(metric=pl.lit("roc_auc"))
+        area = _area(pl.col("fpr").diff() * (pl.col("tpr") + pl.col("tpr").shift()) / 2)
+        yield table.group_by(keys).agg(value=area).with_columns(metric=pl.lit("roc_auc"))
     if name == "pr_curve":
-        area = (pl.col("recall").diff() * pl.col("precision")).sum()
-        yield table.drop_nulls("recall").group_by(keys).agg(value=area).with_columns(metric=pl.lit("average_precision"))
+        area = _area(pl.col("recall").diff() * pl.col("precision"))
+        yield table.group_by(keys).agg(value=area).with_columns(metric=pl.lit("average_precision"))
     if "threshold" in columns and "k" not in columns:
         at_threshold = table if name == "confusion" else table.filter(threshold=threshold)
         if "tp" in columns:

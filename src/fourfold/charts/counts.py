@@ -32,7 +32,9 @@ def confusion(table: pl.DataFrame, canvas: Canvas) -> Chart:
             opacity=alt.Opacity("share:Q", scale=alt.Scale(domain=[0, 1], range=[0.06, 0.6]), legend=None),
             tooltip=tooltips(model=None, cell=None, count=count_format, share=SHARE_FORMAT),
         ),
-        base.mark_text(fontSize=16, fontWeight="bold", dy=-7).encode(text=alt.Text("count:Q", format=count_format)),
+        base.mark_text(fontSize=16, fontWeight="bold", dy=-7)
+        .transform_calculate(figure=f"isValid(datum.count) ? format(datum.count, '{count_format}') : 'Unknown'")
+        .encode(text=alt.Text("figure:N")),
         base.mark_text(fontSize=11, dy=11)
         .transform_filter("isValid(datum.share)")
         .transform_calculate(words="format(datum.share, '.3~p') + ' ' + datum.whole")

@@ -52,7 +52,7 @@ def curves(
         # whose axes leave out the ends.
         is_thinned = not (interval or "det" in results) and sample.rows.height > _MANY_ROWS and sample.scoring.inclusive
         metrics, carry = [BUILT_IN[name] for kind in results for name in _AXES[kind]], {"rows": sample.count}
-        rates = swept(sample, metrics, carry=carry if least > 1 and sample.is_weighted else None, thin=is_thinned)
+        rates = swept(sample, metrics, carry=carry if least > 1 and not sample.is_plain else None, thin=is_thinned)
         rates = _spaced(sample, rates, least) if least > 1 else rates
         for kind, found in results.items():
             x, y = _AXES[kind]
@@ -80,7 +80,7 @@ def _length(kind: str) -> pl.Expr:
 
 def _spaced(sample: Sample, sweep: pl.LazyFrame, least: int) -> pl.LazyFrame:
     """The first point in every second stretch of `least` rows, if that many are left; and the last point."""
-    flagged = pl.col("tp rows") + pl.col("fp rows") if sample.is_weighted else TP + FP
+    flagged = TP + FP if sample.is_plain else pl.col("tp rows") + pl.col("fp rows")
     stretch, left = flagged // least, sample.within_group(flagged.last()) - flagged
     is_first = stretch.ne_missing(stretch.shift()) | GROUP.ne_missing(GROUP.shift())
     return sweep.filter((is_first & (stretch % 2 == 0) & (left >= least)) | (left == 0)).collect().lazy()

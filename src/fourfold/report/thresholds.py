@@ -64,7 +64,7 @@ class Thresholds:
             table = table.with_columns(pl.col(cell).alias(f"{cell} rows") for cell in CELLS if not carry)
             table = table.with_columns(model=pl.lit(sample.model), is_own=THRESHOLD.eq_missing(own))
             table = table.sort(THRESHOLD, descending=True).with_columns(threshold=sample.scoring.oriented(THRESHOLD))
-            tables.append(table.collect())
+            tables.append(table.drop_nulls(CELLS).collect())
         return pl.concat(tables, how="vertical_relaxed")
 
     def curves(self) -> dict[str, pl.DataFrame]:

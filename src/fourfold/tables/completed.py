@@ -15,6 +15,7 @@ from fourfold.inference.labels.measure import examined
 from fourfold.inference.labels.selection import is_chosen_by_proxy
 from fourfold.inference.notes import any_applies, only
 from fourfold.inputs.design import Feature
+from fourfold.tables.reach import REMOTENESS
 
 ESTIMATED = "Estimated, assuming that a score means the same in rows without a label as in those with one."
 # Columns that mark the groups with estimated labels, and those whose labels are borrowed or biased and earn no pass.
@@ -87,7 +88,9 @@ def filled(whole: Sample) -> tuple[Sample, Mask]:
     if not completion.bins.labels.any():
         raise InputError(NO_LABELS)
     complete = whole.rows.filter(whole.per_row(pl.Series(~completion.lacks_some)))
-    rows = pl.concat([completion.with_amounts(complete), completion.sample.rows])
+    marks = dict(zip(REMOTENESS, map(completion.per_completed_row, completion.remoteness), strict=True))
+    complete = completion.with_amounts(complete).with_columns(**dict.fromkeys(marks, 0.0))
+    rows = pl.concat([complete, completion.sample.rows.with_columns(**marks)])
     return whole.with_rows(rows), completion.is_beyond_labels(completion.bins.mass[2]) & completion.lacks_some
 
 

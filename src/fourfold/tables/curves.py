@@ -1,6 +1,7 @@
 """Tables with a row for each threshold: the sweep, the curves drawn from it, and the top of the ranking."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -37,6 +38,7 @@ from fourfold.metrics.loss import brier
 from fourfold.metrics.ranking import check_k, check_share, in_top, roc_auc
 from fourfold.metrics.threshold import net_benefit
 from fourfold.tables.columns import FOUR_COUNTS, ColumnKind, Columns, numbers
+from fourfold.tables.reach import Reach, remoteness
 from fourfold.tables.requests import by_cluster, require_free_names, require_usable
 from fourfold.tables.table import Frame, Results, Table, run
 
@@ -82,8 +84,9 @@ def swept(
     thin: bool = False,
 ) -> pl.LazyFrame:
     """The counts at each threshold, and a column for each metric that is not one of them. See `running_counts`."""
-    carried, values = dict(carry or {}) | _prices(Moments(sample, 1), metrics), dict[str, pl.Expr]()
-    cells = {cell: pl.col(cell) for cell in CELLS}
+    carried = dict(carry or {}) | _prices(Moments(sample, 1), metrics) | remoteness(sample)
+    cells, reach = {cell: pl.col(cell) for cell in CELLS}, Reach.in_sweep(sample)
+    values = reach.counts(cells)
     for index, metric in enumerate(metrics):
         if definition_of(metric).needs == "priced decision" and not sample.scoring.has_probabilities:
             values[metric.name] = pl.lit(None, pl.Float64)
@@ -94,7 +97,8 @@ def swept(
             worth = {cell: pl.col(f"{cell} {value}") for cell in CELLS}
             values[metric.name] = count_value(metric, worth, sample.scoring.probability(THRESHOLD))
         elif metric.name not in CELLS:
-            values[metric.name] = count_value(metric, cells, sample.scoring.probability(THRESHOLD))
+            formula = partial(count_value, metric, threshold=sample.scoring.probability(THRESHOLD))
+            values[metric.name] = reach.metric(formula, cells) if definition_of(metric).reads_label else formula(cells)
     return sweep(sample, running_counts(sample, carried, thin), thresholds).lazy().with_columns(**values)
 
 
@@ -249,18 +253,21 @@ def top_k_table(data: Dataset, k: object, share: object = None) -> Frame:
 
 def _top(sample: Sample, depths: pl.DataFrame) -> pl.DataFrame:
     """For each depth, the tie that the cut falls in, of which only a part may be above the cut."""
-    merged, taken = steps(sample, merge=False), pl.col("taken")
-    reach = Steps.tp + Steps.fp
-    wanted = merged.reduce(merged.rows, {"total": reach.max()}).with_row_index("group")
+    merged, taken = steps(sample, remoteness(sample), merge=False), pl.col("taken")
+    depth = Steps.tp + Steps.fp
+    sums = {name: pl.col(f"tp {name}") + pl.col(f"fp {name}") for name in remoteness(sample)}
+    totals = {name: each.last() for name, each in sums.items()}
+    wanted = merged.reduce(merged.rows, {"total": depth.max(), **totals}).with_row_index("group")
     wanted = wanted.join(depths, how="cross", maintain_order="left_right")
     if "share" in depths.columns:
         wanted = wanted.with_columns(k=pl.col("share") * pl.col("total"))
     wanted = wanted.with_columns(taken=pl.min_horizontal("k", "total"))
     # The slack keeps a depth that ends a tie but for rounding from reaching into the next.
-    found = places(merged.rows, reach).search_sorted(places(wanted, taken * (1 - 1e-12)))
+    found = places(merged.rows, depth).search_sorted(places(wanted, taken * (1 - 1e-12)))
     cut = wanted.hstack(merged.rows.drop("group")[found])
     hits = Steps.tp - Steps.pos + in_top(merged, Steps.pos, taken)
-    recall = defined(hits / Steps.positives)
+    reach = Reach([*sums.values()], [pl.col(name) - each for name, each in sums.items()])
+    hits, recall = reach.known(hits, 1), reach.recall(defined(hits / Steps.positives))
     return cut.select(
         "group", "k", "threshold", tp=hits, precision=hits / taken, recall=recall, lift=recall * pl.col("total") / taken
     )

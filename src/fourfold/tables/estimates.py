@@ -17,6 +17,7 @@ from fourfold.inputs.design import Feature
 from fourfold.metrics.threshold import accuracy
 from fourfold.tables.columns import FOUR_COUNTS, NOTE, SIZE, SUBJECT, numbers
 from fourfold.tables.measured import measured
+from fourfold.tables.reach import Reach
 from fourfold.tables.requests import (
     chosen_metrics,
     is_resampled,
@@ -84,8 +85,9 @@ def confusion_table(data: Dataset) -> Frame:
             scoring = sample.scoring
             has_none = scoring.is_decision or (data.design.classes and data.design.classes.picks)
             threshold = pl.lit(None, pl.Float64) if has_none else threshold_value(scoring, sample)
-            sums = cell_sums(LABEL, flagged(sample, scoring), sample.weighted) | {"threshold": threshold}
-            yield sample, sample.reduce(sample.rows, sums).with_row_index("group")
+            is_flagged = flagged(sample, scoring)
+            sums = Reach.of_rows(sample, is_flagged).counts(cell_sums(LABEL, is_flagged, sample.weighted))
+            yield sample, sample.reduce(sample.rows, sums | {"threshold": threshold}).with_row_index("group")
 
     table = Table(
         columns=FOUR_COUNTS,

@@ -10,6 +10,7 @@ from fourfold.inputs.design import Feature
 from fourfold.inputs.limits import TABLE_ROWS
 from fourfold.metrics.threshold import accuracy
 from fourfold.tables.columns import COUNT, SUBJECT
+from fourfold.tables.reach import REMOTENESS, Reach, remoteness
 from fourfold.tables.table import Frame, Results, Table, run
 
 _BINARY = ("positive", "negative")
@@ -54,7 +55,7 @@ def _pairs(sample: Sample, copies: int) -> pl.DataFrame:
     is_flagged, groups = flagged(sample, sample.scoring), sample.groups // copies
     if copies == 1:
         places = {"actual": (~LABEL).cast(pl.UInt32), "predicted": (~is_flagged).cast(pl.UInt32)}
-        return sample.rows.select("group", count=sample.mass, **places)
+        return sample.rows.select("group", count=sample.mass, **places, **remoteness(sample))
     actual = sample.rows.filter(LABEL).select(GROUP % groups, actual=GROUP // groups, count=sample.mass)
     return actual.with_columns(sample.rows.filter(is_flagged).select(predicted=GROUP // groups))
 
@@ -64,6 +65,8 @@ def _cells(pairs: pl.DataFrame, groups: int, names: pl.Series) -> pl.DataFrame:
     first, *others = (pl.select(pl.int_range(size, dtype=pl.UInt32).alias(key)) for key, size in keys.items())
     for other in others:
         first = first.join(other, how="cross", maintain_order="left_right")
-    counts = pairs.group_by(list(keys)).agg(pl.col("count").sum())
+    counts = pairs.group_by(list(keys)).agg(pl.all().sum())
+    reach = Reach([pl.col(name).sum().over("group", "predicted") for name in REMOTENESS if name in pairs.columns])
     cells = first.join(counts, on=list(keys), how="left", maintain_order="left")
-    return cells.with_columns(pl.col("count").fill_null(0), **{key: names.gather(cells[key]) for key in list(keys)[1:]})
+    named = {key: names.gather(cells[key]) for key in list(keys)[1:]}
+    return cells.with_columns(count=reach.known(pl.col("count").fill_null(0), 1), **named)

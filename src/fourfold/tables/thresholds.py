@@ -87,7 +87,7 @@ def choose_threshold_table(
 
 def _why_infeasible(sample: Sample, metrics: Sequence[Metric[...]], rules: Sequence[Rule]) -> str:
     """For a sample of one group: the first rule that cannot be kept with those before it, and how near it comes."""
-    table = sample.collect(swept(sample, metrics))
+    table = sample.collect(swept(sample, [*metrics, COUNTS["flagged"]]))
     for place, rule in enumerate(rules):
         values = table[rule.metric.name]
         if (table := table.filter(rule.holds(pl.col(rule.metric.name)))).is_empty():
@@ -97,7 +97,7 @@ def _why_infeasible(sample: Sample, metrics: Sequence[Metric[...]], rules: Seque
             )
             reached = "is never defined" if nearest is None else f"reaches {cast(float, nearest):.4g}"
             return f"for {str(rule)!r}, {rule.metric.name} {reached}{others * bool(place)}"
-    flagged = cast(float, (table["tp"] + table["fp"]).max())
+    flagged = cast(float, table["flagged"].max())
     return (
         f"those that keep {listing(map(str, rules))} in these rows flag at most {flagged:,.0f}. That is too few to be "
         "confident of, or the goal is undefined there"

@@ -174,10 +174,20 @@ class Completion:
         unreached = np.where(self.own.applies, own.is_unreached, pooled.is_unreached[at])
         return unreached, np.where(self.own.applies, own.is_outside, pooled.is_outside[at])
 
+    @cached_property
+    def remoteness(self) -> Floats:
+        """For each of those two, what a bin adds to a sum that is positive once their allowed share is exceeded."""
+        # Small counts meet a share exactly, and rounding must not decide then.
+        return np.asarray(np.array(self.remote) - np.array([[tuning.UNREACHED_SHARE], [tuning.OUTSIDE_SHARE]]) - 1e-9)
+
     def is_beyond_labels(self, sensitivity: Floats) -> Mask:
         """The groups in which too much of this sensitivity to the labels lies in such bins."""
-        unreached, outside, total = (self.total(np.abs(sensitivity) * where) for where in (*self.remote, True))
-        return np.asarray((unreached > tuning.UNREACHED_SHARE * total) | (outside > tuning.OUTSIDE_SHARE * total))
+        return np.asarray(np.any([self.total(np.abs(sensitivity) * each) > 0 for each in self.remoteness], axis=0))
+
+    def per_completed_row(self, of_bins: Floats) -> Floats:
+        """Zero for a row that has a label."""
+        labelled, others = self._sources
+        return np.concatenate([np.zeros(len(labelled)), np.tile(of_bins[self.bin_index[others]], 2)])
 
     def bearing_labels(self, sensitivity: Floats) -> Floats:
         """For each group, about how many labels lie among the bins that it is sensitive to."""
