@@ -71,7 +71,7 @@ LARGE_CLASS = 50
 # An allowance under this share of the variance is left out.
 NEGLIGIBLE_ALLOWANCE = 0.1
 # Two models differ on the unseen rows up to this many times as much, in variance, as on those that were seen.
-UNSEEN_DISAGREEMENT = 3
+UNSEEN_DISAGREEMENT = 2
 # The factor on the allowance for skewness near an end of the range.
 SKEW_FACTOR = 3
 # Another sample could have this many more rows of the class on which two models disagree.

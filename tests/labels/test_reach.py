@@ -47,5 +47,5 @@ def test_no_threshold_is_chosen_for_its_precision_there():
 
 def test_the_report_does_not_say_how_many_flags_are_right():
     page = evaluation(threshold=BLOCKED).report().markdown
-    assert "of its flags are right" not in page
-    assert "of its flags are right" in evaluation().report().markdown
+    assert "How many of them are positive cannot be estimated" in page
+    assert "passes every check" not in page

@@ -40,7 +40,6 @@ def test_two_similar_models_with_clusters_pass_a_non_inferiority_gate(samples, e
     expect({"passes": passes.mean()}, runs, low=0.95)
 
 
-@pytest.mark.xfail(reason="It is 1.19 times as wide, as the docs say.", strict=True)
 def test_two_similar_models_with_clusters_get_about_the_textbook_width():
     ours, theirs = figures(SIMILAR, "compare", "roc_auc", 600)
     assert ours["width"] < 1.15 * theirs["width"]

@@ -106,12 +106,13 @@ class Explorer(Section):
                 model, "unknown", claim, f"Precision is {figure(rows['precision'])}. {brief.thresholds.uncounted}"
             )
         else:
-            yield Check(
-                model,
-                "fact",
+            claim, evidence = (
                 f"{subject} flags {percent(rate)} of the rows.",
                 f"The flag rate is {figure(rows['flag_rate'])}.",
             )
+            is_unknown = brief.data.design.estimates_labels and "precision" not in rows
+            evidence += " How many of them are positive cannot be estimated from the labels." * is_unknown
+            yield Check(model, "unknown" if is_unknown else "fact", claim, evidence)
         if not brief.curves and brief.has_both_classes and self.is_counted:
             yield skill_of_decisions(brief, model)
 
