@@ -20,7 +20,7 @@ TP, FP, FN, TN = map(pl.col, ("tp", "fp", "fn", "tn"))
 
 def _area(strips: pl.Expr) -> pl.Expr:
     """A curve that withholds a point has no area. No strip ends at the first point."""
-    return pl.when(strips.null_count() == 1).then(strips.sum())
+    return pl.when(strips.null_count() == 1, pl.len() > 1).then(strips.sum())
 
 
 def _claims(name: str, table: pl.DataFrame, threshold: float) -> Iterator[pl.DataFrame]:

@@ -160,5 +160,5 @@ class Envelope:
     def _read(self, group: Groups, at: Floats, across: Floats, up: Floats, end: int) -> Floats:
         """One rate of a curve at given values of the other. A vertical run gives its foot for `end` 0, else its top."""
         # Each group has a stretch of one line to itself.
-        along = np.maximum.accumulate(np.nan_to_num(across) + 2.0 * self.group)
+        along = np.maximum.accumulate(np.nan_to_num(across).clip(0, 1) + 2.0 * self.group)
         return np.asarray(np.interp((at + (2 * end - 1) * _ROUNDING).clip(0, 1) + 2.0 * group, along, up))

@@ -24,6 +24,7 @@ from fourfold.inference.forms.unseen import Unseen
 from fourfold.inference.labels.completion import Completion, CurveAssignment
 from fourfold.inference.labels.influence import CurveInfluence
 from fourfold.inference.notes import Note, any_applies, doubt, first_that_applies, only, undefined
+from fourfold.metrics.declaration import Metric, definition_of
 
 _OWN = "Estimated from the group's own calibration curve, assuming that rows of equal score are alike, labelled or not."
 _COMMON = (
@@ -37,6 +38,11 @@ _BEYOND_LABELS = "Cannot be estimated: it leans on rows that score where no labe
 _ONE_CLASS = "Cannot be estimated: all the labels are of one class."
 _CIRCULAR = "Cannot be estimated: calibration needs labels of the group's own, over all its scores."
 _NO_INFLUENCE = say("No interval: it takes resampling, which cannot allow for estimated labels.")
+
+
+def depends_on_labels(metric: Metric[...], sample: Sample) -> bool:
+    """Where an abstention counts as wrong, even the decision does."""
+    return definition_of(metric).reads_label or sample.has("answered")
 
 
 def with_estimated_labels(naive: Estimate, completion: Completion, biases: Callable[[], list[Note]]) -> Estimate:
@@ -103,7 +109,9 @@ class _LabelFit:
         """See `Completion.split`."""
         if influence := self.naive.influence:
             of_rows = influence.of_rows(not influence.sample.has("cluster"))
-            return self.completion.split(np.nan_to_num(of_rows, posinf=0, neginf=0))
+            rows, bins = self.completion.split(np.nan_to_num(of_rows, posinf=0, neginf=0))
+            # Otherwise rounding would pass for a sensitivity.
+            return rows, bins * depends_on_labels(self.estimator.metric, self.completion.whole)
         return np.zeros(self.completion.whole.rows.height), self.completion.bins.mass[2]
 
     @property

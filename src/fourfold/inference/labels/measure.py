@@ -15,7 +15,7 @@ from fourfold.data.sample import LABEL, OVERALL, SCORE, Indices, Mask, Sample, s
 from fourfold.inference.core.estimate import Estimate
 from fourfold.inference.core.gathered import gathered, in_order
 from fourfold.inference.labels.completion import Completion
-from fourfold.inference.labels.estimated import with_estimated_labels
+from fourfold.inference.labels.estimated import depends_on_labels, with_estimated_labels
 from fourfold.inference.labels.selection import is_chosen_by_proxy, selection_biases
 from fourfold.inference.labels.strata import BY_TOP_CLASS, likeliest, stratified, with_top_class
 from fourfold.inference.measure import estimates_of
@@ -86,8 +86,7 @@ class Labelling:
             found = estimates_of(Moments(whole.of_groups(chosen, LABEL.is_not_null()), order), own)
             return {metric: (each, in_order(chosen)) for metric, each in zip(own, found, strict=True)}
 
-        # Where an abstention counts as wrong, even the decision depends on the label.
-        free = [each for each in metrics if not (definition_of(each).reads_label or whole.has("answered"))]
+        free = [each for each in metrics if not depends_on_labels(each, whole)]
         # These measure noise along with miscalibration, and estimated labels have none.
         noisy = [each for each in metrics if definition_of(each).noise]
         others = [each for each in metrics if each not in free + noisy]

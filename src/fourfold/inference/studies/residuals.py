@@ -53,6 +53,8 @@ class Residuals:
             variance=information * relative * ((1 - q) * positive + q * negative),
             third=information * relative * usual * (((1 - q) * positive).pow(2) - (q * negative).pow(2)),
             rows=sample.count,
+            # Of a squared sum over merged rows, the part that is the sum of their own squares.
+            apart=sample.square / sample.mass**2,
         )
         return based.with_columns(
             (pl.col(name) * _LOGIT.pow(power)).alias(f"{name} {power}") for name, power in _POWERS
@@ -96,7 +98,7 @@ def score_tests(terms: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
 def _cluster_products(terms: pl.DataFrame, columns: Sequence[str]) -> pl.LazyFrame:
     level, trend = pl.col("residual"), pl.col("residual 1")
     products = {"level": level * level, "mixed": level * trend, "trend": trend * trend}
-    within = {f"row {name}": (product / pl.col("rows")).sum() for name, product in products.items()}
+    within = {f"row {name}": (product * pl.col("apart")).sum() for name, product in products.items()}
     clusters = terms.lazy().group_by(*columns, "cluster").agg(level.sum(), trend.sum(), **within)
     between = {f"cluster {name}": product.sum() for name, product in products.items()}
     return clusters.group_by(columns).agg(pl.col(*within).sum(), **between)
