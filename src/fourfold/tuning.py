@@ -114,8 +114,6 @@ FEWEST_BEARING_LABELS = 5
 # Segments are compared within this many bands of the score. They get their own curves at this χ² on two degrees of
 # freedom (p = 0.005), or if this share of the unlabelled rows is concentrated in some of them. Conventions.
 STRATA_BANDS, STRATA_CHI_SQUARED, STRATA_SHARE = 20, 10.6, 0.05
-# Within a segment, only so many slices are tested for that: those that show it most in all rows. Convention.
-TESTED_SLICES = 5
 # Another model's score chose the labels if, within this many bands of the own score, its rank correlates with having
 # a label by this many standard errors, and by this much. Conventions.
 RIVAL_BANDS, RIVAL_DEVIATE, RIVAL_CORRELATION = 100, 4, 0.05

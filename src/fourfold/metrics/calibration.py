@@ -126,7 +126,8 @@ def brier_skill(sample: Sample, **_: Unpack[LossOptions]) -> Floats:
 
 def _observed_and_expected(sample: Sample) -> tuple[Floats, Floats]:
     terms = {"observed": LABEL.cast(pl.Float64), "expected": sample.probability}
-    sums = sample.reduce(sample.rows, {name: sample.weighted(term).sum() for name, term in terms.items()})
+    totals = {name: sample.weighted(term).sum() for name, term in terms.items()}
+    sums = sample.memo.recall("observed and expected", lambda: sample.reduce(sample.rows, totals))
     return floats(sums["observed"]), floats(sums["expected"])
 
 

@@ -3,9 +3,10 @@
 from itertools import combinations_with_replacement
 
 import numpy as np
-import scipy
 
 from fourfold.data.sample import Floats, Indices, Mask, sum_by_index
+
+_LARGEST_EXPONENT = 700
 
 
 def maximum_likelihood(
@@ -29,7 +30,7 @@ def maximum_likelihood(
         return np.einsum("n,n", one, other)[None] if groups == 1 else sum_by_index(group, one * other, groups)
 
     def logits(at: Floats) -> Floats:
-        found = np.einsum("tn,t->n", basis, at[0]) if groups == 1 else np.einsum("tn,nt->n", basis, at[group])
+        found = sum(term * (each if groups == 1 else each.take(group)) for term, each in zip(basis, at.T, strict=True))
         return np.asarray(found if offset is None else found + offset)
 
     for _ in range(most_steps):
@@ -38,9 +39,9 @@ def maximum_likelihood(
         is_better = ~is_found & (np.abs(step).sum(axis=1) * reach < 1)
         if (~is_better & ~is_found).any():
             before = logits(coefficients)
-            gain = total(positive, logit - before) - total(mass, np.logaddexp(0, logit) - np.logaddexp(0, before))
+            gain = total(positive, logit - before) - total(mass, _softplus(logit) - _softplus(before))
             is_better |= ~is_found & (gain >= 0)
-        chance = scipy.special.expit(logit)
+        chance = 1 / (1 + np.exp(np.minimum(-logit, _LARGEST_EXPONENT)))
         coefficients[is_better], expected = tried[is_better], mass * chance
         information[is_better] = products(basis, expected * (1 - chance), group, groups)[is_better]
         residual = positive - expected
@@ -57,6 +58,11 @@ def maximum_likelihood(
             group, basis, positive, mass = group[is_open], basis[:, is_open], positive[is_open], mass[is_open]
             offset = None if offset is None else offset[is_open]
     return coefficients + step * is_found[:, None], information, is_found
+
+
+def _softplus(logit: Floats) -> Floats:
+    """log(1 + exp(logit)). NumPy's `logaddexp` and SciPy's `expit` are several times slower than its `exp`."""
+    return np.asarray(np.maximum(logit, 0) + np.log1p(np.exp(-np.abs(logit))))
 
 
 def products(basis: Floats, amount: Floats, group: Indices, groups: int) -> Floats:

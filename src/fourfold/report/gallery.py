@@ -8,6 +8,7 @@ from typing import Any
 
 import altair as alt
 import polars as pl
+from altair.utils import SchemaBase
 
 from fourfold.charts import curves, reliability
 from fourfold.charts.canvas import Canvas
@@ -46,7 +47,8 @@ class Gallery:
         if marker is not None:
             chart.layer = [*chart.layer, marker]
         # As a nested chart it is spared the user's Altair theme, which the page's stylesheet knows nothing of.
-        spec = chart.to_dict(validate=False, context={"top_level": False})
+        # A chart's own `to_dict` would first copy all its layers, twice.
+        spec = SchemaBase.to_dict(chart, validate=False, context={"top_level": False, "data": chart.data})
         columns = {each.name: packed(each, each.name in exact) for each in table.drop("order", strict=False)}
         self.data["charts"].append({"spec": spec, "columns": columns})
         return len(self.data["charts"]) - 1

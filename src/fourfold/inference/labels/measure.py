@@ -6,18 +6,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
-from fourfold import tuning
 from fourfold.counts.cells import at_threshold
 from fourfold.counts.moments import Moments
 from fourfold.counts.nearby import without_near_repeats
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import LABEL, OVERALL, SCORE, Indices, Mask, Sample, sum_by_index
+from fourfold.data.sample import LABEL, SCORE, Indices, Mask, Sample, sum_by_index
 from fourfold.inference.core.estimate import Estimate
 from fourfold.inference.core.gathered import gathered, in_order
 from fourfold.inference.labels.completion import Completion
 from fourfold.inference.labels.estimated import depends_on_labels, with_estimated_labels
 from fourfold.inference.labels.selection import is_chosen_by_proxy, selection_biases
-from fourfold.inference.labels.strata import BY_TOP_CLASS, likeliest, stratified, with_top_class
+from fourfold.inference.labels.strata import BY_TOP_CLASS, stratified, with_top_class
 from fourfold.inference.measure import estimates_of
 from fourfold.inference.notes import Note, first_that_applies, undefined
 from fourfold.inputs.design import Feature
@@ -120,19 +119,19 @@ def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:
     if not whole.lacks_labels:
         return whole, None
     spec = data.spec
-    tested = list(spec.slices)
-    if whole.slice != OVERALL and len(tested) > tuning.TESTED_SLICES:
-        overall = replace(data.with_unlabelled(), prepare=None).sample(whole.model)
-        tested = overall.memo.recall("likeliest slices", lambda: likeliest(overall, spec.slices))
-    partitions = {name: columns for name, columns in spec.slices.items() if name != whole.slice and name in tested}
+    partitions = {name: columns for name, columns in spec.slices.items() if name != whole.slice}
     if pooled := [key for key in spec.by if key not in whole.keys.columns]:
         partitions = {CROSS.join(spec.inputs[key].name for key in pooled): pooled, **partitions}
     has_top_class = whole.has("class") and bool(data.design.classes and not data.design.classes.is_multilabel)
 
     def strata() -> tuple[Sample, list[Note]]:
         if has_top_class and whole.has("unit"):
-            return _stratified(with_top_class(whole), {**partitions, **BY_TOP_CLASS})
-        return _stratified(whole, partitions)
+            found, biases = _stratified(with_top_class(whole), {**partitions, **BY_TOP_CLASS})
+        else:
+            found, biases = _stratified(whole, partitions)
+        # The rows are about to be copied, and every slice's column would be copied with them.
+        sliced = {key for columns in spec.slices.values() for key in columns}
+        return replace(found, rows=found.rows.drop(sliced, strict=False)), biases
 
     found, of_strata = whole.memo.recall(("strata", *whole.rows.columns), strata)
 

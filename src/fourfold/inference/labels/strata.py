@@ -9,10 +9,14 @@ import numpy as np
 import polars as pl
 
 from fourfold import tuning
+from fourfold.counts.blocks import blocks
 from fourfold.counts.quantiles import quantile_bands
 from fourfold.data.groups import number_groups
-from fourfold.data.sample import LABEL, SCORE, Floats, Sample
+from fourfold.data.sample import AMOUNTS, GROUP, LABEL, SCORE, Floats, Sample
 from fourfold.inference.notes import Note, bias
+
+_BAND = ("stratum", "proxy", "answered", "flagged", "band")
+_ROWS_AT_ONCE = 2_000_000
 
 
 def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[Sample, list[Note]]:
@@ -21,7 +25,7 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
         return whole, []
     bands = _bands(whole)
     banded = whole.with_columns(**bands)
-    evidence, is_uneven = np.stack([_evidence(banded, columns) for columns in partitions.values()], axis=1)
+    evidence, is_uneven = _evidence(banded, [*partitions.values()])
     # A test would miss a mild bias, so uneven labels are reason enough where the parts can afford their own curves.
     is_needed = (evidence > tuning.STRATA_CHI_SQUARED) | (is_uneven > 0)
     if not is_needed.any():
@@ -32,13 +36,10 @@ def stratified(whole: Sample, partitions: Mapping[str, Sequence[str]]) -> tuple[
         if (is_chosen := pl.Series(chosen == place)).any():
             numbers, _ = number_groups(rows, columns)
             rows = rows.with_columns(stratum=pl.when(whole.per_row(is_chosen)).then(numbers).otherwise("stratum"))
-    banded = whole.with_rows(rows.with_columns(**bands))
+    left, _ = _evidence(whole.with_rows(rows.with_columns(**bands)), [*partitions.values()])
     return whole.with_rows(rows), [
-        bias(
-            _evidence(banded, columns)[0] > tuning.STRATA_CHI_SQUARED,
-            f"the parts of {name!r} differ in their labels and their curves",
-        )
-        for name, columns in partitions.items()
+        bias(own > tuning.STRATA_CHI_SQUARED, f"the parts of {name!r} differ in their labels and their curves")
+        for name, own in zip(partitions, left, strict=True)
     ]
 
 
@@ -46,23 +47,36 @@ def _bands(whole: Sample) -> dict[str, pl.Series | pl.Expr]:
     return {"band": quantile_bands(whole, tuning.STRATA_BANDS), "flagged": whole.scoring.flagged(SCORE)}
 
 
-def likeliest(overall: Sample, slices: Mapping[str, Sequence[str]]) -> list[str]:
-    """The slices most likely to need curves of their own. To test each within each other one would be quadratic."""
-    banded = overall.with_columns(**_bands(overall))
-    found = {name: _evidence(banded, columns).max(axis=1) for name, columns in slices.items()}
-    return sorted(slices, key=lambda name: (-found[name][1], -found[name][0]))[: tuning.TESTED_SLICES]
+def _evidence(banded: Sample, partitions: Sequence[Sequence[str]]) -> Floats:
+    """For each partition and group: a χ² for the bias of one curve, and 1 if parts with labels enough have clearly
+    less than others. A query costs far more than its rows, so many partitions share one.
+    """
+    batches = blocks(len(partitions), max(_ROWS_AT_ONCE // banded.rows.height, 1))
+    found = [_evidence_of_parts(_stacked(banded, partitions[batch])) for batch in batches]
+    return np.concatenate(found, axis=1).reshape(2, len(partitions), banded.groups)
 
 
-def _evidence(banded: Sample, columns: Sequence[str]) -> Floats:
-    """For each group: a χ² for the bias of one curve, and 1 if parts with labels enough have clearly less than others.
+def _stacked(banded: Sample, partitions: Sequence[Sequence[str]]) -> Sample:
+    """A copy of the groups for each partition, with the rows of a band merged within each `part`."""
+    numbers, cells = number_groups(banded.rows, ["group", *filter(banded.has, ("label", "cluster", *_BAND))])
+    rows = banded.rows.with_columns(cell=numbers, **banded.amounts).lazy()
+    copies = pl.concat(
+        rows.group_by("cell", *columns)
+        .agg(AMOUNTS.sum())
+        .select("cell", AMOUNTS, part=pl.struct(columns).rank("dense"), place=pl.lit(place, pl.UInt32))
+        for place, columns in enumerate(partitions)
+    ).collect(engine="in-memory")
+    stacked = cells[copies["cell"]].hstack(copies).with_columns(GROUP + pl.col("place") * banded.groups)
+    return banded.with_rows(stacked, len(partitions) * banded.groups)
 
-    The bias is each part's excess of unlabelled rows times its mean residual.
+
+def _evidence_of_parts(merged: Sample) -> Floats:
+    """The bias is each part's excess of unlabelled rows times its mean residual.
+
     Both are measured against rows of about the same score, so that labelling by score alone shows nothing.
     """
     mass, square, rate = pl.col("mass"), pl.col("square"), pl.col("rate")
-    within = ["group", *["stratum"] * banded.has("stratum")]
-    band = [*within, *filter(banded.has, ("proxy", "answered")), "flagged", "band"]
-    merged = banded.merged([*band, *columns])
+    within, band = ["group", *filter(merged.has, ["stratum"])], ["group", *filter(merged.has, _BAND)]
     rows = merged.rows.with_columns(mass=merged.mass, square=merged.square)
     has, lacks = LABEL.is_not_null(), LABEL.is_null().cast(pl.Float64)
     mean = (LABEL * mass).sum() / (has * mass).sum()
@@ -79,16 +93,16 @@ def _evidence(banded: Sample, columns: Sequence[str]) -> Floats:
         "labels": has * pl.col("count"),
     }
     # A broken model errs one way at high scores and the other way at low ones.
-    cell = ["group", "half", *columns]
+    cell = ["group", "half", "part"]
     rows = rows.with_columns(half=rate > mean.over(within))
-    cells = rows.group_by(*cell, *["cluster"] * banded.has("cluster")).agg(**{k: v.sum() for k, v in terms.items()})
-    if banded.has("cluster"):
+    cells = rows.group_by(*cell, *["cluster"] * merged.has("cluster")).agg(**{k: v.sum() for k, v in terms.items()})
+    if merged.has("cluster"):
         for total, variance in (("excess", "excess variance"), ("residual", "variance")):
             shift = pl.col(total) - pl.col(total).mean().over(cell)
             effect = ((shift**2).sum() / pl.col(variance).sum()).fill_nan(1).clip(1).over("group")
             cells = cells.with_columns(pl.col(variance) * effect)
         cells = cells.group_by(cell).agg(pl.sum(*terms))
-    return _judged(banded, cells)
+    return _judged(merged, cells)
 
 
 def _judged(banded: Sample, cells: pl.DataFrame) -> Floats:
