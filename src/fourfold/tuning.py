@@ -42,8 +42,8 @@ RARE_CLASS_FREEDOM = 4
 UNSEEN_RANKED, UNSEEN_AT_A_CUT, UNSEEN_IF_TIED = 0.1, 0.4, 0.5
 # For a mean: a row like those that dominate its variance, or the same where some prices are gains.
 UNSEEN_DOMINANT, UNSEEN_GAIN = 0.75, 2
-# For a mean: a wrongly predicted row in each class, of a loss or of a cost.
-UNSEEN_LOSS, UNSEEN_PRICE = 0.3, 1
+# For a loss: a wrongly predicted row in each class.
+UNSEEN_LOSS = 0.3
 # For the Brier skill score: a row with the greatest possible loss.
 UNSEEN_MISS = 0.3
 # A false alarm that has the excess weight of a down-sampled negative.

@@ -19,9 +19,6 @@ from fourfold.inference.notes import Note, doubt
 
 
 class MeanForm(WidenedForm):
-    # The least fraction of a wrongly predicted row that each class is taken to lack.
-    _least_unseen: float
-
     def __init__(self, estimator: MeanEstimator) -> None:
         self.estimator, self.moments = estimator, estimator.moments
 
@@ -39,6 +36,10 @@ class MeanForm(WidenedForm):
     def _unseen_dominant(self) -> Floats | float:
         return tuning.UNSEEN_DOMINANT
 
+    def _least_unseen(self) -> float:
+        """The least fraction of a wrongly predicted row that each class is taken to lack."""
+        return 0
+
     def _unseen_steps(self) -> Floats:
         shares = [self.moments.prevalence, 1 - self.moments.prevalence]
         return np.asarray((self._unseen_values() - self.estimator.value) * shares / class_sizes(self.moments))
@@ -48,7 +49,7 @@ class MeanForm(WidenedForm):
         steps = self._unseen_steps() * heavier
         dominant = self.estimator.dominant_step() * error**2 / self.estimator.variance()
         # The more such a row counts beside the standard error, the fewer like it were seen.
-        usual = np.fmin(np.fmax(self._least_unseen, 2 * np.abs(steps) / error), 1)
+        usual = np.fmin(np.fmax(self._least_unseen(), 2 * np.abs(steps) / error), 1)
         rows = zip(*(each.reshape(-1, len(dominant)) for each in (steps, unseen_share(heavier, usual))), strict=True)
         return [Unseen.part(dominant, self._unseen_dominant()), *(Unseen.part(*row) for row in rows)]
 
@@ -60,7 +61,9 @@ class MeanForm(WidenedForm):
 
 class LossForm(MeanForm):
     estimator: LossEstimator
-    _least_unseen = tuning.UNSEEN_LOSS
+
+    def _least_unseen(self) -> float:
+        return tuning.UNSEEN_LOSS
 
     def _unseen_values(self) -> Floats:
         estimator = self.estimator
@@ -88,7 +91,6 @@ class LossForm(MeanForm):
 
 class PriceForm(MeanForm):
     estimator: PriceEstimator
-    _least_unseen = tuning.UNSEEN_PRICE
 
     def _unseen_dominant(self) -> Floats:
         """With gains among the costs, no log scale allows for a long tail."""
