@@ -33,9 +33,9 @@ def tests(session: nox.Session) -> None:
 
 @nox.session
 def laws(session: nox.Session) -> None:
-    """Hold every table to the laws in every allowed pair of modes. The tests do so for each mode alone."""
+    """Hold every table to the laws in every allowed pair of modes. The tests do so for each mode, and a few pairs."""
     session.install("-e", ".[test]")
-    session.run("pytest", "tests/laws", "-m", "pairs", "-q", "-n", "auto", *session.posargs)
+    session.run("pytest", "tests/laws/test_forms.py", "-m", "", "-q", "-n", "auto", *session.posargs)
 
 
 @nox.session

@@ -9,10 +9,20 @@ from tests.laws.forms import disagreements, results_of
 from tests.laws.modes import MODES, PAIRS, SHARED, SINGLES, Design
 from tests.laws.values import contradictions
 
+# All pairs take too long for every run. These have each shown a fault that no single mode did.
+TELLING_PAIRS = {
+    "classes + estimated on a queue",
+    "multilabel + a proxy",
+    "weights + clusters",
+    "prevalence + conventions",
+}
+DESIGNS = [
+    *SINGLES,
+    *(pytest.param(each, marks=[pytest.mark.pairs] * (str(each) not in TELLING_PAIRS)) for each in PAIRS),
+]
 
-@pytest.mark.parametrize(
-    "design", [*SINGLES, *(pytest.param(each, marks=pytest.mark.pairs) for each in PAIRS)], ids=str
-)
+
+@pytest.mark.parametrize("design", DESIGNS, ids=str)
 def test_every_table_keeps_the_laws(design):
     results = results_of(design)
     broken = disagreements(design, results) + contradictions(design, results)

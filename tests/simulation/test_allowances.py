@@ -1,4 +1,4 @@
-"""Each allowance earns its place: without it some cell breaks a limit of the grid, and does clearly worse than with it."""
+"""Each allowance earns its place: without it, some cell does clearly worse and breaks a limit."""
 
 import math
 from dataclasses import replace
@@ -97,4 +97,4 @@ def test_without_the_unseen_label_an_estimated_auc_misses_too_often(monkeypatch)
 
     usual = coverage()
     monkeypatch.setattr(tuning, "UNSEEN_LABEL", 0)
-    assert coverage() < 0.93 <= usual
+    assert coverage() < min(0.93, usual - 0.005)

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 import numpy as np
 import polars as pl
@@ -124,23 +125,37 @@ def missed(*values, by):
     return pytest.param(*values, marks=pytest.mark.xfail(reason=f"The docs give this miss: {by}.", strict=True))
 
 
-@pytest.mark.parametrize("phi", [0, 0.5, missed(0.8, by="the test assumes 0.5")])
-def test_one_look_at_a_correlated_year_is_silent(phi, request, rng, samples, expect):
+@pytest.mark.parametrize(
+    ("weeks", "phi"), [(52, 0), (52, 0.5), missed(52, 0.8, by="the test assumes 0.5"), missed(12, 0.5, by="few weeks")]
+)
+def test_one_look_at_correlated_weeks_is_silent(weeks, phi, request, rng, samples, expect):
     only_in_full(request)
     runs = samples(400)
-    found = replace(YEAR, autocorrelation=phi).changes(rng, runs, "roc_auc")
+    found = replace(YEAR, rows=YEAR.rows[:weeks], autocorrelation=phi).changes(rng, runs, "roc_auc")
     expect({"alarms": found["run"].n_unique() / runs}, runs, high=0.07)
 
 
-@pytest.mark.parametrize("wobble", [missed(each, by="each look has its own risk") for each in (0, 0.25)])
-def test_a_look_every_week_is_silent(wobble, request, rng, samples, expect):
+WEEKLY_RUNS, WEEKLY_FDR = 200, 0.0005
+
+
+@cache
+def least_p_of_weekly_looks(wobble):
+    """For each year that raised an alarm."""
+    rows = replace(YEAR, rows=[300] * 52, wobble=wobble).draw(np.random.default_rng(20), WEEKLY_RUNS)
+    looks = (
+        ff.evaluate(rows.filter(pl.col("t") <= week), label="y", score="s", by=["run", "t"]).changes(
+            "roc_auc", over="t"
+        )
+        for week in range(1, 52)
+    )
+    return pl.concat(looks).group_by("run").agg(pl.min("p_adjusted"))["p_adjusted"]
+
+
+@pytest.mark.parametrize("fdr", [missed(0.05, by="each look has its own risk"), WEEKLY_FDR])
+@pytest.mark.parametrize("wobble", [0, 0.25])
+def test_a_look_every_week_is_silent(wobble, fdr, request, expect):
     only_in_full(request)
-    runs, alarmed = samples(200), set()
-    rows = replace(YEAR, rows=[300] * 52, wobble=wobble).draw(rng, runs)
-    for week in range(1, 52):
-        so_far = ff.evaluate(rows.filter(pl.col("t") <= week), label="y", score="s", by=["run", "t"])
-        alarmed.update(so_far.changes("roc_auc", over="t")["run"])
-    expect({"alarms": len(alarmed) / runs}, runs, high=0.07)
+    expect({"alarms": (least_p_of_weekly_looks(wobble) <= fdr).sum() / WEEKLY_RUNS}, WEEKLY_RUNS, high=0.07)
 
 
 @pytest.mark.parametrize("labelled", [(0.25, 0.25), (0.9, 0.15)], ids=["a sample", "a review queue"])
@@ -187,6 +202,8 @@ def test_changes_finds(name, rng, samples, expect):
     stream = Stream([500] * len(separation), separation=separation)
     found = stream.changes(rng, runs, "roc_auc").filter(pl.col("since").is_in(list(dates)))
     expect({name: found["run"].n_unique() / runs}, runs, low=0.8)
+    strictly = found.filter(pl.col("p_adjusted") <= WEEKLY_FDR)["run"].n_unique() / runs
+    expect({f"at {WEEKLY_FDR}": strictly}, runs, low=0.9 * (name == "collapse in the newest period"))
 
 
 @pytest.mark.parametrize("roles", [{}, {"weights": "lognormal"}, {"cluster": (5, 3)}], ids=str)

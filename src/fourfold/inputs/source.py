@@ -66,7 +66,10 @@ class Source:
         if isinstance(self.frame, pl.LazyFrame):
             return self
         used = set(used_names(columns, self.names))
-        columns = {each.name: _copied(each) if each.name in used else each for each in self.frame}
+        shared = pl.DataFrame([each for each in self.frame if each.name in used and _can_be_shared(each.dtype)])
+        # Joining two pieces writes them to new memory, on a thread for each column.
+        copied = pl.concat([shared, shared.head(1)], rechunk=True).head(shared.height)
+        columns = {each.name: each for each in (*self.frame, *copied)}
         return replace(self, frame=pl.DataFrame(columns))
 
     def in_memory(self, columns: object) -> Self:
@@ -95,11 +98,8 @@ def used_names(columns: object, known: Sequence[str]) -> Iterator[str]:
             yield each
 
 
-def _copied(column: pl.Series) -> pl.Series:
-    if column.dtype.is_nested() or column.dtype.is_temporal() or column.dtype.is_numeric():
-        # Joining two pieces writes them to new memory.
-        return pl.concat([column, column.head(1)], rechunk=True).head(len(column))
-    return column
+def _can_be_shared(dtype: pl.DataType) -> bool:
+    return dtype.is_nested() or dtype.is_temporal() or dtype.is_numeric()
 
 
 def is_instance(value: object, library: str, kind: str) -> bool:

@@ -80,7 +80,8 @@ def _smooth_noise(sample: Sample) -> Noise:
 def _certain_rows(sample: Sample) -> list[tuple[Mask, Message]]:
     certain = is_certain(sample.scoring)
     is_wrong = certain & ((sample.probability > 0) != LABEL)
-    rows, wrong = (sample.per_group(sample.counted(each).sum()) for each in (certain, is_wrong))
+    counts = {"rows": sample.counted(certain).sum(), "wrong": sample.counted(is_wrong).sum()}
+    rows, wrong = (floats(each.fill_null(0)) for each in sample.reduce(sample.rows.lazy().filter(certain), counts))
     template = (
         "Left out of the fit: probabilities of exactly 0 or 1, in {rows:,.0f} of the rows; {wrong:,.0f} of them wrong."
     )

@@ -10,7 +10,7 @@ from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, fl
 from fourfold.metrics.regression import inverse_of, maximum_likelihood
 from fourfold.metrics.spline import position
 
-_MOST_STEPS, _MANY_ROWS, _STRIDE = 100, 200_000, 23
+_MOST_STEPS, _ROUGH_STEPS, _MANY_ROWS, _STRIDE = 100, 15, 200_000, 23
 # Where the classes' logits overlap by less, rounding would decide the slope and its error.
 _LEAST_OVERLAP = 1e-8
 
@@ -52,17 +52,17 @@ def _coefficient(group: Indices, y: Floats, x: Floats, mass: Floats, groups: int
 
     positive = mass * y
 
-    def fit(rows: slice, start: Floats) -> tuple[Floats, Floats, Mask]:
+    def fit(rows: slice, start: Floats, steps: int) -> tuple[Floats, Floats, Mask]:
         offset = None if with_slope else centred[rows]
-        return maximum_likelihood(group[rows], basis[:, rows], positive[rows], mass[rows], start, _MOST_STEPS, offset)
+        return maximum_likelihood(group[rows], basis[:, rows], positive[rows], mass[rows], start, steps, offset)
 
     # From the constant model, Newton's method is stable however wrong the scores are.
     start = np.column_stack([np.log(rate / (1 - rate)), np.zeros(groups)])[:, : len(basis)]
-    if groups == 1 and len(x) > _MANY_ROWS:
+    if len(x) > _MANY_ROWS:
         # A fit to some of the rows saves most of the steps over all.
-        rough, _, is_found = fit(slice(None, None, _STRIDE), start)
-        start = rough if is_found.all() else start
-    coefficients, information, is_found = fit(slice(None), start)
+        rough, _, is_found = fit(slice(None, None, _STRIDE), start, _ROUGH_STEPS)
+        start = np.where(is_found[:, None], rough, start)
+    coefficients, information, is_found = fit(slice(None), start, _MOST_STEPS)
     slope, loadings = coefficients[of_row, 1] if with_slope else 1, inverse_of(information)[of_row, -1]
     residual = y - scipy.special.expit(coefficients[of_row, 0] + slope * centred)
     influence = residual * (loadings[:, 0] + loadings[:, 1] * centred if with_slope else loadings[:, 0])

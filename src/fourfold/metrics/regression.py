@@ -1,12 +1,12 @@
 """Weighted logistic regression, for all groups at once. Every calibration fit is one."""
 
+from dataclasses import dataclass
 from itertools import combinations_with_replacement
 
 import numpy as np
 
+from fourfold.counts.blocks import blocks, in_parallel
 from fourfold.data.sample import Floats, Indices, Mask, sum_by_index
-
-_LARGEST_EXPONENT = 700
 
 
 def maximum_likelihood(
@@ -26,38 +26,65 @@ def maximum_likelihood(
     information, is_found = np.zeros((groups, terms, terms)), np.zeros(groups, bool)
     reach = max(basis.max(initial=0), -basis.min(initial=0))
 
-    def total(one: Floats, other: Floats) -> Floats:
-        return np.einsum("n,n", one, other)[None] if groups == 1 else sum_by_index(group, one * other, groups)
-
-    def logits(at: Floats) -> Floats:
-        found = sum(term * (each if groups == 1 else each.take(group)) for term, each in zip(basis, at.T, strict=True))
-        return np.asarray(found if offset is None else found + offset)
-
+    rows = _Rows(group, basis, positive, mass, offset)
     for _ in range(most_steps):
-        logit = logits(tried := coefficients + step)
         # A step that moves no logit by 1 cannot lower the likelihood, which costs more than all the rest.
-        is_better = ~is_found & (np.abs(step).sum(axis=1) * reach < 1)
-        if (~is_better & ~is_found).any():
-            before = logits(coefficients)
-            gain = total(positive, logit - before) - total(mass, _softplus(logit) - _softplus(before))
-            is_better |= ~is_found & (gain >= 0)
-        chance = 1 / (1 + np.exp(np.minimum(-logit, _LARGEST_EXPONENT)))
-        coefficients[is_better], expected = tried[is_better], mass * chance
-        information[is_better] = products(basis, expected * (1 - chance), group, groups)[is_better]
-        residual = positive - expected
-        slope = np.column_stack([total(term, residual) for term in basis])[is_better]
+        is_short, tried = np.abs(step).sum(axis=1) * reach < 1, coefficients + step
+        gain, slope, curvature = rows.sums(tried, None if (is_short | is_found).all() else coefficients)
+        is_better = ~is_found & (is_short | (gain >= 0))
+        coefficients[is_better], information[is_better] = tried[is_better], curvature[is_better]
         step /= 2
-        step[is_better] = np.einsum("gij,gj->gi", inverse_of(information[is_better]), slope)
+        step[is_better] = np.einsum("gij,gj->gi", inverse_of(information[is_better]), slope[is_better])
         is_found |= is_better & (np.abs(step) <= 1e-9 * (1 + np.abs(coefficients))).all(axis=1)
         if is_found.all():
             break
         # A flat likelihood asks for a step so long that no number of halvings would do.
         longest = 10 * (1 + np.abs(coefficients).max(axis=1))
         step *= np.minimum(1, longest / np.maximum(np.abs(step).max(axis=1), 1))[:, None]
-        if groups > 1 and not (is_open := ~is_found[group]).all():
-            group, basis, positive, mass = group[is_open], basis[:, is_open], positive[is_open], mass[is_open]
-            offset = None if offset is None else offset[is_open]
+        if is_found.any() and not (is_open := ~is_found[rows.group]).all():
+            rows = rows[is_open]
     return coefficients + step * is_found[:, None], information, is_found
+
+
+@dataclass(frozen=True)
+class _Rows:
+    group: Indices
+    basis: Floats
+    positive: Floats
+    mass: Floats
+    offset: Floats | None
+
+    def __getitem__(self, at: slice | Mask) -> "_Rows":
+        offset = None if self.offset is None else self.offset[at]
+        return _Rows(self.group[at], self.basis[:, at], self.positive[at], self.mass[at], offset)
+
+    def sums(self, at: Floats, before: Floats | None) -> list[Floats]:
+        """At these coefficients: each group's gain in log-likelihood since those before, its slope and information."""
+        parts = in_parallel(lambda block: self[block]._sums(at, before), blocks(len(self.group)) or [slice(0)])
+        return [np.sum(each, axis=0) for each in zip(*parts, strict=True)]
+
+    @np.errstate(all="ignore")
+    def _sums(self, at: Floats, before: Floats | None) -> tuple[Floats, Floats, Floats]:
+        groups, logit = len(at), self._logits(at)
+
+        def total(one: Floats, other: Floats) -> Floats:
+            return np.einsum("n,n", one, other)[None] if groups == 1 else sum_by_index(self.group, one * other, groups)
+
+        gain = np.zeros(groups)
+        if before is not None:
+            last = self._logits(before)
+            gain = total(self.positive, logit - last) - total(self.mass, _softplus(logit) - _softplus(last))
+        chance = 1 / (1 + np.exp(-logit))
+        expected = self.mass * chance
+        residual = self.positive - expected
+        slope = np.column_stack([total(term, residual) for term in self.basis])
+        return gain, slope, products(self.basis, expected * (1 - chance), self.group, groups)
+
+    def _logits(self, at: Floats) -> Floats:
+        found = np.zeros(len(self.group)) if self.offset is None else self.offset.copy()
+        for term, coefficient in zip(self.basis, at.T, strict=True):
+            found += term * (coefficient if len(at) == 1 else coefficient.take(self.group))
+        return found
 
 
 def _softplus(logit: Floats) -> Floats:

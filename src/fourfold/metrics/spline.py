@@ -86,7 +86,9 @@ def spline_of(sample: Sample) -> Spline:
 
 def is_certain(scoring: Scoring) -> pl.Expr:
     """A probability of exactly 0 or 1 has no logit, and stays out of every fit."""
-    return position(scoring, SCORE).is_infinite()
+    if scoring.scale != "probability" or scoring.is_decision:
+        return SCORE.is_infinite()
+    return (scoring.on_scale(SCORE) == 0) | (scoring.on_scale(SCORE) == 1)
 
 
 def fit_to(sample: Sample, bends: bool = True) -> Spline:
