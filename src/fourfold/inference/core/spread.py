@@ -150,7 +150,8 @@ def freedom_of(size: Floats, moments: Moments) -> Floats:
 
 def significant(error: Floats | float, size: Floats) -> Floats:
     """Zero for an error that is only rounding in numbers of this size; NaN where the size is."""
-    return undefined_with(np.where(error < 1e-11 * np.abs(size), 0, error), size)
+    # An influence comes from differences over a small step, and so has fewer good digits than the value.
+    return undefined_with(np.where(error < 1e-9 * np.abs(size), 0, error), size)
 
 
 def influence_of_units(influence: Influence) -> pl.DataFrame:
