@@ -68,7 +68,7 @@ def pytest_generate_tests(metafunc):
 
 def test_each_side_holds_or_a_note_says_why_not(request, design):
     rounds, tables = (QUICK, TABLES[:1]) if request.config.getoption("--quick") else (FULL, TABLES)
-    cells = pl.concat(judged(design, table, rounds) for table in tables)
+    cells = pl.concat((judged(design, table, rounds) for table in tables), how="diagonal")
     worst = {rate: cells.row(cells[rate].arg_max(), named=True) for rate in LIMITS}
     print(f"\n{design}, {cells.height} cells:")
     for rate, cell in worst.items():
