@@ -5,8 +5,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from fourfold.counts.blocks import blocks, in_parallel
+from fourfold.counts.blocks import BLOCK, blocks, in_parallel
 from fourfold.data.sample import Floats, Indices, Mask, sum_by_index
+
+_ROWS_OF_A_GROUP = 64
 
 
 def maximum_likelihood(
@@ -60,7 +62,9 @@ class _Rows:
 
     def sums(self, at: Floats, before: Floats | None) -> list[Floats]:
         """At these coefficients: each group's gain in log-likelihood since those before, its slope and information."""
-        parts = in_parallel(lambda block: self[block]._sums(at, before), blocks(len(self.group)) or [slice(0)])
+        # Each block has sums for every group, so many groups need larger blocks.
+        cut = blocks(len(self.group), max(BLOCK, _ROWS_OF_A_GROUP * len(at))) or [slice(0)]
+        parts = in_parallel(lambda block: self[block]._sums(at, before), cut)
         return [np.sum(each, axis=0) for each in zip(*parts, strict=True)]
 
     @np.errstate(all="ignore")
