@@ -49,3 +49,8 @@ def test_the_report_does_not_say_how_many_flags_are_right():
     page = evaluation(threshold=BLOCKED).report().markdown
     assert "How many of them are positive cannot be estimated" in page
     assert "passes every check" not in page
+
+
+def test_no_chart_draws_a_line_across_those_rows():
+    assert evaluation().plot.pr().data["recall"].min() > 0.5
+    assert evaluation().plot.roc().data["fpr"].min() > 0.05

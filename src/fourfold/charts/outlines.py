@@ -18,6 +18,7 @@ from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.completed import completed
 from fourfold.tables.curves import pr_band, ranked_samples, require_sweepable, roc_band, swept
+from fourfold.tables.reach import REMOTENESS
 from fourfold.tables.requests import with_options
 
 # From a model and the edges of some bins, those that may be used.
@@ -56,17 +57,27 @@ def curves(
         rates = _spaced(sample, rates, least) if least > 1 else rates
         for kind, found in results.items():
             x, y = _AXES[kind]
-            curve = rates.select("group", "threshold", x, y).drop_nulls()
+            curve = drawn_points(rates.select("group", "threshold", x, y), GROUP, x, y, sample.has(REMOTENESS[0]))
             thin = (
                 with_pr_ends(_thinned(curve, pl.col("recall") * columns, "precision"), GROUP)
                 if kind == "pr"
                 else _thinned(curve, _length(kind) * columns)
             )
+            thin = thin.drop("reaches_back")
             if interval:
                 lower, upper = map(nullable, _BANDS[kind](sample, thin, data.spec.level))
                 thin = thin.with_columns(lower=lower, upper=upper)
             found.append((sample, thin))
     return {kind: _stacked(data, found) for kind, found in results.items()}
+
+
+def drawn_points(points: pl.LazyFrame, curve: pl.Expr, x: str, y: str, may_withhold: bool) -> pl.LazyFrame:
+    """Those that are known, and whether each curve `reaches_back` to its start. No line may cross a withheld start."""
+    is_known = pl.col(x).is_not_null() & pl.col(y).is_not_null()
+    if not may_withhold:
+        return points.filter(is_known).with_columns(reaches_back=True)
+    marked = points.with_columns(reaches_back=is_known.slice(1, 1).all().over(curve))
+    return marked.filter(is_known, pl.col("reaches_back") | ~curve.is_first_distinct())
 
 
 def _length(kind: str) -> pl.Expr:
@@ -89,7 +100,7 @@ def _spaced(sample: Sample, sweep: pl.LazyFrame, least: int) -> pl.LazyFrame:
 def with_pr_ends(table: pl.DataFrame, curve: pl.Expr) -> pl.DataFrame:
     """The last point flags everything, so its precision is the prevalence. The first step reaches back to no recall."""
     table = table.with_columns(no_skill=pl.col("precision").last().over(curve), place=curve.rle_id())
-    starts = table.filter(curve.is_first_distinct()).with_columns(recall=0.0)
+    starts = table.filter(curve.is_first_distinct(), "reaches_back").with_columns(recall=0.0)
     return pl.concat([starts, table]).sort("place", maintain_order=True).drop("place")
 
 

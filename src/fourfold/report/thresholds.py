@@ -35,10 +35,11 @@ class Thresholds:
             calibration_bins(data, self._cuts) if data.design.has_labels else (pl.DataFrame(), "")
         )
         self.counted = data.without_labels() if self.uncounted and data.design.has_labels else data
-        self.histogram = self.stops = pl.DataFrame()
+        self.histogram = self.stops = self._points = pl.DataFrame()
         if self._cuts:
             self.histogram = outlines.histogram(self.counted, 50, data.spec.common_scale == "probability", self._edges)
-            self.stops = self._swept(max(10, min(100, 300 // len(data.models))))
+            self._points = self._swept(max(10, min(100, 300 // len(data.models))))
+            self.stops = self._points.drop_nulls(CELLS)
 
     def _edges(self, model: str, edges: Sequence[float]) -> list[float]:
         scoring = self._scorings[model]
@@ -64,19 +65,25 @@ class Thresholds:
             table = table.with_columns(pl.col(cell).alias(f"{cell} rows") for cell in CELLS if not carry)
             table = table.with_columns(model=pl.lit(sample.model), is_own=THRESHOLD.eq_missing(own))
             table = table.sort(THRESHOLD, descending=True).with_columns(threshold=sample.scoring.oriented(THRESHOLD))
-            tables.append(table.drop_nulls(CELLS).collect())
+            tables.append(table.collect())
         return pl.concat(tables, how="vertical_relaxed")
 
     def curves(self) -> dict[str, pl.DataFrame]:
         """None without both classes."""
-        if self.uncounted or self.stops.is_empty() or (known := self.stops.drop_nulls(["recall", "fpr"])).is_empty():
+        if self.uncounted or self.stops.is_empty() or self.stops.drop_nulls(["recall", "fpr"]).is_empty():
             return {}
-        pr = known.select("model", "threshold", "recall", "precision").drop_nulls()
-        return {
-            "roc": known.select("model", "threshold", "fpr", tpr="recall"),
-            "pr": outlines.with_pr_ends(pr, pl.col("model")),
-            "gain": known.select("model", "threshold", "flag_rate", "recall"),
+        model, may_withhold = pl.col("model"), self.counted.design.estimates_labels
+
+        def drawn(x: str, y: str) -> pl.DataFrame:
+            points = self._points.lazy().filter(pl.all_horizontal(pl.col("recall", "fpr").count().over(model) > 0))
+            return outlines.drawn_points(points.select(model, THRESHOLD, x, y), model, x, y, may_withhold).collect()
+
+        curves = {
+            "roc": drawn("fpr", "recall").rename({"recall": "tpr"}),
+            "pr": outlines.with_pr_ends(drawn("recall", "precision"), model),
+            "gain": drawn("flag_rate", "recall"),
         }
+        return {kind: each.drop("reaches_back") for kind, each in curves.items()}
 
 
 def _why_uncounted(data: Dataset) -> str:
