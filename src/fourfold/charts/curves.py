@@ -1,4 +1,7 @@
-"""Charts with a line for each model, through points that come in order of falling threshold."""
+"""Charts with a line for each model, through points that come in order of falling threshold.
+
+If a table has a `piece` column, the line breaks wherever that changes.
+"""
 
 from itertools import product
 from statistics import NormalDist
@@ -146,7 +149,8 @@ def score_scale(span: tuple[float, float] | None) -> alt.Scale:
 
 def _line(table: pl.DataFrame, canvas: Canvas, **mark: Any) -> alt.Chart:
     line: alt.Chart = alt.Chart().mark_line(strokeWidth=2, strokeJoin="round", **mark)
-    return line.encode(order=alt.Order("order:Q"), **canvas.lines(table))
+    pieces = {"detail": alt.Detail("piece:N")} if "piece" in table.columns else {}
+    return line.encode(order=alt.Order("order:Q"), **canvas.lines(table), **pieces)
 
 
 def _band(table: pl.DataFrame, canvas: Canvas, along: str) -> list[alt.Chart]:

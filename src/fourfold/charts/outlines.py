@@ -18,7 +18,7 @@ from fourfold.metrics.catalog import BUILT_IN
 from fourfold.metrics.declaration import Metric
 from fourfold.tables.completed import completed
 from fourfold.tables.curves import pr_band, ranked_samples, require_sweepable, roc_band, swept
-from fourfold.tables.reach import REMOTENESS
+from fourfold.tables.reach import Reach, remoteness
 from fourfold.tables.requests import with_options
 
 # From a model and the edges of some bins, those that may be used.
@@ -26,6 +26,8 @@ Allowed: TypeAlias = Callable[[str, Sequence[float]], list[float]]
 _AXES = {"roc": ("fpr", "tpr"), "pr": ("recall", "precision"), "gain": ("flag_rate", "recall"), "det": ("fpr", "fnr")}
 _BANDS = {"roc": roc_band, "pr": pr_band}
 _MANY_ROWS = 100_000
+# It selects nothing where no point can be withheld. See `drawn_points`.
+_PIECE = pl.selectors.by_name("piece", require_all=False).as_expr()
 
 
 def _stacked(data: Dataset, results: Sequence[tuple[Sample, pl.DataFrame]]) -> pl.DataFrame:
@@ -57,13 +59,13 @@ def curves(
         rates = _spaced(sample, rates, least) if least > 1 else rates
         for kind, found in results.items():
             x, y = _AXES[kind]
-            curve = drawn_points(rates.select("group", "threshold", x, y), GROUP, x, y, sample.has(REMOTENESS[0]))
+            points = rates.select("group", "threshold", x, y)
+            curve = drawn_points(points, GROUP, x, y, may_withhold=data.design.estimates_labels)
             thin = (
                 with_pr_ends(_thinned(curve, pl.col("recall") * columns, "precision"), GROUP)
                 if kind == "pr"
                 else _thinned(curve, _length(kind) * columns)
             )
-            thin = thin.drop("reaches_back")
             if interval:
                 lower, upper = map(nullable, _BANDS[kind](sample, thin, data.spec.level))
                 thin = thin.with_columns(lower=lower, upper=upper)
@@ -71,13 +73,12 @@ def curves(
     return {kind: _stacked(data, found) for kind, found in results.items()}
 
 
-def drawn_points(points: pl.LazyFrame, curve: pl.Expr, x: str, y: str, may_withhold: bool) -> pl.LazyFrame:
-    """Those that are known, and whether each curve `reaches_back` to its start. No line may cross a withheld start."""
-    is_known = pl.col(x).is_not_null() & pl.col(y).is_not_null()
-    if not may_withhold:
-        return points.filter(is_known).with_columns(reaches_back=True)
-    marked = points.with_columns(reaches_back=is_known.slice(1, 1).all().over(curve))
-    return marked.filter(is_known, pl.col("reaches_back") | ~curve.is_first_distinct())
+def drawn_points(points: pl.LazyFrame, curve: pl.Expr, *axes: str, may_withhold: bool) -> pl.LazyFrame:
+    """Those that are known. No line may cross a withheld one, so `piece` counts those before each point of a curve."""
+    is_known = pl.all_horizontal(pl.col(*axes).is_not_null())
+    # A curve starts by flagging nothing, where precision is undefined rather than withheld.
+    piece = (~is_known & ~curve.is_first_distinct()).cum_sum().over(curve)
+    return (points.with_columns(piece=piece) if may_withhold else points).filter(is_known)
 
 
 def _length(kind: str) -> pl.Expr:
@@ -100,7 +101,7 @@ def _spaced(sample: Sample, sweep: pl.LazyFrame, least: int) -> pl.LazyFrame:
 def with_pr_ends(table: pl.DataFrame, curve: pl.Expr) -> pl.DataFrame:
     """The last point flags everything, so its precision is the prevalence. The first step reaches back to no recall."""
     table = table.with_columns(no_skill=pl.col("precision").last().over(curve), place=curve.rle_id())
-    starts = table.filter(curve.is_first_distinct(), "reaches_back").with_columns(recall=0.0)
+    starts = table.filter(curve.is_first_distinct(), pl.all_horizontal(True, _PIECE == 0)).with_columns(recall=0.0)
     return pl.concat([starts, table]).sort("place", maintain_order=True).drop("place")
 
 
@@ -114,7 +115,8 @@ def sweep(data: Dataset, metrics: Sequence[Metric[...]], columns: int) -> pl.Dat
         place = share_of_range(*score_range([sample])) * columns
         for n, metric in enumerate(metrics):
             curve = table.filter(THRESHOLD.is_finite()).select("group", "threshold", value=f"value {n}")
-            thin = _thinned(curve.drop_nulls(), place, "value")
+            curve = drawn_points(curve, GROUP, "value", may_withhold=data.design.estimates_labels)
+            thin = _thinned(curve, place, "value")
             results.append((sample, thin.insert_column(0, pl.lit(metric.name).alias("metric"))))
     return _stacked(data, results)
 
@@ -127,8 +129,8 @@ def share_of_range(low: float, high: float) -> pl.Expr:
 def _thinned(curve: pl.LazyFrame, place: pl.Expr, height: str | None = None) -> pl.DataFrame:
     """Keep the first and last point in each whole step of `place`, and the lowest and highest if `height` wanders."""
     table = curve.collect(engine="in-memory")
-    step = place.floor()
-    starts = table.select(step.ne_missing(step.shift()) | GROUP.ne_missing(GROUP.shift())).to_series()
+    changes = (each.ne_missing(each.shift()) for each in (place.floor(), GROUP, _PIECE))
+    starts = table.select(pl.any_horizontal(changes)).to_series()
     if height is None:
         return table.filter(starts | starts.shift(-1, fill_value=True))
     runs = table.select(height, run=starts.cum_sum().set_sorted()).group_by("run", maintain_order=True)
@@ -146,7 +148,9 @@ def histogram(data: Dataset, bins: int, shared: bool = True, allowed: Allowed | 
         edges = _round_edges(samples if shared else [sample], bins)
         edges = [edges[0], *allowed(sample.model, edges[1:-1]), edges[-1]] if allowed else edges
         number = pl.lit(sample.scoring.rounded(edges)[1:-1]).search_sorted(SCORE, side="right")
-        masses = sample.rows.lazy().group_by("group", "label", number.alias("bin")).agg(mass=sample.mass.sum())
+        sums = {name: each.sum() for name, each in {"mass": sample.mass, **remoteness(sample)}.items()}
+        masses = sample.rows.lazy().group_by("group", "label", number.alias("bin")).agg(**sums)
+        reach = Reach([pl.col(name).sum().over("group", "bin") for name in remoteness(sample)])
         edge, ordered = pl.lit(pl.Series(edges, dtype=pl.Float64)), sample.collect(masses).sort("group", ~LABEL, "bin")
         binned = ordered.select(
             "group",
@@ -155,7 +159,7 @@ def histogram(data: Dataset, bins: int, shared: bool = True, allowed: Allowed | 
             .otherwise(pl.lit("Negative" if data.design.has_labels else "All")),
             bin_lower=edge.gather(pl.col("bin")),
             bin_upper=edge.gather(pl.col("bin") + 1),
-            share=pl.col("mass") / pl.col("mass").sum().over("group", "label"),
+            share=reach.known(pl.col("mass") / pl.col("mass").sum().over("group", "label"), 1),
         )
         results.append((sample, binned))
     return _stacked(data, results)

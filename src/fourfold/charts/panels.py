@@ -19,6 +19,7 @@ from fourfold.inputs.stacking import AVERAGES
 from fourfold.metrics.declaration import Metric, column_options
 
 MOST_PANELS = 24
+_BLANKS = "Whatever is unknown for lack of labels is left blank."
 
 
 class Panels:
@@ -86,7 +87,8 @@ class Panels:
         if by_model and len(self.models) > 1:
             table = table.with_columns(panel=pl.concat_str("model", *(["panel"] if self.keys else []), separator=", "))
         drawn = table.drop(*self.data.spec.by, *self.keys, "slice", strict=False)
-        return drawn, Canvas(self.models, f"{caption} {self.caption}".strip())
+        captions = (caption, _BLANKS * self.data.design.estimates_labels, self.caption)
+        return drawn, Canvas(self.models, " ".join(filter(None, captions)))
 
 
 def named_slice(data: Dataset, name: str | None) -> list[str]:

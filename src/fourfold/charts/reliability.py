@@ -39,7 +39,7 @@ def calibration(table: pl.DataFrame, canvas: Canvas) -> Chart:
 def calibration_with_rows(table: pl.DataFrame, canvas: Canvas) -> alt.VConcatChart:
     """The same in one panel, above a stem for each bin that shows its rows."""
     above = calibration(table, canvas)
-    above.data = alt.Undefined
+    caption, above.data, above.title = above.title, alt.Undefined, alt.Undefined
     stems = alt.Chart().encode(
         share_x("predicted", "Predicted probability", _top(table)),
         alt.Y("rows:Q", axis=axis("Rows", tickCount=2, labelExpr="format(datum.value, '~s')", tickMinStep=1)),
@@ -53,7 +53,7 @@ def calibration_with_rows(table: pl.DataFrame, canvas: Canvas) -> alt.VConcatCha
     below = alt.LayerChart(layer=layers, width=SIDE, height=56)
     for layer in above.layer[1:]:
         layer.encoding.x = layer.encoding.x.axis(title=None, labels=False, ticks=False, tickCount=5)
-    return alt.VConcatChart(vconcat=[above, below], data=source(table), spacing=14)
+    return alt.VConcatChart(vconcat=[above, below], data=source(table), spacing=14, title=caption)
 
 
 def smooth(table: pl.DataFrame, canvas: Canvas) -> Chart:

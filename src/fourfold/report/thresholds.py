@@ -72,18 +72,26 @@ class Thresholds:
         """None without both classes."""
         if self.uncounted or self.stops.is_empty() or self.stops.drop_nulls(["recall", "fpr"]).is_empty():
             return {}
-        model, may_withhold = pl.col("model"), self.counted.design.estimates_labels
-
-        def drawn(x: str, y: str) -> pl.DataFrame:
-            points = self._points.lazy().filter(pl.all_horizontal(pl.col("recall", "fpr").count().over(model) > 0))
-            return outlines.drawn_points(points.select(model, THRESHOLD, x, y), model, x, y, may_withhold).collect()
-
-        curves = {
-            "roc": drawn("fpr", "recall").rename({"recall": "tpr"}),
-            "pr": outlines.with_pr_ends(drawn("recall", "precision"), model),
-            "gain": drawn("flag_rate", "recall"),
+        model = pl.col("model")
+        points = self._points.filter(pl.all_horizontal(pl.col("recall", "fpr").count().over(model) > 0))
+        return {
+            "roc": self._drawn(points, "fpr", "recall").rename({"recall": "tpr"}),
+            "pr": outlines.with_pr_ends(self._drawn(points, "recall", "precision"), model),
+            "gain": self._drawn(points, "flag_rate", "recall"),
         }
-        return {kind: each.drop("reaches_back") for kind, each in curves.items()}
+
+    def rates(self) -> pl.DataFrame:
+        """`model, threshold, value, metric`: precision and recall at the finite thresholds."""
+        finite = self._points.filter(THRESHOLD.is_finite())
+        return pl.concat(
+            self._drawn(finite.with_columns(value=name), "value").with_columns(metric=pl.lit(name))
+            for name in ("precision", "recall")
+        )
+
+    def _drawn(self, points: pl.DataFrame, *axes: str) -> pl.DataFrame:
+        model, may_withhold = pl.col("model"), self.counted.design.estimates_labels
+        own = points.lazy().select(model, THRESHOLD, *axes)
+        return outlines.drawn_points(own, model, *axes, may_withhold=may_withhold).collect()
 
 
 def _why_uncounted(data: Dataset) -> str:

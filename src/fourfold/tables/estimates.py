@@ -16,6 +16,7 @@ from fourfold.inference.core.methods import Method
 from fourfold.inputs.design import Feature
 from fourfold.metrics.threshold import accuracy
 from fourfold.tables.columns import FOUR_COUNTS, NOTE, SIZE, SUBJECT, numbers
+from fourfold.tables.completed import warn_of_null_counts
 from fourfold.tables.measured import measured
 from fourfold.tables.reach import Reach
 from fourfold.tables.requests import (
@@ -87,7 +88,9 @@ def confusion_table(data: Dataset) -> Frame:
             threshold = pl.lit(None, pl.Float64) if has_none else threshold_value(scoring, sample)
             is_flagged = flagged(sample, scoring)
             sums = Reach.of_rows(sample, is_flagged).counts(cell_sums(LABEL, is_flagged, sample.weighted))
-            yield sample, sample.reduce(sample.rows, sums | {"threshold": threshold}).with_row_index("group")
+            counts = sample.reduce(sample.rows, sums | {"threshold": threshold})
+            warn_of_null_counts(data, sample, counts.select(*sums))
+            yield sample, counts.with_row_index("group")
 
     table = Table(
         columns=FOUR_COUNTS,

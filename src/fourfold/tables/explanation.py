@@ -16,7 +16,7 @@ from fourfold.errors import refusal, say
 from fourfold.inference.combining.classes import every_class, kinds_of_average, overall_summand, why_no_average
 from fourfold.inference.estimators.denominators import denominator, is_rate_or_loss
 from fourfold.inference.measure import estimators_of
-from fourfold.inference.notes import Note, only, undefined
+from fourfold.inference.notes import Note, first_that_applies, only, undefined
 from fourfold.inputs.limits import Limit
 from fourfold.inputs.stacking import MACRO, MICRO, SAMPLES, WEIGHTED, WHOLE
 from fourfold.metrics.catalog import resolve
@@ -24,7 +24,7 @@ from fourfold.metrics.declaration import Metric, definition_of
 from fourfold.metrics.threshold import prevalence
 from fourfold.tables.biased import dropping_biases
 from fourfold.tables.columns import NOTE, SUBJECT, numbers
-from fourfold.tables.completed import ESTIMATED
+from fourfold.tables.completed import ESTIMATED, is_withheld
 from fourfold.tables.gaps import require_slices
 from fourfold.tables.reference import Reference, in_order
 from fourfold.tables.requests import per_group, reduction_for, require_usable, usable
@@ -34,6 +34,7 @@ _COLUMNS = {"metric": SUBJECT, **numbers("mix", "within"), "note": NOTE}
 
 
 _PARTS = Limit("rows in the result of explain", 5_000_000, "Use longer periods, or a slice with fewer segments.")
+_NOT_ESTIMATED = say("A segment has no estimate, here or in the reference. {`metrics`} says which, and why.")
 _OF_ROWS = say("Not split: it reads all the classes of a row together.")
 
 
@@ -109,11 +110,12 @@ class _Layout:
         grid[*self._places] = of_groups
         return np.array(np.broadcast_arrays(grid[:, ~self.is_shown].sum(axis=1, keepdims=True), grid[:, self.is_shown]))
 
-    def sums(self, filled: Sample, metric: Metric[...]) -> Floats:
-        """For `_Change.of`. `filled` lacks the groups whose labels cannot be estimated."""
+    def sums(self, filled: Sample, is_unknown: Mask, metric: Metric[...]) -> Floats:
+        """For `_Change.of`. `filled` lacks the groups whose labels cannot be estimated at all."""
         (estimator,), keys = estimators_of(Moments(filled, 1), [metric]), self.sample.keys
         weight = np.asarray(denominator(estimator))
-        sums = filled.keys.with_columns(weight=weight, total=np.where(weight > 0, estimator.value * weight, 0))
+        total = np.where(weight > 0, np.where(is_unknown, np.nan, estimator.value) * weight, 0)
+        sums = filled.keys.with_columns(weight=weight, total=total)
         found = keys.join(sums, keys.columns, "left", nulls_equal=True, maintain_order="left")
         return np.array([self.sides(floats(found[name])) for name in ("weight", "total")])
 
@@ -125,7 +127,8 @@ def _explained(data: Dataset, model: str, name: str, metric: Metric[...], refere
     )
     filled, (is_held, remarks) = data.prepare(sample) if data.prepare else sample, reference.among(data, sample)
     layout = _Layout(sample, [key for key in data.by if key != "class"], classes.names if classes else (), is_held)
-    sums, shown = layout.sums(filled, metric), layout.periods.filter(layout.is_shown)
+    sums_of = partial(layout.sums, filled, is_withheld(data, filled, metric))
+    sums, shown = sums_of(metric), layout.periods.filter(layout.is_shown)
     change, keys = _Change.of(sums), shown.join(layout.segments, how="cross", maintain_order="left_right")
 
     def anywhere(where: Mask | bool) -> Mask:
@@ -140,10 +143,15 @@ def _explained(data: Dataset, model: str, name: str, metric: Metric[...], refere
         Note(anywhere(sample.per_group(LABEL.null_count()) > 0), ESTIMATED, "estimated"),
         *(replace(each, where=anywhere(each.where)) for each in dropping_biases([sample], by_period, [metric])),
     ]
+    is_unestimated = np.broadcast_to(np.isnan(sums).any(axis=(0, 1, 4))[:, :, None], is_known.shape)
+    causes = [
+        undefined(is_unestimated, _NOT_ESTIMATED),
+        undefined(is_new, "The metric is undefined in the reference."),
+        undefined(True, "The metric is undefined in this group."),
+    ]
     notes = [
         *only(shared[:1], is_known),
-        undefined(is_new, "The metric is undefined in the reference."),
-        undefined(~is_known & ~is_new, "The metric is undefined in this group."),
+        *first_that_applies(~is_known, causes),
         Note(is_known & stays & ~was, "It has no value in the reference, so its whole part counts as mix."),
         Note(is_known & was & ~stays, "It has no value in this group, so its whole part counts as mix."),
         *shared[1:],
@@ -162,9 +170,7 @@ def _explained(data: Dataset, model: str, name: str, metric: Metric[...], refere
         for kind in kinds_of_average(data.design, metric):
             is_of_rows = classes.is_multilabel and kind in (WHOLE, SAMPLES)
             excuse = _OF_ROWS if is_of_rows else why_no_average(data.design, metric, kind)
-            parts = (
-                np.full((2, keys.height), np.nan) if excuse else _average(kind, metric, partial(layout.sums, filled))
-            )
+            parts = np.full((2, keys.height), np.nan) if excuse else _average(kind, metric, sums_of)
             is_lacking = np.isnan(parts[0]).ravel()
             inherited = (replace(each, where=np.any(each.where, axis=0).ravel() & ~is_lacking) for each in shared)
             lacking = undefined(is_lacking, excuse or "The metric is undefined for a class, here or in the reference.")

@@ -10,6 +10,7 @@ from fourfold.inputs.design import Feature
 from fourfold.inputs.limits import TABLE_ROWS
 from fourfold.metrics.threshold import accuracy
 from fourfold.tables.columns import COUNT, SUBJECT
+from fourfold.tables.completed import warn_of_null_counts
 from fourfold.tables.reach import REMOTENESS, Reach, remoteness
 from fourfold.tables.table import Frame, Results, Table, run
 
@@ -33,7 +34,10 @@ def matrix_table(data: Dataset) -> Frame:
         samples = list(data.samples())
         copies = len(names) if has_classes else 1
         TABLE_ROWS.enforce(sum(sample.groups // copies for sample in samples) * len(names) ** 2)
-        return ((sample, _cells(_pairs(sample, copies), sample.groups // copies, names)) for sample in samples)
+        for sample in samples:
+            cells = _cells(_pairs(sample, copies), sample.groups // copies, names)
+            warn_of_null_counts(data, sample, [cells["count"]])
+            yield sample, cells
 
     table = Table(
         columns={"actual": SUBJECT, "predicted": SUBJECT, "count": COUNT},

@@ -12,17 +12,19 @@ from fourfold.counts.steps import step_of_each_row, steps
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import number_groups
 from fourfold.data.sample import LABEL, SCORE, Sample, nullable
-from fourfold.errors import refusal
+from fourfold.errors import refusal, say
 from fourfold.inference.core.distributions import two_sided
 from fourfold.inference.core.methods import ANALYTIC
 from fourfold.inference.measure import estimators_of, measure
-from fourfold.inference.notes import Note
+from fourfold.inference.notes import Note, undefined
 from fourfold.inference.studies.isotonic import isotonic_blocks
 from fourfold.inputs.options import choice, count_or_edges
 from fourfold.inputs.scoring import Scoring
+from fourfold.metrics.calibration import observed_expected
 from fourfold.metrics.loss import brier, log_loss
 from fourfold.metrics.threshold import prevalence
 from fourfold.tables.columns import NOTE, SIZE, SUBJECT, numbers
+from fourfold.tables.completed import is_withheld
 from fourfold.tables.requests import by_cluster, per_group
 from fourfold.tables.table import Frame, Results, Table, run
 
@@ -103,7 +105,7 @@ def decomposition_table(data: Dataset) -> Frame:
 
     def compute(data: Dataset) -> Results:
         for sample in data.samples():
-            yield sample, per_group(data, sample.groups, _decomposed(sample))
+            yield sample, per_group(data, sample.groups, _decomposed(data, sample))
 
     table = Table(
         columns=_DECOMPOSITION_COLUMNS,
@@ -118,21 +120,29 @@ def decomposition_table(data: Dataset) -> Frame:
     return run(table, data)
 
 
-def _decomposed(sample: Sample) -> list[dict[str, Any]]:
+def _decomposed(data: Dataset, sample: Sample) -> list[dict[str, Any]]:
     """Dimitriadis, Gneiting and Jordan (2021): compare each loss with that of the isotonic fit and of a constant."""
     losses = estimators_of(Moments(sample, 1), [brier, log_loss])
     blocks = isotonic_blocks(steps(sample).rows).select("group", "pos", "neg", score="rate")
     rows = blocks.unpivot(["pos", "neg"], index=["group", "score"], variable_name="label", value_name="mass")
     fitted = Sample(rows.with_columns(LABEL == "pos"), sample.groups, Scoring.of("probability", pl.Float64()))
-    tables = []
+    # A group that borrows its curve would only show how well the other groups are calibrated.
+    is_borrowed, tables = is_withheld(data, sample, observed_expected), []
     for loss, best in zip(losses, estimators_of(Moments(fitted, 1), [brier, log_loss]), strict=True):
-        uncertainty = loss.no_skill
+        is_unknown = is_withheld(data, sample, loss.metric)
+        value, uncertainty = np.where(is_unknown, np.nan, loss.value), loss.no_skill
+        least = np.where(is_unknown | is_borrowed, np.nan, best.value)
         terms = {
-            "estimate": loss.value,
-            "miscalibration": np.maximum(loss.value - best.value, 0),
-            "discrimination": np.maximum(uncertainty - best.value, 0),
+            "estimate": value,
+            "miscalibration": np.maximum(value - least, 0),
+            "discrimination": np.maximum(uncertainty - least, 0),
             "uncertainty": uncertainty,
         }
-        notes = [*loss.notes(), Note(sample.is_pooled, "The split is approximate: nearby scores were pooled.")]
+        notes = [
+            *loss.notes(),
+            undefined(is_unknown, say("The loss cannot be estimated. {`metrics`} says why.")),
+            undefined(is_borrowed, "The split cannot be estimated: it needs labels of the group's own."),
+            Note(sample.is_pooled, "The split is approximate: nearby scores were pooled."),
+        ]
         tables.append({"metric": loss.metric.name, **terms, "note": notes})
     return tables

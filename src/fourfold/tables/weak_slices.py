@@ -21,7 +21,7 @@ from fourfold.inference.core.distributions import deviate
 from fourfold.inference.core.gathered import at_groups
 from fourfold.inference.core.methods import ANALYTIC
 from fourfold.inference.core.testing import benjamini_hochberg
-from fourfold.inference.labels.measure import examined
+from fourfold.inference.labels.measure import estimated_values, examined
 from fourfold.inference.labels.selection import is_chosen_by_proxy
 from fourfold.inference.measure import estimates_of, measure
 from fourfold.inference.studies.residuals import Residuals, score_tests
@@ -34,13 +34,12 @@ from fourfold.inputs.scoring import Scoring
 from fourfold.inputs.spec import slice_inputs
 from fourfold.metrics.calibration import observed_expected
 from fourfold.metrics.catalog import resolve
-from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better, reads_columns
+from fourfold.metrics.declaration import Metric, column_options, definition_of, higher_is_better
 from fourfold.metrics.ranking import roc_auc
 from fourfold.metrics.threshold import error_rate
 from fourfold.tables.biased import lost_by
 from fourfold.tables.coding import Levels, coded, most_levels
 from fourfold.tables.columns import SIZE, SUBJECT, TEXT, numbers, types_of
-from fourfold.tables.completed import filled
 from fourfold.tables.gaps import the_rest
 from fourfold.tables.requests import require_usable, usable
 from fourfold.tables.table import Frame, Results, Table, run
@@ -297,16 +296,14 @@ def _evidence(
 
     @cache
     def values(shown: Metric[...]) -> Floats:
-        is_unknown = np.zeros(2 * whole.groups, dtype=bool)
         if residuals and not usable([shown], whole.scoring):
             # Raw scores predict nothing until they are recalibrated.
             rows = in_sides(residuals.sample).rows.drop("pooled probability", strict=False)
             rows = rows.with_columns(score=residuals.recalibrated(np.ones(rows.height, dtype=bool)))
             scored = Sample(rows, 2 * whole.groups, Scoring.of("probability", pl.Float64()))
         elif (scored := in_sides(whole)).lacks_labels:
-            scored, is_unknown = filled(scored)
-            is_unknown |= reads_columns(shown)
-        return np.where(is_unknown, np.nan, estimates_of(Moments(scored, 1), [shown])[0].value).reshape(-1, 2)
+            return estimated_values(scored, shown).reshape(-1, 2)
+        return estimates_of(Moments(scored, 1), [shown])[0].value.reshape(-1, 2)
 
     for pick in picks:
         shown = metric or (roc_auc if pick["finding"] == "ranks worse" else observed_expected)

@@ -10,7 +10,7 @@ from fourfold.counts.cells import at_threshold
 from fourfold.counts.moments import Moments
 from fourfold.counts.nearby import without_near_repeats
 from fourfold.data.dataset import Dataset
-from fourfold.data.sample import LABEL, SCORE, Indices, Mask, Sample, sum_by_index
+from fourfold.data.sample import LABEL, SCORE, Floats, Indices, Mask, Sample, sum_by_index
 from fourfold.inference.core.estimate import Estimate
 from fourfold.inference.core.gathered import gathered, in_order
 from fourfold.inference.labels.completion import Completion
@@ -112,6 +112,15 @@ class Labelling:
             pieces = [each[metric] for each in (known, estimated) if metric in each]
             found[metric] = gathered(moments, attainable(metric), pieces, remarks.get(metric, ()))
         return [found[metric] for metric in metrics]
+
+
+def estimated_values(whole: Sample, metric: Metric[...]) -> Floats:
+    """Of an `examined` sample, or of its rows in other groups. NaN wherever `metrics` would give no estimate."""
+    whole = replace(whole, keys=whole.each_group())
+    moments = Moments(whole, 1)
+    moments.request({"labelled": whole.counted(LABEL.is_not_null()).sum()})
+    # The two questions bear on the notes alone, and on metrics that read the labelled rows.
+    return Labelling(list, lambda: np.ones(whole.groups, bool)).estimates(whole, moments, [metric])[0].value
 
 
 def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:

@@ -130,11 +130,8 @@ class Explorer(Section):
         scores = counts.scores(varied(thresholds.histogram, "model", models), gallery.canvas, spec.is_reversed, span)
         charts = {"scores": gallery.add(scores, line, exact=("bin_lower", "bin_upper"))}
         if self.is_counted:
-            finite = thresholds.stops.filter(pl.col("threshold").is_finite())
-            table = finite.unpivot(
-                ["precision", "recall"], index=["model", "threshold"], variable_name="metric"
-            ).drop_nulls()
-            rates = curves.thresholds(varied(table, "model", models), gallery.canvas, spec.inclusive, span)
+            table = varied(thresholds.rates(), "model", models)
+            rates = curves.thresholds(table, gallery.canvas, spec.inclusive, span)
             charts["rates"] = gallery.add(rates, line, exact=("threshold",))
         for kind, x, y in (("roc", "fpr:Q", "recall:Q"), ("pr", "recall:Q", "precision:Q")):
             if kind in self.brief.curves:
