@@ -1,5 +1,6 @@
 """The jobs that most users run, each as a multiple of something else that is timed in turn with it."""
 
+import os
 import subprocess
 import sys
 import time
@@ -71,5 +72,7 @@ def startup():
             "`fourfold metrics` on spam": ["-m", "fourfold", "metrics", *flags],
             "`fourfold report` on spam": ["-m", "fourfold", "report", *flags, "-o", f"{folder}/report.html"],
         }
-        run = partial(subprocess.run, check=True, capture_output=True)
+        # As after an ordinary install, every module has its bytecode. The first round writes it.
+        cached = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": folder}
+        run = partial(subprocess.run, check=True, capture_output=True, env=cached)
         _show({name: partial(run, [sys.executable, *each]) for name, each in commands.items()}, 7, ["", 4, 9])

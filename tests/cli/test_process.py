@@ -2,6 +2,7 @@
 
 import errno
 import io
+import json
 import os
 import re
 import shlex
@@ -139,6 +140,21 @@ def test_help_loads_no_slow_library():
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert "cyclopts" in loaded
     assert not {"altair", "fastexcel", "jinja2", "pandera", "polars", "scipy"} & set(loaded)
+
+
+def test_a_job_loads_pandas_only_for_a_file_that_needs_it(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    months = pandas.PeriodIndex(["2026-01", "2026-01", "2026-02", "2026-02"], freq="M")
+    rows = pandas.DataFrame({"y": [0, 1, 0, 1], "p": [0.1, 0.9, 0.2, 0.7], "month": months})
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    rows.to_parquet(tmp_path / "rows.parquet")
+    script = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import fourfold.__main__ as m; m.run()"
+    for name, extras in {"rows.csv": set(), "rows.parquet": {"pandas"}}.items():
+        command = [sys.executable, "-c", script, *words("metrics", tmp_path / name, "--label y --score p --by month")]
+        printed = subprocess.run([*command, "--format", "json"], capture_output=True, text=True, check=True).stdout
+        table, _, loaded = printed.rstrip().rpartition("\n")
+        assert {row["month"] for row in json.loads(table)} == {"2026-01", "2026-02"}
+        assert {"pandera", "pandas", "hypothesis"} & set(loaded.split()) == {"pandera", *extras}
 
 
 def examples(text: str) -> list[list[str]]:

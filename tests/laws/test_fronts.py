@@ -71,13 +71,16 @@ def _as_file(design, path):
         scores = {"a": pl.col("s"), "b": (1 - pl.col("s")) * 0.75, "c": (1 - pl.col("s")) * 0.25}
         rows, settings = rows.with_columns(y=settings["label"], **scores), settings | {"label": "y"}
         given, flags = settings | {"score": ff.classes(list(scores))}, settings | {"score": None, "classes": "a,b,c"}
+    elif isinstance(settings["label"], dict):
+        rows, given = rows.with_columns(a="s", b=1 - pl.col("s")), settings | {"score": ff.classes(["a", "b"])}
+        flags = settings | {"label": "a=y,b=other", "score": None, "classes": "a,b"}
     else:
         given = flags = settings | {"score": "p" if "model" in settings else ["s", "t"]}
     rows.write_parquet(path)
     return ff.evaluate(rows, **given), list(_flags(flags))
 
 
-@pytest.mark.parametrize("design", [each for each in SINGLES if "multilabel" not in each.names], ids=str)
+@pytest.mark.parametrize("design", SINGLES, ids=str)
 def test_every_command_prints_its_table(design, tmp_path):
     evaluation, flags = _as_file(design, tmp_path / "rows.parquet")
     for command in COMMANDS:

@@ -16,6 +16,7 @@ from fourfold.cli.readers.header import folded, positions
 from fourfold.cli.readers.nested import Route, is_in_use, member, members, name_of, stored_children, unshadowed
 from fourfold.cli.readers.source import Source
 from fourfold.cli.terminal import panics_unprinted
+from fourfold.cli.unused import reveal
 from fourfold.errors import InputError
 
 
@@ -137,6 +138,7 @@ def _chosen(table: pl.LazyFrame, wanted: Wanted, origin: str) -> pl.LazyFrame:
 
 def _with_periods(frame: pl.LazyFrame, name: str, frequency: str, origin: str) -> pl.LazyFrame:
     """A period is stored as a count of months, weeks or the like."""
+    reveal("pandas")
     pandas = optional("pandas", "pandas", f"{origin} holds pandas periods in {name!r}")
     counts = frame.select(pl.col(slot(name)).drop_nulls().unique()).collect().to_series()
     texts = [str(period) for period in pandas.PeriodIndex.from_ordinals(counts.to_list(), freq=frequency)]
