@@ -53,7 +53,7 @@ class Canvas:
             title = alt.Title(inert(self.caption), anchor="start", orient="bottom", fontWeight="normal", fontSize=11)
         if "panel" not in table.columns:
             whole: dict[str, Any] = {"width": SIDE, "height": SIDE} | size
-            return _layered(layers, data=source(table), title=title, **whole)
+            return layered(layers, data=source(table), title=title, **whole)
         order = pl.col("panel").replace_strict(
             {name: n for n, name in enumerate(table["panel"].unique(maintain_order=True))}
         )
@@ -62,7 +62,7 @@ class Canvas:
         return alt.FacetChart(
             data=source(table.with_columns(panel_order=order)),
             facet=alt.Facet("panel:N", sort=alt.EncodingSortField("panel_order", op="min"), header=header),
-            spec=_layered(layers, **each),
+            spec=layered(layers, **each),
             columns=columns,
             title=title,
         )
@@ -80,7 +80,7 @@ class Canvas:
         return {channel: {"field": "model", "type": "nominal", "scale": scale, "legend": legend}}
 
 
-def _layered(layers: Sequence[alt.Chart], **settings: Any) -> alt.LayerChart:
+def layered(layers: Sequence[alt.Chart], **settings: Any) -> alt.LayerChart:
     # The constructor would copy each layer twice over, to merge data and parameters that these do not have.
     chart = alt.LayerChart(**settings)
     chart.layer = list(layers)

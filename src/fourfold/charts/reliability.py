@@ -3,7 +3,19 @@
 import altair as alt
 import polars as pl
 
-from fourfold.charts.canvas import SHARE_FORMAT, SIDE, Canvas, Chart, axis, diagonal, share_x, share_y, source, tooltips
+from fourfold.charts.canvas import (
+    SHARE_FORMAT,
+    SIDE,
+    Canvas,
+    Chart,
+    axis,
+    diagonal,
+    layered,
+    share_x,
+    share_y,
+    source,
+    tooltips,
+)
 from fourfold.charts.frames import ROUND_TOPS
 
 _TIPS = {
@@ -50,10 +62,13 @@ def calibration_with_rows(table: pl.DataFrame, canvas: Canvas) -> alt.VConcatCha
         stems.mark_rule(strokeWidth=1.5, aria=False).encode(y2=alt.Y2Datum(0)),
         stems.mark_circle(size=24, opacity=1),
     ]
-    below = alt.LayerChart(layer=layers, width=SIDE, height=56)
+    below = layered(layers, width=SIDE, height=56)
     for layer in above.layer[1:]:
         layer.encoding.x = layer.encoding.x.axis(title=None, labels=False, ticks=False, tickCount=5)
-    return alt.VConcatChart(vconcat=[above, below], data=source(table), spacing=14, title=caption)
+    # As with layers, the constructor would copy both.
+    chart = alt.VConcatChart(data=source(table), spacing=14, title=caption)
+    chart.vconcat = [above, below]
+    return chart
 
 
 def smooth(table: pl.DataFrame, canvas: Canvas) -> Chart:

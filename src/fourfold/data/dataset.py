@@ -49,8 +49,8 @@ class Dataset:
     names_keys: bool = True
     # Whether results have their notes in words, or still as data for another part of fourfold to read.
     words_notes: bool = True
-    # Which models the table can serve, if not all.
-    suits: Callable[[Scoring], bool] | None = None
+    # Tests of a model's name. `samples` passes over a model that fails one.
+    model_tests: Sequence[Callable[[str], bool]] = ()
     # Whether the table wants the averages over classes, beside the classes themselves.
     averages_classes: bool = False
     # Only the ratios of the weights within each group of these columns matter to the table. None if their size does.
@@ -76,6 +76,10 @@ class Dataset:
         kept = {**kept, **{name: self.spec.slices[name] for name in slices}}
         classes = [key for key in self.by if key == "class" and by is not None and key not in by]
         return replace(self, slices=kept, by=self.by if by is None else [*classes, *by])
+
+    def of_models(self, test: Callable[[str], bool]) -> Self:
+        """With samples of those models alone. The rows of the others stay, for what those can tell."""
+        return replace(self, model_tests=[*self.model_tests, test])
 
     def in_folds(self) -> Self:
         """With each fold of a cross-validation as a group of its own."""
@@ -283,7 +287,7 @@ class Dataset:
         ]
 
     def samples(self) -> Iterator[Sample]:
-        models = [model for model, scoring in self.scorings.items() if not self.suits or self.suits(scoring)]
+        models = [model for model in self.tables if all(test(model) for test in self.model_tests)]
         return (self.sample(model, name) for model in models for name in self.slices)
 
     def sample(self, model: str, name: str = OVERALL) -> Sample:

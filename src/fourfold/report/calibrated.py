@@ -22,7 +22,7 @@ from fourfold.report.grading import (
     is_one_class,
     miscalibration,
 )
-from fourfold.report.tables import Row, grouped
+from fourfold.report.tables import Row, distinct, grouped
 from fourfold.tables.reliability import calibration_table
 
 # A bin is notably off by this difference; or by this ratio, if that misplaces this share of the rarer class.
@@ -48,9 +48,12 @@ class Calibrated:
             )
             return table.filter(~pl.col("class").is_in(AVERAGES).fill_null(False))
 
+        def again(suspects: pl.DataFrame, tests: int) -> pl.DataFrame:
+            return measured(distinct(suspects, "metric"), tests)
+
         margins = (pl.col("metric").replace_strict(each, default=None) for each in (OVERALL, IN_ONE_PLACE))
         notable = pl.when(pl.col("class").eq_missing(self._drawn)).then(next(margins)).otherwise(next(margins))
-        self.graded = graded(brief, measured(CALIBRATION), pl.lit(1.0), notable, measured)
+        self.graded = graded(brief, measured(CALIBRATION), pl.lit(1.0), notable, again)
 
     def _strictly(self, bins: object, tests: int) -> pl.DataFrame:
         data = replace(self._binary, spec=replace(self._binary.spec, level=1 - self.brief.risk / 4 / tests))

@@ -95,11 +95,11 @@ def graded(
     table: pl.DataFrame,
     usual: pl.Expr,
     notable: pl.Expr,
-    again: Callable[[Sequence[str], int], pl.DataFrame],
+    again: Callable[[pl.DataFrame, int], pl.DataFrame],
 ) -> pl.DataFrame:
     """With each row's `result`, and its `loss` from the `usual` worth. A fault is a `notable` loss that is also sure.
 
-    `again` gives the rows of some metrics with intervals that hold for so many tests at once.
+    `again` gives at least these rows, with intervals that hold for so many tests at once.
     """
     table = table.with_columns(worth=worth(brief, "estimate"), is_trusted=IS_TRUSTED, **_ends(brief))
     table = table.with_columns(usual=usual, notable=notable.fill_null(_DIFFERENCE))
@@ -108,7 +108,7 @@ def graded(
     is_sure = pl.lit(False)
     if (suspects := table.filter(is_suspect)).height:
         keys = table.columns[: table.columns.index("metric") + 1]
-        strict = again(suspects["metric"].unique(maintain_order=True).to_list(), table.height // len(brief.models))
+        strict = again(suspects, table.height // len(brief.models))
         strict = strict.select(*keys, surely_under=pl.when(IS_TRUSTED).then(_ends(brief)["at_best"]))
         table = table.join(strict, keys, "left", nulls_equal=True, maintain_order="left")
         is_sure = pl.col("surely_under") < pl.col("usual")

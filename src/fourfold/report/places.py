@@ -1,11 +1,11 @@
 """The same checks for segments, centres and periods: is the model notably worse in one than it is in the others?"""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Literal
 
 import polars as pl
 
-from fourfold.cached import cached_property
 from fourfold.charts import frames
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
@@ -25,7 +25,7 @@ from fourfold.report.grading import (
     miscalibration,
     shows_faults,
 )
-from fourfold.report.tables import Row, grouped
+from fourfold.report.tables import Row, distinct, grouped
 from fourfold.tables.reliability import calibration_table
 
 LOOK_THERE = "Find out what is different there before you rely on it."
@@ -41,11 +41,16 @@ class Places:
 
     def __init__(self, brief: Brief, risk: float, slices: Sequence[str] = (), by: str | None = None) -> None:
         self.brief, self._slices, self._by = brief, slices, by
-        self.estimates = self._measured(brief.probes)
+        self.estimates = self._named(brief.probed(self._arranged, brief.probes, None))
+        self._bins: dict[tuple[str, str], pl.DataFrame] = {}
         self.sizes = brief.headline(self.estimates).unique(["model", "slice", "segment"], maintain_order=True)
 
-        def again(names: Sequence[str], tests: int) -> pl.DataFrame:
-            return self._measured(names, 1 - risk / tests)
+        def again(suspects: pl.DataFrame, tests: int) -> pl.DataFrame:
+            tables = (
+                brief.probed(partial(self._of_one, model, name), distinct(own, "metric"), 1 - risk / tests)
+                for (model, name), own in grouped(suspects, "model", "slice")
+            )
+            return self._named(pl.concat(tables, how="diagonal_relaxed"))
 
         table = self.estimates.with_columns(is_fault=shows_faults(brief))
         is_shown = pl.col("metric").is_in(brief.judging) & brief.is_headline
@@ -70,8 +75,10 @@ class Places:
         )
         return named.select("slice", "segment", *table.columns)
 
-    def _measured(self, names: Sequence[str], level: float | None = None) -> pl.DataFrame:
-        return self._named(self.brief.probed(self._arranged, names, level))
+    def _of_one(self, model: str, name: str, data: Dataset) -> Dataset:
+        """Arranged, with one model in the places of one slice."""
+        own = self._arranged(data) if self._by else data.view(by=[], slices=[name], overall=False)
+        return own.of_models(lambda each: each == model)
 
     def shown(self, folds: Literal["mean", "pooled"] = "mean") -> pl.DataFrame:
         """The page's metrics in each place."""
@@ -79,13 +86,6 @@ class Places:
         if brief.data.design.folds and folds == "mean":
             table = self._named(frames.estimates(self._arranged(brief.data), brief.with_flag_rate))
         return brief.headline(brief.discreet(table))
-
-    @cached_property
-    def _bins(self) -> pl.DataFrame:
-        def bins(data: Dataset) -> pl.DataFrame:
-            return frames.collected(calibration_table, listening(self._arranged(data))[0], 5, "quantile")
-
-        return self._named(self.brief.of_views(bins))
 
     def faults(self, model: str) -> list[Row]:
         """One for each place that has any, the largest first, with all of that place's as `together`."""
@@ -123,8 +123,15 @@ class Places:
 
     def example(self, row: Row) -> str:
         """Of how the probabilities are wrong in that row's place."""
-        keys = (pl.col(key).eq_missing(row[key]) for key in ("model", "class", "slice", "segment"))
-        return example(self._bins.filter(keys), row["class"], self.brief.min_cell)
+        own = row["model"], row["slice"]
+
+        def bins(data: Dataset) -> pl.DataFrame:
+            return frames.collected(calibration_table, listening(self._of_one(*own, data))[0], 5, "quantile")
+
+        if own not in self._bins:
+            self._bins[own] = self._named(self.brief.of_views(bins))
+        keys = (pl.col(key).eq_missing(row[key]) for key in ("model", "class", "segment"))
+        return example(self._bins[own].filter(keys), row["class"], self.brief.min_cell)
 
     def _against_the_others(self, row: Row) -> str:
         family = self.graded.filter(pl.col(key).eq_missing(row[key]) for key in _FAMILY)

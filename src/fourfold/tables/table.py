@@ -107,9 +107,10 @@ def run(table: Table, data: Dataset) -> Frame:
 
 def _view(table: Table, data: Dataset) -> Dataset:
     """The dataset whose samples hold what the table has declared."""
+    spec = data.spec
     if (required := table.requires) is not None:
         require_usable(data, [required])
-        data = replace(data, suits=lambda scoring: not obstacle(required, scoring))
+        data = data.of_models(lambda model: not obstacle(required, spec.scoring(model)))
     data = data.without_labels() if table.labels == "unused" else data
     data = with_options(data, table.metrics)
     data = with_true_negatives_merged(data) if table.merges_true_negatives else data
