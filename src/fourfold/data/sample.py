@@ -63,10 +63,11 @@ class Grouped:
         """Aggregate to one row for each group, in order; null for a group without rows."""
         if self.groups == 1:
             return self.collect(table.lazy().select(**aggregates))
-        reduced = self.collect(table.lazy().group_by("group").agg(**aggregates))
-        if reduced.height == self.groups:
-            return reduced.sort("group").drop("group")
-        return self.each_group().join(reduced, on="group", how="left", maintain_order="left").drop("group")
+        reduced = self.collect(table.lazy().group_by("group").agg(**aggregates).sort("group"))
+        if reduced.height < self.groups:
+            reduced = self.each_group().join(reduced, on="group", how="left", maintain_order="left")
+        reduced.drop_in_place("group")
+        return reduced
 
     def per_group(self, aggregate: pl.Expr, table: pl.DataFrame | pl.LazyFrame | None = None) -> Floats:
         return floats(self.reduce(self.rows if table is None else table, {"value": aggregate}).to_series())

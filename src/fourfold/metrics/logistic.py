@@ -52,17 +52,18 @@ def _coefficient(group: Indices, y: Floats, x: Floats, mass: Floats, groups: int
 
     positive = mass * y
 
-    def fit(rows: slice, start: Floats, steps: int) -> tuple[Floats, Floats, Mask]:
+    def fit(rows: slice, start: Floats, guess: Floats, steps: int) -> tuple[Floats, Floats, Mask]:
         offset = None if with_slope else centred[rows]
-        return maximum_likelihood(group[rows], basis[:, rows], positive[rows], mass[rows], start, steps, offset)
+        return maximum_likelihood(group[rows], basis[:, rows], positive[rows], mass[rows], start, steps, offset, guess)
 
-    # From the constant model, Newton's method is stable however wrong the scores are.
+    # From the constant model, Newton's method is stable however wrong the scores are. Most are nearly right.
     start = np.column_stack([np.log(rate / (1 - rate)), np.zeros(groups)])[:, : len(basis)]
+    guess = np.column_stack([centre, np.ones(groups)])[:, : len(basis)]
     if len(x) > _MANY_ROWS:
         # A fit to some of the rows saves most of the steps over all.
-        rough, _, is_found = fit(slice(None, None, _STRIDE), start, _ROUGH_STEPS)
-        start = np.where(is_found[:, None], rough, start)
-    coefficients, information, is_found = fit(slice(None), start, _MOST_STEPS)
+        rough, _, is_found = fit(slice(None, None, _STRIDE), start, guess, _ROUGH_STEPS)
+        start, guess = (np.where(is_found[:, None], rough, each) for each in (start, guess))
+    coefficients, information, is_found = fit(slice(None), start, guess, _MOST_STEPS)
     slope, loadings = coefficients[of_row, 1] if with_slope else 1, inverse_of(information)[of_row, -1]
     residual = y - scipy.special.expit(coefficients[of_row, 0] + slope * centred)
     influence = residual * (loadings[:, 0] + loadings[:, 1] * centred if with_slope else loadings[:, 0])

@@ -19,12 +19,17 @@ def maximum_likelihood(
     start: Floats,
     most_steps: int,
     offset: Floats | None = None,
+    guess: Floats | None = None,
 ) -> tuple[Floats, Floats, Mask]:
     """Each group's coefficients and information matrix, and whether they were found. `basis` has a row for each term.
 
-    It is Newton's method, in which a step that lowers the likelihood is halved.
+    It is Newton's method, in which a step that lowers the likelihood is halved. The first step is towards the `guess`.
     """
-    (groups, terms), coefficients, step = start.shape, start.copy(), np.zeros_like(start)
+    (groups, terms), coefficients, step = (
+        start.shape,
+        start.copy(),
+        np.zeros_like(start) if guess is None else guess - start,
+    )
     information, is_found = np.zeros((groups, terms, terms)), np.zeros(groups, bool)
     reach = max(basis.max(initial=0), -basis.min(initial=0))
 

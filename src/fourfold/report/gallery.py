@@ -35,6 +35,7 @@ class Gallery:
     def __init__(self, models: Sequence[str]) -> None:
         self.canvas = Canvas(models, has_legend=False)
         self.data: dict[str, Any] = {"charts": [], "segments": []}
+        self._specs: list[tuple[Any, dict[str, Any]]] = []
 
     def curve(self, kind: str, table: pl.DataFrame, marker: alt.Chart | None = None) -> int:
         return self.add(_CURVES[kind](table, self.canvas), marker)
@@ -46,12 +47,18 @@ class Gallery:
         chart.data = alt.NamedData("rows")
         if marker is not None:
             chart.layer = [*chart.layer, marker]
-        # As a nested chart it is spared the user's Altair theme, which the page's stylesheet knows nothing of.
-        # A chart's own `to_dict` would first copy all its layers, twice.
-        spec = SchemaBase.to_dict(chart, validate=False, context={"top_level": False, "data": chart.data})
         columns = {each.name: packed(each, each.name in exact) for each in table.drop("order", strict=False)}
-        self.data["charts"].append({"spec": spec, "columns": columns})
+        self.data["charts"].append({"spec": self._spec(chart), "columns": columns})
         return len(self.data["charts"]) - 1
+
+    def _spec(self, chart: Any) -> dict[str, Any]:
+        """Each slice has the same charts, and comparing two is far quicker than writing one out."""
+        if (spec := next((spec for each, spec in self._specs if each == chart), None)) is None:
+            # As a nested chart it is spared the user's Altair theme, which the page's stylesheet knows nothing of.
+            # A chart's own `to_dict` would first copy all its layers, twice.
+            spec = SchemaBase.to_dict(chart, validate=False, context={"top_level": False, "data": chart.data})
+            self._specs.append((chart, spec))
+        return spec
 
 
 def varied(table: pl.DataFrame, column: str, choices: Sequence[str]) -> pl.DataFrame:

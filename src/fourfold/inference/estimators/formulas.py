@@ -14,6 +14,8 @@ from fourfold.metrics.families import Counts, count_value
 
 _PROBES = np.array([[31, 7, 113, 2, 59], [17, 83, 5, 41, 3], [11, 29, 47, 97, 13], [71, 3, 19, 23, 211]], dtype=float)
 _PROBE_THRESHOLDS = np.array([0.3, 0.6, 0.45, 0.1, 0.8])
+# Each cell up, and then each down.
+_NUDGES = np.hstack([np.eye(4), -np.eye(4)])[:, :, None]
 _EMPTY = {
     "no positives": IS_POSITIVE,
     "no negatives": ~IS_POSITIVE,
@@ -44,8 +46,8 @@ def _formula(metric: Metric[...]) -> pl.Expr:
 def gradient(metric: Metric[...], cells: Floats, threshold: Floats) -> Floats:
     """Central differences; zero for an empty cell, where no row lies."""
     step = 1e-4 * cells
-    nudged = [cells + sign * step * unit[:, None] for sign in (1, -1) for unit in np.eye(4)]
-    up, down = evaluated(metric, np.hstack(nudged), np.tile(threshold, 8)).reshape(2, 4, -1)
+    nudged = cells[:, None] + _NUDGES * step[:, None]
+    up, down = evaluated(metric, nudged.reshape(4, -1), np.tile(threshold, 8)).reshape(2, 4, -1)
     # Rounding must not pass for variation, as it would where a perfect table stays perfect.
     rise = np.where(np.abs(up - down) < 2e-15 * np.abs(up), 0, up - down)
     return np.asarray(np.divide(rise, 2 * step, out=np.zeros_like(step), where=step > 0))
