@@ -33,7 +33,7 @@ from fourfold.tables.top_label import top_label_of
 # Chance can make a sound model look off in calibration, in a class, in a segment, at a centre or over time.
 _QUESTIONS = 5
 TOP_LABEL = "(top label)"
-_ROWS_WORTH_THREADS = 100_000
+_ROWS_WORTH_THREADS = 10_000
 _TOPICS = {"observed_expected": "the average probability", "calibration_slope": "the spread of the probabilities"}
 _BAND = re.compile(r"(?:Q\d+ )?\[([^,]+), ([^,]+)([)\]])")
 

@@ -178,12 +178,11 @@ class Places:
     def topics(self, model: str, noun: str) -> Iterator[Check]:
         """For each metric, whether every place had the rows to rule a fault out."""
         own, every = self.graded.filter(model=model), self.sizes.filter(model=model).height
-        for (metric,), table in grouped(own, "metric"):
-            unsure = table.filter(pl.col("result") != "sound").unique(["slice", "segment"], maintain_order=True)
-            names = in_words(
-                [self.brief.segment(row["slice"], row["segment"]) for row in unsure.head(_MOST_NAMED).to_dicts()]
-                or [""]
-            )
+        doubted = own.filter(pl.col("result") != "sound").select("metric", "slice", "segment")
+        listed = doubted.unique(maintain_order=True).rows_by_key("metric")
+        for metric in distinct(own, "metric"):
+            unsure = listed.get(metric, [])
+            names = in_words([self.brief.segment(*place) for place in unsure[:_MOST_NAMED]] or [""])
             where = names if len(unsure) <= _MOST_NAMED else f"{len(unsure):,} of {every:,} {noun}"
             topic = self.brief.topic(metric) + f" (for {where})" * bool(len(unsure))
             yield Check(model, "unknown" if len(unsure) else "sound", topic=topic, about=(self.brief.aspect(metric),))
