@@ -168,3 +168,12 @@ def test_a_glance_clears_nothing_that_the_schema_refuses(argument, positive, sca
         # Only for a label does it matter which values come together.
         for column in cleared if argument == "label" else [pl.concat(cleared)]:
             validate(column.to_frame(), {"x": role}, positive)
+
+
+@pytest.mark.parametrize("bad", [-1.0, 2.0])
+@pytest.mark.parametrize("descending", [False, True])
+def test_a_missing_score_hides_none_that_is_out_of_range(bad, descending):
+    """Polars takes the ends of a sorted column from its first and last rows, where NaN and null lie."""
+    rows = pl.DataFrame({"y": [0, 1, 0, 1, 0], "p": [0.2, float("nan"), None, bad, 0.7]})
+    with pytest.raises(ff.InputError, match="must be a probability"):
+        ff.evaluate(rows.sort("p", descending=descending), label="y", score="p", missing="drop").metrics()

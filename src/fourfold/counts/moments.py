@@ -22,8 +22,9 @@ class Moments:
         self._terms["positives"] = sample.counted(LABEL).sum()
         if sample.is_weighted:
             for name, of_class in (("positive", LABEL), ("negative", ~LABEL)):
-                self._terms[f"{name} mass"] = sample.weighted(of_class).sum()
-                self._terms[f"{name} square"] = sample.squared(of_class).sum()
+                for kind, amount in (("mass", sample.mass), ("square", sample.square)):
+                    # To choose takes half as long as to multiply by a Boolean.
+                    self._terms[f"{name} {kind}"] = pl.when(of_class).then(amount).otherwise(0.0).sum()
 
     def request(self, sums: Mapping[str, pl.Expr]) -> None:
         self._terms |= {name: term for name, term in sums.items() if name not in self._sums}

@@ -105,7 +105,8 @@ def _ignored_classes(spec: Spec, model: str, sample: Sample) -> Iterator[Suspici
 def _scores_positives_lower(sample: Sample) -> bool:
     """On average. That takes one pass, and spares nearly every sound model a sort."""
     scores, mass = sample.weighted(SCORE), pl.len() if sample.is_plain else sample.mass.sum()
-    is_lower = scores.filter(LABEL).sum() / sample.weighted(LABEL).sum() < scores.sum() / mass
+    positives = LABEL.sum() if sample.is_plain else sample.mass.filter(LABEL).sum()
+    is_lower = scores.filter(LABEL).sum() / positives < scores.sum() / mass
     return bool(sample.collect(sample.rows.lazy().select(is_lower)).item())
 
 

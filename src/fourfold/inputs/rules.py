@@ -112,6 +112,13 @@ class Role:
         number = column.cast(pl.Float64)
         return cast(pl.Expr, rule.offends(number) & number.is_not_nan())
 
+    def is_broken(self, rule: Rule, column: pl.Expr) -> pl.Expr:
+        """Whether any row breaks the rule. For a range, its ends tell, and finding those writes nothing."""
+        if rule.is_whole or rule.allows_infinity:
+            return self.breaks(rule, column).any()
+        ends = [column.min()] * (rule.low > -math.inf) + [column.max()] * (rule.high < math.inf)
+        return pl.any_horizontal(self.breaks(rule, end) for end in ends)
+
     def is_plainly_sound(self, values: pl.Series) -> bool:
         """Whether the least, the greatest and the sum show that the values keep every rule."""
         if not values.count() or (values.has_nulls() and not self.may_be_missing):

@@ -37,15 +37,16 @@ def _keeping(data: pa.PolarsData, *, must: str, argument: str, **options: Any) -
     except InputError:
         return must != _TYPED
     if must == _PRESENT:
-        return _unless_none(rows, role.is_missing(column))
+        return _unless_none(rows, is_missing := role.is_missing(column), is_missing.any())
     if must == _TWO_CLASSES and isinstance(role, LabelRole):
         return _in_two_classes(rows, role, column)
-    return next((_unless_none(rows, role.breaks(rule, column)) for rule in role.rules if rule.demand == must), True)
+    rule = next((rule for rule in role.rules if rule.demand == must), None)
+    return rule is None or _unless_none(rows, role.breaks(rule, column), role.is_broken(rule, column))
 
 
-def _unless_none(rows: pl.LazyFrame, is_broken: pl.Expr) -> pl.LazyFrame | bool:
+def _unless_none(rows: pl.LazyFrame, is_broken: pl.Expr, any_is: pl.Expr) -> pl.LazyFrame | bool:
     """pandera takes far longer over an answer for each row than over one for all."""
-    return rows.select(~is_broken) if rows.select(is_broken.any()).collect(engine="in-memory").item() else True
+    return rows.select(~is_broken) if rows.select(any_is).collect(engine="in-memory").item() else True
 
 
 def _read(rows: pl.LazyFrame, argument: str, name: str) -> tuple[pl.Expr, pl.DataType]:
