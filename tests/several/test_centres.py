@@ -137,3 +137,15 @@ def test_refusals():
         evaluation().pool(over="center")
     with pytest.raises(ff.InputError, match="Pass that column as `by`"):
         evaluation(by=()).pool(over="centre")
+
+
+def test_a_ratio_is_not_pulled_towards_the_centres_that_expect_most():
+    """Every centre has 6 events in 200 rows. The log ratios lie evenly around 0, as only the predictions differ."""
+    chances = 0.03 * np.exp(np.linspace(-1, 1, 40))
+    rows = pl.DataFrame({"centre": range(40), "p": chances}).join(
+        pl.DataFrame({"y": [1, 0], "n": [6, 194]}), how="cross"
+    )
+    ev = ff.evaluate(rows, label="y", score="p", by="centre", frequency="n")
+    found = ev.pool("observed_expected", over="centre").row(0, named=True)
+    assert found["estimate"] == pytest.approx(1, abs=0.02)
+    assert found["tau"] == pytest.approx(np.log(chances).std(ddof=1), rel=0.02)

@@ -174,6 +174,25 @@ def test_pooled_centres_cover(name, rng, samples, expect):
     print("  a new centre: " + ", ".join(f"{key} {rate:.1%}" for key, rate in predicted.items()))
 
 
+@pytest.mark.filterwarnings("ignore:.*ranks clearly backwards")
+@pytest.mark.parametrize("of_predictions", [0, 0.3, 1])
+@pytest.mark.parametrize(("centres", "rate", "case_mix"), [(6, 0.1, 0.3), (25, 0.02, 0), (50, 0.03, 0.4)])
+def test_a_pooled_ratio_covers_whichever_side_varies(centres, rate, case_mix, of_predictions, rng, samples, expect):
+    """The log of a centre's ratio varies around 0. This share of that lies in its predictions, the rest in outcomes."""
+    runs = samples(3000)
+    centre = np.arange(runs * centres)
+    rows, shift = rng.integers(50, 500, len(centre)), rng.normal(0, 0.4, len(centre))
+    usual = rate * rng.lognormal(0, case_mix, len(centre))
+    events = rng.binomial(rows, np.minimum(usual * np.exp((1 - of_predictions) * shift), 1))
+    table = pl.DataFrame({"sample": centre // centres, "centre": centre % centres, "1": events, "0": rows - events})
+    table = table.with_columns(p=np.minimum(usual * np.exp(-of_predictions * shift), 1))
+    counts = table.unpivot(["0", "1"], index=["sample", "centre", "p"], variable_name="y", value_name="n")
+    ev = ff.evaluate(counts, label="y", positive="1", score="p", frequency="n", by=["sample", "centre"])
+    found = ev.pool("observed_expected", over="centre").with_columns(cell="metric", new=rng.lognormal(0, 0.4, runs))
+    expect(rates(found, covers(1)), runs, low=0.93)
+    print("  a new centre:", rates(found, covers(pl.col("new"), "prediction_lower", "prediction_upper")))
+
+
 def ridge(train, labels, test):
     """Linear discriminants for many training sets at once."""
     centre = train.mean(axis=1, keepdims=True)

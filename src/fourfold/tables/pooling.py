@@ -7,10 +7,9 @@ import polars as pl
 
 from fourfold.data.dataset import Dataset
 from fourfold.data.families import Families
-from fourfold.data.sample import Floats, Mask, undefined_with
+from fourfold.data.sample import Floats, Mask, Sample, undefined_with
 from fourfold.errors import say
 from fourfold.inference.core.distributions import two_sided
-from fourfold.inference.core.interval import Inference
 from fourfold.inference.core.links import Link
 from fourfold.inference.core.methods import ANALYTIC_OR_BOOTSTRAP
 from fourfold.inference.notes import Kind, Note, doubt
@@ -61,7 +60,7 @@ def pool_table(data: Dataset, listed: object, over: object, interval: object = "
 def _row(found: Measured, entry: Entry, centres: Families, z: Floats, is_textbook: bool) -> dict[str, Any]:
     if entry.inference is None:
         return entry.excused
-    row = _pooled(centres, _is_counted(entry.metric), is_textbook, z, entry.inference)
+    row = _pooled(centres, entry, is_textbook, z)
     biases = [each.moved(lambda where: centres.sums(where) > 0, found.sample.groups) for each in found.biases(entry)]
     return entry.names | row | {"note": [*row["note"], *biases]}
 
@@ -72,16 +71,27 @@ def _is_counted(metric: Metric[...]) -> bool:
     return definition.divisor is not None or (definition.family == "threshold" and attainable(metric) == (0, 1))
 
 
-def _pooled(centres: Families, is_counted: bool, is_textbook: bool, z: Floats, inference: Inference) -> dict[str, Any]:
+def _log_mean_divisor(sample: Sample, entry: Entry) -> Floats:
+    """For observed over expected events, the log of each group's mean prediction. Zero where there is none."""
+    if entry.average or (divisor := definition_of(entry.metric).divisor) is None:
+        return np.zeros(sample.groups)
+    return np.log(divisor(sample) / sample.per_group(sample.mass.sum()))
+
+
+def _pooled(centres: Families, entry: Entry, is_textbook: bool, z: Floats) -> dict[str, Any]:
+    inference = entry.inference
+    assert inference
     estimate, (values, variances) = inference.estimate, linked(inference)
     link, is_borrowed = Link(*estimate.range), estimate.noted("borrowed")
     is_unnamed = centres.sample.keys[centres.over[0]].is_null().to_numpy()
     is_constant = variances < _ROUNDING * (values**2 if np.isinf(link.low) else 1)
     values = np.where(is_unnamed | is_borrowed | is_constant, np.nan, values)
     fit = RandomEffects.fitted(values, variances, centres, link)
-    if is_counted and not is_textbook:
+    if _is_counted(entry.metric) and not is_textbook:
         hits, trials = as_trials(inference)
-        fit = fit.of_counts(hits, undefined_with(trials, values), link.is_logit, centres)
+        fit = fit.of_counts(
+            hits, undefined_with(trials, values), link.is_logit, _log_mean_divisor(centres.sample, entry), centres
+        )
     ends = *fit.bounds(z), *(fit.plug_in_prediction(z) if is_textbook else fit.prediction(z))
     bounds = dict(zip(_ENDS, map(link.back, ends), strict=True))
     is_undefined = np.isnan(estimate.value) & ~is_unnamed

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import scipy
@@ -19,9 +19,19 @@ _TRIED = np.append(0, np.geomspace(1e-6, 10, 36))
 # The standard deviations between groups over which a prediction is averaged, in units of the groups' own.
 _AVERAGED_OVER = np.geomspace(1e-2, 1e3, 150)
 _HALVINGS, _STEPS = 45, 10
-# From variances between the groups, with the families along the last axis: the restricted deviance, and
-# the mean with its standard error.
-Likelihood = Callable[[Floats], tuple[Floats, Floats, Floats]]
+# Of a prior that only keeps the slope defined where the covariate is constant. A shrunken slope would cost coverage.
+_SLOPE_PRECISION = 1e-8
+
+
+class Fit(NamedTuple):
+    """At some variances between the groups, with the families along the last axis."""
+
+    # That of the restricted likelihood.
+    deviance: Floats
+    mean: Floats
+    error: Floats
+    # The further variance between the groups that goes with a covariate.
+    explained: Floats
 
 
 @dataclass(frozen=True)
@@ -34,7 +44,7 @@ class RandomEffects:
     between: Floats
     # The sampling variance of a typical group (Higgins and Thompson).
     within: Floats
-    likelihood: Likelihood
+    likelihood: Callable[[Floats], Fit]
     # Of the prior on the standard deviation between groups. It is flat for a metric that has units of its own.
     prior_scale: float
     # About as large as that standard deviation could be.
@@ -64,24 +74,32 @@ class RandomEffects:
         )
         return cls(count, mean, error, between, typical, data.fitted, prior_scale, unit)
 
-    def of_counts(self, hits: Floats, trials: Floats, is_binomial: bool, families: Families) -> Self:
+    def of_counts(self, hits: Floats, trials: Floats, is_binomial: bool, covariate: Floats, families: Families) -> Self:
         """The same model, fitted to the counts themselves by Laplace's method. NaN trials are left out.
 
         In a small group the variance of a rate follows its value, which pulls `fitted` toward one half, or a ratio of
         counts upward. That does not shrink with more groups, as the error does.
+
+        The model takes a group's true value to be unrelated to its trials. Where both go with the `covariate`, as a
+        ratio of observed to expected events and its divisor go with the mean prediction, a slope on that restores it
+        (after Mundlak).
         """
-        hits, trials = (np.where(np.isfinite(trials), each, 0) for each in (hits, trials))
+        is_used = np.isfinite(trials)
+        hits, trials = (np.where(is_used, each, 0) for each in (hits, trials))
+        typical = families.sums(np.where(is_used, covariate, 0)) / self.groups
+        centred = np.where(is_used, covariate - typical[families.of_group], 0)
         # Half a trial of each kind, shared among the groups, keeps the mean finite where every trial was a hit.
         half = 0.5 * (trials > 0) / self.groups[families.of_group]
-        counts = _Counts(hits + half, trials + 2 * half * is_binomial, is_binomial, families)
+        counts = _Counts(hits + half, trials + 2 * half * is_binomial, is_binomial, centred, families)
         fit = replace(self, likelihood=counts.fitted, is_profiled=True)
-        deviance, deviation, mean, error = fit._profile
-        best = deviance.argmin(axis=0), np.arange(families.count)
-        found = map(
-            undefined_with, (mean[best], error[best], deviation[best] ** 2), (self.mean, self.error, self.between)
+        deviations, profile = fit._profile
+        best = profile.deviance.argmin(axis=0), np.arange(families.count)
+        return replace(
+            fit,
+            mean=undefined_with(profile.mean[best], self.mean),
+            error=undefined_with(profile.error[best], self.error),
+            between=undefined_with((deviations**2 + profile.explained)[best], self.between),
         )
-        mean, error, between = found
-        return replace(fit, mean=mean, error=error, between=between)
 
     def bounds(self, z: Floats) -> Bounds:
         reach = critical(z, self.groups - 1) * self.error
@@ -89,7 +107,7 @@ class RandomEffects:
             return self.mean - reach, self.mean + reach
         # On the link, the typical rate moves with the variance between groups. So the interval is no narrower than
         # Hardy and Thompson's profile likelihood, in which every likely variance has its say.
-        deviance, _, mean, error = self._profile
+        deviance, mean, error, _ = self._profile[1]
         each = np.sqrt(z**2 - deviance) * error
         return np.minimum(self.mean - reach, np.fmin.reduce(mean - each)), np.maximum(
             self.mean + reach, np.fmax.reduce(mean + each)
@@ -101,27 +119,27 @@ class RandomEffects:
         return self.mean - reach, self.mean + reach
 
     @cached_property
-    def _profile(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """A row for each standard deviation between groups: its deviance, itself, and the mean with its error.
+    def _profile(self) -> tuple[Floats, Fit]:
+        """A row for each of many standard deviations between groups, and the fit there.
 
         The deviance includes the prior's, and is counted from the least.
         """
         deviations = np.outer(_AVERAGED_OVER, self.unit)
-        deviance, mean, error = self.likelihood(deviations**2)
-        freedom = tuning.PRIOR_TAU_FREEDOM
-        deviance = np.nan_to_num(
-            deviance + (freedom + 1) * np.log1p((deviations / self.prior_scale) ** 2 / freedom), nan=np.inf
-        )
-        return deviance - deviance.min(axis=0), deviations, mean, error
+        fit, freedom = self.likelihood(deviations**2), tuning.PRIOR_TAU_FREEDOM
+        of_prior = (freedom + 1) * np.log1p((deviations / self.prior_scale) ** 2 / freedom)
+        deviance = np.nan_to_num(fit.deviance + of_prior, nan=np.inf)
+        return deviations, fit._replace(deviance=deviance - deviance.min(axis=0))
 
     def prediction(self, z: Floats) -> Bounds:
         """The posterior predictive interval, under a half-t prior on the standard deviation between groups (Röver).
 
         A few groups can happen to look alike, and then their variance is estimated as zero. This allows for that.
         """
-        deviance, deviations, mean, error = self._profile
+        deviations, (deviance, mean, error, explained) = self._profile
         weights = np.exp(-deviance / 2) * deviations
-        weights, spread = weights / weights.sum(axis=0), np.hypot(deviations, error)
+        # The covariate's variance is estimated too, from these groups alone.
+        explained = explained * (critical(z, self.groups - 1) / z) ** 2
+        weights, spread = weights / weights.sum(axis=0), np.sqrt(deviations**2 + explained + error**2)
         ends = []
         for side in (-1, 1):
             near, far = np.zeros_like(self.mean), deviations[-1] * (1 + z)
@@ -146,12 +164,12 @@ class _Groups:
         total = self.families.sums(weights)
         return weights, total, self.families.sums(weights * self.values) / total
 
-    def fitted(self, between: Floats) -> tuple[Floats, Floats, Floats]:
+    def fitted(self, between: Floats) -> Fit:
         weights, total, mean = self.weighed(between)
         terms = weights * (self.values - mean[..., self.families.of_group]) ** 2 - np.log(
             np.where(weights > 0, weights, 1)
         )
-        return self.families.sums(terms) + np.log(total), mean, total**-0.5
+        return Fit(self.families.sums(terms) + np.log(total), mean, total**-0.5, np.zeros_like(mean))
 
     def _rises(self, between: Floats) -> Floats:
         weights, total, mean = self.weighed(between)
@@ -176,20 +194,30 @@ class _Counts:
     hits: Floats
     trials: Floats
     is_binomial: bool
+    # Centred within each family.
+    covariate: Floats
     families: Families
 
-    def fitted(self, of_families: Floats) -> tuple[Floats, Floats, Floats]:
-        sums, family = self.families.sums, self.families.of_group
+    def fitted(self, of_families: Floats) -> Fit:
+        sums, family, x = self.families.sums, self.families.of_group, self.covariate
         between = of_families[..., family]
         own = np.log((self.hits + 0.5) / (self.trials - self.is_binomial * self.hits + 0.5))
         for _ in range(_STEPS):
             rate = scipy.special.expit(own) if self.is_binomial else np.exp(own)
             information = self.trials * rate * (1 - self.is_binomial * rate)
             shrinkage = 1 / (1 + between * information)
-            pull, total = information * own + self.hits - self.trials * rate, sums(information * shrinkage)
-            skew = between * information * (1 - 2 * self.is_binomial * rate) * shrinkage**2 / 2
-            mean = sums(pull * shrinkage - skew) / total
-            own = own + ((mean[..., family] + between * pull) * shrinkage - own).clip(-1, 1)
+            pull, weight = information * own + self.hits - self.trials * rate, information * shrinkage
+            score = pull * shrinkage - between * weight * (1 - 2 * self.is_binomial * rate) * shrinkage / 2
+            # Weighted least squares for the mean and the slope.
+            of_mean, mixed, of_slope = sums(weight), sums(weight * x), sums(weight * x * x) + _SLOPE_PRECISION
+            determinant, level, trend = of_mean * of_slope - mixed**2, sums(score), sums(score * x)
+            mean = (of_slope * level - mixed * trend) / determinant
+            slope = (of_mean * trend - mixed * level) / determinant
+            line = mean[..., family] + slope[..., family] * x
+            own = own + ((line + between * pull) * shrinkage - own).clip(-1, 1)
         fit = self.hits * own - self.trials * (np.logaddexp(0, own) if self.is_binomial else np.exp(own))
-        deviance = sums((own - mean[..., family]) ** 2 / between - 2 * fit - np.log(shrinkage)) + np.log(total)
-        return deviance, mean, total**-0.5
+        deviance = sums((own - line) ** 2 / between - 2 * fit - np.log(shrinkage)) + np.log(determinant)
+        deviance += _SLOPE_PRECISION * slope**2
+        groups = sums(self.trials > 0)
+        explained = slope**2 * sums(x * x) / np.maximum(groups - 1, 1)
+        return Fit(deviance, mean, np.sqrt(of_slope / determinant + explained / groups), explained)
