@@ -149,8 +149,8 @@ def score_scale(span: tuple[float, float] | None) -> alt.Scale:
 
 def _line(table: pl.DataFrame, canvas: Canvas, **mark: Any) -> alt.Chart:
     line: alt.Chart = alt.Chart().mark_line(strokeWidth=2, strokeJoin="round", **mark)
-    pieces = {"detail": alt.Detail("piece:N")} if "piece" in table.columns else {}
-    return line.encode(order=alt.Order("order:Q"), **canvas.lines(table), **pieces)
+    piece = alt.Detail("piece:N") if "piece" in table.columns else alt.Undefined
+    return line.encode(order=alt.Order("order:Q"), detail=piece, **canvas.lines(table))
 
 
 def _band(table: pl.DataFrame, canvas: Canvas, along: str) -> list[alt.Chart]:

@@ -143,7 +143,7 @@ def _explained(data: Dataset, model: str, name: str, metric: Metric[...], refere
         Note(anywhere(sample.per_group(LABEL.null_count()) > 0), ESTIMATED, "estimated"),
         *(replace(each, where=anywhere(each.where)) for each in dropping_biases([sample], by_period, [metric])),
     ]
-    is_unestimated = np.broadcast_to(np.isnan(sums).any(axis=(0, 1, 4))[:, :, None], is_known.shape)
+    is_unestimated = np.broadcast_to(np.isnan(sums.sum(axis=(0, 1, 4)))[:, :, None], is_known.shape)
     causes = [
         undefined(is_unestimated, _NOT_ESTIMATED),
         undefined(is_new, "The metric is undefined in the reference."),
