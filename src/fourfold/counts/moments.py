@@ -23,7 +23,7 @@ class Moments:
         if sample.is_weighted:
             for name, of_class in (("positive", LABEL), ("negative", ~LABEL)):
                 for kind, amount in (("mass", sample.mass), ("square", sample.square)):
-                    # To choose takes half as long as to multiply by a Boolean.
+                    # `when` takes half as long as multiplying by a Boolean.
                     self._terms[f"{name} {kind}"] = pl.when(of_class).then(amount).otherwise(0.0).sum()
 
     def request(self, sums: Mapping[str, pl.Expr]) -> None:

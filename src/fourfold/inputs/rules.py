@@ -113,7 +113,7 @@ class Role:
         return cast(pl.Expr, rule.offends(number) & number.is_not_nan())
 
     def is_broken(self, rule: Rule, column: pl.Expr) -> pl.Expr:
-        """Whether any row breaks the rule. For a range, its ends tell, and finding those writes nothing."""
+        """Whether any row breaks the rule. For a range, it is quicker to test only the least and greatest value."""
         if rule.is_whole or rule.allows_infinity:
             return self.breaks(rule, column).any()
         ends = [column.min()] * (rule.low > -math.inf) + [column.max()] * (rule.high < math.inf)

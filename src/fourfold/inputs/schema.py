@@ -44,9 +44,9 @@ def _keeping(data: pa.PolarsData, *, must: str, argument: str, **options: Any) -
     return rule is None or _unless_none(rows, role.breaks(rule, column), role.is_broken(rule, column))
 
 
-def _unless_none(rows: pl.LazyFrame, is_broken: pl.Expr, any_is: pl.Expr) -> pl.LazyFrame | bool:
+def _unless_none(rows: pl.LazyFrame, is_broken: pl.Expr, any_is_broken: pl.Expr) -> pl.LazyFrame | bool:
     """pandera takes far longer over an answer for each row than over one for all."""
-    return rows.select(~is_broken) if rows.select(any_is).collect(engine="in-memory").item() else True
+    return rows.select(~is_broken) if rows.select(any_is_broken).collect(engine="in-memory").item() else True
 
 
 def _read(rows: pl.LazyFrame, argument: str, name: str) -> tuple[pl.Expr, pl.DataType]:

@@ -9,6 +9,7 @@ import polars as pl
 from fourfold.charts import frames
 from fourfold.data.dataset import Dataset
 from fourfold.data.groups import segment_names
+from fourfold.data.sample import Memo
 from fourfold.display.numbers import figure, fixed, in_words, percent
 from fourfold.display.text import visible
 from fourfold.report.brief import Brief, listening
@@ -42,7 +43,7 @@ class Places:
     def __init__(self, brief: Brief, risk: float, slices: Sequence[str] = (), by: str | None = None) -> None:
         self.brief, self._slices, self._by = brief, slices, by
         self.estimates = self._named(brief.probed(self._arranged, brief.probes, None))
-        self._bins: dict[tuple[str, str], pl.DataFrame] = {}
+        self._bins = Memo()
         self.sizes = brief.headline(self.estimates).unique(["model", "slice", "segment"], maintain_order=True)
 
         def again(suspects: pl.DataFrame, tests: int) -> pl.DataFrame:
@@ -128,10 +129,9 @@ class Places:
         def bins(data: Dataset) -> pl.DataFrame:
             return frames.collected(calibration_table, listening(self._of_one(*own, data))[0], 5, "quantile")
 
-        if own not in self._bins:
-            self._bins[own] = self._named(self.brief.of_views(bins))
+        table = self._bins.recall(own, lambda: self._named(self.brief.of_views(bins)))
         keys = (pl.col(key).eq_missing(row[key]) for key in ("model", "class", "segment"))
-        return example(self._bins[own].filter(keys), row["class"], self.brief.min_cell)
+        return example(table.filter(keys), row["class"], self.brief.min_cell)
 
     def _against_the_others(self, row: Row) -> str:
         family = self.graded.filter(pl.col(key).eq_missing(row[key]) for key in _FAMILY)

@@ -119,8 +119,9 @@ def estimated_values(whole: Sample, metric: Metric[...]) -> Floats:
     whole = replace(whole, keys=whole.each_group())
     moments = Moments(whole, 1)
     moments.request({"labelled": whole.counted(LABEL.is_not_null()).sum()})
-    # The two questions bear on the notes alone, and on metrics that read the labelled rows.
-    return Labelling(list, lambda: np.ones(whole.groups, bool)).estimates(whole, moments, [metric])[0].value
+    # Biases only add notes. Selective labels matter only to `ece` and `ici`, which get no value here.
+    labelling = Labelling(biases=list, is_selective=lambda: np.ones(whole.groups, bool))
+    return labelling.estimates(whole, moments, [metric])[0].value
 
 
 def examined(data: Dataset, whole: Sample) -> tuple[Sample, Labelling | None]:

@@ -19,14 +19,14 @@ _TRIED = np.append(0, np.geomspace(1e-6, 10, 36))
 # The standard deviations between groups over which a prediction is averaged, in units of the groups' own.
 _AVERAGED_OVER = np.geomspace(1e-2, 1e3, 150)
 _HALVINGS, _STEPS = 45, 10
-# Of a prior that only keeps the slope defined where the covariate is constant. A shrunken slope would cost coverage.
+# A nearly flat prior keeps the slope defined where the covariate is constant. A tighter one would cost coverage.
 _SLOPE_PRECISION = 1e-8
 
 
 class Fit(NamedTuple):
     """At some variances between the groups, with the families along the last axis."""
 
-    # That of the restricted likelihood.
+    # Minus twice the restricted log-likelihood.
     deviance: Floats
     mean: Floats
     error: Floats
@@ -80,9 +80,9 @@ class RandomEffects:
         In a small group the variance of a rate follows its value, which pulls `fitted` toward one half, or a ratio of
         counts upward. That does not shrink with more groups, as the error does.
 
-        The model takes a group's true value to be unrelated to its trials. Where both go with the `covariate`, as a
-        ratio of observed to expected events and its divisor go with the mean prediction, a slope on that restores it
-        (after Mundlak).
+        The model assumes that a group's true value is unrelated to its number of trials. That fails for a ratio of
+        observed to expected events, since higher predictions both lower the ratio and raise its divisor. Fitting a
+        slope on the `covariate` removes that bias (after Mundlak).
         """
         is_used = np.isfinite(trials)
         hits, trials = (np.where(is_used, each, 0) for each in (hits, trials))
